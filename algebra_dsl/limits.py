@@ -1,0 +1,14 @@
+"""Limits on input. Each is set above real use, so that a slip is refused before it costs much."""
+
+MAX_FILE_BYTES = 1_000_000
+MAX_NESTING = 100
+MAX_GENERATORS = 10_000
+MAX_RELATIONS = 100_000
+MAX_EXPONENT = 1_000_000
+MAX_EXPANDED_LETTERS = 5_000_000
+"""All relations of a theory together, or one word, with the powers multiplied out."""
+MAX_MATRIX_SIZE = 1_024
+MAX_WIDTH = 65_536
+"""A vector's dimension, or the units of one layer."""
+MAX_PARAMETERS = 100_000_000
+"""The weights of one algebra or readout."""

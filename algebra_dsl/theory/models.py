@@ -1,0 +1,92 @@
+"""A `model` block as plain data. Its expressions get their meaning from the compiler."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from algebra_dsl.errors import Span
+from algebra_dsl.theory.theory import Theory
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A number (with its sign), `true`, `false` or a quoted text."""
+
+    value: bool | int | float | str
+    span: Span
+
+
+@dataclass(frozen=True)
+class Name:
+    """`tanh`, or with a member, `Axes.x`. A family member `s[1]` is spelled `s1`."""
+
+    text: str
+    span: Span
+    member: str | None = None
+
+
+@dataclass(frozen=True)
+class Items:
+    """`[a, b, c]`."""
+
+    values: tuple[Expression, ...]
+    span: Span
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """`+ - * / @ ^` on two operands, or `-` on one."""
+
+    symbol: str
+    operands: tuple[Expression, ...]
+    span: Span
+
+
+@dataclass(frozen=True)
+class Keyword:
+    """`name=value`. The span is that of the name."""
+
+    name: str
+    value: Expression
+    span: Span
+
+
+@dataclass(frozen=True)
+class Call:
+    """`name(positional, keyword=value)`."""
+
+    name: str
+    positional: tuple[Expression, ...]
+    keywords: tuple[Keyword, ...]
+    span: Span
+
+
+Expression = Constant | Name | Items | Arithmetic | Call
+
+
+@dataclass(frozen=True)
+class Demand:
+    """`exact all`, `regularize far, braid with weight=0.1` or `check braid with tolerance=0.01`."""
+
+    verb: Literal["exact", "regularize", "check"]
+    laws: tuple[Name, ...] | None
+    """None for `all`."""
+    options: tuple[Keyword, ...]
+    span: Span
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Where a clause takes a call, a bare name (`task regression`) is a call without arguments."""
+
+    name: str
+    theory: Theory
+    algebra: Call
+    span: Span
+    demands: tuple[Demand, ...] = ()
+    invariants: tuple[Call, ...] = ()
+    readout: Call | None = None
+    task: Call | None = None
+    train: Call | None = None
+    """`train epochs=70, batch=128` as the call `train(epochs=70, batch=128)`."""

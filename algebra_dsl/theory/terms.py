@@ -1,0 +1,97 @@
+"""Terms: immutable trees over a theory's operations, generators and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Generator:
+    """Generator number `index`, counted from 1 in order of declaration."""
+
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """An operation on its arguments. A constant has none."""
+
+    operation: str
+    arguments: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    """Factors side by side, kept flat so that a long word is not a deep tree. Empty, it is 1."""
+
+    factors: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Power:
+    """A power, kept whole so that it can be evaluated by squaring. The inverse is power -1."""
+
+    base: Term
+    exponent: int
+
+
+@dataclass(frozen=True, slots=True)
+class Combination:
+    """A linear combination in a Lie algebra. Empty, it is 0."""
+
+    summands: tuple[tuple[Fraction, Term], ...] = ()
+
+
+Term = Variable | Generator | Apply | Product | Power | Combination
+
+
+def children(term: Term) -> tuple[Term, ...]:
+    match term:
+        case Apply(_, parts) | Product(parts):
+            return parts
+        case Power(base, _):
+            return (base,)
+        case Combination(summands):
+            return tuple(part for _, part in summands)
+    return ()
+
+
+def with_children(term: Term, parts: Sequence[Term]) -> Term:
+    """`term` with `parts` in place of its children."""
+    match term:
+        case Apply(operation, _):
+            return Apply(operation, tuple(parts))
+        case Product():
+            return Product(tuple(parts))
+        case Power(_, exponent):
+            return Power(parts[0], exponent)
+        case Combination(summands):
+            return Combination(tuple(zip((scale for scale, _ in summands), parts, strict=True)))
+    return term
+
+
+def subterms(term: Term) -> Iterator[Term]:
+    """`term` and all that it holds, parents first and from left to right."""
+    pending = [term]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending.extend(reversed(children(current)))
+
+
+def variables_of(term: Term) -> tuple[str, ...]:
+    """The names of the variables, in order of first use."""
+    return tuple(dict.fromkeys(part.name for part in subterms(term) if isinstance(part, Variable)))
+
+
+def substitute(term: Term, replacements: Mapping[str, Term]) -> Term:
+    if isinstance(term, Variable):
+        return replacements.get(term.name, term)
+    return with_children(term, [substitute(part, replacements) for part in children(term)])

@@ -1,0 +1,120 @@
+"""A theory: sorts, operations, generators and laws, fully expanded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from algebra_dsl.errors import AlgebraError, Span, suggest
+from algebra_dsl.theory.laws import Law
+from algebra_dsl.theory.signature import ELEMENT, Operation, Sort
+from algebra_dsl.theory.structure import find_word_operations
+from algebra_dsl.theory.terms import Term
+from algebra_dsl.theory.words import Letters, Relation, WordOperations, free_reduce
+
+Kind = Literal["group", "monoid", "semigroup", "lie", "theory"]
+
+BRACKET = "bracket"
+"""The one operation of a Lie algebra."""
+
+
+@dataclass(frozen=True, repr=False)
+class Theory:
+    """Equality compares the mathematics: the name and the source positions are left out."""
+
+    name: str = field(compare=False)
+    operations: tuple[Operation, ...]
+    laws: tuple[Law, ...]
+    """Inherited laws first. Each has at least one equation."""
+    generators: tuple[str, ...] = ()
+    sorts: tuple[Sort, ...] = (ELEMENT,)
+    linear: bool = False
+    """True for a Lie algebra, whose terms may be linear combinations."""
+    empty_laws: tuple[str, ...] = field(default=(), compare=False)
+    """Laws whose `for` range is empty here, as `far` in Braid(3). A model may still name them."""
+    span: Span | None = field(default=None, compare=False)
+
+    @cached_property
+    def word_operations(self) -> WordOperations | None:
+        """What juxtaposition, `1` and `^-1` stand for, where they mean anything."""
+        if self.linear or len(self.sorts) != 1:
+            return None
+        return find_word_operations(self.operations, self.laws)
+
+    @cached_property
+    def kind(self) -> Kind:
+        """Read from the laws, so a renamed copy of Group is a group too."""
+        if self.linear:
+            return "lie"
+        roles = self.word_operations
+        if roles is None or any(
+            operation.name not in (roles.product, roles.identity, roles.inverse)
+            for operation in self.operations
+        ):
+            return "theory"
+        return "group" if roles.inverse else "monoid" if roles.identity else "semigroup"
+
+    @property
+    def has_words(self) -> bool:
+        return self.kind in ("group", "monoid", "semigroup")
+
+    @cached_property
+    def alphabet(self) -> Letters:
+        """Every letter that a word may hold, padding aside."""
+        positive = range(1, len(self.generators) + 1)
+        return (*positive, *(-letter for letter in positive if self.kind == "group"))
+
+    @cached_property
+    def relations(self) -> tuple[Relation, ...]:
+        """The equations without variables, as Tietze pairs."""
+        return tuple(
+            Relation(law.name, self.letters(equation.lhs), self.letters(equation.rhs))
+            for law in self.laws
+            if self.has_words and not law.variables
+            for equation in law.equations
+        )
+
+    @cached_property
+    def identities(self) -> tuple[Law, ...]:
+        """Laws with variables beyond the axioms, such as `x^3 = 1` for every x.
+
+        Where there are any, `relations` alone does not present the group or monoid.
+        """
+        return tuple(law for law in self.laws if law.variables and not self.holds_freely(law))
+
+    def holds_freely(self, law: Law) -> bool:
+        """Whether `law` holds in every group (or monoid), because its sides reduce to one word."""
+        if not self.has_words or self.word_operations is None:
+            return False
+        first = len(self.generators) + 1
+        variables = {variable.name: first + place for place, variable in enumerate(law.variables)}
+        letters = self.word_operations.letters
+        return all(
+            free_reduce(letters(equation.lhs, variables))
+            == free_reduce(letters(equation.rhs, variables))
+            for equation in law.equations
+        )
+
+    def letters(self, term: Term) -> Letters:
+        """The Tietze form of a term without variables."""
+        if self.word_operations is None:
+            raise AlgebraError(f"{self.name} has no words: it is not a group or monoid")
+        return self.word_operations.letters(term)
+
+    def operation(self, name: str) -> Operation:
+        for operation in self.operations:
+            if operation.name == name:
+                return operation
+        names = (operation.name for operation in self.operations)
+        raise AlgebraError(f"{self.name} has no operation `{name}`", hint=suggest(name, names))
+
+    def law(self, name: str) -> Law:
+        for law in self.laws:
+            if law.name == name:
+                return law
+        names = (law.name for law in self.laws)
+        raise AlgebraError(f"{self.name} has no law `{name}`", hint=suggest(name, names))
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name}>"

@@ -1,0 +1,1 @@
+"""The Lark grammars and the prelude; installed as `algebra_dsl.grammars`."""

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The models under test are tiny, and threads would only fight the other test workers.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The folder of public data sets; the test is skipped without it."""
+    folder = os.environ.get("ALGEBRA_DSL_DATA")
+    if not folder:
+        pytest.skip("set ALGEBRA_DSL_DATA to the folder of data sets to run this test")
+    return Path(folder)

@@ -1,0 +1,10 @@
+"""The word product, the table of letters that it reads, and their gradients.
+
+A table is `[letters, ..., d, d]`, with optional block axes. A Tietze letter indexes it as Python
+would: row 0 is the identity, row k generator k, and row -k its inverse.
+"""
+
+from algebra_dsl.kernels.letters import letter_table
+from algebra_dsl.kernels.portable import prefix_products, word_product
+
+__all__ = ["letter_table", "prefix_products", "word_product"]

@@ -1,0 +1,54 @@
+"""Generator matrices that are not learned, kept in float64 whatever the model's dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+
+class FixedTable(nn.Module):
+    """The letter table of `generators`, `[count, blocks, size, size]`.
+
+    The float64 entries are stored as int64 bits, which casts leave alone: a model that
+    goes to float32 and back still satisfies its relations to float64 rounding.
+    """
+
+    bits: Tensor
+    table: Tensor
+
+    def __init__(self, generators: Tensor, invertible: bool) -> None:
+        super().__init__()
+        self.invertible = invertible
+        self.register_buffer("bits", torch.zeros(generators.shape, dtype=torch.int64))
+        self.register_buffer("table", torch.empty(0), persistent=False)
+        self.register_load_state_dict_post_hook(_rebuild_after_loading)
+        self.assign(generators)
+
+    def assign(self, generators: Tensor) -> None:
+        self.bits.copy_(generators.detach().cpu().double().contiguous().view(torch.int64))
+        self.rebuild()
+
+    def exact_table(self) -> Tensor:
+        """The table in float64, on the CPU."""
+        generators = self.bits.cpu().view(torch.float64)
+        identity = torch.eye(generators.shape[-1], dtype=torch.float64)
+        rows = [identity.expand(1, *generators.shape[1:]), generators]
+        if self.invertible:
+            rows.append(torch.linalg.inv(generators).flip(0))
+        return torch.cat(rows)
+
+    def rebuild(self) -> None:
+        self.table = self.exact_table().to(self.table.dtype).to(self.table.device)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(fn, recurse)
+        if not self.bits.is_meta:
+            self.rebuild()
+        return self
+
+
+def _rebuild_after_loading(module: FixedTable, _keys: Any) -> None:
+    module.rebuild()

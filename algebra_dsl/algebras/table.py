@@ -1,0 +1,98 @@
+"""The table of algebras, and the context in which a builder runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from algebra_dsl.algebras.arguments import as_call
+from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.models import Call, Expression, ModelSpec, Name
+
+Builder = Callable[[Call, "Context"], Algebra[Any]]
+
+ENTRY_POINT_GROUP = "algebra_dsl.algebras"
+
+# Named, not imported, so that a model pays only for the algebras that it uses.
+_BUILT_IN = {
+    "matrices": "matrices:build",
+    "representation": "representation:build",
+    "rotations": "rotations:build",
+    "directional": "directional:build",
+    "vectors": "vectors:build",
+    "transport": "transport:build",
+    "networks": "networks:build",
+    "convolution": "convolution:build",
+}
+_BUILT_IN_FOR_LIE = {
+    "matrices": "lie:build_matrices",
+    "representation": "lie:build_representation",
+}
+_registered: dict[str, Builder] = {}
+
+
+def register_algebra(name: str, builder: Builder) -> None:
+    """Make `algebra name(...)` call `builder(call, context)`."""
+    if name in _BUILT_IN:
+        raise AlgebraError(f"`{name}` is a built-in algebra", hint="Choose another name.")
+    _registered[name] = builder
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a builder may ask for. Torch's CPU generator is seeded while builders run."""
+
+    theory: Theory
+    seed: int
+    models: Mapping[str, ModelSpec]
+    bindings: Mapping[str, Any]
+    """Python objects that the model block may name, from `compile(bind=...)`."""
+    notes: dict[str, Any]
+    """What `remember` has stored; saved with the model."""
+    path: tuple[str, ...]
+    """The models being built, outermost first."""
+    borrowed: dict[str, Algebra[Any]] = field(default_factory=dict)
+
+    def algebra(self, expression: Expression) -> Algebra[Any]:
+        """Build the algebra that `expression` calls for, over this context's theory."""
+        call = as_call(expression)
+        return _find_builder(call, self.theory)(call, self)
+
+    def borrow(self, name: Name) -> Algebra[Any]:
+        """The algebra of another model of the file, built once however often it is named."""
+        if name.text not in self.models:
+            hint = suggest(name.text, (other for other in self.models if other not in self.path))
+            raise AlgebraError(f"there is no model `{name.text}`", name.span, hint)
+        if name.text in self.path:
+            cycle = " -> ".join((*self.path, name.text))
+            raise AlgebraError(f"a model cannot be built from itself: {cycle}", name.span)
+        if name.text not in self.borrowed:
+            spec = self.models[name.text]
+            inner = replace(self, theory=spec.theory, path=(*self.path, name.text))
+            self.borrowed[name.text] = inner.algebra(spec.algebra)
+        return self.borrowed[name.text]
+
+    def remember(self, key: str, search: Callable[[], Any]) -> Any:
+        """The JSON value that `search` finds. A saved model gets it back without searching."""
+        key = f"{self.path[-1]}.{key}"
+        if key not in self.notes:
+            self.notes[key] = search()
+        return self.notes[key]
+
+
+def _find_builder(call: Call, theory: Theory) -> Builder:
+    built_in = _BUILT_IN | _BUILT_IN_FOR_LIE if theory.linear else _BUILT_IN
+    if call.name in built_in:
+        return resolve_name(f"algebra_dsl.algebras.{built_in[call.name]}")
+    if call.name in _registered:
+        return _registered[call.name]
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if call.name in installed.names:
+        return installed[call.name].load()
+    known = [*built_in, *_registered, *installed.names]
+    raise AlgebraError(f"there is no algebra `{call.name}`", call.span, suggest(call.name, known))

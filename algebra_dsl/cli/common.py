@@ -1,0 +1,95 @@
+"""Arguments and output that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.program import load
+from algebra_dsl.syntax import read_theory
+from algebra_dsl.theory import Theory
+
+if TYPE_CHECKING:
+    from algebra_dsl.compiler import Model
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=_seed, default=0, metavar="N", help="default: 0")
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", metavar="SOURCE", help="a file, an inline presentation or a prelude expression"
+    )
+    parser.add_argument(
+        "--from", dest="notation", choices=("gap", "magma"), help="read SOURCE as GAP or Magma"
+    )
+    parser.add_argument("--theory", metavar="NAME", help="which theory of a file, as `Braid(4)`")
+
+
+def open_source(arguments: argparse.Namespace) -> Theory:
+    return read_theory(arguments.source, arguments.notation, arguments.theory)
+
+
+def add_model(parser: argparse.ArgumentParser, metavar: str = "MODEL") -> None:
+    parser.add_argument("path", metavar=metavar, type=Path, help="an .alg file or a saved folder")
+    parser.add_argument("--model", metavar="NAME", help="which model, if the file has several")
+    add_seed(parser)
+    parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
+    parser.add_argument(
+        "--dtype", choices=("float32", "float64"), help="default: as saved, or else float32"
+    )
+
+
+def open_model(arguments: argparse.Namespace) -> Model:
+    """The model that the arguments of `add_model` name."""
+    # A fault in the file is reported before the wait for torch.
+    program = None if arguments.path.is_dir() else load(arguments.path)
+
+    from algebra_dsl.compiler.saving import DTYPES, load_model
+
+    placement = {"device": _usable_device(arguments.device), "dtype": DTYPES.get(arguments.dtype)}
+    if program is not None:
+        return program.compile(arguments.model, arguments.seed, **placement)
+    model = load_model(arguments.path, **placement)
+    if arguments.model not in (None, model.name):
+        raise AlgebraError(f"{arguments.path} holds `{model.name}`, not `{arguments.model}`")
+    return model
+
+
+def print_json(value: Any) -> None:
+    """Strict JSON: NaN and the infinities, which it lacks, become null."""
+    print(json.dumps(_finite(value), ensure_ascii=False, allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _seed(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 19):
+        raise argparse.ArgumentTypeError("a seed is a whole number of at most 18 digits")
+    return int(text)
+
+
+def _usable_device(name: str) -> Any:
+    import torch
+
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0].split(". ")[0]
+        message = f"cannot use the device `{name}`: {cause}"
+        raise AlgebraError(message, hint="Try `--device cpu`.") from None

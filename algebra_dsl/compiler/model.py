@@ -1,0 +1,132 @@
+"""A compiled model: an algebra, its ledger and a readout."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+from torch import Tensor, nn
+
+from algebra_dsl.algebras.base import Algebra, Features, Latents
+from algebra_dsl.compiler.ledger import Ledger, build_ledger
+from algebra_dsl.compiler.readout import build_readout
+from algebra_dsl.compiler.settings import read_task, read_train_settings
+from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.syntax import parse_term
+from algebra_dsl.theory import Term, Theory
+from algebra_dsl.theory.models import ModelSpec
+from algebra_dsl.theory.terms import variables_of
+
+
+@dataclass(frozen=True)
+class Origin:
+    """All that it takes to compile the model again."""
+
+    sources: dict[str, Any]
+    seed: int
+    notes: dict[str, Any]
+
+
+@dataclass
+class TrainingRecord:
+    """What training has to say of a model, in JSON values; saved with it."""
+
+    columns: list[str] | None = None
+    """The names of the target columns."""
+    classes: list[Any] | None = None
+    """The label of each output of a classifier, as it stood in the data."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """One entry for each epoch."""
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+
+class Model(nn.Module):
+    """An ordinary module. Add `law_loss()` to your loss, and the regularized laws are learned."""
+
+    def __init__(self, spec: ModelSpec, algebra: Algebra[Any], origin: Origin) -> None:
+        super().__init__()
+        self.spec = spec
+        self.origin = origin
+        self.record = TrainingRecord()
+        self.task = read_task(spec.task)
+        self.settings = read_train_settings(spec.train)
+        self.algebra = algebra
+        self.invariant = _build_invariant(spec, algebra)
+        self.feature_size = algebra.feature_size if self.invariant is None else self.invariant.size
+        self.readout, self.out_size = build_readout(spec.readout, self.feature_size)
+        self.ledger: Ledger = build_ledger(spec, algebra)
+        self.register_load_state_dict_post_hook(_update_ledger_after_loading)
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def theory(self) -> Theory:
+        return self.spec.theory
+
+    def forward(self, inputs: Any) -> Tensor:
+        """`[batch, out]`."""
+        return self.readout(self.features(inputs))
+
+    def features(self, inputs: Any) -> Tensor:
+        """What the readout sees, `[batch, feature_size]`."""
+        return self._features(self.algebra.embed(self.algebra.prepare(inputs)))
+
+    def represent(self, inputs: Any) -> Any:
+        """The element of each input; for words, matrices `[batch, dim, dim]`."""
+        return self.algebra.represent(self.algebra.prepare(inputs))
+
+    def prefixes(self, words: Any) -> Tensor:
+        """The output after every letter, `[batch, length, out]`."""
+        embedded = self.algebra.embed_prefixes(self.algebra.prepare(words))
+        return self.readout(self._features(embedded))
+
+    def evaluate(self, term: str | Term, /, **values: Any) -> Any:
+        """The value of `term`, with a batch of elements for each of its variables."""
+        if isinstance(term, str):
+            term = parse_term(term, self.theory, values)
+        used = variables_of(term)
+        missing = [f"`{name}`" for name in used if name not in values]
+        if missing:
+            raise AlgebraError(f"no value is given for {listing(missing)}")
+        assignment = {name: self.algebra.element(values[name]) for name in used}
+        batches = {name: len(self.algebra.coordinates(each)) for name, each in assignment.items()}
+        if len(set(batches.values()) - {1}) > 1:
+            sizes = listing(f"`{name}` has {size}" for name, size in batches.items())
+            raise AlgebraError(f"the batches differ in size: {sizes}")
+        return self.algebra.evaluate(term, assignment)
+
+    def law_loss(self, latents: Latents | None = None, *, step: int | None = None) -> Tensor:
+        """The weighted error of the regularized laws, a scalar; zero if there are none.
+
+        Variables are drawn from `latents`, or at random without them. Given the training
+        `step`, a law with `every=k` counts only at every k-th.
+        """
+        return self.algebra.penalty(self.ledger.weights(step), latents)
+
+    def update_ledger(self) -> None:
+        """Ask the algebra for its verdicts again, after its generators were fixed or freed."""
+        self.ledger = build_ledger(self.spec, self.algebra)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the model to `folder`. A model already there stays whole until this one is."""
+        from algebra_dsl.compiler.saving import save_model
+
+        save_model(self, folder)
+
+    def _features(self, embedded: Any) -> Tensor:
+        if self.invariant is None:
+            return self.algebra.features(embedded)
+        return self.invariant(embedded)
+
+
+def _build_invariant(spec: ModelSpec, algebra: Algebra[Any]) -> Features | None:
+    if len(spec.invariants) > 1:
+        raise AlgebraError("a model takes one `invariant`", spec.invariants[1].span, "Keep one.")
+    return algebra.invariant(spec.invariants[0]) if spec.invariants else None
+
+
+def _update_ledger_after_loading(model: Model, _keys: Any) -> None:
+    model.update_ledger()

@@ -1,0 +1,123 @@
+"""A saved model is a folder: `model.json`, the weights as safetensors, and the source.
+
+The weights and the source are named by their content, and `model.json`, which names them, is
+replaced last and in one step. So the folder always holds one whole model, the old or the new.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from algebra_dsl.compiler.compile import compile_model
+from algebra_dsl.compiler.files import write_atomically
+from algebra_dsl.compiler.model import Model, TrainingRecord
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.syntax import Document
+
+FORMAT = 1
+MANIFEST = "model.json"
+DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "bfloat16", "float16")}
+
+_CONTENT_FILE = re.compile(r"weights-[0-9a-f]{16}\.safetensors|source-[0-9a-f]{16}\.alg")
+
+
+def save_model(model: Model, folder: str | PathLike[str]) -> None:
+    folder = Path(folder)
+    tensors = {
+        key: tensor.detach().to("cpu", copy=True).contiguous()
+        for key, tensor in model.state_dict().items()
+    }
+    weights = safetensors.torch.save(tensors)
+    source = model.spec.span.source.text.encode()
+    weights_name, source_name = _weights_name(weights), f"source-{_digest(source)}.alg"
+    manifest = {
+        "format": FORMAT,
+        "model": model.name,
+        "dtype": str(model.algebra.anchor.dtype).removeprefix("torch."),
+        "weights": weights_name,
+        **asdict(model.origin),
+        "record": asdict(model.record),
+    }
+    text = json.dumps(manifest, indent=1, ensure_ascii=False).encode()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / weights_name, weights)
+        write_atomically(folder / source_name, source)
+        write_atomically(folder / MANIFEST, text)
+        for path in folder.iterdir():
+            if _CONTENT_FILE.fullmatch(path.name) and path.name not in (weights_name, source_name):
+                path.unlink()
+    except OSError as error:
+        raise AlgebraError(
+            f"cannot save the model to {folder}: {error.strerror or error}",
+            hint="A model that was saved there before is still whole.",
+        ) from error
+
+
+def load_model(
+    folder: str | PathLike[str],
+    *,
+    bind: Mapping[str, Any] | None = None,
+    device: torch.device | str | None = None,
+    dtype: torch.dtype | None = None,
+) -> Model:
+    """The model saved in `folder`, in eval mode. `bind` is as it was for `compile`."""
+    folder = Path(folder)
+    if not (folder / MANIFEST).is_file():
+        cause = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder"
+        raise AlgebraError(
+            f"{folder} {cause}, so it is not a saved model",
+            hint="Give the folder that `train --out` or `model.save` wrote.",
+        )
+    try:
+        model = _restore(folder, bind)
+    except AlgebraError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+        cause = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise _damaged(folder, cause) from error
+    return model.to(device=device, dtype=dtype).eval()
+
+
+def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if manifest["format"] > FORMAT:
+        raise AlgebraError(
+            f"{folder} has format {manifest['format']}, which is newer than this release's {FORMAT}",
+            hint="Upgrade algebra_dsl to open it.",
+        )
+    if not _CONTENT_FILE.fullmatch(manifest["weights"]):
+        raise _damaged(folder, f"{MANIFEST} names no weights file")
+    weights = (folder / manifest["weights"]).read_bytes()
+    if _weights_name(weights) != manifest["weights"]:
+        raise _damaged(folder, f"{manifest['weights']} does not match its checksum")
+    document = Document.from_bundle(manifest["sources"])
+    model = compile_model(document, manifest["model"], manifest["seed"], bind, manifest["notes"])
+    model.to(DTYPES[manifest["dtype"]]).load_state_dict(safetensors.torch.load(weights))
+    model.record = TrainingRecord(**manifest["record"])
+    return model
+
+
+def _damaged(folder: Path, cause: str) -> AlgebraError:
+    return AlgebraError(
+        f"the saved model in {folder} is damaged: {cause}",
+        hint="Restore the folder from a copy, or train again.",
+    )
+
+
+def _weights_name(weights: bytes) -> str:
+    return f"weights-{_digest(weights)}.safetensors"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

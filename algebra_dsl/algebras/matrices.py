@@ -20,7 +20,7 @@ from algebra_dsl.theory.models import Call, Constant, Expression, Items
 
 
 class MatrixBlock(nn.Module):
-    """The entries of every generator's logarithm: free weights, or a network on its one-hot code."""
+    """Every generator's logarithm, flat: free weights, or a network on its one-hot code."""
 
     def __init__(
         self, count: int, entries: int, hidden: tuple[int, ...], activation: str, spread: float

@@ -93,7 +93,7 @@ def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:
     manifest = json.loads((folder / MANIFEST).read_bytes())
     if manifest["format"] > FORMAT:
         raise AlgebraError(
-            f"{folder} has format {manifest['format']}, which is newer than this release's {FORMAT}",
+            f"{folder} has format {manifest['format']}, newer than this release's {FORMAT}",
             hint="Upgrade algebra_dsl to open it.",
         )
     if not _CONTENT_FILE.fullmatch(manifest["weights"]):

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from algebra_dsl.algebras import Arguments
-from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.theory.models import Call
+from algebra_dsl.errors import AlgebraError, Source, Span, suggest
+from algebra_dsl.theory.models import Call, Constant, Keyword
 
-_LOSSES = {"regression": ("smooth_l1", "mse", "l1"), "classification": ("cross_entropy",)}
+LOSSES = {"regression": ("smooth_l1", "mse", "l1"), "classification": ("cross_entropy",)}
+
+_MOST = 10**9
 
 
 @dataclass(frozen=True)
@@ -21,27 +24,76 @@ class Task:
 class TrainSettings:
     epochs: int = 50
     batch: int = 128
+    """Examples in each step, over all processes together."""
     rate: float = 0.01
+    """The peak of the one-cycle learning rate."""
+    validation: float = 0.1
+    """The share of the examples that is held out."""
+    weight_decay: float = 0.0
+    clip: float = 0.0
+    """The largest norm of the gradient; 0 leaves it alone."""
+    patience: int = 0
+    """Stop after this many epochs without a lower validation loss; 0 never stops early."""
+    separation: float = 0.0
+    """The weight of the penalty on collapse."""
+    restarts: int = 0
+    goal: float | None = None
+    """The validation accuracy (for regression, the loss) at which restarts end."""
+    polish: bool | None = None
+    """None leaves it to the caller: the command line polishes where it can, `fit` does not."""
+
+    def override(self, **keywords: Any) -> TrainSettings:
+        """These settings with `keywords`, held to the rules of a `train` line. None keeps one."""
+        given = [_keyword(name, value) for name, value in keywords.items() if value is not None]
+        try:
+            return read_train_settings(Call("train", (), tuple(given), _span_of("train")), self)
+        except AlgebraError as error:
+            raise AlgebraError(error.message, hint=error.hint) from None
 
 
 def read_task(call: Call | None) -> Task | None:
     if call is None:
         return None
-    if call.name not in _LOSSES:
-        raise AlgebraError(
-            f"there is no task `{call.name}`", call.span, suggest(call.name, _LOSSES)
-        )
-    losses = _LOSSES[call.name]
+    if call.name not in LOSSES:
+        raise AlgebraError(f"there is no task `{call.name}`", call.span, suggest(call.name, LOSSES))
+    losses = LOSSES[call.name]
     return Task(call.name, Arguments(call, "loss").choice("loss", losses, losses[0]))
 
 
-def read_train_settings(call: Call | None) -> TrainSettings:
-    defaults = TrainSettings()
+def read_train_settings(call: Call | None, defaults: TrainSettings | None = None) -> TrainSettings:
+    defaults = defaults or TrainSettings()
     if call is None:
         return defaults
     arguments = Arguments(call, *(field.name for field in fields(TrainSettings)))
-    return TrainSettings(
-        epochs=arguments.integer("epochs", defaults.epochs, most=10**9),
-        batch=arguments.integer("batch", defaults.batch, most=10**9),
+    settings = TrainSettings(
+        epochs=arguments.integer("epochs", defaults.epochs, most=_MOST),
+        batch=arguments.integer("batch", defaults.batch, most=_MOST),
         rate=arguments.number("rate", defaults.rate),
+        validation=arguments.number("validation", defaults.validation),
+        weight_decay=arguments.number("weight_decay", defaults.weight_decay),
+        clip=arguments.number("clip", defaults.clip),
+        patience=arguments.integer("patience", defaults.patience, least=0, most=_MOST),
+        separation=arguments.number("separation", defaults.separation),
+        restarts=arguments.integer("restarts", defaults.restarts, least=0),
+        goal=arguments.number("goal", defaults.goal),
+        polish=arguments.flag("polish", defaults.polish),
     )
+    if settings.rate == 0:
+        raise AlgebraError("`rate` must be above 0", arguments.span("rate"), "Try `rate=0.01`.")
+    if settings.validation >= 1:
+        raise AlgebraError(
+            "`validation` is the share of the examples to hold out, so it must be below 1",
+            arguments.span("validation"),
+            "For 10%, write `validation=0.1`.",
+        )
+    return settings
+
+
+def _keyword(name: str, value: Any) -> Keyword:
+    if getattr(value, "ndim", None) == 0:  # a NumPy or torch scalar
+        value = value.item()
+    return Keyword(name, Constant(value, _span_of(name)), _span_of(name))
+
+
+def _span_of(text: str) -> Span:
+    return Span(Source("<keyword>", text), 0, len(text))

@@ -1,0 +1,183 @@
+"""Train, polish and score a model; then again from fresh weights, while the result falls short."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from algebra_dsl.compiler import Model, compile_model
+from algebra_dsl.compiler.settings import Task, TrainSettings
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.syntax import Document
+from algebra_dsl.training import distributed
+from algebra_dsl.training.checkpoint import Checkpoint
+from algebra_dsl.training.loop import Diverged, derive_seed, run_epochs
+from algebra_dsl.training.objectives import (
+    Examples,
+    Scores,
+    TaskObjective,
+    evaluating,
+    finite_or_none,
+    is_per_prefix,
+    merit,
+    score,
+)
+from algebra_dsl.training.packing import copy_weights, digest
+
+Attempt = dict[str, Any]
+"""`weights`, `history`, `metrics`, and the `scores` by which it is judged."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that decides the outcome of training."""
+
+    model: Model
+    task: Task
+    training: Examples
+    validation: Examples | None
+    settings: TrainSettings
+    seed: int
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for a run to be resumed."""
+        model = self.model
+        return {
+            "model text": digest([model.name, model.spec.span.source.text, str(model.theory)]),
+            "data": digest([self.training, self.validation, model.record.classes]),
+            "seed": self.seed,
+            "dtype": str(model.algebra.anchor.dtype),
+            **{f"`{name}`": value for name, value in asdict(self.settings).items()},
+        }
+
+
+def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Attempt:
+    """Leaves the model with the weights of the attempt that is best on the validation data."""
+    state = {} if checkpoint is None else checkpoint.state
+    state.setdefault("attempts", 0)
+    start = copy_weights(job.model) if job.settings.restarts else {}
+    while state["attempts"] <= job.settings.restarts:
+        number = state["attempts"]
+        if "best" in state and not _shortfall(job, state["best"]):
+            break
+        seed = derive_seed(job.seed, number, 0) if number else job.seed
+        if number:
+            _reinitialise(job.model, start, seed)
+        try:
+            attempt = _attempt(job, seed, progress, checkpoint)
+        except Diverged as error:
+            if number == job.settings.restarts and "best" not in state:
+                raise
+            shortfall: str | None = error.message
+        else:
+            shortfall = _shortfall(job, attempt)
+            rivals = (state.get("best", attempt), attempt)
+            state["best"] = max(rivals, key=lambda each: _standing(job, each))
+        if shortfall and job.settings.restarts and progress and distributed.rank() == 0:
+            print(f"attempt {number + 1}: {shortfall}", file=sys.stderr)
+        state["attempts"] += 1
+        state.pop("loop", None)
+    best = state["best"]
+    job.model.load_state_dict(best["weights"])
+    best["metrics"]["attempts"] = state["attempts"]
+    return best
+
+
+def _attempt(job: Job, seed: int, progress: bool, checkpoint: Checkpoint | None) -> Attempt:
+    history = run_epochs(
+        TaskObjective(job.model, job.task, job.training, job.settings.separation),
+        len(job.training[0]),
+        job.settings,
+        seed=seed,
+        evaluate=lambda: _law_and_validation_scores(job),
+        progress=progress,
+        checkpoint=checkpoint,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        attempt = distributed.from_first_rank(lambda: _conclude(job))
+    attempt["metrics"]["epochs"] = len(history)
+    return attempt | {"history": history}
+
+
+def _conclude(job: Job) -> Attempt:
+    """Polish if that is asked for, then measure."""
+    model, polished = job.model, None
+    if job.settings.polish:
+        from algebra_dsl.training.polish import polish
+
+        polished = polish(model, job.training, job.validation or job.training).to_json()
+    on_training = score(model, job.task, job.training)
+    scores = score(model, job.task, job.validation) if job.validation else on_training
+    metrics = {
+        **_prefixed("train", on_training),
+        **_prefixed("validation", scores if job.validation else {}),
+        "law_loss": _law_loss(model),
+        "train_examples": len(job.training[0]),
+        "validation_examples": len(job.validation[0]) if job.validation else 0,
+        "per_prefix": is_per_prefix(job.training[1]),
+        "polish": polished,
+        "collapse": None,
+    }
+    return {"weights": copy_weights(model), "metrics": metrics, "scores": scores}
+
+
+def _law_and_validation_scores(job: Job) -> Scores:
+    scores = score(job.model, job.task, job.validation) if job.validation else {}
+    law = {"law_loss": _law_loss(job.model)} if job.model.ledger.weights() else {}
+    return law | _prefixed("validation", scores)
+
+
+def _law_loss(model: Model) -> float | None:
+    with evaluating(model):
+        return finite_or_none(float(model.law_loss()))
+
+
+def _prefixed(prefix: str, scores: Scores) -> Scores:
+    return {f"{prefix}_{name}": value for name, value in scores.items()}
+
+
+def _shortfall(job: Job, attempt: Attempt) -> str | None:
+    """Why this attempt calls for another."""
+    if attempt["metrics"]["collapse"]:
+        return attempt["metrics"]["collapse"]
+    goal = job.settings.goal
+    if goal is None:
+        return None
+    accuracy, negated_loss = merit(job.task, attempt["scores"])
+    if job.task.kind == "classification":
+        return (
+            f"the accuracy {accuracy:.4g} is below the goal {goal:g}" if accuracy < goal else None
+        )
+    loss = -negated_loss
+    return f"the loss {loss:.4g} is above the goal {goal:g}" if loss > goal else None
+
+
+def _standing(job: Job, attempt: Attempt) -> tuple[bool, float, float]:
+    return not _shortfall(job, attempt), *merit(job.task, attempt["scores"])
+
+
+def _reinitialise(model: Model, start: dict[str, torch.Tensor], seed: int) -> None:
+    """Back to `start`, which undoes polish, with fresh values for the weights that are learned."""
+    model.load_state_dict(start)
+    document = Document.from_bundle(model.origin.sources)
+    try:
+        fresh = compile_model(document, model.name, seed, notes=model.origin.notes).state_dict()
+    except AlgebraError:
+        # The model names Python objects, which its text alone cannot make again.
+        _reset_layers(model, seed)
+        return
+    learned = {name for name, weights in model.named_parameters() if weights.requires_grad}
+    model.load_state_dict({name: fresh[name] for name in learned & fresh.keys()}, strict=False)
+
+
+def _reset_layers(model: Model, seed: int) -> None:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        for layer in model.modules():
+            reset = getattr(layer, "reset_parameters", None)
+            if reset and all(weights.requires_grad for weights in layer.parameters()):
+                reset()

@@ -1,0 +1,79 @@
+"""Training in several processes. With one process, all of this does nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+
+from algebra_dsl.training.packing import pack, unpack
+
+
+def rank() -> int:
+    return dist.get_rank() if _joined() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if _joined() else 1
+
+
+@contextmanager
+def torchrun_group(device: torch.device) -> Iterator[torch.device]:
+    """Join the processes that torchrun started, if it did. Gives this process's own device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ or _joined():
+        yield device
+        return
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield device
+    finally:
+        dist.destroy_process_group()
+
+
+def synchronized(objective: nn.Module) -> nn.Module:
+    """`objective`, with its gradients averaged over the processes."""
+    if world_size() == 1:
+        return objective
+    # Weights that only a law with `every=k` reaches are unused at the other steps.
+    return nn.parallel.DistributedDataParallel(objective, find_unused_parameters=True)
+
+
+def own_share(batch: Tensor) -> tuple[Tensor, float]:
+    """This process's part of a batch, and the factor for its mean loss.
+
+    With these factors, the average over the processes is the mean over the whole batch.
+    """
+    world = world_size()
+    share = batch[rank() :: world]
+    # Every process must take part in every step, so one without examples repeats one for nothing.
+    return share if len(share) else batch[:1], len(share) * world / len(batch)
+
+
+def average(value: Tensor) -> float:
+    total = value.detach().to("cpu", torch.float64, copy=True)
+    dist.all_reduce(total)
+    return float(total) / world_size()
+
+
+def from_first_rank(compute: Callable[[], Any]) -> Any:
+    """What `compute` gives in rank 0, so that all ranks decide alike. See `pack` for the types."""
+    if world_size() == 1:
+        return compute()
+    content = bytearray(pack(compute()) if rank() == 0 else b"")
+    size = torch.tensor(len(content))
+    dist.broadcast(size, 0)
+    buffer = torch.frombuffer(content.ljust(int(size)), dtype=torch.uint8)
+    dist.broadcast(buffer, 0)
+    return unpack(buffer.numpy().tobytes())
+
+
+def _joined() -> bool:
+    return dist.is_available() and dist.is_initialized()

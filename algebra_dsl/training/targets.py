@@ -1,0 +1,197 @@
+"""A user's targets as the tensors that the losses take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from algebra_dsl.algebras.words import WordAlgebra
+from algebra_dsl.compiler import Model
+from algebra_dsl.compiler.settings import LOSSES, Task
+from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.training.objectives import IGNORED, Examples
+
+
+class ExampleError(AlgebraError):
+    """A fault in one example, which a caller who read it from a file can place there."""
+
+    def __init__(self, part: str, row: int, cause: str, hint: str | None = None) -> None:
+        super().__init__(f"{part}[{row}] {cause}", hint=hint)
+        self.part, self.row, self.cause = part, row, cause
+
+
+def task_of(model: Model, targets: Any) -> Task:
+    """The `task` line. Without one, a number for each output means regression."""
+    if model.task is not None:
+        return model.task
+    try:
+        fits = math.prod(_as_numbers(targets).shape[1:]) == model.out_size
+    except AlgebraError:
+        fits = False
+    kind = "regression" if fits else "classification"
+    return Task(kind, LOSSES[kind][0])
+
+
+def encode_examples(
+    model: Model, task: Task, inputs: Any, targets: Any, classes: Sequence[Any] | None = None
+) -> tuple[Examples, list[Any] | None]:
+    """The examples, and for classification the label of each output, keeping those of `classes`."""
+    prepared = model.algebra.prepare(inputs).detach()
+    if len(prepared) == 0:
+        raise AlgebraError("there are no examples")
+    if prepared.is_floating_point():
+        _require_finite("inputs", prepared)
+    if task.kind == "regression":
+        return (prepared, _encode_numbers(model, targets, len(prepared))), None
+    encoded, classes = _encode_labels(model, prepared, _as_rows(targets), classes or [])
+    return (prepared, encoded.to(prepared.device)), classes
+
+
+def word_lengths(words: Tensor) -> Tensor:
+    """The position of each word's last letter; the zeros after it are padding."""
+    return ((words != 0).flip(1).cumsum(1) > 0).sum(1)
+
+
+def _encode_numbers(model: Model, targets: Any, count: int) -> Tensor:
+    numbers = _as_numbers(targets)
+    _require_count(len(numbers), count)
+    width = numbers.shape[1:].numel()
+    if width != model.out_size:
+        raise AlgebraError(
+            f"the targets have shape {list(numbers.shape)}, "
+            f"but the model's outputs have [{count}, {model.out_size}]",
+            hint=f"Write `out={width}` in the readout, or for class labels, `task classification`.",
+        )
+    encoded = model.algebra.floats(numbers).reshape(count, width)
+    _require_finite("targets", encoded)
+    return encoded
+
+
+def _as_numbers(targets: Any) -> Tensor:
+    if isinstance(targets, Tensor):
+        return torch.atleast_1d(targets.detach())
+    try:
+        rows = targets if hasattr(targets, "__array__") else _as_rows(targets)
+        return torch.from_numpy(np.array(rows, dtype=np.float64, ndmin=1))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise AlgebraError(
+            f"regression needs the same count of numbers for every example: {error}",
+            hint="For class labels, write `task classification` in the model.",
+        ) from None
+
+
+def _as_rows(targets: Any) -> list[Any]:
+    """Plain Python values: a label, or a list of them, for each example."""
+    rows = _plain(targets)
+    if not isinstance(rows, list):
+        raise AlgebraError(f"the targets must be a list, an array or a tensor, not {targets!r}")
+    return rows
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.tolist()
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    if isinstance(value, str | int | float) or not isinstance(value, Iterable):
+        return value
+    return [_plain(item) for item in value]
+
+
+def _encode_labels(
+    model: Model, prepared: Tensor, rows: list[Any], known: Sequence[Any]
+) -> tuple[Tensor, list[Any]]:
+    _require_count(len(rows), len(prepared))
+    nested = all(isinstance(row, list) for row in rows)
+    per_prefix = nested and (prepared.shape[1:] == (1,) or any(len(row) != 1 for row in rows))
+    if per_prefix:
+        rows = _without_padding(model, prepared, rows)
+    elif not nested:
+        rows = [[row] for row in rows]
+    rows = [[_label(label, at) for label in row] for at, row in enumerate(rows)]
+    labels = list(chain.from_iterable(rows))
+    if not per_prefix:
+        classes = _assign_outputs(set(labels), known, model.out_size)
+        return _indices(labels, classes), classes
+    classes = _assign_outputs(set(labels) - {IGNORED}, known, model.out_size)
+    lengths = torch.tensor([len(row) for row in rows])
+    encoded = torch.full(prepared.shape, IGNORED)
+    encoded[torch.arange(prepared.shape[1]) < lengths[:, None]] = _indices(labels, classes)
+    return encoded, classes
+
+
+def _without_padding(model: Model, words: Tensor, rows: list[list[Any]]) -> list[list[Any]]:
+    if not isinstance(model.algebra, WordAlgebra):
+        raise AlgebraError(
+            f"classification takes one label for each example, not a list of {len(rows[0])}",
+            hint="Give the labels themselves, not one-hot rows.",
+        )
+    lengths = word_lengths(words).tolist()
+    for at, (row, length) in enumerate(zip(rows, lengths, strict=True)):
+        if not length <= len(row) <= words.shape[1]:
+            raise ExampleError(
+                "targets",
+                at,
+                f"has {len(row)} labels for a word of {length} letters",
+                "Give one label for the whole word, or one for each of its letters.",
+            )
+    return [row[:length] for row, length in zip(rows, lengths, strict=True)]
+
+
+def _label(value: Any, row: int) -> str | int:
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    raise ExampleError(
+        "targets",
+        row,
+        f"holds {value!r}, which is not a class label",
+        "A label is text or a whole number. For other numbers, write `task regression`.",
+    )
+
+
+def _assign_outputs(labels: set[Any], known: Sequence[Any], outputs: int) -> list[Any]:
+    """Labels from 0 to outputs - 1 get the output of their number; others go in sorted order."""
+    classes = [*known, *[None] * (outputs - len(known))]
+    new = sorted(labels - set(known), key=lambda label: (isinstance(label, str), label))
+    free = [index for index, label in enumerate(classes) if label is None]
+    if len(new) > len(free):
+        count = outputs - len(free) + len(new)
+        shown = listing(f"`{label}`" for label in (*known, *new) if label is not None)
+        raise AlgebraError(
+            f"there are {count:,} classes, but the model has {outputs} outputs: {shown}",
+            hint=f"Write `out={count}` in the readout.",
+        )
+    if not labels:
+        raise AlgebraError("there are no labels")
+    for index, label in zip(new if set(new) <= set(free) else free, new, strict=False):
+        classes[index] = label
+    while classes[-1] is None:
+        classes.pop()
+    return classes
+
+
+def _indices(labels: list[Any], classes: list[Any]) -> Tensor:
+    index_of = {IGNORED: IGNORED} | {label: index for index, label in enumerate(classes)}
+    return torch.from_numpy(np.fromiter(map(index_of.__getitem__, labels), np.int64, len(labels)))
+
+
+def _require_count(targets: int, inputs: int) -> None:
+    if targets != inputs:
+        raise AlgebraError(f"there are {inputs:,} inputs but {targets:,} targets")
+
+
+def _require_finite(part: str, values: Tensor) -> None:
+    faulty = ~values.isfinite().reshape(len(values), -1).all(1)
+    if faulty.any():
+        row = int(faulty.nonzero()[0])
+        dtype = str(values.dtype).removeprefix("torch.")
+        found = "NaN" if values[row].isnan().any() else f"a number that is infinite in {dtype}"
+        raise ExampleError(part, row, f"holds {found}", "Mend or remove that example.")

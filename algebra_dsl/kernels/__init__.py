@@ -5,6 +5,6 @@ would: row 0 is the identity, row k generator k, and row -k its inverse.
 """
 
 from algebra_dsl.kernels.letters import letter_table
-from algebra_dsl.kernels.portable import prefix_products, word_product
+from algebra_dsl.kernels.products import prefix_products, word_product
 
 __all__ = ["letter_table", "prefix_products", "word_product"]

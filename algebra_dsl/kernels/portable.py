@@ -1,20 +1,82 @@
-"""Word products in plain torch: any device, any dtype, any order of derivative."""
+"""Word products in plain torch: any device, any size, any order of derivative.
+
+Neighbours are multiplied in pairs, so a word of n letters takes about log n calls.
+"""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 
 import torch
 from torch import Tensor
 
+_CPU_GATHERED_ENTRIES = 1 << 18
+_DEVICE_GATHERED_ENTRIES = 1 << 26
+"""Entries that are gathered at once: few enough for a CPU's cache, many enough to fill a GPU."""
+
 
 def word_product(table: Tensor, words: Tensor) -> Tensor:
-    product = table[words.new_zeros(len(words))]
-    for letters in words.unbind(1):
-        product = product @ table[letters]
-    return product
+    if words.shape[1] == 0:
+        words = words.new_zeros(words.shape[0], 1)
+    table, rows = _with_identity(table), _rows(table, words)
+    column_entries = max(1, words.shape[0] * math.prod(table.shape[1:]))
+    in_cache = table.is_cpu and not torch.compiler.is_compiling()
+    entries = _CPU_GATHERED_ENTRIES if in_cache else _DEVICE_GATHERED_ENTRIES
+    pieces = rows.split(max(1, entries // column_entries))
+    with _own_precision(table):
+        return reduce(torch.matmul, (_multiply_all(_gather(table, piece)) for piece in pieces))
 
 
 def prefix_products(table: Tensor, words: Tensor) -> Tensor:
-    if words.shape[1] == 0:
-        return table[words]
-    products = [table[words[:, 0]]]
-    for letters in words[:, 1:].unbind(1):
-        products.append(products[-1] @ table[letters])
-    return torch.stack(products, dim=1)
+    with _own_precision(table):
+        return _scan(_gather(_with_identity(table), _rows(table, words))).transpose(0, 1)
+
+
+def _own_precision(table: Tensor) -> AbstractContextManager[object]:
+    """Autocast would round every factor to a few bits, and the errors add up along a word."""
+    if table.is_meta:
+        return nullcontext()
+    return torch.autocast(table.device.type, enabled=False)
+
+
+def _with_identity(table: Tensor) -> Tensor:
+    """Padding has no gradient, as in the native loops, which skip it."""
+    identity = torch.eye(table.shape[-1], dtype=table.dtype, device=table.device)
+    return torch.cat([identity.expand(1, *table.shape[1:]), table[1:]])
+
+
+def _rows(table: Tensor, words: Tensor) -> Tensor:
+    """`[length, batch]`."""
+    return torch.where(words < 0, words + table.shape[0], words).mT
+
+
+def _gather(table: Tensor, rows: Tensor) -> Tensor:
+    # Unlike that of `table[rows]`, this gradient is summed in a fixed order on the CPU.
+    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
+
+
+def _multiply_pairs(factors: Tensor) -> Tensor:
+    """Factors 0 and 1, 2 and 3, and so on. Their number is even."""
+    left, right = factors.unflatten(0, (factors.shape[0] // 2, 2)).unbind(1)
+    return left @ right
+
+
+def _multiply_all(factors: Tensor) -> Tensor:
+    leftovers = []
+    while (count := factors.shape[0]) > 1:
+        if count % 2:
+            factors, last = factors.split([count - 1, 1])
+            leftovers.append(last)
+        factors = _multiply_pairs(factors)
+    return reduce(torch.matmul, reversed(leftovers), factors).squeeze(0)
+
+
+def _scan(factors: Tensor) -> Tensor:
+    """The prefixes of the pairs are every second prefix; one more factor gives those between."""
+    count = factors.shape[0]
+    if count < 2:
+        return factors
+    pairs = count // 2
+    odd = _scan(_multiply_pairs(factors[: 2 * pairs]))
+    even = torch.cat([factors[:1], odd[: (count - 1) // 2] @ factors[2::2]])
+    return torch.cat([torch.stack([even[:pairs], odd], dim=1).flatten(0, 1), even[pairs:]])

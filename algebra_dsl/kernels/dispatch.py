@@ -1,0 +1,57 @@
+"""When the native loops may run, and how their backward pass gives way to torch's."""
+
+import os
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+_NATIVE_DTYPES = (torch.float32, torch.float64)
+_JIT_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+
+
+def is_eager(tensor: Tensor) -> bool:
+    """Whether the tensor holds plain numbers, with no tracer or transform following them."""
+    return not (
+        torch.compiler.is_compiling()
+        or type(tensor) not in (Tensor, nn.Parameter)
+        or tensor.is_meta
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or not torch._C._has_storage(tensor)
+        or tensor._is_zerotensor()
+        or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    )
+
+
+def runs_natively(matrices: Tensor, largest_size: int) -> bool:
+    return (
+        is_eager(matrices)
+        and matrices.is_cpu
+        and matrices.dtype in _NATIVE_DTYPES
+        and matrices.shape[-1] <= largest_size
+        and matrices.numel() > 0
+        and not _JIT_DISABLED
+    )
+
+
+def needs_torch_backward(out_gradient: Tensor) -> bool:
+    """True for second derivatives and for batched gradients."""
+    return torch.is_grad_enabled() or not is_eager(out_gradient)
+
+
+def torch_backward(
+    function: Callable[[Tensor], Tensor], argument: Tensor, out_gradient: Tensor
+) -> Tensor:
+    """The gradient of `function`, computed anew in torch, and differentiable if grad is on."""
+    keep_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        argument = argument.view_as(argument)  # The argument's own hooks must not run twice.
+        out = function(argument)
+    return torch.autograd.grad(out, argument, out_gradient, create_graph=keep_graph)[0]
+
+
+def require_square(matrices: Tensor, name: str) -> None:
+    if matrices.ndim < 3 or matrices.shape[-1] != matrices.shape[-2]:
+        raise ValueError(f"{name} must be [count, ..., d, d], not {list(matrices.shape)}")

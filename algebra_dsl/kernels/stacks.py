@@ -1,0 +1,104 @@
+"""What the numba loops can do with a stack of matrices, given only its address.
+
+A loop's first argument, `shape`, points to the integers that `native._shape` lays out: the
+addresses of the routines of matmul.py, the number of blocks, the bytes of a stack, and the address
+of an identity. That is why one compiled loop serves every size and dtype.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from algebra_dsl.kernels.matmul import ROUTINES
+
+BLOCKS, BYTES, IDENTITY = range(len(ROUTINES), len(ROUTINES) + 3)
+
+Address = int
+Integers = list[int]
+Doubles = list[float]
+"""In a loop's signature, the lists stand for bare pointers: no length, no negative index."""
+
+_NUMBA_TYPES = {
+    int: types.int64,
+    Integers: types.CPointer(types.int64),
+    Doubles: types.CPointer(types.float64),
+}
+_INTEGER = ir.IntType(64)
+_BYTE_POINTER = ir.IntType(8).as_pointer()
+
+
+def compile_loop(function: Callable[..., int]) -> Any:
+    """A C function that needs nothing of numba at run time: it neither allocates nor raises."""
+    *arguments, result = (_NUMBA_TYPES[hint] for hint in get_type_hints(function).values())
+    return numba.cfunc(result(*arguments), error_model="numpy")(function)
+
+
+def _field(builder: ir.IRBuilder, shape: ir.Value, index: int) -> ir.Value:
+    return builder.load(builder.gep(shape, [_INTEGER(index)]))
+
+
+def _calling(routine: str, shape: types.Type, stacks: int) -> tuple[Any, Callable[..., None]]:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [_INTEGER] * (1 + stacks))
+        address = _field(builder, arguments[0], ROUTINES.index(routine))
+        blocks = _field(builder, arguments[0], BLOCKS)
+        builder.call(builder.inttoptr(address, kind.as_pointer()), [blocks, *arguments[1:]])
+
+    return types.void(shape, *[types.int64] * stacks), emit
+
+
+@intrinsic
+def multiply(typing: Any, shape: Any, out: Any, left: Any, right: Any) -> Any:
+    """`out = left @ right`"""
+    return _calling("multiply", shape, 3)
+
+
+@intrinsic
+def multiply_add(typing: Any, shape: Any, out: Any, left: Any, right: Any) -> Any:
+    """`out += left @ right`"""
+    return _calling("multiply_add", shape, 3)
+
+
+@intrinsic
+def transpose(typing: Any, shape: Any, out: Any, source: Any) -> Any:
+    """`out = source.T`"""
+    return _calling("transpose", shape, 2)
+
+
+@intrinsic
+def copy(typing: Any, shape: Any, out: Any, source: Any) -> Any:
+    """`out = source`"""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        pointers = [builder.inttoptr(address, _BYTE_POINTER) for address in arguments[1:]]
+        cgutils.raw_memcpy(builder, *pointers, _field(builder, arguments[0], BYTES), 1)
+
+    return types.void(shape, types.int64, types.int64), emit
+
+
+@intrinsic
+def clear(typing: Any, shape: Any, out: Any) -> Any:
+    """`out = 0`"""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        pointer = builder.inttoptr(arguments[1], _BYTE_POINTER)
+        cgutils.memset(builder, pointer, _field(builder, arguments[0], BYTES), 0)
+
+    return types.void(shape, types.int64), emit
+
+
+@intrinsic
+def doubles(typing: Any, address: Any) -> Any:
+    """The entries of a float64 stack."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return _NUMBA_TYPES[Doubles](types.int64), emit

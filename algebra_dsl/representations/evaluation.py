@@ -1,0 +1,53 @@
+"""Words and relations on generator matrices `[generators, dim, dim]`, in float64."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algebra_dsl.theory import Relation, Theory
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+EXACT = 1e-10
+"""The largest residual at which matrices count as satisfying a relation."""
+
+
+def letter_matrices(theory: Theory, generators: Floats) -> Floats:
+    """Indexed by Tietze letter: row 0 is the identity, and in a group row -k inverts row k."""
+    rows = [np.eye(generators.shape[-1])[None], generators]
+    if theory.kind == "group":
+        rows.append(np.linalg.inv(generators)[::-1])
+    return np.concatenate(rows)
+
+
+def word_matrix(letters: Floats, word: Sequence[int]) -> Floats:
+    matrix = letters[0]
+    for letter, run in groupby(word):
+        matrix = matrix @ np.linalg.matrix_power(letters[letter], sum(1 for _ in run))
+    return matrix
+
+
+def relation_error(letters: Floats, relation: Relation) -> float:
+    """The largest entry of lhs - rhs; infinite if the products overflow."""
+    with np.errstate(all="ignore"):
+        difference = word_matrix(letters, relation.lhs) - word_matrix(letters, relation.rhs)
+    return float(np.nan_to_num(np.abs(difference).max(), nan=np.inf, posinf=np.inf))
+
+
+def residual(theory: Theory, generators: Floats) -> float:
+    """The largest error of any relation; infinite if a group's generator is singular."""
+    try:
+        letters = letter_matrices(theory, generators)
+    except np.linalg.LinAlgError:
+        return float("inf")
+    return max((relation_error(letters, relation) for relation in theory.relations), default=0.0)
+
+
+def nearest_orthogonal(matrices: Floats) -> Floats:
+    left, _, right = np.linalg.svd(matrices)
+    return left @ right

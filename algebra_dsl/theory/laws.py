@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 
 from algebra_dsl.errors import Span
 from algebra_dsl.theory.signature import Parameter
-from algebra_dsl.theory.terms import Term
+from algebra_dsl.theory.terms import Generator, Term, children, with_children
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,21 @@ class Law:
     equations: tuple[Equation, ...]
     variables: tuple[Parameter, ...] = ()
     span: Span | None = field(default=None, compare=False, repr=False)
+    open_chain: bool = field(default=False, compare=False, repr=False)
+    """Whether it was written as a chain of words `u = v = w` in which none is the identity."""
+
+    def with_terms(self, change: Callable[[Term], Term]) -> Law:
+        equations = (Equation(change(each.lhs), change(each.rhs)) for each in self.equations)
+        return replace(self, equations=tuple(equations))
+
+    def renumbered(self, numbers: Sequence[int]) -> Law:
+        """With generator `numbers[k - 1]` in place of generator k."""
+        if all(map(operator.eq, numbers, count(1))):
+            return self
+
+        def moved(term: Term) -> Term:
+            if isinstance(term, Generator):
+                return Generator(numbers[term.index - 1])
+            return with_children(term, [moved(part) for part in children(term)])
+
+        return self.with_terms(moved)

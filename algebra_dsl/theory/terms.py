@@ -86,6 +86,19 @@ def subterms(term: Term) -> Iterator[Term]:
         pending.extend(reversed(children(current)))
 
 
+def measure(*terms: Term) -> tuple[int, int]:
+    """The number of leaves with the powers multiplied out, and the number of nodes."""
+    leaves = nodes = 0
+    for term in terms:
+        if type(term) is Generator:
+            leaves, nodes = leaves + 1, nodes + 1
+            continue
+        inner_leaves, inner_nodes = measure(*children(term))
+        leaves += max(1, inner_leaves) * (abs(term.exponent) if isinstance(term, Power) else 1)
+        nodes += 1 + inner_nodes
+    return leaves, nodes
+
+
 def variables_of(term: Term) -> tuple[str, ...]:
     """The names of the variables, in order of first use."""
     return tuple(dict.fromkeys(part.name for part in subterms(term) if isinstance(part, Variable)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -17,6 +18,8 @@ Kind = Literal["group", "monoid", "semigroup", "lie", "theory"]
 
 BRACKET = "bracket"
 """The one operation of a Lie algebra."""
+ZERO_BRACKETS = "zero_brackets"
+"""The law of a Lie algebra for the brackets that were left out."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +37,8 @@ class Theory:
     empty_laws: tuple[str, ...] = field(default=(), compare=False)
     """Laws whose `for` range is empty here, as `far` in Braid(3). A model may still name them."""
     span: Span | None = field(default=None, compare=False)
+    axioms: Theory | None = field(default=None, compare=False)
+    """What the keyword for its kind supplies, such as the prelude's Group. Printing leaves it out."""
 
     @cached_property
     def word_operations(self) -> WordOperations | None:
@@ -85,22 +90,24 @@ class Theory:
 
     def holds_freely(self, law: Law) -> bool:
         """Whether `law` holds in every group (or monoid), because its sides reduce to one word."""
-        if not self.has_words or self.word_operations is None:
+        if not self.has_words:
             return False
+        return all(free_reduce(lhs) == free_reduce(rhs) for lhs, rhs in self.word_pairs(law))
+
+    def word_pairs(self, law: Law) -> list[tuple[Letters, Letters]]:
+        """The equations of `law` as words; its variables take the letters after the generators."""
         first = len(self.generators) + 1
         variables = {variable.name: first + place for place, variable in enumerate(law.variables)}
-        letters = self.word_operations.letters
-        return all(
-            free_reduce(letters(equation.lhs, variables))
-            == free_reduce(letters(equation.rhs, variables))
+        return [
+            (self.letters(equation.lhs, variables), self.letters(equation.rhs, variables))
             for equation in law.equations
-        )
+        ]
 
-    def letters(self, term: Term) -> Letters:
-        """The Tietze form of a term without variables."""
+    def letters(self, term: Term, variables: Mapping[str, int] | None = None) -> Letters:
+        """The Tietze form of a term. `variables` gives each of its variables a letter."""
         if self.word_operations is None:
             raise AlgebraError(f"{self.name} has no words: it is not a group or monoid")
-        return self.word_operations.letters(term)
+        return self.word_operations.letters(term, variables)
 
     def operation(self, name: str) -> Operation:
         for operation in self.operations:
@@ -115,6 +122,11 @@ class Theory:
                 return law
         names = (law.name for law in self.laws)
         raise AlgebraError(f"{self.name} has no law `{name}`", hint=suggest(name, names))
+
+    def __str__(self) -> str:
+        from algebra_dsl.theory.printing import format_theory  # It imports this module.
+
+        return format_theory(self)
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"

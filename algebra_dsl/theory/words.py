@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.theory.terms import Apply, Generator, Power, Product, Term, Variable
+from algebra_dsl.theory.terms import (
+    Apply,
+    Generator,
+    Power,
+    Product,
+    Term,
+    Variable,
+    children,
+    with_children,
+)
 
 Letters = tuple[int, ...]
 
@@ -42,8 +51,24 @@ class WordOperations:
             case Apply(self.inverse, (argument,)):
                 return invert(self.letters(argument, variables))
             case Product(parts) | Apply(self.product | self.identity, parts):
-                return tuple(letter for part in parts for letter in self.letters(part, variables))
+                return tuple(chain.from_iterable(self.letters(part, variables) for part in parts))
         raise AlgebraError("this term is not a word in the generators")
+
+    def applications(self, term: Term) -> Term:
+        """`term` with these operations applied in place of its products and powers."""
+        parts = [self.applications(part) for part in children(term)]
+        if isinstance(term, Power):
+            if self.inverse and term.exponent < 0:
+                parts = [Apply(self.inverse, (parts[0],))]
+            return self._balanced(parts * abs(term.exponent))
+        return self._balanced(parts) if isinstance(term, Product) else with_children(term, parts)
+
+    def _balanced(self, factors: Sequence[Term]) -> Term:
+        if len(factors) < 2:
+            return factors[0] if factors else Apply(self.identity or "")
+        middle = (len(factors) + 1) // 2
+        halves = self._balanced(factors[:middle]), self._balanced(factors[middle:])
+        return Apply(self.product, halves)
 
 
 def invert(word: Sequence[int]) -> Letters:

@@ -1,0 +1,181 @@
+"""Build the theory that a block describes on top of the theories that it extends."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_GENERATORS, MAX_RELATIONS
+from algebra_dsl.syntax.laws import read_law, turns_of
+from algebra_dsl.syntax.nodes import Block, GeneratorsLine, LawLine, Node
+from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.signatures import (
+    check_distinct,
+    declare_sorts,
+    read_generators,
+    read_operations,
+)
+from algebra_dsl.syntax.sorts import default_sort
+from algebra_dsl.syntax.terms import Vocabulary
+from algebra_dsl.theory import ELEMENT, Law, Operation, Sort, Theory
+from algebra_dsl.theory.brackets import completed_lie_algebra
+from algebra_dsl.theory.terms import measure
+from algebra_dsl.theory.theory import ZERO_BRACKETS
+from algebra_dsl.theory.words import WordOperations
+
+Named = TypeVar("Named", Sort, Operation, Law)
+_MOST_SPELLED_OUT = 10_000
+
+
+def presentation_block(presentation: Node) -> Block:
+    """`<a, b | u, v>` is the block with these generators and the laws r1 and r2."""
+    generators, chains = (part.parts for part in presentation.parts)
+    laws = (
+        LawLine(Node("name", chain.start, chain.end, f"r{place}"), (), (chain,))
+        for place, chain in enumerate(chains, 1)
+    )
+    return Block(generators=(GeneratorsLine(generators),), laws=tuple(laws))
+
+
+def build_theory(
+    name: str, block: Block, bases: Sequence[Theory], at: Node, scope: Scope
+) -> Theory:
+    theory = _with_signature(_merged(name, bases, at, scope), block, at, scope)
+    inherited = next((base.word_operations for base in bases if base.word_operations), None)
+    if inherited and theory.word_operations is None:
+        laws = tuple(_spelled_out(law, inherited, at, scope) for law in theory.laws)
+        theory = replace(theory, laws=laws)
+    theory = _with_laws(theory, block.laws, inherited, scope)
+    if theory.linear:
+        return checked_lie_algebra(theory, at, scope)
+    return theory
+
+
+def checked_lie_algebra(theory: Theory, at: Node, scope: Scope) -> Theory:
+    size = len(theory.generators)
+    check_relation_count(size * (size - 1) // 2, at, scope)
+    return completed_lie_algebra(theory, lambda steps: scope.spend(steps, at))
+
+
+def check_relation_count(count: int, at: Node, scope: Scope) -> None:
+    if count > MAX_RELATIONS:
+        raise scope.error(f"this has {count:,} relations; the limit is {MAX_RELATIONS:,}", at)
+
+
+def check_size(theory: Theory, at: Node, scope: Scope) -> None:
+    if len(theory.generators) > MAX_GENERATORS:
+        raise scope.error(f"there are more generators than the limit of {MAX_GENERATORS:,}", at)
+    check_relation_count(sum(len(law.equations) for law in theory.laws), at, scope)
+    total = 0
+    for law in theory.laws:
+        for equation in law.equations:
+            letters, nodes = measure(equation.lhs, equation.rhs)
+            scope.spend(nodes // 4, at)
+            total += letters
+    if total > MAX_EXPANDED_LETTERS:
+        raise scope.error(
+            f"multiplied out, the relations have {total:,} letters; "
+            f"the limit is {MAX_EXPANDED_LETTERS:,}",
+            at,
+        )
+
+
+def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theory:
+    """What several bases share by name is inherited once."""
+    if len({base.linear for base in bases}) > 1:
+        raise scope.error("only a `lie` block can extend a Lie algebra, and nothing else", at)
+    for base in bases:
+        scope.spend(len(base.generators) + len(base.laws) + len(base.operations), at)
+    generators = tuple(dict.fromkeys(name for base in bases for name in base.generators))
+    places = {name: place for place, name in enumerate(generators, 1)}
+    laws = [
+        law.renumbered([places[name] for name in base.generators])
+        for base in bases
+        for law in base.laws
+        if not (base.linear and law.name == ZERO_BRACKETS)
+    ]
+    operations = _once([op for base in bases for op in base.operations], "operation", at, scope)
+    symbols = [(operation.symbol, operation.arity) for operation in operations if operation.symbol]
+    if len(set(symbols)) < len(symbols):
+        raise scope.error("the extended theories give one symbol to different operations", at)
+    used = [base for base in bases if base.operations or base.laws or base.sorts != (ELEMENT,)]
+    return Theory(
+        name,
+        operations,
+        _once(laws, "law", at, scope),
+        generators,
+        _once([sort for base in used for sort in base.sorts], "sort", at, scope),
+        linear=any(base.linear for base in bases),
+        empty_laws=tuple(dict.fromkeys(law for base in bases for law in base.empty_laws)),
+        span=at.span(scope.source),
+    )
+
+
+def _once(items: Sequence[Named], what: str, at: Node, scope: Scope) -> tuple[Named, ...]:
+    by_name: dict[str, Named] = {}
+    for item in items:
+        first = by_name.setdefault(item.name, item)
+        if first is not item and first != item:
+            raise scope.error(
+                f"the extended theories each have their own {what} `{item.name}`",
+                at,
+                "Rename one, or keep groups apart with `product` or `free_product`.",
+            )
+    return tuple(by_name.values())
+
+
+def _with_signature(theory: Theory, block: Block, at: Node, scope: Scope) -> Theory:
+    if theory.linear and (block.sorts or block.operations):
+        first = (block.sorts or block.operations)[0].name
+        raise scope.error("a Lie algebra has one sort, and the bracket as its operation", first)
+    sorts = tuple(declare_sorts(block.sorts, theory.sorts, scope)) or (ELEMENT,)
+    operations = read_operations(block.operations, theory.operations, sorts, scope)
+    generators = read_generators(block.generators, theory.generators, scope)
+    if generators and default_sort(sorts) is None:
+        hint = "Declare constants instead: `op name() -> Sort`."
+        raise scope.error("generators need a theory of one sort, without extents", at, hint)
+    constants = {operation.name for operation in operations if not operation.arity}
+    if shared := sorted(constants.intersection(generators)):
+        raise scope.error(f"`{shared[0]}` is both a generator and a constant", at, "Rename one.")
+    return replace(theory, sorts=sorts, operations=operations, generators=generators)
+
+
+def _with_laws(
+    theory: Theory, lines: Sequence[LawLine], inherited: WordOperations | None, scope: Scope
+) -> Theory:
+    taken = [*(law.name for law in theory.laws), *theory.empty_laws]
+    check_distinct((line.name for line in lines), "law", scope, taken)
+    for line in lines:
+        if line.name.text == "all" or (theory.linear and line.name.text == ZERO_BRACKETS):
+            raise scope.error(f"`{line.name.text}` is reserved", line.name, "Rename the law.")
+    laws, empty = list(theory.laws), list(theory.empty_laws)
+    vocabulary = Vocabulary(theory, inherited)
+    count = sum(len(law.equations) for law in laws)
+    for line, turns in zip(lines, turns_of(lines, count, scope), strict=True):
+        law = read_law(line, turns, vocabulary, scope)
+        if not law.equations:
+            empty.append(law.name)
+            continue
+        laws.append(law)
+        if law.variables and _may_gain_roles(vocabulary.theory):
+            scope.spend(
+                sum(20 * len(law.equations) for law in laws) + len(theory.generators), line.name
+            )
+            vocabulary = Vocabulary(replace(theory, laws=tuple(laws)), inherited)
+    return replace(theory, laws=tuple(laws), empty_laws=tuple(empty))
+
+
+def _may_gain_roles(theory: Theory) -> bool:
+    """Whether one more axiom could make it a semigroup, a monoid or a group."""
+    binary = [operation for operation in theory.operations if operation.arity == 2]
+    return len(binary) == 1 and len(theory.sorts) == 1 and not theory.has_words
+
+
+def _spelled_out(law: Law, roles: WordOperations, at: Node, scope: Scope) -> Law:
+    """In a theory with more operations, a bare product or power would no longer say which."""
+    letters = sum(measure(equation.lhs, equation.rhs)[0] for equation in law.equations)
+    if letters > _MOST_SPELLED_OUT:
+        raise scope.error(f"the law `{law.name}` is too long for a theory with more operations", at)
+    scope.spend(4 * letters, at)
+    return law.with_terms(roles.applications)

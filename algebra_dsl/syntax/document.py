@@ -1,0 +1,215 @@
+"""A file of definitions and models, together with the files that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from algebra_dsl.errors import AlgebraError, Source, Span, listing
+from algebra_dsl.limits import MAX_FILE_BYTES, MAX_NESTING
+from algebra_dsl.syntax.models import ModelReader
+from algebra_dsl.syntax.namespace import Entry, Expansion
+from algebra_dsl.syntax.nodes import Definition, ModelBlock, Node, Use
+from algebra_dsl.syntax.parser import parse_source
+from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.signatures import check_distinct
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.models import ModelSpec
+
+Opener = Callable[[str, Span], "Document"]
+"""Gives the document for the path that a `use` line has, at the given place."""
+Item = TypeVar("Item")
+
+
+class Document:
+    """Reading it expands every model, and every theory that has no parameters."""
+
+    def __init__(self, source: Source, open_used: Opener, expansion: Expansion) -> None:
+        self.source = source
+        parsed = parse_source(source)
+        statements = () if isinstance(parsed, Node) else parsed
+        uses = [statement.path for statement in statements if isinstance(statement, Use)]
+        definitions = [statement for statement in statements if isinstance(statement, Definition)]
+        blocks = [statement for statement in statements if isinstance(statement, ModelBlock)]
+        _check_names(definitions, blocks, Scope(source))
+        self._used = {path.text: open_used(path.text, path.span(source)) for path in uses}
+
+        self.theory_names = tuple(definition.name.text for definition in definitions)
+        """The theories that this file itself defines."""
+        self._names: dict[str, Entry] = self._imported(
+            uses, lambda used: used._names, self.theory_names
+        )
+        self._names |= {d.name.text: Entry(d, source, self._names) for d in definitions}
+        self._theories = [
+            expansion.definition(self._names[definition.name.text])
+            for definition in definitions
+            if not definition.parameters
+        ]
+        if isinstance(parsed, Node):
+            self._theories.append(expansion.expression(parsed, source, {}))
+
+        self.models: Mapping[str, ModelSpec] = {
+            block.name.text: ModelReader(
+                expansion.expression(block.theory, source, self._names), source
+            ).read(block)
+            for block in blocks
+        }
+        """The models of this file itself."""
+        imported = self._imported(uses, lambda used: used.visible_models, list(self.models))
+        self.visible_models: Mapping[str, ModelSpec] = {**imported, **self.models}
+        """With those of the used files, which a model may refer to."""
+
+    def theory(self, expression: str) -> Theory:
+        """The theory that `expression` denotes here, such as `A5` or `Braid(4)`."""
+        source = Source("<expression>", expression)
+        node = parse_source(source)
+        if not isinstance(node, Node):
+            hint = "Write a name, a call such as `Braid(4)`, or a presentation."
+            raise AlgebraError(
+                "this is not a theory expression", Span(source, 0, len(expression)), hint
+            )
+        return Expansion().expression(node, source, self._names)
+
+    def only_theory(self) -> Theory:
+        """The theory that the file is about: its only one, or else that of all its models."""
+        modelled = [model.theory for model in self.models.values()]
+        if modelled and all(theory == modelled[0] for theory in modelled):
+            return modelled[0]
+        if len(self._theories) == 1:
+            return self._theories[0]
+        choices = dict.fromkeys([*map(self._usage, self.theory_names), *(t.name for t in modelled)])
+        if not choices:
+            hint = "Write one, such as `group C6 = <a | a^6>`."
+            raise AlgebraError(f"{self.source.name} defines no theory", hint=hint)
+        raise AlgebraError(
+            f"{self.source.name} does not say which theory is meant",
+            hint=f"Name one: {listing(choices, 'or')}.",
+        )
+
+    def bundle(self) -> dict[str, Any]:
+        """The text of this file and of all that it uses, as JSON can hold it."""
+        places: dict[Document, int] = {}
+        files: list[dict[str, Any]] = []
+
+        def add(document: Document) -> int:
+            if document not in places:
+                uses = {path: add(used) for path, used in document._used.items()}
+                places[document] = len(files)
+                name = Path(document.source.name).name
+                files.append({"name": name, "text": document.source.text, "uses": uses})
+            return places[document]
+
+        add(self)
+        return {"files": files}
+
+    @classmethod
+    def from_bundle(cls, bundle: Mapping[str, Any]) -> Document:
+        """The document that `bundle()` was taken from. No file is read."""
+        documents: list[Document] = []
+        expansion = Expansion()
+        try:
+            for file in bundle["files"]:
+                used = {path: documents[place] for path, place in file["uses"].items()}
+                source = Source(file["name"], file["text"])
+                documents.append(cls(source, _opener_among(used), expansion))
+            return documents[-1]
+        except (LookupError, TypeError, AttributeError):
+            raise AlgebraError("the saved source of the model is damaged") from None
+
+    def _usage(self, name: str) -> str:
+        parameters = [parameter.text for parameter in self._names[name].definition.parameters]
+        return f"{name}({', '.join(parameters)})" if parameters else name
+
+    def _imported(
+        self,
+        uses: Sequence[Node],
+        items: Callable[[Document], Mapping[str, Item]],
+        own: Sequence[str],
+    ) -> dict[str, Item]:
+        imported: dict[str, Item] = {}
+        for path in uses:
+            for name, item in items(self._used[path.text]).items():
+                if imported.setdefault(name, item) is not item and name not in own:
+                    message = f"two of the used files define `{name}`"
+                    raise AlgebraError(message, path.span(self.source), "Rename it in one of them.")
+        return imported
+
+
+def _check_names(
+    definitions: Sequence[Definition], models: Sequence[ModelBlock], scope: Scope
+) -> None:
+    check_distinct((definition.name for definition in definitions), "theory", scope)
+    check_distinct((model.name for model in models), "model", scope)
+    for definition in definitions:
+        check_distinct(definition.parameters, "parameter", scope)
+
+
+def _opener_among(documents: Mapping[str, Document]) -> Opener:
+    def open_used(path: str, span: Span) -> Document:
+        if path not in documents:
+            hint = "Put the text in a file, and load that."
+            raise AlgebraError(f"`{path}` can't be used from here", span, hint)
+        return documents[path]
+
+    return open_used
+
+
+class _Files:
+    """Reads each used file once, and refuses cycles."""
+
+    def __init__(self) -> None:
+        self._expansion = Expansion()
+        self._done: dict[Path, Document] = {}
+        self._reading: dict[Path, str] = {}
+
+    def parse(self, source: Source, folder: Path) -> Document:
+        return Document(source, lambda path, span: self.read(folder / path, span), self._expansion)
+
+    def read(self, path: Path, span: Span | None) -> Document:
+        source = read_source(path, span)
+        key = path.resolve()
+        if key in self._reading:
+            names = list(self._reading.values())[list(self._reading).index(key) :]
+            raise AlgebraError(
+                f"the files use each other in a cycle: {' -> '.join([*names, path.name])}",
+                span,
+                "Move what they share to a file that uses neither.",
+            )
+        if len(self._reading) >= MAX_NESTING // 2:
+            raise AlgebraError(
+                f"`use` is nested deeper than the limit of {len(self._reading)}", span
+            )
+        if key not in self._done:
+            self._reading[key] = path.name
+            self._done[key] = self.parse(source, path.parent)
+            del self._reading[key]
+        return self._done[key]
+
+
+def read_source(path: Path, span: Span | None = None) -> Source:
+    try:
+        if not path.is_file():
+            cause = "it is not a file" if path.exists() else "there is no such file"
+            raise AlgebraError(f"can't read {path}: {cause}", span)
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise AlgebraError(f"{path} has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}", span)
+        return Source(str(path), path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise AlgebraError(f"{path} is not UTF-8 text", span, "Save it as UTF-8.") from None
+    except OSError as error:
+        raise AlgebraError(f"can't read {path}: {error.strerror}", span) from None
+
+
+def parse_document(text: str, name: str = "<text>", folder: str | Path | None = None) -> Document:
+    """`use` looks for files in `folder`, or in the working folder."""
+    return _Files().parse(Source(name, text.removeprefix("\ufeff")), Path(folder or ""))
+
+
+def read_document(path: str | Path) -> Document:
+    return _Files().read(Path(path), None)
+
+
+def lone_document(source: Source) -> Document:
+    """A document that may use no file."""
+    return Document(source, _opener_among({}), Expansion())

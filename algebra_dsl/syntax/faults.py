@@ -1,0 +1,121 @@
+"""Lark's complaints, in the user's terms."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import unicodedata
+
+from lark import UnexpectedInput, UnexpectedToken
+
+from algebra_dsl.errors import AlgebraError, Source, Span, listing
+
+_KEYWORDS = {
+    "KIND": ("theory", "group", "monoid", "semigroup", "lie"),
+    "PART": ("algebra", "invariant", "readout", "task"),
+    "DEMAND": ("exact", "regularize", "check"),
+    "TRAIN": ("train",),
+} | {
+    f"_{word.upper()}": (word,)
+    for words in (
+        ("use", "model", "of", "with", "extends", "generators", "sort", "op", "as"),
+        ("law", "require", "else", "for", "in", "if", "and"),
+    )
+    for word in words
+}
+_PUNCTUATION = {
+    "_COMMA": ",",
+    "EQUALS": "=",
+    "_COLON": ":",
+    "_MID": "|",
+    "_ARROW": "->",
+    "_DOTS": "..",
+    "ROUND_OPEN": "(",
+    "BRACE_OPEN": "{",
+    "ROUND_CLOSE": ")",
+    "SQUARE_CLOSE": "]",
+    "ANGLE_CLOSE": ">",
+    "BRACE_CLOSE": "}",
+}
+_CLOSERS = {"ROUND_CLOSE": "(", "SQUARE_CLOSE": "[", "BRACE_CLOSE": "{", "ANGLE_CLOSE": "<"}
+_FORMS = {
+    "law": "A law is `law name: a b = b a`, or with variables `law name(x, y): x y = y x`.",
+    "op": "An operation is `op name(x, y) as &`, or with sorts `op name(x: A, y: B) -> B`.",
+    "sort": "A sort is `sort Name`, or with extents `sort Tile[w, h]`.",
+    "generators": "Generators are `generators a, b` or `generators s[1..n]`.",
+    "use": 'A file is brought in by `use "other.alg"`.',
+    "model": "A model is `model Name of Theory { algebra matrices(dim=4) }`.",
+    "group": "A group is `group Name = <a, b | a^2, b^3>` or `group Name { generators a ... }`.",
+    "train": "Settings are `train epochs=70, batch=128`.",
+    "regularize": "A regularizer is `regularize name, name with weight=0.1`.",
+}
+_GAP = re.compile(r":=\s*Free(Group|Monoid|Semigroup)\b")
+_MAGMA = re.compile(r":=\s*(\w*Group|\w*Monoid|Semigroup|quo)\s*<|>\s*:=")
+
+
+def syntax_error(error: UnexpectedInput, source: Source) -> AlgebraError:
+    text = source.text
+    accepted = set(error.interactive_parser.accepts())
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        start = len(text.rstrip())
+        span, message = Span(source, start, start + 1), "the text ends too soon"
+    else:
+        start = error.pos_in_stream or 0
+        word = re.compile(r"\\?\w{1,40}|.", re.DOTALL).match(text, start)
+        span = Span(source, start, word.end() if word else start + 1)
+        message = f"unexpected {_described(span.text)}"
+    if expected := _expected(accepted):
+        message += f"; expected {expected}"
+    return AlgebraError(message, span, _hint(span, accepted))
+
+
+def _described(text: str) -> str:
+    if len(text) != 1 or (text.isascii() and text.isprintable()):
+        return f"`{text}`"
+    code = f"U+{ord(text):04X} {unicodedata.name(text, '')}".strip()
+    return f"`{text}` ({code})" if text.isprintable() else f"character {code}"
+
+
+def _keywords(accepted: set[str]) -> list[str]:
+    return [word for terminal, words in _KEYWORDS.items() if terminal in accepted for word in words]
+
+
+def _expected(accepted: set[str]) -> str:
+    if "NUMBER" in accepted and "NAME" not in accepted:
+        return "a symbol such as `+`, `&` or `∘`"
+    choices = [f"`{mark}`" for terminal, mark in _PUNCTUATION.items() if terminal in accepted]
+    operand = "a value" if "DECIMAL" in accepted else "a term" if "NUMBER" in accepted else None
+    if operand:
+        choices = [operand, *(choice for choice in choices if choice not in ("`(`", "`{`"))]
+    elif "NAME" in accepted:
+        choices.insert(0, "a name")
+    elif "STRING" in accepted:
+        choices.insert(0, "a text in quotes")
+    elif "COMPARE" in accepted and "EQUALS" in accepted:
+        choices.insert(0, "a comparison such as `<` or `!=`")
+    if "_SEMICOLON" in accepted and not (choices or _keywords(accepted)):
+        choices.append("`;`")
+    return listing([*choices, *(f"`{word}`" for word in _keywords(accepted))], "or", most=16)
+
+
+def _hint(span: Span, accepted: set[str]) -> str | None:
+    text = span.source.text
+    if "KIND" in accepted or text[span.start : span.start + 1] in ":<":
+        for pattern, system in ((_MAGMA, "Magma"), (_GAP, "GAP")):
+            if pattern.search(text):
+                return f"This looks like {system}: read it with `--from {system.lower()}`."
+    line = text[span.start - span.column + 1 : span.end]
+    first_word = next(iter(re.findall(r"\w+", line[:200])), "")
+    if first_word in _FORMS and first_word != span.text and "<" not in line:
+        return _FORMS[first_word]
+    keywords = _keywords(accepted)
+    if first_word not in _FORMS and not {"NAME", "_COMMA"}.isdisjoint(accepted):
+        keywords += ["law", "group", "theory", "model"]  # A misspelt one was taken for a name.
+    for word in (span.text, first_word):
+        close = difflib.get_close_matches(word.lower(), keywords, n=1, cutoff=0.65)
+        if close and close[0] != word:
+            return f"Did you mean `{close[0]}` for `{word}`?"
+    for terminal, opening in _CLOSERS.items():
+        if terminal in accepted and (terminal != "BRACE_CLOSE" or not span.text.strip()):
+            return f"A `{opening}` is still open here: a `,` or the closing bracket may be missing."
+    return None

@@ -1,0 +1,83 @@
+"""Expand `law` lines into equations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice, pairwise
+
+from algebra_dsl.limits import MAX_RELATIONS
+from algebra_dsl.syntax.lie_terms import LieReader
+from algebra_dsl.syntax.nodes import LawLine, Node
+from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.signatures import check_distinct, read_sort
+from algebra_dsl.syntax.sorts import SortInference, default_sort
+from algebra_dsl.syntax.terms import TermReader, Vocabulary
+from algebra_dsl.theory import Combination, Equation, Law, Parameter, Product, Sort, Term
+from algebra_dsl.theory.brackets import is_linear
+
+
+def reader_for(vocabulary: Vocabulary, scope: Scope, variables: Sequence[str]) -> TermReader:
+    return (LieReader if vocabulary.theory.linear else TermReader)(vocabulary, scope, variables)
+
+
+def only_sort(sorts: Sequence[Sort]) -> Sort | None:
+    """The sort of every term, where there is nothing to infer."""
+    return default_sort(sorts) if len(sorts) == 1 else None
+
+
+def turns_of(lines: Sequence[LawLine], inherited: int, scope: Scope) -> list[list[Scope]]:
+    """The turns of each line's loops. Counting first refuses a huge range before any work."""
+    room, turns = MAX_RELATIONS - inherited, []
+    for line in lines:
+        per_turn = sum(max(1, len(chain.parts) - 1) for chain in line.chains)
+        turns.append(list(islice(scope.iterate(line.loops), max(0, room) // per_turn + 1)))
+        room -= per_turn * len(turns[-1])
+        if room < 0:
+            message = f"there are more relations than the limit of {MAX_RELATIONS:,}"
+            raise scope.error(message, line.name)
+    return turns
+
+
+def read_law(line: LawLine, turns: Sequence[Scope], vocabulary: Vocabulary, scope: Scope) -> Law:
+    variables = _variables(line, vocabulary, scope)
+    reader = reader_for(vocabulary, scope, list(variables))
+    equations: list[Equation] = []
+    open_chain = False
+    for reader.scope in turns:
+        for chain in line.chains:
+            sides = [reader.read(side).term for side in chain.parts]
+            equations.extend(_equations(sides, chain, reader))
+            open_chain |= reader.flat and len(sides) > 2 and Product() not in sides
+    if sort := only_sort(vocabulary.theory.sorts):
+        parameters = tuple(Parameter(name, sort) for name in variables)
+    else:
+        parameters = SortInference(reader, variables).infer(equations, line.name) if turns else ()
+    span = line.name.span(scope.source)
+    return Law(line.name.text, tuple(equations), parameters, span, open_chain)
+
+
+def _variables(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> dict[str, Sort | None]:
+    check_distinct((variable.name for variable in line.variables), "variable", scope)
+    for name in (variable.name for variable in line.variables):
+        if vocabulary.theory.linear:
+            hint = "State the brackets of the generators: `law name: [X, Y] = Z`."
+            raise scope.error("the laws of a Lie algebra have no variables", name, hint)
+    return {
+        variable.name.text: variable.sort
+        and read_sort(variable.sort, vocabulary.theory.sorts, scope)
+        for variable in line.variables
+    }
+
+
+def _equations(sides: list[Term], chain: Node, reader: TermReader) -> list[Equation]:
+    """A lone term equals the identity. In a longer chain, each side is set against a trivial one."""
+    linear = reader.theory.linear
+    if len(sides) == 1:
+        if not linear and not (reader.roles and reader.roles.identity):
+            raise reader.scope.error("a law is an equation", chain, "Add `=` and the other side.")
+        return [Equation(sides[0], Combination() if linear else reader.identity(chain).term)]
+    if len(sides) > 2:
+        for place, side in enumerate(sides):
+            if is_linear(side) if linear else side == Product():
+                return [Equation(other, side) for other in sides[:place] + sides[place + 1 :]]
+    return [Equation(left, right) for left, right in pairwise(sides)]

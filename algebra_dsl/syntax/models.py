@@ -1,0 +1,148 @@
+"""Turn a `model` block into plain data for the compiler."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from algebra_dsl.errors import Source
+from algebra_dsl.syntax.nodes import Clause, ModelBlock, Node
+from algebra_dsl.syntax.scope import Scope, indices_of
+from algebra_dsl.syntax.signatures import check_distinct
+from algebra_dsl.syntax.spelling import generator_name
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.models import (
+    Arithmetic,
+    Call,
+    Constant,
+    Demand,
+    Expression,
+    Items,
+    Keyword,
+    ModelSpec,
+    Name,
+)
+from algebra_dsl.theory.names import member_name
+
+_TRUTHS = {"true": True, "false": False, "True": True, "False": False}
+_SYMBOLS = {"·": "*", "×": "*", "**": "^"} | {symbol: symbol for symbol in "+-*/@^"}
+_VERBS: dict[str, Literal["exact", "regularize", "check"]] = {
+    "exact": "exact",
+    "regularize": "regularize",
+    "regularise": "regularize",
+    "check": "check",
+}
+_SINGLE = ("algebra", "readout", "task", "train")
+
+
+class ModelReader:
+    def __init__(self, theory: Theory, source: Source) -> None:
+        self._theory = theory
+        self._source = source
+        self._scope = Scope(source)
+
+    def read(self, block: ModelBlock) -> ModelSpec:
+        clauses = [clause for clause in block.clauses if clause.verb.text in _SINGLE]
+        check_distinct((clause.verb for clause in clauses), "line", self._scope)
+        single = {clause.verb.text: self._single(clause) for clause in clauses}
+        if "algebra" not in single:
+            hint = "Add a line such as `algebra matrices(dim=4)`."
+            raise self._scope.error(
+                f"the model `{block.name.text}` has no algebra", block.name, hint
+            )
+        invariants = (c.values for c in block.clauses if c.verb.text == "invariant")
+        return ModelSpec(
+            name=block.name.text,
+            theory=self._theory,
+            algebra=single["algebra"],
+            span=block.name.span(self._source),
+            demands=tuple(self._demand(c) for c in block.clauses if c.verb.text in _VERBS),
+            invariants=tuple(self._call(value) for values in invariants for value in values),
+            readout=single.get("readout"),
+            task=single.get("task"),
+            train=single.get("train"),
+        )
+
+    def _single(self, clause: Clause) -> Call:
+        if clause.verb.text == "train":
+            return Call(
+                "train", (), self._keywords(clause.settings), clause.verb.span(self._source)
+            )
+        if len(clause.values) > 1:
+            raise self._scope.error(f"a model has one {clause.verb.text}", clause.values[1])
+        return self._call(clause.values[0])
+
+    def _demand(self, clause: Clause) -> Demand:
+        everything = [law for law in clause.values if law.text == "all"]
+        if everything and len(clause.values) > 1:
+            raise self._scope.error("`all` stands alone", everything[0], "Write `all`, or a list.")
+        laws = tuple(Name(law.text, law.span(self._source)) for law in clause.values)
+        return Demand(
+            _VERBS[clause.verb.text],
+            None if everything else laws,
+            self._keywords(clause.settings),
+            clause.verb.span(self._source),
+        )
+
+    def _call(self, node: Node) -> Call:
+        if node.kind not in ("name", "call"):
+            hint = "Write a name, or a call such as `matrices(dim=4)`."
+            raise self._scope.error(f"{self._scope.quoted(node)} can't stand here", node, hint)
+        keywords = [part for part in node.parts if part.kind == "keyword"]
+        positional = [part for part in node.parts if part.kind != "keyword"]
+        if keywords and positional and positional[-1].start > keywords[0].start:
+            hint = "Write it as `name=value`, or move it to the front. A list is `[1, 2]`."
+            raise self._scope.error("this value has no name", positional[-1], hint)
+        values = tuple(map(self._expression, positional))
+        return Call(node.text, values, self._keywords(keywords), node.span(self._source))
+
+    def _keywords(self, nodes: Sequence[Node]) -> tuple[Keyword, ...]:
+        targets = (node.parts[0] for node in nodes)
+        names = [Node("name", node.start, node.end, self._name(node)) for node in targets]
+        check_distinct(names, "setting", self._scope)
+        return tuple(
+            Keyword(name.text, self._expression(node.parts[1]), name.span(self._source))
+            for name, node in zip(names, nodes, strict=True)
+        )
+
+    def _name(self, node: Node) -> str:
+        plain = generator_name(node.text)
+        if node.kind == "subscripted":
+            return member_name(plain, map(self._scope.integer, indices_of(node)))
+        return plain if plain in self._theory.generators else node.text
+
+    def _expression(self, node: Node) -> Expression:
+        span = node.span(self._source)
+        match node.kind:
+            case "number":
+                return Constant(self._number(node), span)
+            case "text":
+                return Constant(node.text, span)
+            case "name" if node.text in _TRUTHS:
+                return Constant(_TRUTHS[node.text], span)
+            case "name" | "subscripted":
+                return Name("inf" if node.text == "∞" else self._name(node), span)
+            case "member":
+                owner, member = map(self._name, node.parts)
+                return Name(owner, span, generator_name(member))
+            case "brackets":
+                return Items(tuple(map(self._expression, node.parts)), span)
+            case "call":
+                return self._call(node)
+            case "prefix" if node.symbols[0].text == "+":
+                return self._expression(node.parts[0])
+            case "prefix" if node.parts[0].kind == "number":
+                return Constant(-self._number(node.parts[0]), span)
+            case "prefix" | "infix" | "power" if node.symbols[0].text in _SYMBOLS:
+                operands = tuple(map(self._expression, node.parts))
+                return Arithmetic(_SYMBOLS[node.symbols[0].text], operands, span)
+        raise self._scope.error(f"{self._scope.quoted(node)} can't be an argument in a model", node)
+
+    def _number(self, node: Node) -> int | float:
+        if node.text.replace("_", "").isdigit():
+            return self._scope.integer(node)
+        number = float(node.text)
+        if math.isinf(number):
+            raise self._scope.error("this number is too large", node, "For infinity, write `inf`.")
+        return number

@@ -1,0 +1,267 @@
+"""Evaluate theory expressions among the definitions of a file, its `use`d files and the prelude."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from algebra_dsl.errors import AlgebraError, Source, Span, suggest
+from algebra_dsl.limits import MAX_NESTING
+from algebra_dsl.syntax import blocks
+from algebra_dsl.syntax.nodes import Block, Definition, Node
+from algebra_dsl.syntax.parser import grammar_file, parse_source
+from algebra_dsl.syntax.scope import FUNCTIONS, INFINITY_NAMES, Allowance, Scope, Value, shown
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.brackets import LIE_AXIOMS
+from algebra_dsl.theory.products import count_commutations, product_of
+
+_PRODUCTS = ("product", "free_product")
+_AXIOMS = {"semigroup": "Semigroup", "monoid": "Monoid", "group": "Group"}
+_COUNTS_AS = {
+    "semigroup": ("semigroup", "monoid", "group"),
+    "monoid": ("monoid", "group"),
+    "group": ("group",),
+    "lie": ("lie",),
+}
+_UNNAMED = {"semigroup": "S", "monoid": "M", "group": "G", "lie": "L"}
+
+
+@dataclass(eq=False)
+class Entry:
+    """A definition, with the file whose names it sees."""
+
+    definition: Definition
+    source: Source
+    names: Mapping[str, Entry] = field(repr=False)
+    theory: Theory | None = None
+    """The result, once known, if there are no parameters."""
+
+
+@cache
+def prelude() -> Mapping[str, Entry]:
+    source = Source("prelude.alg", grammar_file("prelude.alg"))
+    statements = parse_source(source)
+    names: dict[str, Entry] = {}
+    for statement in () if isinstance(statements, Node) else statements:
+        if isinstance(statement, Definition):
+            names[statement.name.text] = Entry(statement, source, names)
+    return names
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where an expression stands: what it can name, and what `<...>` presents there."""
+
+    names: Mapping[str, Entry]
+    scope: Scope
+    kind: str = "group"
+
+
+class Expansion:
+    """One run of expanding definitions, within one allowance of work."""
+
+    def __init__(self) -> None:
+        self._allowance = Allowance()
+        self._active: list[Entry] = []
+        self._depth = 0
+        self._known: dict[tuple[Entry, tuple[int, ...]], Theory] = {}
+
+    def expression(self, node: Node, source: Source, names: Mapping[str, Entry]) -> Theory:
+        return self._theory(node, _Place(names, Scope(source, self._allowance)))
+
+    def definition(self, entry: Entry) -> Theory:
+        return self._instance(entry, {})
+
+    def _theory(self, node: Node, place: _Place, name: str | None = None) -> Theory:
+        scope = place.scope
+        scope.spend(10, node)
+        if self._depth >= MAX_NESTING // 2:
+            raise scope.error(f"theories are nested deeper than the limit of {self._depth}", node)
+        self._depth += 1
+        try:
+            return self._evaluate(node, place, name)
+        finally:
+            self._depth -= 1
+
+    def _evaluate(self, node: Node, place: _Place, name: str | None) -> Theory:
+        scope = place.scope
+        if node.kind == "presentation":
+            kind = node.text or place.kind
+            block = blocks.presentation_block(node)
+            return self._block(name or _UNNAMED[kind], kind, block, [], node, scope)
+        if node.kind not in ("name", "call"):
+            hint = (
+                "Write a name, `Braid(3)`, `<a, b | a^2>`, `product(A, B)` or `free_product(A, B)`."
+            )
+            raise scope.error(f"{scope.quoted(node)} is not a theory", node, hint)
+        if node.kind == "name" and node.text in scope.values:
+            value = scope.values[node.text]
+            if not isinstance(value, Theory):
+                raise scope.error(f"`{node.text}` must be a theory, not {shown(value)}", node)
+            return value
+        entry = place.names.get(node.text) or prelude().get(node.text)
+        if entry is not None:
+            return self._call(entry, node, place)
+        if node.text in _PRODUCTS:
+            return self._product(node, place)
+        hint = suggest(node.text[:60], [*place.names, *prelude(), *_PRODUCTS])
+        head = Node("name", node.start, min(node.end, node.start + len(node.text)))
+        raise scope.error(f"there is no theory `{node.text[:60]}`", head, hint)
+
+    def _call(self, entry: Entry, node: Node, place: _Place) -> Theory:
+        arguments = {
+            parameter: self._argument(value, place)
+            for parameter, value in _bound(entry.definition, node, place.scope).items()
+        }
+        if entry in self._active:
+            cycle = [active.definition.name.text for active in self._active]
+            path = " -> ".join([*cycle[self._active.index(entry) :], node.text])
+            hint = "Give the new theory a name of its own."
+            raise place.scope.error(f"`{node.text}` is defined by itself: {path}", node, hint)
+        try:
+            return self._instance(entry, arguments)
+        except AlgebraError as error:
+            raise _from_call(error, entry, arguments, node.span(place.scope.source)) from None
+
+    def _argument(self, node: Node, place: _Place) -> Value:
+        is_parameter = node.text in place.scope.values or node.text in INFINITY_NAMES
+        is_defined = node.text in place.names or node.text in prelude()
+        if (
+            node.kind == "presentation"
+            or (node.kind == "call" and node.text not in FUNCTIONS)
+            or (node.kind == "name" and is_defined and not is_parameter)
+        ):
+            return self._theory(node, place)
+        return place.scope.value(node)
+
+    def _instance(self, entry: Entry, arguments: dict[str, Value]) -> Theory:
+        numbers = tuple(value for value in arguments.values() if isinstance(value, int))
+        key = (entry, numbers) if len(numbers) == len(arguments) else None
+        if known := entry.theory or (key and self._known.get(key)):
+            return known
+        self._active.append(entry)
+        try:
+            theory = self._expanded(entry, arguments)
+        finally:
+            self._active.pop()
+        if not arguments:
+            entry.theory = theory
+        elif key:
+            self._known[key] = theory
+        return theory
+
+    def _expanded(self, entry: Entry, arguments: dict[str, Value]) -> Theory:
+        definition, name = entry.definition, _title(entry, arguments)
+        kind = definition.kind
+        scope = Scope(entry.source, self._allowance, arguments)
+        place = _Place(entry.names, scope, "group" if kind == "theory" else kind)
+        if isinstance(definition.body, Block):
+            _check_requirements(definition.body, scope)
+            bases = [self._theory(base, place) for base in definition.bases]
+            return self._block(name, kind, definition.body, bases, definition.name, scope)
+        theory = self._theory(definition.body, place, name)
+        if kind != "theory" and theory.kind not in _COUNTS_AS[kind]:
+            message = f"{scope.quoted(definition.body)} is a {theory.kind}, not a {kind}"
+            raise scope.error(message, definition.body, f"Begin the line with `{theory.kind}`.")
+        return replace(theory, name=name, span=definition.name.span(entry.source))
+
+    def _block(
+        self, name: str, kind: str, block: Block, bases: list[Theory], at: Node, scope: Scope
+    ) -> Theory:
+        if kind != "theory" and not any(base.kind in _COUNTS_AS[kind] for base in bases):
+            bases = [self._axioms(kind), *bases]
+        return self._finished(blocks.build_theory(name, block, bases, at, scope), at, scope)
+
+    def _axioms(self, kind: str) -> Theory:
+        return LIE_AXIOMS if kind == "lie" else self.definition(prelude()[_AXIOMS[kind]])
+
+    def _finished(self, theory: Theory, at: Node, scope: Scope) -> Theory:
+        blocks.check_size(theory, at, scope)
+        if theory.kind == "theory" or prelude().get(_AXIOMS.get(theory.kind, "")) in self._active:
+            return theory
+        return replace(theory, axioms=self._axioms(theory.kind))
+
+    def _product(self, node: Node, place: _Place) -> Theory:
+        scope, direct = place.scope, node.text == "product"
+        if not node.parts:
+            raise scope.error(f"`{node.text}` needs factors", node, f"Write `{node.text}(A, B)`.")
+        factors = [self._theory(part, place) for part in node.parts]
+        for part, factor in zip(node.parts, factors, strict=True):
+            _check_factor(factor, factors[0], direct, part, scope)
+            scope.spend(
+                len(factor.generators) + 10 * sum(len(law.equations) for law in factor.laws), part
+            )
+        commutations = count_commutations(factors) if direct else 0
+        blocks.check_relation_count(commutations, node, scope)
+        scope.spend(4 * commutations, node)
+        name = f"{node.text}({shown(tuple(factors))[1:-1]})"
+        theory = product_of(name, self._axioms(factors[0].kind), factors, direct)
+        if theory.linear:
+            theory = blocks.checked_lie_algebra(theory, node, scope)
+        return self._finished(replace(theory, span=node.span(scope.source)), node, scope)
+
+
+def _title(entry: Entry, arguments: Mapping[str, Value]) -> str:
+    name = entry.definition.name.text
+    return f"{name}({shown(tuple(arguments.values()))[1:-1]})" if arguments else name
+
+
+def _bound(definition: Definition, call: Node, scope: Scope) -> dict[str, Node]:
+    """The argument of each parameter, in the order of the parameters."""
+    names = [parameter.text for parameter in definition.parameters]
+    usage = f"Write `{call.text}({', '.join(names)})`." if names else f"Write `{call.text}`."
+    if len(call.parts) != len(names):
+        count = f"{len(names)} argument{'s' * (len(names) != 1)}"
+        raise scope.error(f"`{call.text}` takes {count}, not {len(call.parts)}", call, usage)
+    given: dict[str, Node] = {}
+    for name, argument in zip(names, call.parts, strict=True):
+        is_keyword = argument.kind == "keyword"
+        parameter = argument.parts[0].text if is_keyword else name
+        if parameter not in names or parameter in given:
+            raise scope.error(
+                f"`{call.text}` has no further parameter `{parameter}`", argument, usage
+            )
+        given[parameter] = argument.parts[1] if is_keyword else argument
+    return {name: given[name] for name in names}
+
+
+def _from_call(
+    error: AlgebraError, entry: Entry, arguments: Mapping[str, Value], call: Span
+) -> AlgebraError:
+    """A fault inside the prelude is the caller's. Elsewhere, say which arguments led to it."""
+    if not arguments:
+        return error
+    title = _title(entry, arguments)
+    if entry.names is prelude():
+        inside_prelude = call.source is entry.source
+        return (
+            error if inside_prelude else AlgebraError(f"{title}: {error.message}", call, error.hint)
+        )
+    note = f"This is in {title}, asked for at {call}."
+    return AlgebraError(error.message, error.span, f"{error.hint}\n{note}" if error.hint else note)
+
+
+def _check_requirements(block: Block, scope: Scope) -> None:
+    for requirement in block.requirements:
+        for inner in scope.iterate(requirement.loops):
+            for condition in requirement.conditions:
+                if not inner.holds(condition):
+                    turn = [
+                        (name.text, inner.values[name.text]) for name, _ in requirement.loops.ranges
+                    ]
+                    where = ", ".join(f"{name} = {shown(value)}" for name, value in turn)
+                    hint = f"{scope.quoted(condition)} fails{' for ' * bool(where)}{where}."
+                    raise scope.error(requirement.message, condition, hint)
+
+
+def _check_factor(factor: Theory, first: Theory, direct: bool, node: Node, scope: Scope) -> None:
+    kinds: Sequence[str] = ("group", "monoid", "lie" if direct else "semigroup")
+    if factor.kind not in kinds or (factor.has_words and factor.identities):
+        message = f"{factor.name} can't be a factor: it is not given by generators and relations"
+        if factor.kind != "theory" and factor.kind not in kinds:
+            message = f"{factor.name} can't be a factor of this product: it is a {factor.kind}"
+        raise scope.error(message, node, "Factors are presented groups or monoids.")
+    if factor.kind != first.kind:
+        message = f"{factor.name} is a {factor.kind}, but {first.name} is a {first.kind}"
+        raise scope.error(message, node, "Present both the same way, as in `monoid <a | a^3>`.")

@@ -1,0 +1,160 @@
+"""The syntax tree: what was written, before names and parameters have a meaning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from algebra_dsl.errors import AlgebraError, Source, Span
+from algebra_dsl.limits import MAX_NESTING
+
+NodeKind = Literal[
+    "name",
+    "symbol",
+    "number",
+    "text",
+    "ellipsis",
+    "subscripted",  # text[...][...]: each part is a `brackets`
+    "call",
+    "brackets",
+    "tuple",  # round brackets around no term or several
+    "juxtaposition",
+    "infix",  # operands of one precedence, with `symbols` between them
+    "prefix",
+    "power",
+    "member",
+    "keyword",
+    "range",
+    "comparison",
+    "chain",
+    "presentation",  # two `tuple`s: the generators and the chains
+]
+
+
+class MisplacedError(Exception):
+    """A fault at a node, found where the source is not at hand."""
+
+    def __init__(self, message: str, node: Node, hint: str | None = None) -> None:
+        self.message, self.node, self.hint = message, node, hint
+
+    def located(self, source: Source) -> AlgebraError:
+        return AlgebraError(self.message, self.node.span(source), self.hint)
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A term or a value, at the characters `start:end` of its source."""
+
+    kind: NodeKind
+    start: int
+    end: int
+    text: str = ""
+    parts: tuple[Node, ...] = ()
+    symbols: tuple[Node, ...] = ()
+    enclosed: bool = False
+    """Whether it stands in round brackets of its own, which make no node."""
+    depth: int = field(init=False, default=0)
+
+    def __post_init__(self) -> None:
+        if self.parts:
+            self.depth = 1 + max(part.depth for part in self.parts)
+            if self.depth > MAX_NESTING:
+                raise MisplacedError(f"this is nested deeper than the limit of {MAX_NESTING}", self)
+
+    def span(self, source: Source) -> Span:
+        return Span(source, self.start, self.end)
+
+
+@dataclass(frozen=True)
+class Loops:
+    """`for i in 1..n, j in 1..i if ...`. Without ranges, it runs once."""
+
+    ranges: tuple[tuple[Node, Node], ...] = ()
+    conditions: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class SortNode:
+    name: Node
+    extents: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class VariableNode:
+    name: Node
+    sort: SortNode | None
+
+
+@dataclass(frozen=True)
+class GeneratorsLine:
+    generators: tuple[Node, ...]
+    loops: Loops = Loops()
+
+
+@dataclass(frozen=True)
+class OperationLine:
+    name: Node
+    parameters: tuple[VariableNode, ...]
+    result: SortNode | None
+    symbol: Node | None
+
+
+@dataclass(frozen=True)
+class LawLine:
+    name: Node
+    variables: tuple[VariableNode, ...]
+    chains: tuple[Node, ...]
+    loops: Loops = Loops()
+
+
+@dataclass(frozen=True)
+class Requirement:
+    conditions: tuple[Node, ...]
+    message: str
+    loops: Loops
+
+
+@dataclass(frozen=True)
+class Block:
+    """The lines between braces, by kind."""
+
+    generators: tuple[GeneratorsLine, ...] = ()
+    sorts: tuple[SortNode, ...] = ()
+    operations: tuple[OperationLine, ...] = ()
+    laws: tuple[LawLine, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """`kind name(parameters) extends bases { block }`, or `kind name(parameters) = value`."""
+
+    kind: str
+    name: Node
+    parameters: tuple[Node, ...]
+    bases: tuple[Node, ...]
+    body: Block | Node
+
+
+@dataclass(frozen=True)
+class Clause:
+    """One line of a model: `verb values with settings`."""
+
+    verb: Node
+    values: tuple[Node, ...]
+    settings: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class ModelBlock:
+    name: Node
+    theory: Node
+    clauses: tuple[Clause, ...]
+
+
+@dataclass(frozen=True)
+class Use:
+    path: Node
+
+
+Statement = Use | Definition | ModelBlock

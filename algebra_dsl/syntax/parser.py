@@ -1,0 +1,77 @@
+"""Text to syntax trees."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, UnexpectedInput
+
+from algebra_dsl.errors import AlgebraError, Source
+from algebra_dsl.limits import MAX_FILE_BYTES
+from algebra_dsl.syntax.builder import SourceBuilder
+from algebra_dsl.syntax.faults import syntax_error
+from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
+
+_OPENING = r"(?:<|⟨|〈|\\langle|\\left|\\[bB]ig)"
+_SURROUNDINGS = re.compile(
+    rf"\A(?![\s\ufeff]*(?:#|(?:theory|group|monoid|semigroup|lie|model|use)\s+\w))"
+    rf"[^<⟨〈=\n]{{1,60}}?(?::?=|≅|\\cong|\\simeq)(?=[\s$&]*{_OPENING})"
+    r"|(?:(?<=[>⟩〉$])|(?<=\\rangle))[\s$]{0,9}[.,;](?=[\s$]{0,9}(?:\\[\])]\s{0,9})?\Z)"
+)
+"""What comes along with a pasted presentation: `G =` before it and a full stop after it."""
+_LATEX_LAYOUT = re.compile(r"\\\\|\\[ ()\[\]]|[~&]|\\(?:begin|end)\{[a-z]+\*?\}")
+_LATEX_FONT = re.compile(r"\\(?:math[a-z]{2,3}|text(?:rm|it|bf)?|operatorname)\{([\w ]*)\}")
+
+
+def grammar_file(name: str) -> str:
+    return files("algebra_dsl.grammars").joinpath(name).read_text(encoding="utf-8")
+
+
+@cache
+def language_parser() -> Lark:
+    grammar = grammar_file("language.lark")
+    return Lark(grammar, parser="lalr", start=["source", "term"], transformer=SourceBuilder())
+
+
+def parse_source(source: Source) -> tuple[Statement, ...] | Node:
+    """The statements of a file, or the one expression that it holds."""
+    check_length(source)
+    text = _SURROUNDINGS.sub(_blank, source.text)
+    if r"\langle" in text and not re.search(r"\b(op|model)\s", text):
+        text = _LATEX_LAYOUT.sub(_blank, _LATEX_FONT.sub(_without_font, text))
+    return run_parser(language_parser(), source, "source", text)
+
+
+def parse_one_term(source: Source) -> Node:
+    check_length(source)
+    return run_parser(language_parser(), source, "term", source.text)
+
+
+def run_parser(parser: Lark, source: Source, start: str, text: str) -> Any:
+    """Parse `text`, which has its characters at the same places as the source."""
+    try:
+        return parser.parse(text, start=start)
+    except UnexpectedInput as error:
+        raise syntax_error(error, source) from None
+    except MisplacedError as error:
+        raise error.located(source) from None
+
+
+def check_length(source: Source) -> None:
+    if len(source.text) > MAX_FILE_BYTES:
+        raise AlgebraError(
+            f"{source.name} has {len(source.text):,} characters; the limit is {MAX_FILE_BYTES:,}",
+            hint="Families, `for` and powers say the same in less.",
+        )
+
+
+def _blank(match: re.Match[str]) -> str:
+    """Spaces in place of the match, so that positions still refer to the user's text."""
+    return " " * len(match[0])
+
+
+def _without_font(match: re.Match[str]) -> str:
+    return match[1].rjust(len(match[0]))

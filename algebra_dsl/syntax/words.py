@@ -1,0 +1,239 @@
+"""Read words in bulk. The usual spellings are looked up piece by piece, without the parser."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from algebra_dsl.errors import AlgebraError, Source, Span, listing
+from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_EXPONENT, MAX_WORD_CELLS
+from algebra_dsl.syntax.reading import parse_term
+from algebra_dsl.syntax.spelling import IDENTITY_NAMES, plain_name, spellings
+from algebra_dsl.theory import Letters, Theory
+from algebra_dsl.theory.words import invert
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Word = str | Sequence[int]
+
+_CLOSERS = {"[": "]", "(": ")", "{": "}"}
+_INTEGER = re.compile(r"\s*[-+−–]?[0-9]{1,18}\s*")
+_NUMBERS = re.compile(r"[-+−–0-9,;\s]+")
+_FACTOR = re.compile(
+    r"(?P<run>\\[A-Za-z]+[0-9_]*|[A-Za-zα-ωΑ-Ω][A-Za-zα-ωΑ-Ω0-9₀-₉'_]*(?<!_))"
+    r"(?:(?:\[(?=[0-9]+\])|_\{(?=[0-9]+\}))(?P<index>[1-9][0-9]{0,8})[\]}])?"
+    r"(?P<power>(?:\^|\*\*)(?:[-−]?[0-9]{1,7}|\{[-−]?[0-9]{1,7}\}|\([-−]?[0-9]{1,7}\))|⁻?[⁰¹²³⁴-⁹]{1,7})?"
+    r"(?:[*·](?=.))?"
+)
+_EXPONENT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−", "0123456789--", "^*{}()")
+_MINUS = str.maketrans("−–", "--")
+_MOST_REMEMBERED = 64
+
+
+class WordError(AlgebraError):
+    """A fault in word number `row`, counted from 0."""
+
+    def __init__(
+        self, message: str, span: Span | None = None, hint: str | None = None, row: int = 0
+    ) -> None:
+        super().__init__(message, span, hint)
+        self.row = row
+
+
+class _UnusualError(Exception):
+    """The word needs the parser, if only to say what is wrong with it."""
+
+
+class _Remembered(dict[str, Any]):
+    """The results of `read`, by its argument."""
+
+    def __init__(self, read: Callable[[str], Any]) -> None:
+        self._read = read
+
+    def __missing__(self, text: str) -> Any:
+        result = self._read(text)
+        if isinstance(result, tuple) and len(result) > max(len(text), _MOST_REMEMBERED):
+            raise _UnusualError  # A high power: the parser counts the letters before making them.
+        if len(text) <= _MOST_REMEMBERED:
+            self[text] = result
+        return result
+
+
+class _WordReader:
+    def __init__(self, theory: Theory) -> None:
+        if not theory.has_words:
+            raise AlgebraError(f"{theory.name} has no words: it is not a group or monoid")
+        self._theory = theory
+        self._letters = frozenset((0, *theory.alphabet))
+        self._spellings = spellings(theory.generators, theory.kind == "group")
+        self._operations = {operation.name for operation in theory.operations}
+        self._number = _Remembered(self._read_number).__getitem__
+        self._piece = _Remembered(self._read_piece).__getitem__
+        self.saw_bare_list = False
+        self.saw_one = False
+
+    def read(self, word: Word) -> Sequence[int]:
+        letters = self._text(word.strip()) if isinstance(word, str) else self._integers(word)
+        if len(letters) > MAX_EXPANDED_LETTERS:
+            raise AlgebraError(
+                f"the word has more letters than the limit of {MAX_EXPANDED_LETTERS:,}"
+            )
+        if self._theory.kind == "semigroup" and not any(letters):
+            raise AlgebraError(f"the word is empty, and {self._theory.name} has no identity")
+        return letters
+
+    def _text(self, text: str) -> Sequence[int]:
+        try:
+            if text[:1] == "[" and text[-1] == "]":
+                return list(map(self._number, text[1:-1].split(",")))
+            if len(text) > MAX_EXPANDED_LETTERS // _MOST_REMEMBERED:
+                return self._long_text(text)
+            return list(chain.from_iterable(map(self._piece, text.split())))
+        except _UnusualError:
+            return self._unusual(text)
+
+    def _long_text(self, text: str) -> Sequence[int]:
+        letters: list[int] = []
+        for piece in text.split():
+            letters += self._piece(piece)
+            if len(letters) > MAX_EXPANDED_LETTERS:
+                break
+        return letters
+
+    def _unusual(self, text: str) -> Sequence[int]:
+        inside = text[1:-1] if _CLOSERS.get(text[0]) == text[-1] else text
+        if text == "1" or not inside.strip():
+            self.saw_one |= text == "1"
+            return ()
+        if _NUMBERS.fullmatch(inside) and text != "(1)":
+            entries = re.split(r"\s*[,;]\s*|\s+", inside.strip().removesuffix(",").rstrip())
+            if all(map(_INTEGER.fullmatch, entries)):
+                self.saw_bare_list |= inside is text
+                return self._integers([int(entry.translate(_MINUS)) for entry in entries])
+        try:
+            return self._theory.letters(parse_term(text, self._theory))
+        except AlgebraError as error:
+            span = error.span and Span(Source("<word>", text), error.span.start, error.span.end)
+            raise AlgebraError(error.message, span, error.hint) from None
+
+    def _read_number(self, text: str) -> int:
+        if _INTEGER.fullmatch(text) and (letter := int(text.translate(_MINUS))) in self._letters:
+            return letter
+        raise _UnusualError
+
+    def _read_piece(self, text: str) -> Letters:
+        """The letters of text without spaces, such as `s1^-1*s2` or `σ₁σ₂⁻¹`."""
+        letters: list[int] = []
+        place = 0
+        while place < len(text) and len(letters) <= MAX_EXPANDED_LETTERS:
+            factor = _FACTOR.match(text, place)
+            if factor is None:
+                raise _UnusualError
+            letters += (
+                self._read_factor(factor) if place == 0 else self._piece(factor[0].rstrip("*·"))
+            )
+            place = factor.end()
+        return tuple(letters)
+
+    def _read_factor(self, factor: re.Match[str]) -> Letters:
+        name = plain_name(factor["run"])
+        if factor["index"]:
+            name += ("_" if name[-1].isdigit() else "") + factor["index"]
+        if name not in self._theory.generators and (
+            name in IDENTITY_NAMES or name in self._operations
+        ):
+            raise _UnusualError
+        try:
+            run = self._spellings.split(name)
+        except AlgebraError:
+            raise _UnusualError from None
+        exponent = int((factor["power"] or "1").translate(_EXPONENT))
+        if (
+            not run
+            or not 0 < abs(exponent) <= MAX_EXPONENT
+            or (exponent < 0 and not self._spellings.inverses)
+        ):
+            raise _UnusualError
+        return run[:-1] + (run[-1:] if exponent > 0 else invert(run[-1:])) * abs(exponent)
+
+    def _integers(self, word: Any) -> Sequence[int]:
+        if hasattr(word, "tolist"):
+            word = word.tolist()
+        if not isinstance(word, list | tuple | range):
+            raise AlgebraError(
+                f"a word is a text or a list of integers, not {type(word).__name__}",
+                hint='A batch of one word is `["a b"]` or `[[1, 2]]`.',
+            )
+        letters = word if set(map(type, word)) <= {int} else list(map(_as_integer, word))
+        if not self._letters.issuperset(letters):
+            raise self._bad_letter(
+                next(letter for letter in letters if letter not in self._letters)
+            )
+        return letters
+
+    def _bad_letter(self, letter: int) -> AlgebraError:
+        theory = self._theory
+        if -letter in self._letters:
+            return AlgebraError(
+                f"the letter {letter} is an inverse, and {theory.name} has no inverses"
+            )
+        numbered = (f"{place} for `{name}`" for place, name in enumerate(theory.generators, 1))
+        shown = letter if abs(letter) < 10**18 else "given"
+        return AlgebraError(
+            f"the letter {shown} is not a generator of {theory.name}",
+            hint=f"{theory.name} has {listing(numbered) or 'no generators'}.",
+        )
+
+
+def _as_integer(letter: Any) -> int:
+    if isinstance(letter, bool) or not hasattr(letter, "__index__"):
+        raise AlgebraError(f"the letters of a Tietze list are integers, not {letter!r:.40}")
+    try:
+        return operator.index(letter)
+    except TypeError:
+        raise AlgebraError(
+            f"the letters of a Tietze list are integers, not {letter!r:.40}"
+        ) from None
+
+
+def read_word(word: Word, theory: Theory) -> Letters:
+    """The Tietze letters of a word in any notation, without padding."""
+    return tuple(filter(None, _WordReader(theory).read(word)))
+
+
+def read_words(words: Iterable[Word], theory: Theory) -> np.ndarray:
+    """An int64 array [batch, length], padded with 0. A 0 in a Tietze list keeps its place."""
+    import numpy as np  # A third of the start-up time of commands that read no words.
+
+    if isinstance(words, str) or not isinstance(words, Iterable):
+        raise AlgebraError("expected a list of words", hint='A batch of one word is `["a b"]`.')
+    reader = _WordReader(theory)
+    letters: list[int] = []
+    lengths: list[int] = []
+    longest = 0
+    try:
+        for word in words:
+            row = reader.read(word)
+            if reader.saw_bare_list and reader.saw_one:
+                raise AlgebraError(
+                    "among lists without brackets, `1` is ambiguous: the identity, or `[1]`",
+                    hint="Put every Tietze list in brackets, as `[1, -2]`.",
+                )
+            if len(row) > longest:
+                longest = len(row)
+            if longest * (len(lengths) + 1) > MAX_WORD_CELLS:
+                raise AlgebraError(
+                    f"padded to {longest:,} letters, the words pass the limit of {MAX_WORD_CELLS:,}",
+                    hint="Read them in smaller batches, or leave out the longest.",
+                )
+            letters += row
+            lengths.append(len(row))
+    except AlgebraError as error:
+        raise WordError(error.message, error.span, error.hint, row=len(lengths)) from None
+    padded = np.zeros((len(lengths), longest), dtype=np.int64)
+    padded[np.arange(longest) < np.array(lengths, dtype=np.int64)[:, None]] = letters
+    return padded

@@ -1,0 +1,167 @@
+"""Theories, terms and words as text that reads back as the same thing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+
+from algebra_dsl.theory.laws import Equation, Law
+from algebra_dsl.theory.signature import ELEMENT, Operation, Parameter, Sort
+from algebra_dsl.theory.terms import Apply, Combination, Generator, Power, Product, Term, Variable
+from algebra_dsl.theory.theory import ZERO_BRACKETS, Theory
+from algebra_dsl.theory.words import word_term
+
+_WIDTH = 100
+
+
+class TermPrinter:
+    """Decides where brackets go. The methods at the end say how each piece is spelled."""
+
+    def __init__(self, theory: Theory) -> None:
+        self.theory = theory
+        self._symbols = {operation.name: operation.symbol for operation in theory.operations}
+
+    def term(self, term: Term) -> str:
+        match term:
+            case Generator(index):
+                return self.name(self.theory.generators[index - 1])
+            case Variable(name):
+                return self.name(name)
+            case Product(factors):
+                return " ".join(map(self._factor, factors)) or self._identity()
+            case Power(base, exponent):
+                text = self.term(base)
+                return self.power(text if self._is_atom(base) else f"({text})", exponent)
+            case Combination(summands):
+                return self._combination(summands)
+        return self._application(term)
+
+    def equation(self, equation: Equation) -> str:
+        return f"{self.term(equation.lhs)} = {self.term(equation.rhs)}"
+
+    def _is_atom(self, term: Term) -> bool:
+        if isinstance(term, Apply):
+            return not (term.arguments and self._symbols.get(term.operation))
+        return isinstance(term, Generator | Variable) or term in (Product(), Combination())
+
+    def _factor(self, term: Term) -> str:
+        text = self.term(term)
+        return text if isinstance(term, Power) or self._is_atom(term) else f"({text})"
+
+    def _identity(self) -> str:
+        roles = self.theory.word_operations
+        one_is_taken = "1" in self._symbols.values()
+        return (
+            self.term(Apply(roles.identity)) if one_is_taken and roles and roles.identity else "1"
+        )
+
+    def _application(self, term: Apply) -> str:
+        symbol = self._symbols.get(term.operation)
+        if symbol is None:
+            arguments = ", ".join(map(self.term, term.arguments))
+            if self.theory.linear:
+                return f"[{arguments}]"
+            return f"{self.name(term.operation)}({arguments})"
+        *left, right = [self._factor(argument) for argument in term.arguments] or [""]
+        return f"{left[0]} {self.symbol(symbol)} {right}" if left else self.prefix(symbol, right)
+
+    def _combination(self, summands: Iterable[tuple[Fraction, Term]]) -> str:
+        text = ""
+        for scale, part in summands:
+            sign = (" - " if text else "-") if scale < 0 else (" + " if text else "")
+            size = "" if abs(scale) == 1 else f"{self.coefficient(abs(scale))} "
+            text += f"{sign}{size}{self._factor(part)}"
+        return text or "0"
+
+    def name(self, name: str) -> str:
+        return name
+
+    def symbol(self, symbol: str) -> str:
+        return symbol
+
+    def prefix(self, symbol: str, operand: str) -> str:
+        return symbol + " " * (symbol in ("\\", ".")) + operand
+
+    def power(self, base: str, exponent: int) -> str:
+        return f"{base}^{exponent}"
+
+    def coefficient(self, size: Fraction) -> str:
+        return str(size)
+
+
+def format_term(term: Term, theory: Theory) -> str:
+    return TermPrinter(theory).term(term)
+
+
+def format_word(letters: Iterable[int], theory: Theory) -> str:
+    """`a^2 b^-1` for (1, 1, -2), and `1` for the empty word."""
+    return format_term(word_term(map(int, letters)), theory)
+
+
+def format_equation(equation: Equation, theory: Theory) -> str:
+    return TermPrinter(theory).equation(equation)
+
+
+def stated_laws(theory: Theory) -> tuple[Law, ...] | None:
+    """The laws that a `group`, `monoid` or `lie` block would state; None if it needs `theory`."""
+    if theory.linear:
+        return tuple(law for law in theory.laws if not law.variables and law.name != ZERO_BRACKETS)
+    axioms = theory.axioms
+    if axioms is None or (axioms.sorts, axioms.operations) != (theory.sorts, theory.operations):
+        return None
+    count = len(axioms.laws)
+    return theory.laws[count:] if theory.laws[:count] == axioms.laws else None
+
+
+def format_theory(theory: Theory) -> str:
+    """One definition, with every parameter and loop expanded."""
+    laws, lines = stated_laws(theory), []
+    if laws is None:
+        lines += [f"sort {sort}" for sort in theory.sorts if theory.sorts != (ELEMENT,)]
+        lines += [_operation(operation, theory) for operation in theory.operations]
+    if theory.generators:
+        lines.append(_listed("generators", theory.generators))
+    printer = TermPrinter(theory)
+    for law in theory.laws if laws is None else laws:
+        variables = f"({_parameters(law.variables, theory)})" if law.variables else ""
+        lines.append(_listed(f"law {law.name}{variables}:", map(printer.equation, law.equations)))
+    keyword = "theory" if laws is None else theory.kind
+    body = "".join(f"  {line}\n" for line in lines)
+    return f"{keyword} {_identifier(theory.name)} {{\n{body}}}"
+
+
+def _identifier(name: str) -> str:
+    """`Braid_3` for Braid(3)."""
+    identifier = re.sub(r"[\x00-&(-/:-@\[-^`{-\x7f]+", "_", name).strip("_")
+    return identifier if identifier[:1].isalpha() else f"T{identifier}"
+
+
+def _listed(head: str, items: Iterable[str]) -> str:
+    lines = [head]
+    for item in items:
+        if lines[-1] is not head and len(lines[-1]) + len(item) + 4 > _WIDTH:
+            lines.append("   ")
+        lines[-1] += f" {item},"
+    return "\n".join(lines).removesuffix(",")
+
+
+def _needs_stating(sort: Sort, theory: Theory) -> bool:
+    return len(theory.sorts) > 1 or bool(sort.extents)
+
+
+def _parameters(parameters: Iterable[Parameter], theory: Theory) -> str:
+    return ", ".join(
+        f"{parameter.name}: {parameter.sort}"
+        if _needs_stating(parameter.sort, theory)
+        else parameter.name
+        for parameter in parameters
+    )
+
+
+def _operation(operation: Operation, theory: Theory) -> str:
+    result = f" -> {operation.result}" if _needs_stating(operation.result, theory) else ""
+    symbol = (
+        f" as {operation.symbol}" + " " * (operation.symbol == "\\") if operation.symbol else ""
+    )
+    return f"op {operation.name}({_parameters(operation.parameters, theory)}){result}{symbol}"

@@ -1,0 +1,89 @@
+"""Direct and free products of presentations."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+from algebra_dsl.theory.laws import Equation, Law
+from algebra_dsl.theory.names import member_name, unused_name
+from algebra_dsl.theory.terms import Apply, Generator, Product, Term, subterms
+from algebra_dsl.theory.theory import ZERO_BRACKETS, Theory
+from algebra_dsl.theory.words import word_term
+
+COMMUTE = "commute"
+
+
+def count_commutations(factors: Sequence[Theory]) -> int:
+    sizes = [len(factor.generators) for factor in factors]
+    return (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
+
+
+def product_of(name: str, axioms: Theory, factors: Sequence[Theory], direct: bool) -> Theory:
+    """The factors' generators and relations in order, and for a direct product, the law `commute`.
+
+    A name that several factors have gets the number of its factor: the generators `a` and `s1`
+    of the second become `a2` and `s1_2`, and its law `order` becomes `order_2`.
+    """
+    commuting = direct and not axioms.linear and count_commutations(factors) > 0
+    generators = _kept_apart([f.generators for f in factors], (), lambda n, k: member_name(n, [k]))
+    relations = [_relations(factor) for factor in factors]
+    law_names = _kept_apart(
+        [[law.name for law in laws] for laws in relations],
+        [*(law.name for law in axioms.laws), *([COMMUTE] if commuting else [])],
+        "{}_{}".format,
+    )
+    blocks = list(pairwise(accumulate((len(factor.generators) for factor in factors), initial=1)))
+    renumbered = [
+        law.renumbered(range(first, end))
+        for (first, end), laws in zip(blocks, relations, strict=True)
+        for law in laws
+    ]
+    laws = [replace(law, name=name) for law, name in zip(renumbered, law_names, strict=True)]
+    if commuting:
+        laws.append(Law(COMMUTE, _commutations(blocks)))
+    empty = {law: None for factor in factors for law in factor.empty_laws if law not in law_names}
+    return replace(
+        axioms,
+        name=name,
+        generators=tuple(generators),
+        laws=(*axioms.laws, *laws),
+        empty_laws=tuple(empty),
+    )
+
+
+def _relations(factor: Theory) -> list[Law]:
+    """The laws without variables, in terms that don't name the factor's own operations."""
+
+    def neutral(term: Term) -> Term:
+        names_operations = any(isinstance(part, Apply) for part in subterms(term))
+        return word_term(factor.letters(term)) if names_operations else term
+
+    laws = [law for law in factor.laws if not law.variables]
+    if factor.linear:
+        return [law for law in laws if law.name != ZERO_BRACKETS]
+    return [law.with_terms(neutral) for law in laws]
+
+
+def _kept_apart(
+    groups: Sequence[Sequence[str]], reserved: Iterable[str], numbered: Callable[[str, int], str]
+) -> list[str]:
+    counts = Counter([*reserved, *(name for group in groups for name in group)])
+    taken, names = set(counts), []
+    for number, group in enumerate(groups, 1):
+        for name in group:
+            names.append(name if counts[name] == 1 else unused_name(numbered(name, number), taken))
+            taken.add(names[-1])
+    return names
+
+
+def _commutations(blocks: Sequence[tuple[int, int]]) -> tuple[Equation, ...]:
+    pairs = (
+        (Generator(left), Generator(right))
+        for first, end in blocks
+        for left in range(first, end)
+        for right in range(end, blocks[-1][1])
+    )
+    return tuple(Equation(Product(pair), Product(pair[::-1])) for pair in pairs)

@@ -1,6 +1,7 @@
 """From text to theories, models, terms and words."""
 
 from algebra_dsl.syntax.document import Document, parse_document, read_document
+from algebra_dsl.syntax.models import parse_expression
 from algebra_dsl.syntax.reading import NOTATIONS, parse_term, parse_theory, read_theory
 from algebra_dsl.syntax.words import WordError, read_word, read_words
 
@@ -9,6 +10,7 @@ __all__ = [
     "Document",
     "WordError",
     "parse_document",
+    "parse_expression",
     "parse_term",
     "parse_theory",
     "read_document",

@@ -11,7 +11,7 @@ from algebra_dsl.limits import MAX_FILE_BYTES, MAX_NESTING
 from algebra_dsl.syntax.models import ModelReader
 from algebra_dsl.syntax.namespace import Entry, Expansion
 from algebra_dsl.syntax.nodes import Definition, ModelBlock, Node, Use
-from algebra_dsl.syntax.parser import parse_source
+from algebra_dsl.syntax.parser import parse_source, parse_value
 from algebra_dsl.syntax.scope import Scope
 from algebra_dsl.syntax.signatures import check_distinct
 from algebra_dsl.theory import Theory
@@ -50,10 +50,7 @@ class Document:
             self._theories.append(expansion.expression(parsed, source, {}))
 
         self.models: Mapping[str, ModelSpec] = {
-            block.name.text: ModelReader(
-                expansion.expression(block.theory, source, self._names), source
-            ).read(block)
-            for block in blocks
+            block.name.text: self._model(block, expansion) for block in blocks
         }
         """The models of this file itself."""
         imported = self._imported(uses, lambda used: used.visible_models, list(self.models))
@@ -63,12 +60,7 @@ class Document:
     def theory(self, expression: str) -> Theory:
         """The theory that `expression` denotes here, such as `A5` or `Braid(4)`."""
         source = Source("<expression>", expression)
-        node = parse_source(source)
-        if not isinstance(node, Node):
-            hint = "Write a name, a call such as `Braid(4)`, or a presentation."
-            raise AlgebraError(
-                "this is not a theory expression", Span(source, 0, len(expression)), hint
-            )
+        node = parse_value(source, "a theory, such as `Braid(4)` or `<a | a^2>`")
         return Expansion().expression(node, source, self._names)
 
     def only_theory(self) -> Theory:
@@ -116,6 +108,10 @@ class Document:
             return documents[-1]
         except (LookupError, TypeError, AttributeError):
             raise AlgebraError("the saved source of the model is damaged") from None
+
+    def _model(self, block: ModelBlock, expansion: Expansion) -> ModelSpec:
+        theory = expansion.expression(block.theory, self.source, self._names)
+        return ModelReader(self.source, theory.generators).read(block, theory)
 
     def _usage(self, name: str) -> str:
         parameters = [parameter.text for parameter in self._names[name].definition.parameters]

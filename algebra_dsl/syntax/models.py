@@ -8,6 +8,7 @@ from typing import Literal
 
 from algebra_dsl.errors import Source
 from algebra_dsl.syntax.nodes import Clause, ModelBlock, Node
+from algebra_dsl.syntax.parser import parse_value
 from algebra_dsl.syntax.scope import Scope, indices_of
 from algebra_dsl.syntax.signatures import check_distinct
 from algebra_dsl.syntax.spelling import generator_name
@@ -36,13 +37,19 @@ _VERBS: dict[str, Literal["exact", "regularize", "check"]] = {
 _SINGLE = ("algebra", "readout", "task", "train")
 
 
+def parse_expression(text: str) -> Expression:
+    """One argument of a model, such as `roll(x) + 2*y`."""
+    source = Source("<expression>", text)
+    return ModelReader(source).expression(parse_value(source, "an expression such as `x + 2*y`"))
+
+
 class ModelReader:
-    def __init__(self, theory: Theory, source: Source) -> None:
-        self._theory = theory
+    def __init__(self, source: Source, generators: Sequence[str] = ()) -> None:
+        self._generators = frozenset(generators)
         self._source = source
         self._scope = Scope(source)
 
-    def read(self, block: ModelBlock) -> ModelSpec:
+    def read(self, block: ModelBlock, theory: Theory) -> ModelSpec:
         clauses = [clause for clause in block.clauses if clause.verb.text in _SINGLE]
         check_distinct((clause.verb for clause in clauses), "line", self._scope)
         single = {clause.verb.text: self._single(clause) for clause in clauses}
@@ -54,7 +61,7 @@ class ModelReader:
         invariants = (c.values for c in block.clauses if c.verb.text == "invariant")
         return ModelSpec(
             name=block.name.text,
-            theory=self._theory,
+            theory=theory,
             algebra=single["algebra"],
             span=block.name.span(self._source),
             demands=tuple(self._demand(c) for c in block.clauses if c.verb.text in _VERBS),
@@ -94,7 +101,7 @@ class ModelReader:
         if keywords and positional and positional[-1].start > keywords[0].start:
             hint = "Write it as `name=value`, or move it to the front. A list is `[1, 2]`."
             raise self._scope.error("this value has no name", positional[-1], hint)
-        values = tuple(map(self._expression, positional))
+        values = tuple(map(self.expression, positional))
         return Call(node.text, values, self._keywords(keywords), node.span(self._source))
 
     def _keywords(self, nodes: Sequence[Node]) -> tuple[Keyword, ...]:
@@ -102,7 +109,7 @@ class ModelReader:
         names = [Node("name", node.start, node.end, self._name(node)) for node in targets]
         check_distinct(names, "setting", self._scope)
         return tuple(
-            Keyword(name.text, self._expression(node.parts[1]), name.span(self._source))
+            Keyword(name.text, self.expression(node.parts[1]), name.span(self._source))
             for name, node in zip(names, nodes, strict=True)
         )
 
@@ -110,9 +117,9 @@ class ModelReader:
         plain = generator_name(node.text)
         if node.kind == "subscripted":
             return member_name(plain, map(self._scope.integer, indices_of(node)))
-        return plain if plain in self._theory.generators else node.text
+        return plain if plain in self._generators else node.text
 
-    def _expression(self, node: Node) -> Expression:
+    def expression(self, node: Node) -> Expression:
         span = node.span(self._source)
         match node.kind:
             case "number":
@@ -127,15 +134,15 @@ class ModelReader:
                 owner, member = map(self._name, node.parts)
                 return Name(owner, span, generator_name(member))
             case "brackets":
-                return Items(tuple(map(self._expression, node.parts)), span)
+                return Items(tuple(map(self.expression, node.parts)), span)
             case "call":
                 return self._call(node)
             case "prefix" if node.symbols[0].text == "+":
-                return self._expression(node.parts[0])
+                return self.expression(node.parts[0])
             case "prefix" if node.parts[0].kind == "number":
                 return Constant(-self._number(node.parts[0]), span)
             case "prefix" | "infix" | "power" if node.symbols[0].text in _SYMBOLS:
-                operands = tuple(map(self._expression, node.parts))
+                operands = tuple(map(self.expression, node.parts))
                 return Arithmetic(_SYMBOLS[node.symbols[0].text], operands, span)
         raise self._scope.error(f"{self._scope.quoted(node)} can't be an argument in a model", node)
 

@@ -7,9 +7,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from lark import Lark, UnexpectedInput
+from lark import Lark, Transformer, UnexpectedInput, lexer
 
-from algebra_dsl.errors import AlgebraError, Source
+from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.limits import MAX_FILE_BYTES
 from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
@@ -30,10 +30,19 @@ def grammar_file(name: str) -> str:
     return files("algebra_dsl.grammars").joinpath(name).read_text(encoding="utf-8")
 
 
+def build_parser(name: str, starts: list[str], builder: Transformer) -> Lark:
+    # Where interegular is installed, Lark spends a second on looking for terminals that collide.
+    # The tests look for them once.
+    looks_for_collisions, lexer.has_interegular = lexer.has_interegular, False
+    try:
+        return Lark(grammar_file(name), parser="lalr", start=starts, transformer=builder)
+    finally:
+        lexer.has_interegular = looks_for_collisions
+
+
 @cache
 def language_parser() -> Lark:
-    grammar = grammar_file("language.lark")
-    return Lark(grammar, parser="lalr", start=["source", "term"], transformer=SourceBuilder())
+    return build_parser("language.lark", ["source", "term"], SourceBuilder())
 
 
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
@@ -43,6 +52,13 @@ def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     if r"\langle" in text and not re.search(r"\b(op|model)\s", text):
         text = _LATEX_LAYOUT.sub(_blank, _LATEX_FONT.sub(_without_font, text))
     return run_parser(language_parser(), source, "source", text)
+
+
+def parse_value(source: Source, wanted: str) -> Node:
+    node = parse_source(source)
+    if not isinstance(node, Node):
+        raise AlgebraError(f"expected {wanted}", Span(source, 0, len(source.text)))
+    return node
 
 
 def parse_one_term(source: Source) -> Node:

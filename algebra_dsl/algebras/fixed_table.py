@@ -33,12 +33,7 @@ class FixedTable(nn.Module):
 
     def exact_table(self) -> Tensor:
         """The table in float64, on the CPU."""
-        generators = self.bits.cpu().view(torch.float64)
-        identity = torch.eye(generators.shape[-1], dtype=torch.float64)
-        rows = [identity.expand(1, *generators.shape[1:]), generators]
-        if self.invertible:
-            rows.append(torch.linalg.inv(generators).flip(0))
-        return torch.cat(rows)
+        return table_of(self.bits.cpu().view(torch.float64), self.invertible)
 
     def rebuild(self) -> None:
         self.table = self.exact_table().to(self.table.dtype).to(self.table.device)
@@ -48,6 +43,15 @@ class FixedTable(nn.Module):
         if not self.bits.is_meta:
             self.rebuild()
         return self
+
+
+def table_of(generators: Tensor, invertible: bool) -> Tensor:
+    """The identity, the generators and, if `invertible`, their inverses from last to first."""
+    identity = torch.eye(generators.shape[-1], dtype=generators.dtype, device=generators.device)
+    rows = [identity.expand(1, *generators.shape[1:]), generators]
+    if invertible:
+        rows.append(torch.linalg.inv(generators).flip(0))
+    return torch.cat(rows)
 
 
 def _rebuild_after_loading(module: FixedTable, _keys: Any) -> None:

@@ -72,7 +72,7 @@ class Model(nn.Module):
 
     def features(self, inputs: Any) -> Tensor:
         """What the readout sees, `[batch, feature_size]`."""
-        return self._features(self.algebra.embed(self.algebra.prepare(inputs)))
+        return self.features_of(self.algebra.embed(self.algebra.prepare(inputs)))
 
     def represent(self, inputs: Any) -> Any:
         """The element of each input; for words, matrices `[batch, dim, dim]`."""
@@ -81,7 +81,7 @@ class Model(nn.Module):
     def prefixes(self, words: Any) -> Tensor:
         """The output after every letter, `[batch, length, out]`."""
         embedded = self.algebra.embed_prefixes(self.algebra.prepare(words))
-        return self.readout(self._features(embedded))
+        return self.readout(self.features_of(embedded))
 
     def evaluate(self, term: str | Term, /, **values: Any) -> Any:
         """The value of `term`, with a batch of elements for each of its variables."""
@@ -116,7 +116,8 @@ class Model(nn.Module):
 
         save_model(self, folder)
 
-    def _features(self, embedded: Any) -> Tensor:
+    def features_of(self, embedded: Any) -> Tensor:
+        """`features`, given what the algebra's `embed` or `embed_prefixes` made."""
         if self.invariant is None:
             return self.algebra.features(embedded)
         return self.invariant(embedded)

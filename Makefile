@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+BENCHMARKS := $(filter-out timing,$(basename $(notdir $(wildcard benchmarks/*.py))))
+
+.PHONY: install demo test lint bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	mkdir -p runs
+	$(BIN)/python -m examples.braid3.data > runs/braid3.csv
+	$(BIN)/algebra-dsl train examples/braid3/model.alg --data runs/braid3.csv --out runs/demo --force
+	$(BIN)/algebra-dsl check runs/demo
+
+test: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --quiet
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: install
+	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done

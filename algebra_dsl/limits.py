@@ -12,9 +12,11 @@ MAX_WIDTH = 65_536
 """A vector's dimension, or the units of one layer."""
 MAX_PARAMETERS = 100_000_000
 """The weights of one algebra or readout."""
+MAX_DEFINITION_DEPTH = 32
+"""Files that use files, or theories built from theories that have not been expanded yet."""
 MAX_DIGITS = 30
 """A whole number in a theory, or either part of a fraction."""
 MAX_EXPANSION_STEPS = 3_000_000
-"""The work of expanding one text: its loops, terms and definitions together. A step is about 1 µs."""
+"""The work of expanding one text: its loops, terms and definitions. A step is about 1 µs."""
 MAX_WORD_CELLS = 200_000_000
 """A batch of words times the length of its longest."""

@@ -17,7 +17,7 @@ from algebra_dsl.syntax.signatures import (
     read_operations,
 )
 from algebra_dsl.syntax.sorts import default_sort
-from algebra_dsl.syntax.terms import Vocabulary
+from algebra_dsl.syntax.term_builder import Vocabulary
 from algebra_dsl.theory import ELEMENT, Law, Operation, Sort, Theory
 from algebra_dsl.theory.brackets import completed_lie_algebra
 from algebra_dsl.theory.terms import measure

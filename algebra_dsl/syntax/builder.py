@@ -191,7 +191,7 @@ class SourceBuilder(ExpressionBuilder):
         kind, opening, generators, chains, close = children
         start, end = opening.start_pos, close.end_pos
         parts = tuple(Node("tuple", start, end, "", part or ()) for part in (generators, chains))
-        keyword = (kind or "").lower()
+        keyword = (kind or "").lower().removeprefix("finitely presented ")
         abbreviations = {"mon": "monoid", "gr": "group", "grp": "group"}
         return Node("presentation", start, end, abbreviations.get(keyword, keyword), parts)
 

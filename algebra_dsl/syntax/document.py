@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
-from algebra_dsl.limits import MAX_FILE_BYTES, MAX_NESTING
+from algebra_dsl.limits import MAX_DEFINITION_DEPTH, MAX_FILE_BYTES
 from algebra_dsl.syntax.models import ModelReader
 from algebra_dsl.syntax.namespace import Entry, Expansion
 from algebra_dsl.syntax.nodes import Definition, ModelBlock, Node, Use
@@ -172,7 +172,7 @@ class _Files:
                 span,
                 "Move what they share to a file that uses neither.",
             )
-        if len(self._reading) >= MAX_NESTING // 2:
+        if len(self._reading) >= MAX_DEFINITION_DEPTH:
             raise AlgebraError(
                 f"`use` is nested deeper than the limit of {len(self._reading)}", span
             )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from lark import UnexpectedInput, UnexpectedToken
 
@@ -46,8 +47,14 @@ _FORMS = {
     "use": 'A file is brought in by `use "other.alg"`.',
     "model": "A model is `model Name of Theory { algebra matrices(dim=4) }`.",
     "group": "A group is `group Name = <a, b | a^2, b^3>` or `group Name { generators a ... }`.",
+    "theory": "A theory is `theory Name { op f(x, y) law name(a, b): f(a, b) = f(b, a) }`.",
     "train": "Settings are `train epochs=70, batch=128`.",
     "regularize": "A regularizer is `regularize name, name with weight=0.1`.",
+}
+_SYNONYMS = {
+    **dict.fromkeys(("relation", "relations", "rel", "axiom", "equation"), "law"),
+    **dict.fromkeys(("operation", "const", "constant"), "op"),
+    **dict.fromkeys(("import", "include"), "use"),
 }
 _GAP = re.compile(r":=\s*Free(Group|Monoid|Semigroup)\b")
 _MAGMA = re.compile(r":=\s*(\w*Group|\w*Monoid|Semigroup|quo)\s*<|>\s*:=")
@@ -100,22 +107,27 @@ def _expected(accepted: set[str]) -> str:
 
 def _hint(span: Span, accepted: set[str]) -> str | None:
     text = span.source.text
-    if "KIND" in accepted or text[span.start : span.start + 1] in ":<":
+    if "_ASSIGN" in accepted and re.search(r"\b(for|while|function)\b", text):
+        return "Loops and functions are not read: write the relations out."
+    if span.text in (":", "<"):
         for pattern, system in ((_MAGMA, "Magma"), (_GAP, "GAP")):
             if pattern.search(text):
                 return f"This looks like {system}: read it with `--from {system.lower()}`."
-    line = text[span.start - span.column + 1 : span.end]
-    first_word = next(iter(re.findall(r"\w+", line[:200])), "")
-    if first_word in _FORMS and first_word != span.text and "<" not in line:
-        return _FORMS[first_word]
-    keywords = _keywords(accepted)
-    if first_word not in _FORMS and not {"NAME", "_COMMA"}.isdisjoint(accepted):
-        keywords += ["law", "group", "theory", "model"]  # A misspelt one was taken for a name.
-    for word in (span.text, first_word):
-        close = difflib.get_close_matches(word.lower(), keywords, n=1, cutoff=0.65)
-        if close and close[0] != word:
-            return f"Did you mean `{close[0]}` for `{word}`?"
+    line = text[max(span.start - span.column + 1, span.start - 500) : span.start]
+    words = re.findall(r"\w+", line)
+    if respelt := _respelt(span.text, _keywords(accepted)):
+        return respelt
+    if words and (respelt := _respelt(words[0], _FORMS)):  # It was taken for a name.
+        return respelt
     for terminal, opening in _CLOSERS.items():
         if terminal in accepted and (terminal != "BRACE_CLOSE" or not span.text.strip()):
             return f"A `{opening}` is still open here: a `,` or the closing bracket may be missing."
-    return None
+    return next((_FORMS[word] for word in reversed(words) if word in _FORMS), None)
+
+
+def _respelt(word: str, keywords: Iterable[str]) -> str | None:
+    meant = _SYNONYMS.get(word.lower(), word.lower())
+    close = difflib.get_close_matches(meant, list(keywords), n=1, cutoff=0.65)
+    if not close or close[0] == word:
+        return None
+    return f"Did you mean `{close[0]}` for `{word}`? {_FORMS.get(close[0], '')}".strip()

@@ -11,7 +11,8 @@ from algebra_dsl.syntax.nodes import LawLine, Node
 from algebra_dsl.syntax.scope import Scope
 from algebra_dsl.syntax.signatures import check_distinct, read_sort
 from algebra_dsl.syntax.sorts import SortInference, default_sort
-from algebra_dsl.syntax.terms import TermReader, Vocabulary
+from algebra_dsl.syntax.term_builder import Vocabulary
+from algebra_dsl.syntax.terms import TermReader
 from algebra_dsl.theory import Combination, Equation, Law, Parameter, Product, Sort, Term
 from algebra_dsl.theory.brackets import is_linear
 
@@ -70,7 +71,7 @@ def _variables(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> dict[str,
 
 
 def _equations(sides: list[Term], chain: Node, reader: TermReader) -> list[Equation]:
-    """A lone term equals the identity. In a longer chain, each side is set against a trivial one."""
+    """A lone term equals the identity. In `u = v = 1`, each side is set against the 1."""
     linear = reader.theory.linear
     if len(sides) == 1:
         if not linear and not (reader.roles and reader.roles.identity):

@@ -7,7 +7,8 @@ from fractions import Fraction
 
 from algebra_dsl.syntax.nodes import Node
 from algebra_dsl.syntax.symbols import PRODUCTS
-from algebra_dsl.syntax.terms import Built, TermReader
+from algebra_dsl.syntax.term_builder import Built
+from algebra_dsl.syntax.terms import TermReader
 from algebra_dsl.theory import BRACKET, Combination, Term
 
 Summands = Sequence[tuple[Fraction, Built]]

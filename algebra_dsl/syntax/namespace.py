@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from algebra_dsl.errors import AlgebraError, Source, Span, suggest
-from algebra_dsl.limits import MAX_NESTING
+from algebra_dsl.limits import MAX_DEFINITION_DEPTH
 from algebra_dsl.syntax import blocks
 from algebra_dsl.syntax.nodes import Block, Definition, Node
 from algebra_dsl.syntax.parser import grammar_file, parse_source
@@ -67,8 +67,11 @@ class Expansion:
         self._depth = 0
         self._known: dict[tuple[Entry, tuple[int, ...]], Theory] = {}
 
-    def expression(self, node: Node, source: Source, names: Mapping[str, Entry]) -> Theory:
-        return self._theory(node, _Place(names, Scope(source, self._allowance)))
+    def expression(
+        self, node: Node, source: Source, names: Mapping[str, Entry], name: str | None = None
+    ) -> Theory:
+        """`name` is for a presentation, which has none of its own."""
+        return self._theory(node, _Place(names, Scope(source, self._allowance)), name)
 
     def definition(self, entry: Entry) -> Theory:
         return self._instance(entry, {})
@@ -76,7 +79,7 @@ class Expansion:
     def _theory(self, node: Node, place: _Place, name: str | None = None) -> Theory:
         scope = place.scope
         scope.spend(10, node)
-        if self._depth >= MAX_NESTING // 2:
+        if self._depth >= MAX_DEFINITION_DEPTH:
             raise scope.error(f"theories are nested deeper than the limit of {self._depth}", node)
         self._depth += 1
         try:

@@ -45,12 +45,18 @@ def language_parser() -> Lark:
     return build_parser("language.lark", ["source", "term"], SourceBuilder())
 
 
+def is_name(text: str) -> bool:
+    return (
+        re.fullmatch(language_parser().get_terminal("NAME").pattern.to_regexp(), text) is not None
+    )
+
+
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     """The statements of a file, or the one expression that it holds."""
     check_length(source)
-    text = _SURROUNDINGS.sub(_blank, source.text)
+    text = _SURROUNDINGS.sub(blank, source.text)
     if r"\langle" in text and not re.search(r"\b(op|model)\s", text):
-        text = _LATEX_LAYOUT.sub(_blank, _LATEX_FONT.sub(_without_font, text))
+        text = _LATEX_LAYOUT.sub(blank, _LATEX_FONT.sub(_without_font, text))
     return run_parser(language_parser(), source, "source", text)
 
 
@@ -84,7 +90,7 @@ def check_length(source: Source) -> None:
         )
 
 
-def _blank(match: re.Match[str]) -> str:
+def blank(match: re.Match[str]) -> str:
     """Spaces in place of the match, so that positions still refer to the user's text."""
     return " " * len(match[0])
 

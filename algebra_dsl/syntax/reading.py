@@ -12,8 +12,9 @@ from algebra_dsl.syntax.document import lone_document, read_document, read_sourc
 from algebra_dsl.syntax.laws import only_sort, reader_for
 from algebra_dsl.syntax.parser import parse_one_term
 from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.scripts import read_script
 from algebra_dsl.syntax.sorts import SortInference
-from algebra_dsl.syntax.terms import Vocabulary
+from algebra_dsl.syntax.term_builder import Vocabulary
 from algebra_dsl.theory import Term, Theory
 
 NOTATIONS = ("gap", "magma")
@@ -43,7 +44,9 @@ def read_theory(source: str, notation: str | None = None, name: str | None = Non
 def _theory_of(source: Source, notation: str | None) -> Theory:
     if notation is None:
         return lone_document(source).only_theory()
-    raise AlgebraError(f"there is no notation `{notation}`", hint=suggest(notation, NOTATIONS))
+    if notation not in NOTATIONS:
+        raise AlgebraError(f"there is no notation `{notation}`", hint=suggest(notation, NOTATIONS))
+    return read_script(source, notation)
 
 
 def parse_term(text: str, theory: Theory, variables: Iterable[str] = ()) -> Term:

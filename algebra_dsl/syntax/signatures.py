@@ -189,5 +189,5 @@ def _check_symbol(symbol: Node, arity: int, scope: Scope) -> None:
         raise scope.error(
             f"`{symbol.text}` can't stand for an operation of {arity} arguments",
             symbol,
-            "A symbol stands between two arguments or before one. A constant can be a number, ⊤ or ⊥.",
+            "A symbol goes between two arguments or before one. A constant takes a number, ⊤ or ⊥.",
         )

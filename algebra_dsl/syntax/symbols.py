@@ -44,16 +44,16 @@ def by_precedence(operands: Sequence[Node], symbols: Sequence[Node]) -> Node:
     """The tree of `operands` with `symbols` between them. Equal precedence groups to the left."""
     used = {symbol.text for symbol in symbols}
     if len(used) < 2:
-        return _infix(operands, symbols)
+        return infix(operands, symbols)
     for loose, tight in _CONVENTIONS:
         if used <= loose | tight:
             cuts = [place for place, symbol in enumerate(symbols) if symbol.text in loose]
             firsts, lasts = [0, *(cut + 1 for cut in cuts)], [*cuts, len(symbols)]
             groups = [
-                _infix(operands[first : last + 1], symbols[first:last])
+                infix(operands[first : last + 1], symbols[first:last])
                 for first, last in zip(firsts, lasts, strict=True)
             ]
-            return _infix(groups, [symbols[cut] for cut in cuts])
+            return infix(groups, [symbols[cut] for cut in cuts])
     one = symbols[0].text
     other = next(symbol for symbol in symbols if symbol.text != one)
     raise MisplacedError(
@@ -63,7 +63,7 @@ def by_precedence(operands: Sequence[Node], symbols: Sequence[Node]) -> Node:
     )
 
 
-def _infix(operands: Sequence[Node], symbols: Sequence[Node]) -> Node:
+def infix(operands: Sequence[Node], symbols: Sequence[Node]) -> Node:
     if not symbols:
         return operands[0]
     return Node("infix", operands[0].start, operands[-1].end, "", tuple(operands), tuple(symbols))

@@ -4,153 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple
 
-from algebra_dsl.errors import AlgebraError, listing, suggest
-from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_EXPONENT, MAX_NESTING
+from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.spelling import IDENTITY_NAMES, Spellings, generator_name, spellings
+from algebra_dsl.syntax.scope import Scope, indices_of
+from algebra_dsl.syntax.spelling import IDENTITY_NAMES, generator_name, spellings
 from algebra_dsl.syntax.symbols import PRODUCTS
-from algebra_dsl.theory import Apply, Generator, Operation, Power, Product, Term, Theory, Variable
+from algebra_dsl.syntax.term_builder import Built, TermBuilder, Vocabulary
+from algebra_dsl.theory import Operation, Variable
 from algebra_dsl.theory.names import member_name
-from algebra_dsl.theory.words import WordOperations
 
 _INDEX_LETTER = re.compile(r"_([^\W\d_])")
-
-
-class Built(NamedTuple):
-    """A term, with the sizes that the limits are about."""
-
-    term: Term
-    letters: int = 1
-    nodes: int = 1
-    depth: int = 0
-
-
-class Vocabulary:
-    """The names and symbols of a theory, ready to look up."""
-
-    def __init__(self, theory: Theory, inherited: WordOperations | None = None) -> None:
-        self.theory = theory
-        self.roles = theory.word_operations or inherited
-        self.generators = {
-            name: Built(Generator(place)) for place, name in enumerate(theory.generators, 1)
-        }
-        self.operations = {operation.name: operation for operation in theory.operations}
-        self.symbols = {(op.symbol, op.arity): op for op in theory.operations if op.symbol}
-
-    @cached_property
-    def product(self) -> str | None:
-        """The operation that writing side by side stands for."""
-        if self.roles:
-            return self.roles.product
-        binary = [operation for operation in self.operations.values() if operation.arity == 2]
-        multiplying = [operation for operation in binary if operation.symbol in PRODUCTS]
-        candidates = multiplying or [operation for operation in binary if not operation.symbol]
-        only = len(candidates) == 1 and (multiplying or len(binary) == 1)
-        return candidates[0].name if only else None
-
-    @cached_property
-    def spellings(self) -> Spellings:
-        return spellings(self.theory.generators, bool(self.roles and self.roles.inverse))
-
-
-class TermBuilder:
-    """Makes terms within the limits.
-
-    Words without variables are flat products and powers. With variables they are trees of
-    operations, in which the axioms can be recognised.
-    """
-
-    def __init__(self, vocabulary: Vocabulary, scope: Scope, variables: Sequence[str] = ()) -> None:
-        self.vocabulary = vocabulary
-        self.theory = vocabulary.theory
-        self.roles = vocabulary.roles
-        self.scope = scope
-        self.variables = dict.fromkeys(variables)
-        self.flat = not variables and self.theory.word_operations is not None
-
-    def apply(self, operation: str, arguments: Sequence[Built], node: Node) -> Built:
-        if self.flat and self.roles:
-            if operation in (self.roles.product, self.roles.identity):
-                return self._flat_product(arguments, node)
-            if operation == self.roles.inverse:
-                return self.power(arguments[0], -1, node)
-        return self.made(Apply(operation, tuple(part.term for part in arguments)), arguments, node)
-
-    def identity(self, node: Node) -> Built:
-        if not self.roles or not self.roles.identity:
-            raise self.scope.error(f"{self.theory.name} has no identity", node)
-        return self.apply(self.roles.identity, (), node)
-
-    def multiply(self, factors: Sequence[Built], node: Node) -> Built:
-        if len(factors) < 2:
-            return factors[0] if factors else self.identity(node)
-        if self.flat:
-            return self._flat_product(factors, node)
-        if self.vocabulary.product is None:
-            raise self.scope.error(
-                f"an operation is missing between the parts of {self.scope.quoted(node)}",
-                node,
-                self.operations_hint(),
-            )
-        result = factors[0]
-        for factor in factors[1:]:
-            result = self.apply(self.vocabulary.product, (result, factor), node)
-        return result
-
-    def power(self, base: Built, exponent: int, node: Node) -> Built:
-        if abs(exponent) > MAX_EXPONENT:
-            message = f"the exponent {exponent:,} is past the limit of {MAX_EXPONENT:,}"
-            raise self.scope.error(message, node)
-        if exponent in (0, 1):
-            return base if exponent else self.identity(node)
-        if exponent < 0 and not (self.roles and self.roles.inverse):
-            hint = "Declare it as a `group`, or add a generator for the inverse."
-            raise self.scope.error(f"{self.theory.name} has no inverses", node, hint)
-        if exponent < 0 and not self.flat and self.roles and self.roles.inverse:
-            return self.power(self.apply(self.roles.inverse, (base,), node), -exponent, node)
-        if self.theory.word_operations is None:
-            return self.multiply([base] * exponent, node)
-        return self.made(Power(base.term, exponent), (base,), node, repeats=abs(exponent))
-
-    def commutator(self, left: Built, right: Built, node: Node) -> Built:
-        return self.multiply([self.power(left, -1, node), self.conjugate(left, right, node)], node)
-
-    def conjugate(self, base: Built, by: Built, node: Node) -> Built:
-        self.scope.spend(4 * (base.nodes + by.nodes), node)  # Nested, they double the term.
-        return self.multiply([self.power(by, -1, node), base, by], node)
-
-    def made(self, term: Term, parts: Sequence[Built], node: Node, repeats: int = 1) -> Built:
-        letters, nodes, depth = 0, 1, 0
-        for part in parts:
-            letters += part.letters
-            nodes += part.nodes
-            depth = max(depth, part.depth + 1)
-        if depth > MAX_NESTING:
-            raise self.scope.error(f"this is nested deeper than the limit of {MAX_NESTING}", node)
-        if letters * repeats > MAX_EXPANDED_LETTERS:
-            raise self.scope.error(
-                f"multiplied out, this has {letters * repeats:,} letters; "
-                f"the limit is {MAX_EXPANDED_LETTERS:,}",
-                node,
-            )
-        return Built(term, max(1, letters * repeats), nodes, depth)
-
-    def operations_hint(self) -> str:
-        forms = [f"`{operation.symbol or operation.name}`" for operation in self.theory.operations]
-        return f"{self.theory.name} has {listing(forms) or 'no operations'}."
-
-    def _flat_product(self, factors: Sequence[Built], node: Node) -> Built:
-        terms: list[Term] = []
-        for factor in factors:
-            if isinstance(factor.term, Product):
-                terms.extend(factor.term.factors)
-            else:
-                terms.append(factor.term)
-        return self.made(terms[0] if len(terms) == 1 else Product(tuple(terms)), factors, node)
 
 
 class TermReader(TermBuilder):
@@ -232,23 +96,20 @@ class TermReader(TermBuilder):
         return built if letter > 0 else self.power(built, -1, node)
 
     def _unknown(self, name: str, node: Node) -> AlgebraError:
-        if not self.variables and (self.flat or self.theory.generators):
-            error = self.vocabulary.spellings.unknown(name, self.theory.name)
-            if node.kind != "subscripted":
-                return self.scope.error(error.message, node, error.hint)
-            written = self.scope.quoted(node)
-            here = (
-                "" if written == f"`{node.text}[{name[len(node.text) :]}]`" else f", here `{name}`,"
-            )
-            message = f"{written}{here} is not a generator of {self.theory.name}"
-            return self.scope.error(message, node, error.hint)
-        names = [*self.variables, *self.theory.generators, *self.vocabulary.operations]
-        close = suggest(name[:40], names)
-        hint = f"A law lists its variables: `law name({', '.join([*self.variables, name[:40]])}): ...`."
+        written = self.scope.quoted(node)
+        if self.variables or not (self.flat or self.theory.generators):
+            known = [*self.variables, *self.theory.generators, *self.vocabulary.operations]
+            close, listed = suggest(name[:40], known), ", ".join([*self.variables, name[:40]])
+            hint = f"A law lists its variables: `law name({listed}): ...`."
+            message = f"{written} is not a variable, generator or constant here"
+            return self.scope.error(message, node, f"{close} {hint}" if "?" in close else hint)
+        error = self.vocabulary.spellings.unknown(name, self.theory.name)
+        if node.kind != "subscripted":
+            return self.scope.error(error.message, node, error.hint)
+        is_literal = all(index.kind == "number" for index in indices_of(node))
+        subject = written if is_literal else f"{written}, here `{name}`,"
         return self.scope.error(
-            f"{self.scope.quoted(node)} is not a variable, generator or constant here",
-            node,
-            f"{close} {hint}" if close.endswith("?") else hint,
+            f"{subject} is not a generator of {self.theory.name}", node, error.hint
         )
 
     def _subscripted(self, node: Node) -> list[Built]:
@@ -365,7 +226,8 @@ class TermReader(TermBuilder):
         """A Tietze list, or a commutator. `[a, b, c]` is `[[a, b], c]`."""
         if self.flat and all(map(self.scope.is_number, parts)):
             return self.multiply([self._tietze_letter(part) for part in parts], node)
-        if len(parts) < 2 or not (self.roles and self.roles.inverse):
+        in_braces = self.scope.source.text.startswith("{", node.start)
+        if len(parts) < 2 or in_braces or not (self.roles and self.roles.inverse):
             hint = "`[a, b]` is a commutator, which needs two terms and a group."
             message = f"{self.scope.quoted(node)} means nothing in {self.theory.name}"
             raise self.scope.error(message, node, hint)

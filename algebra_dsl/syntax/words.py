@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -13,6 +12,7 @@ from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_EXPONENT, MAX_WORD_CELL
 from algebra_dsl.syntax.reading import parse_term
 from algebra_dsl.syntax.spelling import IDENTITY_NAMES, plain_name, spellings
 from algebra_dsl.theory import Letters, Theory
+from algebra_dsl.theory.names import member_name
 from algebra_dsl.theory.words import invert
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ Word = str | Sequence[int]
 
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _INTEGER = re.compile(r"\s*[-+−–]?[0-9]{1,18}\s*")
+_EMPTY = re.compile(r"1|\(1\)|∅|<identity \.\.\.>|(Id|One)\(\w+\)")
 _NUMBERS = re.compile(r"[-+−–0-9,;\s]+")
 _FACTOR = re.compile(
     r"(?P<run>\\[A-Za-z]+[0-9_]*|[A-Za-zα-ωΑ-Ω][A-Za-zα-ωΑ-Ω0-9₀-₉'_]*(?<!_))"
@@ -32,6 +33,7 @@ _FACTOR = re.compile(
 _EXPONENT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−", "0123456789--", "^*{}()")
 _MINUS = str.maketrans("−–", "--")
 _MOST_REMEMBERED = 64
+_LONG_WORD = 10_000
 
 
 class WordError(AlgebraError):
@@ -90,30 +92,41 @@ class _WordReader:
         try:
             if text[:1] == "[" and text[-1] == "]":
                 return list(map(self._number, text[1:-1].split(",")))
-            if len(text) > MAX_EXPANDED_LETTERS // _MOST_REMEMBERED:
-                return self._long_text(text)
-            return list(chain.from_iterable(map(self._piece, text.split())))
+            pieces = text.replace(" * ", "*").split()
+            if len(text) > _LONG_WORD:
+                return self._long_word(pieces)
+            return list(chain.from_iterable(map(self._piece, pieces)))
         except _UnusualError:
             return self._unusual(text)
 
-    def _long_text(self, text: str) -> Sequence[int]:
+    def _long_word(self, pieces: list[str]) -> Sequence[int]:
+        """One odd piece must not send a million letters to the parser."""
         letters: list[int] = []
-        for piece in text.split():
-            letters += self._piece(piece)
+        for piece in pieces:
+            try:
+                letters += self._piece(piece)
+            except _UnusualError:
+                if piece != "1" and not _FACTOR.fullmatch(piece):
+                    raise
+                letters += self._parsed(piece) if piece != "1" else ()
             if len(letters) > MAX_EXPANDED_LETTERS:
                 break
         return letters
 
     def _unusual(self, text: str) -> Sequence[int]:
         inside = text[1:-1] if _CLOSERS.get(text[0]) == text[-1] else text
-        if text == "1" or not inside.strip():
+        if _EMPTY.fullmatch(text) or not inside.strip():
             self.saw_one |= text == "1"
             return ()
-        if _NUMBERS.fullmatch(inside) and text != "(1)":
-            entries = re.split(r"\s*[,;]\s*|\s+", inside.strip().removesuffix(",").rstrip())
-            if all(map(_INTEGER.fullmatch, entries)):
+        if _NUMBERS.fullmatch(inside):
+            entries = inside.replace(";", ",").strip().removesuffix(",")
+            numbers = entries.split(",") if "," in entries else entries.split()
+            if all(map(_INTEGER.fullmatch, numbers)):
                 self.saw_bare_list |= inside is text
-                return self._integers([int(entry.translate(_MINUS)) for entry in entries])
+                return self._integers([int(number.translate(_MINUS)) for number in numbers])
+        return self._parsed(text)
+
+    def _parsed(self, text: str) -> Letters:
         try:
             return self._theory.letters(parse_term(text, self._theory))
         except AlgebraError as error:
@@ -142,7 +155,7 @@ class _WordReader:
     def _read_factor(self, factor: re.Match[str]) -> Letters:
         name = plain_name(factor["run"])
         if factor["index"]:
-            name += ("_" if name[-1].isdigit() else "") + factor["index"]
+            name = member_name(name, [int(factor["index"])])
         if name not in self._theory.generators and (
             name in IDENTITY_NAMES or name in self._operations
         ):
@@ -190,14 +203,10 @@ class _WordReader:
 
 
 def _as_integer(letter: Any) -> int:
-    if isinstance(letter, bool) or not hasattr(letter, "__index__"):
+    number = letter.tolist() if hasattr(letter, "tolist") else letter
+    if type(number) is not int:
         raise AlgebraError(f"the letters of a Tietze list are integers, not {letter!r:.40}")
-    try:
-        return operator.index(letter)
-    except TypeError:
-        raise AlgebraError(
-            f"the letters of a Tietze list are integers, not {letter!r:.40}"
-        ) from None
+    return number
 
 
 def read_word(word: Word, theory: Theory) -> Letters:
@@ -227,7 +236,7 @@ def read_words(words: Iterable[Word], theory: Theory) -> np.ndarray:
                 longest = len(row)
             if longest * (len(lengths) + 1) > MAX_WORD_CELLS:
                 raise AlgebraError(
-                    f"padded to {longest:,} letters, the words pass the limit of {MAX_WORD_CELLS:,}",
+                    f"padded to {longest:,} letters, the batch is past {MAX_WORD_CELLS:,} in all",
                     hint="Read them in smaller batches, or leave out the longest.",
                 )
             letters += row

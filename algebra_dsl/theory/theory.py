@@ -38,7 +38,7 @@ class Theory:
     """Laws whose `for` range is empty here, as `far` in Braid(3). A model may still name them."""
     span: Span | None = field(default=None, compare=False)
     axioms: Theory | None = field(default=None, compare=False)
-    """What the keyword for its kind supplies, such as the prelude's Group. Printing leaves it out."""
+    """What the keyword of its kind supplies, such as the prelude's Group. It is not printed."""
 
     @cached_property
     def word_operations(self) -> WordOperations | None:
@@ -127,6 +127,11 @@ class Theory:
         from algebra_dsl.theory.printing import format_theory  # It imports this module.
 
         return format_theory(self)
+
+    def _repr_latex_(self) -> str:
+        from algebra_dsl.theory.latex import format_latex  # It imports this module.
+
+        return f"$${format_latex(self)}$$"
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"

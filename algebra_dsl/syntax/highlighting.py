@@ -1,0 +1,41 @@
+"""A Pygments lexer for .alg files."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from pygments.lexer import RegexLexer, bygroups, words
+from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
+
+_NAME = r"[^\W\d²³¹⁰-⁹][^\s!-&(-/:-@\[-^`{-~²³¹⁰-⁻·⟨⟩\u2190-\u22ff]*"
+_DECLARATIONS = ("theory", "group", "monoid", "semigroup", "lie", "model")
+_KEYWORDS = (
+    *("use", "extends", "of", "generators", "sort", "as", "require", "else"),
+    *("for", "in", "if", "and", "algebra", "exact", "regularize", "check", "with"),
+    *("invariant", "readout", "task", "train"),
+)
+
+
+class AlgLexer(RegexLexer):
+    name = "algebra-dsl"
+    aliases = ("alg", "algebra-dsl")
+    filenames = ("*.alg",)
+
+    tokens: ClassVar[dict[str, list[Any]]] = {
+        "root": [
+            (r"[\s\ufeff]+", Text.Whitespace),
+            (r"#.*", Comment.Single),
+            (r""""[^"\n]*"|'[^'\n]*'""", String),
+            (
+                rf"({'|'.join(_DECLARATIONS)})([ \t]+)({_NAME})",
+                bygroups(Keyword.Declaration, Text.Whitespace, Name.Class),
+            ),
+            (rf"(op|law)([ \t]+)({_NAME})", bygroups(Keyword, Text.Whitespace, Name.Function)),
+            (words((*_DECLARATIONS, *_KEYWORDS), suffix=r"\b(?!\s*=)"), Keyword),
+            (words(("all", "true", "false", "inf"), suffix=r"\b"), Keyword.Constant),
+            (r"[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|⁻?[⁰¹²³⁴-⁹]+", Number),
+            (rf"\\?{_NAME}", Name),
+            (r"[()\[\]{}<>⟨⟩,:;]", Punctuation),
+            (r".", Operator),
+        ]
+    }

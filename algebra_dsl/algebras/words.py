@@ -12,10 +12,12 @@ from torch import Tensor
 
 from algebra_dsl.algebras.base import Algebra, Features, Latents, Verdict
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.kernels import prefix_products, word_product
+from algebra_dsl.kernels import FixedWords, prefix_products, word_product
+from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.syntax import read_words
-from algebra_dsl.theory import Law, Letters, Theory
+from algebra_dsl.theory import Law, Letters, Term, Theory
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.terms import Power, Variable, subterms
 
 Blocks = list[Tensor]
 """Block-diagonal matrices: one tensor `[..., count, size, size]` for each run of equal blocks."""
@@ -23,14 +25,13 @@ Blocks = list[Tensor]
 EXACT_RESIDUAL = 1e-10
 """The largest relative residual, in float64, at which fixed matrices keep a relation exactly."""
 
-_LONGEST_BATCHED_RELATION = 64
+_OUTSIDE_EVERY_TABLE = 2**40
 _SAMPLED_WORD_LENGTH = 4
 
 
 class WordAlgebra(Algebra[Tensor]):
     """Elements are matrices `[batch, dim, dim]`; a subclass gives the matrix of each letter."""
 
-    relation_words: Tensor
     relation_laws: Tensor
 
     def __init__(self, theory: Theory, blocks: Sequence[int]) -> None:
@@ -38,7 +39,12 @@ class WordAlgebra(Algebra[Tensor]):
         self.blocks = tuple(blocks)
         self.dim = sum(blocks)
         self.feature_size = sum(size * size for size in blocks)
-        self._batch_short_relations()
+        relations = theory.relations
+        laws = dict.fromkeys(relation.law for relation in relations)
+        self._law_places = {name: place for place, name in enumerate(laws)}
+        places = torch.tensor([self._law_places[r.law] for r in relations], dtype=torch.int64)
+        self.register_buffer("relation_laws", places, persistent=False)
+        self.relation_sides = _both_sides([(r.lhs, r.rhs) for r in relations])
 
     @abstractmethod
     def tables(self) -> Blocks:
@@ -59,16 +65,16 @@ class WordAlgebra(Algebra[Tensor]):
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf":
             inputs = torch.tensor(inputs)
         if not isinstance(inputs, Tensor):
-            return torch.from_numpy(read_words(inputs, self.theory)).to(self.anchor.device)
+            compiling = torch.compiler.is_compiling()
+            read = torch.compiler.disable(read_words) if compiling else read_words
+            return torch.from_numpy(read(inputs, self.theory)).to(self.anchor.device)
         if inputs.ndim != 2 or inputs.is_floating_point() or inputs.dtype == torch.bool:
             raise AlgebraError(
                 "words must be an integer tensor [batch, length], "
                 f"not {inputs.dtype} {list(inputs.shape)}",
                 hint="Generator k is k, its inverse is -k, and 0 pads.",
             )
-        words = inputs.to(self.anchor.device, torch.int64)
-        self._require_letters(words)
-        return words
+        return self._require_letters(inputs.to(self.anchor.device, torch.int64))
 
     def represent(self, prepared: Tensor) -> Tensor:
         return block_diagonal(self.embed(prepared))
@@ -104,11 +110,28 @@ class WordAlgebra(Algebra[Tensor]):
             case (left, right):
                 return left @ right
             case (matrices,):
-                return torch.linalg.inv(matrices)
+                return _invert(matrices)
         return torch.eye(self.dim, dtype=self.anchor.dtype, device=self.anchor.device)[None]
 
     def generator(self, index: int) -> Tensor:
         return block_diagonal([table[index : index + 1] for table in self.tables()])
+
+    def evaluate(self, term: Term, assignment: Mapping[str, Tensor]) -> Tensor:
+        """A word written out letter by letter takes one product, and one reading of the tables."""
+        if any(
+            isinstance(part, Variable) or (isinstance(part, Power) and abs(part.exponent) > 1)
+            for part in subterms(term)
+        ):
+            return super().evaluate(term, assignment)
+        letters = [self.theory.letters(term)]
+        return self.represent(torch.tensor(letters, dtype=torch.int64, device=self.anchor.device))
+
+    def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
+        if law.variables:
+            return super().sides(law, values)
+        words = _both_sides(self.theory.word_pairs(law)).to(self.anchor.device)
+        lhs, rhs = block_diagonal([words(table) for table in self.tables()]).chunk(2)
+        return list(zip(lhs.split(1), rhs.split(1), strict=True))
 
     def sample(
         self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
@@ -124,20 +147,20 @@ class WordAlgebra(Algebra[Tensor]):
             return Verdict(None, "the generators are learned, and nothing makes them satisfy it")
         if law.variables:
             return Verdict(None, "it has variables, and a residual covers only single elements")
-        residual = relative_residual(tables, self._relations_of(law))
+        residual = relative_residual(tables, self.theory.word_pairs(law))
         if residual <= EXACT_RESIDUAL:
             return Verdict(True, f"the fixed matrices satisfy it to {residual:.0e} in float64")
         return Verdict(False, f"the fixed matrices miss it by {residual:.2g}")
 
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
-        """Short relations cost their squared Frobenius error, all in one batch."""
-        others = {name: weight for name, weight in weights.items() if name not in self._batched}
+        """A relation costs its squared Frobenius error, and all are computed in one batch."""
+        others = {name: weight for name, weight in weights.items() if name not in self._law_places}
         total = super().penalty(others, latents)
         if len(others) == len(weights):
             return total
-        law_weights = self.anchor.new_tensor([weights.get(name, 0.0) for name in self._batched])
-        for blocks in self.embed(self.relation_words):
-            lhs, rhs = blocks.chunk(2)
+        law_weights = self.anchor.new_tensor([weights.get(name, 0.0) for name in self._law_places])
+        for table in self.tables():
+            lhs, rhs = self.relation_sides(table).chunk(2)
             errors = (lhs - rhs).square().sum((1, 2, 3))
             total = total + (errors * law_weights[self.relation_laws]).sum()
         return total
@@ -145,36 +168,21 @@ class WordAlgebra(Algebra[Tensor]):
     def describe(self) -> dict[str, Any]:
         return {"dim": self.dim, "blocks": list(self.blocks)}
 
-    def _relations_of(self, law: Law) -> list[tuple[Letters, Letters]]:
-        letters = self.theory.letters
-        return [(letters(equation.lhs), letters(equation.rhs)) for equation in law.equations]
-
-    def _batch_short_relations(self) -> None:
-        """Long relations are left to the evaluator, which takes their powers by squaring."""
-        relations = self.theory.relations
-        long = {
-            relation.law
-            for relation in relations
-            if max(len(relation.lhs), len(relation.rhs)) > _LONGEST_BATCHED_RELATION
-        }
-        short = [relation for relation in relations if relation.law not in long]
-        self._batched = {name: at for at, name in enumerate(dict.fromkeys(r.law for r in short))}
-        words = pad_words([r.lhs for r in short] + [r.rhs for r in short])
-        laws = torch.tensor([self._batched[r.law] for r in short], dtype=torch.int64)
-        self.register_buffer("relation_words", words, persistent=False)
-        self.register_buffer("relation_laws", laws, persistent=False)
-
-    def _require_letters(self, words: Tensor) -> None:
+    def _require_letters(self, words: Tensor) -> Tensor:
         if words.numel() == 0:
-            return
+            return words
         most = len(self.theory.generators)
         least = -most if self.theory.kind == "group" else 0
+        if not is_eager(words):
+            # A tracer cannot branch on values, so a wrong letter is made to fail its look-up.
+            return torch.where((words < least) | (words > most), _OUTSIDE_EVERY_TABLE, words)
         smallest, largest = map(int, torch.aminmax(words))
         if smallest < least or largest > most:
             raise AlgebraError(
                 f"{largest if largest > most else smallest} is not a letter of {self.theory.name}",
                 hint=f"Its letters run from {least} to {most}, and 0 pads.",
             )
+        return words
 
 
 def require_words(call: Call, theory: Theory) -> None:
@@ -187,17 +195,10 @@ def require_words(call: Call, theory: Theory) -> None:
         )
 
 
-def pad_words(words: Sequence[Letters]) -> Tensor:
-    padded = np.zeros((len(words), max(map(len, words), default=0)), dtype=np.int64)
-    for row, word in zip(padded, words, strict=True):
-        row[: len(word)] = word
-    return torch.from_numpy(padded)
-
-
 def relative_residual(tables: Blocks, relations: Sequence[tuple[Letters, Letters]]) -> float:
     """The largest entry of lhs - rhs over `relations`, relative to their entries where over 1."""
-    words = pad_words([lhs for lhs, _ in relations] + [rhs for _, rhs in relations])
-    lhs, rhs = torch.cat([word_product(table, words).flatten(1) for table in tables], 1).chunk(2)
+    words = _both_sides(relations).to(tables[0].device)
+    lhs, rhs = torch.cat([words(table).flatten(1) for table in tables], 1).chunk(2)
     scale = torch.maximum(lhs.abs(), rhs.abs()).amax(1).clamp(min=1)
     return float(((lhs - rhs).abs().amax(1) / scale).max())
 
@@ -206,12 +207,28 @@ def block_diagonal(runs: Blocks) -> Tensor:
     """`[..., dim, dim]` from the blocks on its diagonal."""
     if len(runs) == 1 and runs[0].shape[-3] == 1:
         return runs[0].squeeze(-3)
-    blocks = [block for run in runs for block in run.unbind(-3)]
-    dim = sum(block.shape[-1] for block in blocks)
-    matrices = blocks[0].new_zeros(*blocks[0].shape[:-2], dim, dim)
-    start = 0
-    for block in blocks:
-        end = start + block.shape[-1]
-        matrices[..., start:end, start:end] = block
+    squares = [_spread(run) for run in runs]
+    dim, start, bands = sum(square.shape[-1] for square in squares), 0, []
+    for square in squares:
+        end = start + square.shape[-1]
+        bands.append(torch.nn.functional.pad(square, (start, dim - end)))
         start = end
-    return matrices
+    return torch.cat(bands, dim=-2)
+
+
+def _spread(run: Tensor) -> Tensor:
+    """One matrix with the equal blocks of `run` on its diagonal."""
+    return torch.diag_embed(run.movedim(-3, -1), dim1=-4, dim2=-2).flatten(-4, -3).flatten(-2)
+
+
+def _both_sides(relations: Sequence[tuple[Letters, Letters]]) -> FixedWords:
+    """Every left side, then every right side."""
+    return FixedWords([lhs for lhs, _ in relations] + [rhs for _, rhs in relations])
+
+
+def _invert(matrices: Tensor) -> Tensor:
+    wide = matrices.to(torch.promote_types(matrices.dtype, torch.float32))
+    try:
+        return torch.linalg.inv(wide).to(matrices.dtype)
+    except torch.linalg.LinAlgError:
+        raise AlgebraError(f"a matrix is singular in {wide.dtype}, and has no inverse") from None

@@ -4,7 +4,8 @@ A table is `[letters, ..., d, d]`, with optional block axes. A Tietze letter ind
 would: row 0 is the identity, row k generator k, and row -k its inverse.
 """
 
+from algebra_dsl.kernels.fixed_words import FixedWords, pad_words
 from algebra_dsl.kernels.letters import letter_table
 from algebra_dsl.kernels.products import prefix_products, word_product
 
-__all__ = ["letter_table", "prefix_products", "word_product"]
+__all__ = ["FixedWords", "letter_table", "pad_words", "prefix_products", "word_product"]

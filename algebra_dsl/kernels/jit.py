@@ -38,7 +38,7 @@ def loop(name: str) -> Callable[..., int]:
     with _lock:
         module = _cached_module(name) or _compile_and_cache(name)
         arguments = [ctypes.c_int64] * len(list(module.get_function(name).arguments))
-        address = _load(module).get_function_address(name)
+        address = load(module).get_function_address(name)
     return ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(address)
 
 
@@ -46,7 +46,7 @@ def loop(name: str) -> Callable[..., int]:
 def routines(size: int, item_bytes: int) -> tuple[int, ...]:
     """The addresses of `ROUTINES` for one matrix size and dtype."""
     with _lock:
-        engine = _load(llvm.parse_assembly(routines_ir(size, item_bytes, vector_registers())))
+        engine = load(llvm.parse_assembly(routines_ir(size, item_bytes, vector_registers())))
         return tuple(engine.get_function_address(name) for name in ROUTINES)
 
 
@@ -69,7 +69,8 @@ def _host() -> tuple[str, str]:
         return "generic", ""
 
 
-def _load(module: llvm.ModuleRef) -> llvm.ExecutionEngine:
+def load(module: llvm.ModuleRef) -> llvm.ExecutionEngine:
+    """Compiles `module` for this processor."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())

@@ -16,6 +16,7 @@ ROUTINES = ("multiply", "multiply_add", "transpose")
 _INDEX = ir.IntType(64)
 _LANE = ir.IntType(32)
 _PANEL_VECTORS = 3
+_UNROLLED_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -84,17 +85,15 @@ class _Routine:
             self._load(out, *cell) if accumulate else ir.VectorType(self.scalar, cell[2])(None)
             for cell in cells
         ]
-        before = builder.block
-        for inner in self._loop(_INDEX(self.size)):
-            partials = [builder.phi(total.type) for total in totals]
-            left_column, right_row = self._at(left, 0, inner), self._at(right, inner, 0)
-            factors = {start: self._load(right_row, 0, start, length) for start, length in vectors}
-            for index, (row, start, length) in enumerate(cells):
-                weight = self._broadcast(self._at(left_column, row, 0), length)
-                term = builder.fmul(weight, factors[start], flags=["contract"])
-                partials[index].add_incoming(totals[index], before)
-                totals[index] = builder.fadd(partials[index], term, flags=["contract"])
-                partials[index].add_incoming(totals[index], builder.block)
+        for inner, steps in self._tiles(_UNROLLED_STEPS, carried=totals):
+            for step in range(steps):
+                column = self._at(self._at(left, 0, inner), 0, step)
+                factors = self._at(right, inner, 0)
+                loaded = {vector: self._load(factors, step, *vector) for vector in vectors}
+                for index, (row, start, length) in enumerate(cells):
+                    weight = self._broadcast(self._at(column, row, 0), length)
+                    term = builder.fmul(weight, loaded[start, length], flags=["contract"])
+                    totals[index] = builder.fadd(totals[index], term, flags=["contract"])
         for cell, total in zip(cells, totals, strict=True):
             builder.store(total, self._vector_at(out, *cell), align=self.item_bytes)
 
@@ -106,28 +105,35 @@ class _Routine:
             yield [self._at(stack, first_row, 0) for stack in stacks]
         self.builder.ret_void()
 
-    def _tiles(self, extent: int) -> Iterator[tuple[ir.Value | int, int]]:
+    def _tiles(
+        self, extent: int, carried: list[ir.Value] | None = None
+    ) -> Iterator[tuple[ir.Value | int, int]]:
         """Start and length of the pieces of one axis: a loop of whole pieces, then the rest."""
         whole, rest = divmod(self.size, extent)
         if whole:
-            for piece in self._loop(_INDEX(whole)):
+            for piece in self._loop(_INDEX(whole), carried):
                 yield self.builder.mul(piece, _INDEX(extent)), extent
         if rest:
             yield whole * extent, rest
 
-    def _loop(self, count: ir.Value) -> Iterator[ir.Value]:
-        """The counter of a loop that runs `count` times, and at least once."""
-        builder = self.builder
+    def _loop(self, count: ir.Value, carried: list[ir.Value] | None = None) -> Iterator[ir.Value]:
+        """The counter of a loop that runs `count` times, and at least once.
+
+        What the body assigns to the items of `carried` reaches its next run.
+        """
+        builder, carried = self.builder, carried or []
         before, body = builder.block, builder.append_basic_block()
         builder.branch(body)
         builder.position_at_end(body)
-        counter = builder.phi(_INDEX)
-        counter.add_incoming(_INDEX(0), before)
+        first = [_INDEX(0), *carried]
+        counter, *carried[:] = current = [builder.phi(value.type) for value in first]
         yield counter
-        following = builder.add(counter, _INDEX(1))
-        counter.add_incoming(following, builder.block)
+        following = [builder.add(counter, _INDEX(1)), *carried]
+        for phi, initial, later in zip(current, first, following, strict=True):
+            phi.add_incoming(initial, before)
+            phi.add_incoming(later, builder.block)
         after = builder.append_basic_block()
-        builder.cbranch(builder.icmp_signed("<", following, count), body, after)
+        builder.cbranch(builder.icmp_signed("<", following[0], count), body, after)
         builder.position_at_end(after)
 
     def _at(self, matrix: ir.Value, row: ir.Value | int, column: ir.Value | int) -> ir.Value:

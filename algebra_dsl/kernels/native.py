@@ -7,22 +7,25 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from algebra_dsl.kernels import jit
-from algebra_dsl.kernels.threads import map_parts, split
+from algebra_dsl.kernels.threads import run_all, split
 
 _MOST_GRAMS = 8192
 _MOST_GRAM_BYTES = 8 << 20
 _LONGEST_GRAM = 16
 _STEPS_PER_GRAM = 2
 """What a gram costs to build and to differentiate, in steps along a word."""
+_STEPS_PER_EXPONENTIAL = 32
 _STEP_OVERHEAD = 100
 """What a step costs besides its arithmetic, in multiply-adds."""
+
+_Arguments = tuple[Tensor | np.ndarray | int, ...]
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,26 @@ def _shape(stack: tuple[int, ...], item_bytes: int) -> _Shape:
     return _Shape(packed, identity, packed.ctypes.data, identity.nbytes, work)
 
 
-def _run(loop: str, *arguments: Tensor | int) -> None:
-    integers = [each if isinstance(each, int) else each.data_ptr() for each in arguments]
-    if jit.loop(loop)(*integers):
+def _run(loop: str, calls: list[_Arguments]) -> None:
+    """One call of `loop` for each thread. A tensor or an array is passed as its address."""
+    function = jit.loop(loop)
+    if any(run_all([partial(function, *map(_integer, arguments)) for arguments in calls])):
         raise IndexError("a word has a letter that is outside the table")
+
+
+def _integer(argument: Tensor | np.ndarray | int) -> int:
+    if isinstance(argument, int):
+        return argument
+    return argument.ctypes.data if isinstance(argument, np.ndarray) else argument.data_ptr()
 
 
 def _stacks(like: Tensor, count: int) -> Tensor:
     return like.new_empty((count, *like.shape[1:]))
+
+
+def _start(tensor: Tensor, share: slice) -> int:
+    """The address of `tensor[share]`, without the cost of a view."""
+    return tensor.data_ptr() + share.start * tensor.stride(0) * tensor.element_size()
 
 
 @dataclass(frozen=True)
@@ -65,7 +80,7 @@ class EncodedWords:
     used: Tensor
     codes: Tensor
 
-    def arguments(self) -> tuple[Tensor | int, ...]:
+    def arguments(self) -> _Arguments:
         return self.grams, self.grams.shape[0], self.used, self.codes, *self.codes.shape
 
 
@@ -73,40 +88,39 @@ def word_product(table: Tensor, words: Tensor) -> tuple[Tensor, list[EncodedWord
     table, words = table.contiguous(), words.contiguous()
     shape = _shape(table.shape[1:], table.element_size())
     rows, (batch, length) = table.shape[0], words.shape
-    gram_length, gram_count = _plan_grams(rows - 1, batch, length, shape.stack_bytes)
+    gram_length, gram_count = plan_grams(rows - 1, batch, length, shape.stack_bytes)
     width = 1 + math.ceil(length / gram_length)
     out = _stacks(table, batch)
-
-    def multiply(share: slice) -> EncodedWords:
+    parts, encodings, products = [], list[_Arguments](), list[_Arguments]()
+    for share in split(batch, batch * width * shape.step_work):
         count = share.stop - share.start
         used, codes = words.new_zeros(gram_count), words.new_empty((count, width))
-        letters = words.data_ptr() + share.start * length * words.element_size()
-        _run("encode_words", letters, count, length, rows, gram_length, codes, width, used)
         part = EncodedWords(share, _stacks(table, gram_count), used, codes)
-        buffers = _stacks(table, 2), out.data_ptr() + share.start * shape.stack_bytes
-        _run("multiply_words", shape.address, table, rows, *part.arguments(), *buffers)
-        return part
-
-    return out, map_parts(multiply, split(batch, batch * width * shape.step_work))
+        parts.append(part)
+        encodings.append(
+            (_start(words, share), count, length, rows, gram_length, codes, width, used)
+        )
+        buffers = _stacks(table, 2), _start(out, share)
+        products.append((shape.address, table, rows, *part.arguments(), *buffers))
+    _run("encode_words", encodings)
+    _run("multiply_words", products)
+    return out, parts
 
 
 def word_gradient(table: Tensor, encoded: list[EncodedWords], out_gradient: Tensor) -> Tensor:
     out_gradient, rows = out_gradient.contiguous(), table.shape[0]
     shape = _shape(table.shape[1:], table.element_size())
-
-    def differentiate(part: EncodedWords) -> Tensor:
-        source = out_gradient.data_ptr() + part.share.start * shape.stack_bytes
+    gradients, calls = [_stacks(table, rows) for _ in encoded], list[_Arguments]()
+    for part, gradient in zip(encoded, gradients, strict=True):
         scratch = _stacks(table, part.codes.shape[1] + 2), torch.empty_like(part.grams)
-        gradient = _stacks(table, rows)
-        arguments = shape.address, rows, *part.arguments(), source, *scratch, gradient
-        _run("multiply_words_backward", *arguments)
-        return gradient
-
-    return reduce(torch.add, map_parts(differentiate, encoded))
+        source = _start(out_gradient, part.share)
+        calls.append((shape.address, rows, *part.arguments(), source, *scratch, gradient))
+    _run("multiply_words_backward", calls)
+    return reduce(torch.add, gradients)
 
 
 @lru_cache(maxsize=1024)
-def _plan_grams(letters: int, batch: int, length: int, stack_bytes: int) -> tuple[int, int]:
+def plan_grams(letters: int, batch: int, length: int, stack_bytes: int) -> tuple[int, int]:
     """The gram length that costs the fewest products, and the number of grams up to it."""
     most = min(_MOST_GRAMS, _MOST_GRAM_BYTES // stack_bytes)
     count = 1 + letters
@@ -124,44 +138,37 @@ def prefix_products(table: Tensor, words: Tensor) -> Tensor:
     table, words = table.contiguous(), words.contiguous()
     shape = _shape(table.shape[1:], table.element_size())
     out = table.new_empty((*words.shape, *table.shape[1:]))
-
-    def multiply(share: slice) -> None:
-        letters = words[share]
-        arguments = shape.address, table, len(table), letters, *letters.shape, out[share]
-        _run("multiply_prefixes", *arguments)
-
-    map_parts(multiply, split(len(words), words.numel() * shape.step_work))
+    calls: list[_Arguments] = [
+        (shape.address, table, len(table), words[share], *words[share].shape, out[share])
+        for share in split(len(words), words.numel() * shape.step_work)
+    ]
+    _run("multiply_prefixes", calls)
     return out
 
 
 def prefix_gradient(table: Tensor, words: Tensor, out: Tensor, out_gradient: Tensor) -> Tensor:
     table, words, out, out_gradient = (x.contiguous() for x in (table, words, out, out_gradient))
     shape = _shape(table.shape[1:], table.element_size())
-
-    def differentiate(share: slice) -> Tensor:
-        letters, transposed = words[share], torch.zeros_like(table)
-        arguments = shape.address, table, len(table), letters, *letters.shape, out[share]
-        buffers = out_gradient[share], _stacks(table, 2), transposed
-        _run("multiply_prefixes_backward", *arguments, *buffers)
-        return transposed.mT
-
     shares = split(len(words), words.numel() * shape.step_work)
-    return reduce(torch.add, map_parts(differentiate, shares))
+    gradients, calls = [torch.zeros_like(table) for _ in shares], list[_Arguments]()
+    for share, gradient in zip(shares, gradients, strict=True):
+        forward = shape.address, table, len(table), words[share], *words[share].shape, out[share]
+        calls.append((*forward, out_gradient[share], _stacks(table, 2), gradient))
+    _run("multiply_prefixes_backward", calls)
+    return reduce(torch.add, gradients).mT
 
 
 def exponentiate(logs: np.ndarray, directions: np.ndarray | None = None) -> np.ndarray:
     """exp of each matrix of `logs` in float64 or, given `directions`, its derivative along them."""
-    logs, size = np.ascontiguousarray(logs, np.float64), logs.shape[-1]
+    size = logs.shape[-1]
+    flat = np.ascontiguousarray(logs, np.float64).reshape(-1, size, size)
     if directions is not None:
-        directions = np.ascontiguousarray(directions, np.float64)
-    shape, out = _shape((size, size), logs.itemsize), np.empty(logs.shape)
-
-    def evaluate(share: slice) -> None:
-        offset, scratch = share.start * shape.stack_bytes, np.empty((5, size, size))
-        along = 0 if directions is None else directions.ctypes.data + offset
-        arguments = shape.address, logs.ctypes.data + offset, along, share.stop - share.start, size
-        _run("exponentiate", *arguments, scratch.ctypes.data, out.ctypes.data + offset)
-
-    count = logs.size // size**2
-    map_parts(evaluate, split(count, count * 32 * shape.step_work))
-    return out
+        directions = np.ascontiguousarray(directions, np.float64).reshape(flat.shape)
+    shape, out = _shape((size, size), flat.itemsize), np.empty(flat.shape)
+    calls: list[_Arguments] = []
+    for share in split(len(flat), len(flat) * _STEPS_PER_EXPONENTIAL * shape.step_work):
+        along = 0 if directions is None else directions[share]
+        count, scratch = share.stop - share.start, np.empty((5, size, size))
+        calls.append((shape.address, flat[share], along, count, size, scratch, out[share]))
+    _run("exponentiate", calls)
+    return out.reshape(logs.shape)

@@ -1,20 +1,24 @@
-"""Runs the parts of a batch on as many threads as torch is set to use."""
+"""Runs native calls on as many threads as torch is set to use.
+
+They are torch's own OpenMP threads where those can be reached. After each of torch's operations
+these spin for milliseconds, so any other thread would have to fight them for its core.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import TypeVar
 
 import torch
 
-_Part = TypeVar("_Part")
-_Result = TypeVar("_Result")
+_LEAST_WORK_PER_THREAD = 2_000_000
+"""In multiply-adds: a tenth of a millisecond or more, which pays for waking a thread."""
 
-_LEAST_WORK_PER_THREAD = 8_000_000
-"""In multiply-adds: some tenths of a millisecond, well over the cost of waking a thread."""
+_TEAM_MEMBER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_start_team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_team_process = os.getpid()  # OpenMP's threads do not survive a fork, and it would wait for them.
 
 
 def split(items: int, work: int) -> list[slice]:
@@ -23,20 +27,26 @@ def split(items: int, work: int) -> list[slice]:
     return [slice(items * share // count, items * (share + 1) // count) for share in range(count)]
 
 
-def map_parts(job: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
-    """`job` of each part, in order. The caller's thread takes the first."""
-    others = [_pool().submit(job, part) for part in parts[1:]]
-    try:
-        first = job(parts[0])
-    finally:  # Even after Ctrl-C, no buffer may be freed while a thread writes to it.
-        results = [other.result() for other in others]
-    return [first, *results]
+def run_all(jobs: Sequence[Callable[[], int]]) -> list[int]:
+    """The results of `jobs`, in any order. No job is still running when this returns or raises."""
+    if len(jobs) == 1:
+        return [jobs[0]()]
+    if _start_team is None or os.getpid() != _team_process:
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            return list(pool.map(lambda job: job(), jobs))
+    waiting = iter(jobs)
+    results: list[int] = []
+    errors: list[BaseException] = []
 
+    def work(_: object) -> None:
+        try:
+            for job in waiting:
+                results.append(job())
+        except BaseException as error:  # ctypes would swallow it, Ctrl-C included.
+            errors.append(error)
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="algebra_dsl")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # Threads do not survive a fork.
+    # A team of another size than torch's would make OpenMP start and stop threads.
+    _start_team(_TEAM_MEMBER(work), None, torch.get_num_threads(), 0)
+    if errors:
+        raise errors[0]
+    return results + [job() for job in waiting]  # Left over if Ctrl-C came before the `try`.

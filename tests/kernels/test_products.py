@@ -42,7 +42,7 @@ def test_matches_a_plain_loop_for_every_alphabet(path, loop, rows, least, most, 
 
 
 def test_those_cases_cover_several_gram_lengths():
-    lengths = {native._plan_grams(letters, 150, 45, 72)[0] for letters in (1, 2, 3, 4, 200)}
+    lengths = {native.plan_grams(letters, 150, 45, 72)[0] for letters in (1, 2, 3, 4, 200)}
     assert 1 in lengths
     assert len(lengths) >= 4
 

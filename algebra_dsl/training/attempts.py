@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -76,8 +75,8 @@ def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Att
             shortfall = _shortfall(job, attempt)
             rivals = (state.get("best", attempt), attempt)
             state["best"] = max(rivals, key=lambda each: _standing(job, each))
-        if shortfall and job.settings.restarts and progress and distributed.rank() == 0:
-            print(f"attempt {number + 1}: {shortfall}", file=sys.stderr)
+        if shortfall and job.settings.restarts and progress:
+            distributed.announce(f"attempt {number + 1}: {shortfall}")
         state["attempts"] += 1
         state.pop("loop", None)
     best = state["best"]
@@ -107,9 +106,9 @@ def _conclude(job: Job) -> Attempt:
     """Polish if that is asked for, then measure."""
     model, polished = job.model, None
     if job.settings.polish:
-        from algebra_dsl.training.polish import polish
+        from algebra_dsl.training.polish import polish_examples
 
-        polished = polish(model, job.training, job.validation or job.training).to_json()
+        polished = polish_examples(model, job.task, job.training, job.validation).to_json()
     on_training = score(model, job.task, job.training)
     scores = score(model, job.task, job.validation) if job.validation else on_training
     metrics = {

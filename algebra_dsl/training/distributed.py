@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.training.packing import pack, unpack
+
+_alone = ContextVar("alone", default=False)
 
 
 def rank() -> int:
@@ -20,6 +25,12 @@ def rank() -> int:
 
 def world_size() -> int:
     return dist.get_world_size() if _joined() else 1
+
+
+def announce(note: str) -> None:
+    """Print to standard error, once for all processes."""
+    if rank() == 0:
+        print(note, file=sys.stderr)
 
 
 @contextmanager
@@ -64,16 +75,33 @@ def average(value: Tensor) -> float:
 
 
 def from_first_rank(compute: Callable[[], Any]) -> Any:
-    """What `compute` gives in rank 0, so that all ranks decide alike. See `pack` for the types."""
+    """What `compute` gives in rank 0, so that all ranks decide alike. See `pack` for the types.
+
+    Where it refuses its input, they all do.
+    """
     if world_size() == 1:
         return compute()
-    content = bytearray(pack(compute()) if rank() == 0 else b"")
+    content = bytearray(pack(_compute_alone(compute)) if rank() == 0 else b"")
     size = torch.tensor(len(content))
     dist.broadcast(size, 0)
     buffer = torch.frombuffer(content.ljust(int(size)), dtype=torch.uint8)
     dist.broadcast(buffer, 0)
-    return unpack(buffer.numpy().tobytes())
+    outcome = unpack(buffer.numpy().tobytes())
+    if "refusal" in outcome:
+        raise AlgebraError(outcome["refusal"], hint=outcome["hint"])
+    return outcome["value"]
+
+
+def _compute_alone(compute: Callable[[], Any]) -> dict[str, Any]:
+    """The other ranks are waiting, so any training within `compute` must not call on them."""
+    token = _alone.set(True)
+    try:
+        return {"value": compute()}
+    except AlgebraError as error:
+        return {"refusal": error.message, "hint": error.hint}
+    finally:
+        _alone.reset(token)
 
 
 def _joined() -> bool:
-    return dist.is_available() and dist.is_initialized()
+    return not _alone.get() and dist.is_available() and dist.is_initialized()

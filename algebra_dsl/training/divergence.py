@@ -7,6 +7,7 @@ from torch import Tensor
 
 from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
+from algebra_dsl.errors import AlgebraError
 
 _BOUNDED = "`orthogonal=true` keeps every product bounded."
 
@@ -15,7 +16,7 @@ def diagnose_model(model: Model, inputs: Tensor, targets: Tensor) -> tuple[str, 
     """The cause of a loss that is not finite on finite weights and data, and a mend."""
     algebra = model.algebra
     if isinstance(algebra, WordAlgebra):
-        if not _finite(*algebra.tables()):
+        if not _has_finite_letters(algebra):
             return "the matrix exponential of a generator overflowed", _BOUNDED
         if not _finite(*algebra.embed(inputs)):
             longest = int((inputs != 0).sum(1).max())
@@ -33,6 +34,13 @@ def diagnose_model(model: Model, inputs: Tensor, targets: Tensor) -> tuple[str, 
         largest = float(targets.abs().max())
         return f"the loss overflowed on a target of size {largest:.3g}", "Scale the targets down."
     return None
+
+
+def _has_finite_letters(algebra: WordAlgebra) -> bool:
+    try:
+        return _finite(*algebra.tables())
+    except AlgebraError:
+        return False
 
 
 def _finite(*tensors: Tensor) -> bool:

@@ -15,7 +15,7 @@ from algebra_dsl.training.attempts import Job, best_attempt
 from algebra_dsl.training.checkpoint import Checkpoint
 from algebra_dsl.training.loop import History, derive_seed
 from algebra_dsl.training.objectives import Examples, is_per_prefix
-from algebra_dsl.training.targets import encode_examples, task_of
+from algebra_dsl.training.targets import encode_examples, encode_validation, task_of
 
 _TERM_KEYWORDS = {"operations", "encoder", "decoder"}
 
@@ -59,7 +59,7 @@ def fit(model: Model, inputs: Any, targets: Any = None, **keywords: Any) -> FitR
     training, classes = encode_examples(model, task, inputs, targets, model.record.classes)
     validation = None
     if held_out is not None:
-        validation, classes = _encode_validation(model, task, held_out, classes)
+        validation, classes = encode_validation(model, task, held_out, classes)
     return run_job(plan_job(model, task, training, validation, classes, settings, seed), progress)
 
 
@@ -109,15 +109,3 @@ def run_job(job: Job, progress: bool = True, checkpoint: Checkpoint | None = Non
     record = job.model.eval().record
     record.metrics, record.history = best["metrics"], best["history"]
     return FitResult(record.metrics, record.history)
-
-
-def _encode_validation(
-    model: Model, task: Task, pair: Any, classes: list[Any] | None
-) -> tuple[Examples, list[Any] | None]:
-    if len(pair) != 2:
-        raise AlgebraError("`validation` is a share such as 0.1, or a pair `(inputs, targets)`")
-    try:
-        return encode_examples(model, task, pair[0], pair[1], classes)
-    except AlgebraError as error:
-        message = f"in the validation data, {error.message}"
-        raise AlgebraError(message, error.span, error.hint) from None

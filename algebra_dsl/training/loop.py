@@ -26,6 +26,7 @@ from algebra_dsl.training.packing import copy_weights
 
 History = list[dict[str, Any]]
 
+_SHOWN = ("loss", "validation_loss")
 _WARM_UP_SHARE = 0.3
 _FIRST_RATE, _LAST_RATE = 1 / 25, 1 / 250_000
 _MOMENTUM, _MOMENTUM_AT_PEAK = 0.95, 0.85
@@ -140,11 +141,14 @@ class _Loop:
             for batch in torch.randperm(self.examples).split(self.settings.batch)[done:]:
                 self._save_if_due()
                 reseed(epoch_seed + position.step + 1)
-                position.loss_sum += self._take_step(batch) * len(batch)
+                with self._naming_overflow(batch):
+                    position.loss_sum += self._take_step(batch) * len(batch)
                 position.step += 1
                 bar.update()
-            self._end_epoch(evaluate)
-            bar.set_postfix(position.history[-1], refresh=False)
+            with self._naming_overflow(batch):
+                self._end_epoch(evaluate)
+            last = position.history[-1]
+            bar.set_postfix({name: last[name] for name in _SHOWN if name in last}, refresh=False)
         self._save_if_due()
         self.objective.eval()
         self.optimizer.zero_grad()
@@ -161,7 +165,7 @@ class _Loop:
             loss = self.synchronized(share, step) * factor
             value = distributed.average(loss)
         if not math.isfinite(value):
-            raise self._divergence(batch)
+            raise FloatingPointError
         for weights in self.parameters:
             weights.grad = None
         loss.backward()
@@ -176,7 +180,7 @@ class _Loop:
     def _end_epoch(self, evaluate: Callable[[], Mapping[str, Any]]) -> None:
         position = self.position
         if not self._weights_are_finite():
-            raise self._divergence(torch.arange(0))
+            raise FloatingPointError
         self.objective.eval()
         with torch.no_grad():
             scores = distributed.from_first_rank(evaluate)
@@ -196,16 +200,27 @@ class _Loop:
     def _weights_are_finite(self) -> bool:
         return all(weights.isfinite().all() for weights in self.parameters)
 
-    def _divergence(self, batch: Tensor) -> Diverged:
-        found = ("the last step's gradient overflowed and left NaN in the weights", "")
-        if self._weights_are_finite():
+    @contextmanager
+    def _naming_overflow(self, batch: Tensor) -> Iterator[None]:
+        try:
+            yield
+        except (FloatingPointError, AlgebraError, torch.linalg.LinAlgError) as error:
+            if not self._weights_are_finite():
+                raise self._divergence(
+                    "a gradient overflowed and left NaN in the weights"
+                ) from None
             with torch.no_grad():
-                found = self.objective.diagnose(batch) or ("the loss is NaN or infinite", "")
-        cause, mend = found
+                found = self.objective.diagnose(batch)
+            # An algebra may notice an overflow itself, but it refuses other things as well.
+            if found is None and not isinstance(error, FloatingPointError):
+                raise
+            raise self._divergence(*found or ["the loss is NaN or infinite"]) from None
+
+    def _divergence(self, cause: str, mend: str = "") -> Diverged:
         step = self.position.step
         if step:
             mend += f" The rate of {self.settings.rate:g} may be too high: try a tenth of it."
-        place = f"at step {step + 1:,} of {self.steps:,}"
+        place = f"at step {min(step + 1, self.steps):,} of {self.steps:,}"
         return Diverged(f"training stopped on NaN {place}: {cause}", hint=mend.strip())
 
     def _save_if_due(self) -> None:

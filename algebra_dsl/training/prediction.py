@@ -9,7 +9,7 @@ from torch import Tensor
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.training.objectives import chosen_classes, evaluating, rows_at_once
-from algebra_dsl.training.targets import word_lengths
+from algebra_dsl.training.targets import ExampleError, word_lengths
 
 
 def predict(model: Model, inputs: Any) -> Any:
@@ -38,6 +38,19 @@ def encoded_predictions(model: Model, prepared: Tensor) -> Tensor:
     """Outputs `[batch, out]`, class indices `[batch]`, or one for each prefix `[batch, length]`."""
     forward = model.prefixes if model.record.metrics.get("per_prefix") else model
     classifies = classes_of(model) is not None
+    rows, answers = rows_at_once(prepared), []
     with evaluating(model):
-        parts = map(forward, prepared.split(rows_at_once(prepared)))
-        return torch.cat([chosen_classes(model, part) if classifies else part for part in parts])
+        for number, part in enumerate(prepared.split(rows)):
+            outputs = forward(part)
+            _refuse_overflow(outputs, number * rows)
+            answers.append(chosen_classes(model, outputs) if classifies else outputs)
+    return torch.cat(answers)
+
+
+def _refuse_overflow(outputs: Tensor, first_row: int) -> None:
+    """The largest of several NaNs would pass for an answer."""
+    for row in (~outputs.isfinite().flatten(1).all(1)).nonzero()[:1]:
+        dtype = str(outputs.dtype).removeprefix("torch.")
+        hint = "Try the dtype float64. With `orthogonal=true`, no word overflows."
+        cause = f"gives an output that is not finite in {dtype}"
+        raise ExampleError("inputs", first_row + int(row), cause, hint)

@@ -34,7 +34,11 @@ def task_of(model: Model, targets: Any) -> Task:
         fits = math.prod(_as_numbers(targets).shape[1:]) == model.out_size
     except AlgebraError:
         fits = False
-    kind = "regression" if fits else "classification"
+    return default_task(regression=fits)
+
+
+def default_task(regression: bool) -> Task:
+    kind = "regression" if regression else "classification"
     return Task(kind, LOSSES[kind][0])
 
 
@@ -51,6 +55,18 @@ def encode_examples(
         return (prepared, _encode_numbers(model, targets, len(prepared))), None
     encoded, classes = _encode_labels(model, prepared, _as_rows(targets), classes or [])
     return (prepared, encoded.to(prepared.device)), classes
+
+
+def encode_validation(
+    model: Model, task: Task, pair: Any, classes: list[Any] | None
+) -> tuple[Examples, list[Any] | None]:
+    if len(pair) != 2:
+        raise AlgebraError("`validation` is a share such as 0.1, or a pair `(inputs, targets)`")
+    try:
+        return encode_examples(model, task, pair[0], pair[1], classes)
+    except AlgebraError as error:
+        message = f"in the validation data, {error.message}"
+        raise AlgebraError(message, error.span, error.hint) from None
 
 
 def word_lengths(words: Tensor) -> Tensor:

@@ -1,0 +1,35 @@
+"""`algebra-dsl predict`: a saved model's answers for the words of a data file."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from algebra_dsl.cli import common
+from algebra_dsl.cli.data import add_data
+from algebra_dsl.errors import AlgebraError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_model(parser, "DIR")
+    add_data(parser, "a table with a column `word`; - is standard input")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.path.is_file():
+        raise AlgebraError(
+            f"{arguments.path} is a file, and `predict` needs a trained model",
+            hint="Give the folder that `train --out` wrote.",
+        )
+    model = common.open_model(arguments)
+
+    from algebra_dsl.training.datasets import require_word_model
+    from algebra_dsl.training.prediction_files import predictions_as_csv
+    from algebra_dsl.training.tables import open_table
+
+    require_word_model(model)
+    with open_table(arguments.data, arguments.encoding) as table:
+        sys.stdout.writelines(predictions_as_csv(model, table))
+    if note := table.skipped():
+        print(note, file=sys.stderr)
+    return 0

@@ -1,0 +1,140 @@
+"""`algebra-dsl train`: fit a model of words to a data file, and save it."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from algebra_dsl.cli import common
+from algebra_dsl.cli.data import add_data
+
+if TYPE_CHECKING:
+    from algebra_dsl.compiler import Model
+    from algebra_dsl.training.attempts import Job
+    from algebra_dsl.training.datasets import Dataset
+
+_SETTINGS = {
+    "epochs": (int, "passes over the data"),
+    "batch": (int, "examples in each step, over all processes"),
+    "rate": (float, "the peak learning rate"),
+    "weight_decay": (float, "AdamW's weight decay"),
+    "clip": (float, "the largest norm of the gradient"),
+    "patience": (int, "stop after this many epochs without a lower validation loss"),
+    "separation": (float, "the weight of the penalty on collapse"),
+    "restarts": (int, "how often to start again after a collapse or a missed goal"),
+    "goal": (float, "the validation accuracy (for regression, the loss) to reach"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_model(parser, "FILE")
+    add_data(parser, "a table with a column `word` and the targets")
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="where to save")
+    parser.add_argument(
+        "--target",
+        metavar="NAME",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="the target columns (default: all but `word`)",
+    )
+    parser.add_argument(
+        "--validation",
+        metavar="CSV|SHARE",
+        type=_share_or_file,
+        help="a table of validation data, or the share of --data to hold out (default: 0.1)",
+    )
+    parser.add_argument("--force", action="store_true", help="replace the model in --out")
+    parser.add_argument("--resume", action="store_true", help="go on with an interrupted run")
+    common.add_json_flag(parser)
+    overrides = parser.add_argument_group("overrides of the model's `train` line")
+    for name, (kind, summary) in _SETTINGS.items():
+        flag, metavar = f"--{name.replace('_', '-')}", "N" if kind is int else "X"
+        overrides.add_argument(flag, type=kind, metavar=metavar, help=summary)
+    overrides.add_argument(
+        "--polish",
+        action=argparse.BooleanOptionalAction,
+        help="make the relations exact after training (default: where that is possible)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    model = common.open_model(arguments)
+
+    from algebra_dsl.training import distributed
+    from algebra_dsl.training.datasets import require_word_model
+    from algebra_dsl.training.runs import claim_folder, train_into
+
+    require_word_model(model)
+    with distributed.torchrun_group(model.algebra.anchor.device) as device:
+        claim_folder(arguments.out, arguments.force, arguments.resume)
+        job = _plan(model.to(device), arguments)
+        try:
+            metrics = train_into(job, arguments.out, arguments.force, arguments.resume)
+        except KeyboardInterrupt:
+            distributed.announce("To go on, repeat the command with `--resume`.")
+            raise
+        if distributed.rank() == 0:
+            _report(metrics, arguments)
+    return 0
+
+
+def _plan(model: Model, arguments: argparse.Namespace) -> Job:
+    from algebra_dsl.training.fitting import plan_job
+
+    from_file = isinstance(arguments.validation, Path)
+    settings = model.settings.override(
+        **{name: getattr(arguments, name) for name in _SETTINGS},
+        validation=None if from_file else arguments.validation,
+        polish=arguments.polish,
+    )
+    data = _read(model, arguments.data, arguments.encoding, arguments.target, model.record.classes)
+    model.task, model.record.columns = data.task, data.columns
+    validation, classes = None, data.classes
+    if from_file:
+        held_out = _read(model, arguments.validation, arguments.encoding, data.columns, classes)
+        validation, classes = held_out.examples, held_out.classes
+    return plan_job(model, data.task, data.examples, validation, classes, settings, arguments.seed)
+
+
+def _read(
+    model: Model, path: Path, encoding: str | None, targets: list[str], classes: list[Any] | None
+) -> Dataset:
+    from algebra_dsl.training.datasets import read_dataset
+    from algebra_dsl.training.distributed import announce
+    from algebra_dsl.training.tables import open_table
+
+    with open_table(path, encoding) as table:
+        data = read_dataset(model, table, targets, classes)
+    if note := table.skipped():
+        announce(note)
+    return data
+
+
+def _report(metrics: dict[str, Any], arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        common.print_json(metrics)
+        return
+    for part in ("train", "validation"):
+        if metrics[f"{part}_examples"]:
+            names = [name for name in ("loss", "mae", "accuracy") if f"{part}_{name}" in metrics]
+            scores = ", ".join(f"{name} {_figure(metrics[f'{part}_{name}'])}" for name in names)
+            print(f"{part:<11} {metrics[f'{part}_examples']:,} words: {scores}")
+    print(f"law loss    {_figure(metrics['law_loss'])}")
+    if metrics["polish"]:
+        print(f"polish      {metrics['polish']['message']}")
+    if metrics["collapse"]:
+        print(f"warning     {metrics['collapse']}")
+    print(f"saved to    {arguments.out}")
+
+
+def _figure(value: float | None) -> str:
+    return "overflowed" if value is None else f"{value:.4g}"
+
+
+def _share_or_file(text: str) -> float | Path:
+    try:
+        return float(text)
+    except ValueError:
+        return Path(text)

@@ -1,0 +1,132 @@
+"""What the text of a cell stands for: a word, a number, a label or a list of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from algebra_dsl.syntax import WordError
+from algebra_dsl.theory import Theory
+from algebra_dsl.training.tables import Rows
+from algebra_dsl.training.word_columns import read_word_column
+
+_FORMULA = r"^'*\s*[=+\-@\t\r＝＋－＠]"
+_HARMLESS = r"^[+-](?:(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?)?$"
+_WHOLE_NUMBER = r"^(?:0|-?[1-9][0-9]{0,17})$"
+_DECIMAL_COMMA = r"^[+-]?\d*,\d+(?:[eE][+-]?\d+)?$"
+_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GROUPED = r"^[+-]?\d{1,3}(?:[.,\s']\d{3})+(?:[.,]\d+)?$"
+_LIST_ITEM = r'"(?:[^"\\]|\\.)*"|[^\s,;"][^,;"]*'
+
+
+def guard_formulas(cells: pl.Series) -> pl.Series:
+    """Put `'` before text that a spreadsheet would run. Signed numbers and lone signs are safe."""
+    risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
+    return ("'" + cells).zip_with(risky, cells) if risky.any() else cells
+
+
+def _unguarded(cells: pl.Series) -> pl.Series:
+    """Undo `guard_formulas`, so that predictions can be read as data."""
+    if not cells.str.starts_with("'").any():
+        return cells
+    bare = cells.str.strip_prefix("'")
+    return bare.zip_with(guard_formulas(bare) == cells, cells)
+
+
+@dataclass(frozen=True)
+class Values:
+    """The texts of one column: one for each row, or the items of a list in each row."""
+
+    rows: Rows
+    column: int
+    texts: pl.Series
+    counts: np.ndarray | None = None
+    """How many of the texts each row has, if they are lists."""
+
+    @classmethod
+    def of(cls, rows: Rows, column: int, may_be_empty: bool = False) -> Values:
+        values = cls(rows, column, rows.columns[column])
+        values.refuse(values.texts.is_null(), lambda _: "the row has no such cell", "Fill it in.")
+        if not may_be_empty:
+            hint = "Fill it in, or remove the row."
+            values.refuse(values.texts == "", lambda _: "the cell is empty", hint)
+        return cls(rows, column, _unguarded(values.texts))
+
+    def items(self) -> Values | None:
+        """The items, if every cell is a list such as `[3,0,7]`."""
+        if not self.texts.str.contains(r"(?s)^\[.*\]$").all():
+            return None
+        inside = self.texts.str.strip_prefix("[").str.strip_suffix("]")
+        lists = inside.str.extract_all(_LIST_ITEM)
+        counts = lists.list.len().to_numpy().astype(np.int64)
+        texts = lists.filter(counts > 0).explode().str.strip_chars()
+        return Values(self.rows, self.column, texts.str.replace("^[\"'](.*)[\"']$", "$1"), counts)
+
+    def refuse(self, faulty: pl.Series, cause: Callable[[str], str], hint: str | None) -> None:
+        """Raise for the first of the texts that is `faulty`."""
+        for at in faulty.arg_true().head(1):
+            row = at if self.counts is None else np.searchsorted(self.counts.cumsum(), at, "right")
+            raise self.rows.error(int(row), self.column, cause(self.texts[at]), hint)
+
+    def by_row(self, values: list[Any]) -> list[Any]:
+        if self.counts is None:
+            return values
+        ends = self.counts.cumsum()
+        return [values[start:end] for start, end in zip(ends - self.counts, ends, strict=True)]
+
+
+def read_word_cells(words: Values, theory: Theory) -> np.ndarray:
+    try:
+        return read_word_column(words.texts, theory)
+    except WordError as error:
+        raise words.rows.error(error.row, words.column, error.message, error.hint) from None
+
+
+def read_labels(values: Values, as_text: bool = False) -> list[Any]:
+    """Whole numbers where every label is plainly one; `007` and `1.0` stay text, as they were."""
+    numbers = not as_text and values.texts.str.contains(_WHOLE_NUMBER).all()
+    return values.by_row((values.texts.cast(pl.Int64) if numbers else values.texts).to_list())
+
+
+def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.ndarray]:
+    """The columns of one file, which all use a decimal point or all a decimal comma."""
+    texts = [column.texts.str.normalize("NFKC").str.replace_all("−", "-") for column in columns]
+    doubt = _doubtful_mark(pl.concat(texts), separator)
+    numbers = []
+    for column, text in zip(columns, texts, strict=True):
+        value = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        column.refuse(
+            value.is_null() & text.str.contains(_GROUPED),
+            lambda cell: f"`{cell}` has a thousands separator",
+            "Save the numbers without one.",
+        )
+        column.refuse(
+            value.is_null(),
+            lambda cell: f"`{cell}` is not a number",
+            "For class labels, write `task classification`. `--target` picks other columns.",
+        )
+        hint = "Mend it, or remove the row."
+        column.refuse(~value.is_finite(), lambda cell: f"`{cell}` is not a finite number", hint)
+        if doubt:
+            column.refuse(
+                text.str.contains(doubt, literal=True),
+                lambda cell: f"in `{cell}`, `{doubt}` may mark decimals or thousands",
+                "Use one decimal mark throughout the file, and no thousands separator.",
+            )
+        numbers.append(value.to_numpy())
+    return numbers
+
+
+def _doubtful_mark(texts: pl.Series, separator: str | None) -> str | None:
+    """The `,` or `.` that these numbers do not settle as their decimal mark."""
+    commas = texts.filter(texts.str.contains(_DECIMAL_COMMA))
+    points = texts.filter(texts.str.contains(".", literal=True))
+    if len(commas) and len(points):
+        return "," if len(commas) <= len(points) else "."
+    # A semicolon between cells is the sign of a spreadsheet that writes decimal commas.
+    mark, marked = (".", points) if separator == ";" else (",", commas)
+    return mark if len(marked) and marked.str.contains(_MAYBE_THOUSANDS).all() else None

@@ -1,0 +1,97 @@
+"""A run of training that lives in a folder: checkpoints as it goes, and the model at its end."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from algebra_dsl.compiler import load_model
+from algebra_dsl.compiler.saving import MANIFEST
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.training.attempts import Job
+from algebra_dsl.training.checkpoint import FILE_NAME, Checkpoint
+from algebra_dsl.training.distributed import announce, from_first_rank
+from algebra_dsl.training.fitting import run_job
+from algebra_dsl.training.loop import Diverged
+from algebra_dsl.training.overlap import count_overlap
+from algebra_dsl.training.packing import digest
+
+
+def claim_folder(folder: Path, force: bool, resume: bool) -> None:
+    """Refuse a folder that holds anything, before any time is spent."""
+    from_first_rank(lambda: _require_free(folder, force, resume))
+
+
+def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, Any]:
+    """The metrics. A model that is in `folder` stays whole until the new one is saved."""
+    identity = job.identity()
+    run = digest(identity)
+    if resume and (finished := from_first_rank(lambda: _finished_metrics(folder, run, force))):
+        announce(f"{folder} holds the finished run already")
+        return finished
+    checkpoint = Checkpoint(folder, resume)
+    checkpoint.open(identity)
+    if resume:
+        announce(f"resuming {folder}" if checkpoint.state else "no checkpoint yet; starting anew")
+    overlap = from_first_rank(lambda: _report_overlap(job))
+    try:
+        metrics = run_job(job, checkpoint=checkpoint).metrics
+    except Diverged:
+        # Resuming would only meet the same NaN.
+        checkpoint.remove()
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+        raise
+    metrics.update(validation_overlap=overlap, run=run)
+    from_first_rank(lambda: job.model.save(folder))
+    checkpoint.remove()
+    return metrics
+
+
+def _require_free(folder: Path, force: bool, resume: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise AlgebraError(f"{folder} exists and is not a folder", hint="Give another `--out`.")
+    if force or not folder.exists():
+        return
+    unfinished, finished = (folder / FILE_NAME).exists(), (folder / MANIFEST).exists()
+    if resume and (unfinished or finished):
+        return
+    if unfinished:
+        hint = "Add `--resume` to go on with it, or `--force` to start over."
+        raise AlgebraError(f"{folder} exists and holds an unfinished run", hint=hint)
+    if any(path.suffix != ".partial" for path in folder.iterdir()):
+        hint = "Give another `--out`, or add `--force` to replace the model there."
+        raise AlgebraError(f"{folder} exists already", hint=hint)
+
+
+def _finished_metrics(folder: Path, run: str, force: bool) -> dict[str, Any] | None:
+    """The metrics of the model in `folder`, if it is the end of this same run."""
+    if (folder / FILE_NAME).exists() or not (folder / MANIFEST).exists():
+        return None
+    try:
+        metrics = load_model(folder).record.metrics
+    except AlgebraError:
+        if force:
+            return None
+        raise
+    if metrics.get("run") == run:
+        return metrics
+    if force:
+        return None
+    raise AlgebraError(
+        f"cannot resume {folder}: it holds a finished run with other data or settings",
+        hint="Give another `--out`, or add `--force` to replace it.",
+    )
+
+
+def _report_overlap(job: Job) -> int | None:
+    if job.validation is None:
+        return None
+    count = count_overlap(job.model.theory, job.training[0], job.validation[0])
+    words, theory = f"{len(job.validation[0]):,} validation words", job.model.theory.name
+    if count is None:
+        announce(f"it is unknown how many of the {words} equal a training word in {theory}")
+    else:
+        announce(f"{count:,} of {words} equal a training word in {theory}")
+    return count

@@ -1,0 +1,200 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import algebra_dsl as ad
+from algebra_dsl.training import checkpoint, loop
+from tests.training.helpers import (
+    WORDS,
+    WRITHES,
+    command,
+    parse_csv,
+    same_weights,
+    source,
+    write_csv,
+)
+
+TRAIN = ["train", "model.alg", "--data", "data.csv", "--out"]
+LINE = "train epochs=2, batch=16, polish=false"
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.alg").write_text(source(rest=LINE))
+    write_csv(tmp_path / "data.csv", ["word", "writhe"], zip(WORDS, WRITHES, strict=True))
+    return tmp_path
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def interrupted(capsys, monkeypatch, calls, *words):
+    """Run a command, and press Ctrl-C during the step that is number `calls` over all attempts."""
+    steps, one_cycle = [], loop.one_cycle
+
+    def counting(*arguments):
+        steps.append(arguments)
+        if len(steps) == calls:
+            os.kill(os.getpid(), signal.SIGINT)
+        return one_cycle(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "one_cycle", counting)
+        status, _, err = command(capsys, *words)
+    assert status == 130
+    assert "--resume" in err
+
+
+def test_train_saves_what_fit_would_give(capsys, project):
+    status, out, _ = command(capsys, *TRAIN, "run", "--json", "--seed", 3, "--epochs", 3)
+    model = ad.load("model.alg").compile(seed=3)
+    metrics = ad.fit(model, WORDS, WRITHES, epochs=3).metrics
+    assert status == 0
+    assert json.loads(out).items() >= metrics.items()
+    assert same_weights(ad.load_model("run"), model)
+    assert checkpoint.FILE_NAME not in contents(project / "run")
+
+
+def test_train_polishes_unless_told_not_to(capsys, project):
+    (project / "model.alg").write_text(source(rest="train epochs=40, batch=32, rate=0.05"))
+    assert "exact" in command(capsys, *TRAIN, "run")[1]
+    command(capsys, *TRAIN, "plain", "--no-polish")
+    statuses = [ad.load_model(name).ledger["braid"].status for name in ("run", "plain")]
+    assert statuses == ["exact", "regularized"]
+
+
+def test_validation_words_that_equal_a_training_word_are_counted(capsys, project):
+    rows = [["s1 s2 s1 s2^-1", 2], ["s1^5", 5], ["s1^2 s2^2", 4]]
+    write_csv(project / "held.csv", ["word", "Writhe"], rows)
+    _, out, err = command(capsys, *TRAIN, "run", "--validation", "held.csv", "--json")
+    assert "1 of 3 validation words equal a training word" in err
+    assert (json.loads(out)["validation_overlap"], json.loads(out)["train_examples"]) == (1, 85)
+
+
+def test_an_existing_model_outlives_all_but_a_successful_forced_run(capsys, project):
+    command(capsys, *TRAIN, "run")
+    before = contents(project / "run")
+    for flags, message in [
+        ([], "--force"),
+        (["--resume", "--seed", 1], "other data or settings"),
+        (["--force", "--rate", 1e4], "NaN"),
+        (["--force", "--target", "nothing"], "no column"),
+    ]:
+        status, out, err = command(capsys, *TRAIN, "run", *flags)
+        assert (status, out, contents(project / "run")) == (2, "", before)
+        assert message in err
+    assert command(capsys, *TRAIN, "run", "--resume")[0] == 0
+    assert contents(project / "run") == before
+    assert command(capsys, *TRAIN, "run", "--force", "--seed", 1)[0] == 0
+    assert ad.load_model("run").origin.seed == 1
+
+
+def test_a_failed_first_run_leaves_nothing_in_the_way(capsys, project):
+    assert command(capsys, *TRAIN, "run", "--rate", 1e4)[0] == 2
+    assert not (project / "run").exists()
+    assert "not a folder" in command(capsys, *TRAIN, "data.csv", "--force")[2]
+
+
+@pytest.mark.parametrize("calls", [3, 14])
+def test_resume_after_ctrl_c_reaches_the_same_model(capsys, monkeypatch, project, calls):
+    flags = ["--restarts", 2, "--goal", 0]
+    command(capsys, *TRAIN, "whole", *flags)
+    interrupted(capsys, monkeypatch, calls, *TRAIN, "run", *flags)
+    assert "unfinished run" in command(capsys, *TRAIN, "run", *flags)[2]
+    assert "resuming" in command(capsys, *TRAIN, "run", *flags, "--resume")[2]
+    assert contents(project / "run") == contents(project / "whole")
+
+
+def test_resume_with_other_data_or_settings_is_refused(capsys, monkeypatch, project):
+    interrupted(capsys, monkeypatch, 3, *TRAIN, "run")
+    before = contents(project / "run")
+    assert "other `epochs`" in command(capsys, *TRAIN, "run", "--resume", "--epochs", 9)[2]
+    write_csv(project / "data.csv", ["word", "writhe"], [[word, 0] for word in WORDS])
+    assert "other data" in command(capsys, *TRAIN, "run", "--resume")[2]
+    assert contents(project / "run") == before
+
+
+def test_resume_after_a_kill_reaches_the_same_model(capsys, project):
+    script = f"""
+import os, signal
+from algebra_dsl.cli import main
+from algebra_dsl.training import checkpoint, loop
+one_cycle = loop.one_cycle
+loop.one_cycle = lambda step, steps: (
+    os.kill(os.getpid(), signal.SIGKILL) if step == 7 else one_cycle(step, steps)
+)
+checkpoint.Checkpoint.due = True
+main({[*TRAIN, "run"]})
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    command(capsys, *TRAIN, "whole")
+    assert "7/10" in command(capsys, *TRAIN, "run", "--resume")[2]
+    assert contents(project / "run") == contents(project / "whole")
+
+
+def test_a_full_disk_leaves_the_old_model_whole(capsys, monkeypatch, project):
+    def full(_descriptor):
+        raise OSError(28, "No space left on device")
+
+    command(capsys, *TRAIN, "run")
+    before = contents(project / "run")
+    monkeypatch.setattr(os, "fsync", full)
+    status, _, err = command(capsys, *TRAIN, "run", "--force", "--seed", 1)
+    assert (status, contents(project / "run")) == (2, before)
+    assert "No space left" in err
+
+
+def test_other_algebras_are_pointed_to_fit(capsys, project):
+    (project / "model.alg").write_text("model M of Lattice { algebra networks(dim=2) }")
+    status, _, err = command(capsys, *TRAIN, "run")
+    assert status == 2
+    assert "ad.fit" in err
+
+
+def test_two_ranks_reach_the_weights_of_one_process(capsys, project):
+    # 77 training words in batches of 19 leave one word, so that one rank has none in that step.
+    line = "regularize braid with every=2\ntrain epochs=8, batch=19, rate=0.05, restarts=1, goal=0"
+    (project / "model.alg").write_text(source(rest=line))
+    flags = ["--dtype", "float64", "--json"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    address = ["--master-addr", "127.0.0.1", "--master-port", port]
+    ranks = subprocess.run(
+        [*torchrun, *address, "-m", "algebra_dsl", *TRAIN, "two", *flags],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert ranks.returncode == 0, ranks.stderr
+    command(capsys, *TRAIN, "one", *flags)
+    one, two = ad.load_model("one"), ad.load_model("two")
+    assert json.loads(ranks.stdout)["attempts"] == 2  # Also fails if both ranks print.
+    assert two.ledger["braid"].status == "exact"
+    assert same_weights(one.algebra.block, two.algebra.block, 1e-9)
+    assert (one(WORDS) - two(WORDS)).abs().max() < 1e-5
+
+
+def test_the_starter_project_trains_and_passes_its_check(capsys, project):
+    assert command(capsys, "new", "start")[0] == 0
+    train = ["train", "start/model.alg", "--data", "start/data.csv", "--out", "start/run"]
+    assert command(capsys, *train)[0] == 0
+    assert command(capsys, "check", "start/run")[0] == 0
+    out = command(capsys, "predict", "start/run", "--data", "start/longer.csv")[1]
+    assert parse_csv(out) == parse_csv((project / "start/longer.csv").read_text())
+
+
+def test_new_never_overwrites(capsys, project):
+    (project / "model.alg").unlink()
+    before = contents(project)
+    status, _, err = command(capsys, "new")
+    assert (status, contents(project)) == (2, before)
+    assert "data.csv exists" in err

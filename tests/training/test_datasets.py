@@ -1,0 +1,162 @@
+from functools import cache
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import algebra_dsl as ad
+from algebra_dsl.training import tables
+from algebra_dsl.training.cells import guard_formulas
+from algebra_dsl.training.datasets import read_dataset
+from algebra_dsl.training.objectives import IGNORED
+from algebra_dsl.training.tables import open_table
+from tests.training.helpers import build, write_csv
+
+CLEAN = 'word,y\n"[1,-2]",1.5\n[],-2\n[2],0.25\n'
+
+
+@cache
+def model_for(task, out):
+    return build(f"linear(out={out})", task)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, task="regression", out=1, targets=(), encoding=None):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with open_table(path, encoding) as table:
+            return read_dataset(model_for(task, out), table, targets, None)
+
+    return read
+
+
+@pytest.mark.parametrize("chunk", [1, 2**19])
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "word;y\n[1,-2];1,5\n[];-2\n[2];0,25\n",
+        "word\ty\ns1 s2^-1\t1,5\n\t−2\nσ₂\t2,5E-01\n",
+        'word,y\n"[1,-2]","1,5"\n1,-2\n[2],"0,25"\n',
+        'Braids, "first" run\n\n WORD ,y,\n"[1,-2]",1.5,\n\n,,\n"",-2,\n  \n[2],+.25,\n\n',
+        "Word, length and y\n" + CLEAN,
+        "sep=;\nword;y\n[1,-2];1.5\ne;-2\n[2];0.25\n",
+        "# word,y\n[1,-2],1.5\n[],-2\n[2],0.25\n",
+        '"y", "word"\n"1.5", [1, -2]\n-2, "[]" \n0.25, [2]\n',
+        ',word,y\n0,"[1,-2]",1.5\n1,[],-2\n2,[2],0.25\n',
+        'word,y\n"s1\n\ns2^-1",1.5\n[],-2\n[2],0.25\n',
+        '{"Word": [1, -2], "y": 1.5}\n\n{"y": -2, "Word": ""}\n{"Word": "s2", "y": "0.25"}',
+        '{"word": [1, -2], "y": [1.5]}\n{"word": [], "y": [-2]}\n{"word": [2], "y": [0.25]}',
+    ],
+)
+def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, content, chunk):
+    monkeypatch.setattr(tables, "_CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(tables, "_LINES_TO_SEARCH", 3)
+    data = read(content)
+    assert data.examples[0].tolist() == [[1, -2], [0, 0], [2, 0]]
+    assert data.examples[1].tolist() == [[1.5], [-2], [0.25]]
+    assert data.columns == ["y"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("word,y\n\ns1,1\ns1 s3,2\n", r"data.csv:4:1: .*row 4, column `word`: .*s3"),
+        ("title\nword,y\ns1,cat\n", r"data.csv:3:4: .*row 3, column `y`: `cat` is not a number"),
+        ('word,y\n"s1\ns2",1\ns1,\n', "row 4, column `y`: the cell is empty"),
+        ("y,word\n1,s1\n2\n", "row 3, column `word`: the row has no such cell"),
+        ("word,y\ns1,1\ns1,1,5\n", "row 3: it has more cells"),
+        ("word,y,\ns1,1,,5\n", "row 2: it has more cells"),
+        ('word,y\ns1,1\n"s1,2\ns2,3\n', "row 3: a quote is left open"),
+        ('word,y\ns1,1"\ns1,2\ns2,3"\n', "row 2: a quote"),
+        ("word,y\ns1,nan\n", "row 2, column `y`: `nan` is not a finite number"),
+        ("word,y\ns1,1\ns1,1e50\n", "row 3, column `y`: .*infinite in float32"),
+        ('word,y\ns1,"1,234"\ns2,12\n', "row 2, .*decimals or thousands"),
+        ("word;y\ns1;12\ns2;1.234\n", "row 3, .*decimals or thousands"),
+        ("word;y\ns1;1,5\ns2;2,5\ns2;1.250\n", "row 4, .*decimals or thousands"),
+        ("word;y\ns1;1.234,5\n", "row 2, .*thousands separator"),
+        ("word,y\ns1,1\nword,y\ns2,2\n", "row 3, column `word`"),
+        ("word,y,z\ns1,1,2\n", "2 target column.*`y` and `z`(?s:.*)--target"),
+        ("word,y,y\ns1,1,2\n", "2 columns `y`"),
+        ("word\ns1\n", "no column but `word`"),
+        ("braid,y\ns1,1\n", "data.csv:1:1: .*no column `word`"),
+        ("word,y\n\n", "no rows"),
+        ("", "is empty"),
+        (CLEAN.encode("utf-16"), "not UTF-8(?s:.*)--encoding"),
+        ('{"word": "s1", "y": 1}\n{"word": "s1"}\n', "row 2, column `y`: the row has no such"),
+        ('{"word": "s1", "y": 1}\n' * 4 + "{oops}\n" * 2, "row 5: it is not one JSON object"),
+        ('{"word": "s1", "y": [1]}\n{"word": "s1", "y": [1, 2]}\n', "row 2, .*has 2 numbers"),
+    ],
+)
+def test_a_fault_is_placed_and_named(read, content, message):
+    with pytest.raises(ad.AlgebraError, match=message):
+        read(content)
+
+
+def test_target_picks_columns_in_the_order_given(read):
+    content = 'Note,word,a,b\n"two\nlines, ""quoted""",s1,1,2\n'
+    for targets in (["b", "A"], ["b,a"]):
+        data = read(content, out=2, targets=targets)
+        assert (data.columns, data.examples[1].tolist()) == (["b", "a"], [[2, 1]])
+
+
+def test_an_encoding_can_be_named(read):
+    content = "word\tcolour\ns1\tgrün\n".encode("utf-16")
+    assert read(content, "classification", encoding="utf-16").classes == ["grün"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["10", "-2"], [-2, 10]),
+        (["007", "7"], ["007", "7"]),
+        (["NA", "1.0"], ["1.0", "NA"]),
+        (["'=1+1", "'tis"], ["'tis", "=1+1"]),
+        (['"[1,2,1]"', "[]"], ["[1,2,1]", "[]"]),
+    ],
+)
+def test_labels_stay_as_they_were_written(read, cells, classes):
+    assert read("word,y\ns1,{}\ns2,{}\n".format(*cells), "classification", 2).classes == classes
+
+
+def test_lists_as_long_as_their_words_label_the_prefixes(read):
+    content = 'word,y\ns1^2,"[3,0]"\n[],[]\n"[1,0]","[2, 2]"\ns2,[1]\n'
+    targets = read(content, "classification", 4).examples[1]
+    assert targets.tolist() == [[3, 0], [IGNORED] * 2, [2, IGNORED], [1, IGNORED]]
+    with pytest.raises(ad.AlgebraError, match="row 6, column `y`: it has 1 labels for a word of 2"):
+        read(content + "s1 s2,[1]\n", "classification", 4)
+
+
+def test_only_text_that_could_run_is_guarded():
+    risky = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\tx", " =A1", "'=x"]
+    safe = ["-2", "+1.5e-3", "-", "a=b", "'tis", "[1,-2]", ""]
+    assert guard_formulas(pl.Series(risky + safe)).to_list() == [f"'{r}" for r in risky] + safe
+
+
+def test_a_first_cell_like_a_zlib_header_is_text(tmp_path):
+    with open_table(write_csv(tmp_path / "x.csv", ["word"], [["x^2"], [""], [], ["x"]])) as table:
+        assert table.all_rows().columns[0].to_list() == ["x^2", "", "x"]
+        assert table.skipped().endswith("skipped 1 blank row(s)")
+
+
+@settings(max_examples=60)
+@given(st.lists(st.lists(st.text('a ,;"[]\n', max_size=6), min_size=2, max_size=2), max_size=4))
+def test_cells_are_those_that_the_csv_module_wrote(tmp_path_factory, rows):
+    rows = [["s1", *row] for row in [["", ""], *rows]]
+    path = write_csv(tmp_path_factory.getbasetemp() / "cells.csv", ["word", "a", "b"], rows)
+    with open_table(path) as table:
+        found = list(map(list, zip(*table.all_rows().columns, strict=True)))
+    assert found == [[cell.strip() for cell in row] for row in rows]
+
+
+def test_the_published_braid_data_is_read_whole(data_folder):
+    with open_table(Path(data_folder, "words", "braid3.csv")) as table:
+        data = read_dataset(model_for("regression", 3), table, (), None)
+    assert data.columns == ["p1", "x", "p2"]
+    assert [list(tensor.shape) for tensor in data.examples] == [[5461, 6], [5461, 3]]

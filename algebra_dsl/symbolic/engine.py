@@ -1,0 +1,299 @@
+"""Questions about a presented group or monoid, answered with a proof or not at all."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.symbolic.actions import Action, SchreierTree, padded, unpadded
+from algebra_dsl.symbolic.answers import INFINITE, UNKNOWN, Answer, Order, Size
+from algebra_dsl.symbolic.budget import Budget, Meter, OutOfBudget, Result
+from algebra_dsl.symbolic.cosets import enumerate_cosets
+from algebra_dsl.symbolic.covers import abelianisation
+from algebra_dsl.symbolic.identities import IdentitySearch, identities_of, with_simple_instances
+from algebra_dsl.symbolic.low_index import search_low_index
+from algebra_dsl.symbolic.powers import count_powers
+from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.search import Search
+from algebra_dsl.symbolic.solver import Solver
+from algebra_dsl.symbolic.strategies import start_search
+from algebra_dsl.symbolic.subtheories import direct_factors
+from algebra_dsl.syntax import read_word
+from algebra_dsl.theory import Letters, Theory
+from algebra_dsl.theory.words import free_reduce
+
+if TYPE_CHECKING:
+    import networkx
+
+Word = str | Sequence[int]
+
+_LETTERS_IN_A_CHUNK = 250_000
+_GLANCE = 200_000
+
+
+class Engine:
+    """Words are text or Tietze lists. Whatever the budget leaves open is `unknown`, or None.
+
+    The search for proofs gets the budget once, over the engine's life, and goes only as far as
+    a question needs. Applying what it found gets the budget anew for each question.
+    """
+
+    def __init__(self, theory: Theory, budget: Budget | None = None) -> None:
+        if not theory.has_words:
+            raise AlgebraError(f"{theory.name} has no words: it is not a group or monoid")
+        self.theory = theory
+        self.budget = budget or Budget()
+        self.presentation = Presentation.of(theory)
+        self._laws = identities_of(theory)
+        self._meter = Meter(self.budget)
+        self._seconds_searched = 0.0
+
+    def order(self) -> Order:
+        """The number of elements."""
+        with self._question():
+            order = self._pursue(lambda: self._search.order)
+            if order is not None:
+                return order if order == INFINITE else order - (self.theory.kind == "semigroup")
+        return UNKNOWN
+
+    def order_reason(self) -> str | None:
+        """How the order was proved."""
+        return None if self.order() == UNKNOWN else self._search.reason
+
+    def word_method(self) -> str | None:
+        """How equality of words is decided, if a brief search finds a way that decides all."""
+        with self._question():
+            solver = self._pursue(lambda: self._search.solver, _GLANCE)
+            return solver.method if solver else None
+        return None
+
+    def equal(self, left: Word, right: Word) -> Answer:
+        one, other = self._letters(left), self._letters(right)
+
+        def verdict() -> Answer | None:
+            answer = self._search.compare(one, other)
+            return None if answer is Answer.UNKNOWN else answer
+
+        with self._question():
+            if (answer := self._pursue(verdict)) is not None:
+                return answer
+        return Answer.UNKNOWN
+
+    def normal_form(self, word: Word) -> Letters | None:
+        """An equal word that all equal words share. It is not always a shortest one."""
+        letters = self._letters(word)
+        return self._ask_solver(lambda solver: solver.normal_form(letters))
+
+    def element_order(self, word: Word) -> Order:
+        """How many different powers w, w^2, ... there are, which in a group is the order."""
+        letters = self._letters(word)
+        with self._question():
+            if (order := self._pursue(lambda: self._glance_at_order(letters))) is not None:
+                return order or self._count_powers(letters)
+        return UNKNOWN
+
+    def abelian_invariants(self) -> list[int] | None:
+        """0 for each Z, then prime powers ascending; for a monoid, of its universal group."""
+        with self._question():
+            presentation = with_simple_instances(self.presentation, self._laws)
+            cover = self._meter.finish(abelianisation(presentation, self._meter))
+            return cover.lattice.invariants()
+        return None
+
+    def element_keys(self, words: np.ndarray) -> list[Hashable] | None:
+        """For padded words [count, length], keys that are equal exactly for equal elements."""
+        chunks = self._ask_in_chunks(words, lambda solver, chunk: solver.keys(chunk))
+        return None if chunks is None else [key for chunk in chunks for key in chunk]
+
+    def element_numbers(self, words: np.ndarray, prefixes: bool = False) -> np.ndarray | None:
+        """If finite, each element's number in 0..order-1, the same in every run; 1 has number 0.
+
+        With `prefixes`, [count, length]: the number after each letter.
+        """
+
+        def numbers(solver: Solver, chunk: np.ndarray) -> np.ndarray | None:
+            length = chunk.shape[1]
+            return solver.numbers(chunk, range(length + 1) if prefixes else [length])
+
+        if self.order() in (INFINITE, UNKNOWN) or not (
+            found := self._ask_in_chunks(words, numbers)
+        ):
+            return None
+        table = np.concatenate(found, axis=1) - (self.theory.kind == "semigroup")
+        return table[1:].T if prefixes else table[0]
+
+    def element_orders(self, words: np.ndarray) -> Iterator[Order]:
+        """`element_order` of padded words [count, length], at the speed of a batch."""
+        chunks = self._ask_in_chunks(words, lambda solver, chunk: solver.element_orders(chunk))
+        orders = [None] * len(words) if chunks is None else [k for chunk in chunks for k in chunk]
+        for row, order in enumerate(orders):
+            yield order or self.element_order(*unpadded(np.asarray(words)[row : row + 1]))
+
+    def coset_action(self, subgroup_words: Iterable[Word]) -> Action | None:
+        """The action on the right cosets of the subgroup, which is point 0."""
+        words = [self._letters(word) for word in subgroup_words]
+        presentation = self._plain_group("coset actions")
+        with self._question():
+            action = self._meter.finish(enumerate_cosets(presentation, words, self._meter.bytes))
+            if action is not None:
+                return SchreierTree.of(action, presentation.letters).action.astype(np.int64)
+        return None
+
+    def low_index_actions(self, max_index: int, partial: bool = False) -> list[Action] | None:
+        """One transitive action for each conjugacy class of subgroups, smallest degree first.
+
+        If the budget ends the search, None; or with `partial`, those found by then.
+        """
+        presentation = self._plain_group("low-index subgroups")
+        found: list[Action] = []
+        complete = max_index < 1
+        with self._question():
+            for _ in search_low_index(presentation, max_index, found.append):
+                self._meter.check(len(found) * (200 + 12 * presentation.rank * max_index))
+            complete = True
+        actions = [action.astype(np.int64) for action in found if action.shape[1] <= max_index]
+        return sorted(actions, key=np.size) if complete or partial else None
+
+    def faithful_action(self) -> Action | None:
+        """If finite, a faithful action: of small degree for a group, else on the elements."""
+        if self.order() in (INFINITE, UNKNOWN):
+            return None
+        action = self._ask_solver(lambda solver: solver.faithful_action())
+        return None if action is None else action.astype(np.int64)
+
+    def direct_factors(self) -> list[tuple[tuple[int, ...], Theory]]:
+        """The generators (counted from 1) and theory of each factor that the relations show."""
+        return direct_factors(self.theory)
+
+    def ball(self, radius: int) -> networkx.MultiDiGraph:
+        """The Cayley graph within `radius` of the identity. See `cayley_graph`."""
+        from algebra_dsl.symbolic.graphs import cayley_ball
+
+        return cayley_ball(self, radius)
+
+    def cayley_graph(self) -> networkx.MultiDiGraph:
+        """Nodes are shortest words; the edge from w to w g has the name of g as its key."""
+        from algebra_dsl.symbolic.graphs import cayley_ball
+
+        return cayley_ball(self, None)
+
+    @cached_property
+    def _search(self) -> Search:
+        if self._laws:
+            has_one = self.theory.kind != "semigroup"
+            return IdentitySearch(self.presentation, self._laws, has_one, self._meter)
+        return start_search(self.presentation, self._meter, self._meter.bytes)
+
+    @contextmanager
+    def _question(self) -> Iterator[None]:
+        """Running out of budget leaves the block. Ctrl-C drops the search that it cut short."""
+        self._meter.restart()
+        try:
+            with suppress(OutOfBudget):
+                yield
+        except BaseException:
+            self.__dict__.pop("_search", None)
+            self._seconds_searched = 0.0
+            raise
+
+    def _advance(self, work: float) -> bool:
+        """Search for about `work`, or until there is news. False once the search is over."""
+        search = self._search
+        known = (search.order, search.solver)
+        while work > 0 and known == (search.order, search.solver):
+            if self._seconds_searched >= self.budget.seconds:
+                return False
+            start = time.thread_time()
+            done = search.advance()
+            self._seconds_searched += time.thread_time() - start
+            if not done:
+                return False
+            work -= done
+        return True
+
+    def _pursue(self, ask: Callable[[], Result | None], most: float = np.inf) -> Result | None:
+        """Search until `ask` has an answer, asking less often as the search goes on."""
+        spent = 0.0
+        while (answer := ask()) is None and spent < most:
+            self._meter.check()
+            if not self._advance(work := 1 + spent / 4):
+                return ask()
+            spent += max(work, 1000)
+        return answer
+
+    def _ask_solver(self, ask: Callable[[Solver], Result | None]) -> Result | None:
+        with self._question():
+            if solver := self._pursue(lambda: self._search.solver):
+                self._meter.restart()
+                return ask(solver)
+        return None
+
+    def _ask_in_chunks(
+        self, words: np.ndarray, ask: Callable[[Solver, np.ndarray], Result | None]
+    ) -> list[Result] | None:
+        batch = self._batch(words)
+        answers = []
+        for chunk in np.array_split(
+            batch, 1 + (batch.size + 16 * len(batch)) // _LETTERS_IN_A_CHUNK
+        ):
+            if (answer := self._ask_solver(lambda solver: ask(solver, chunk))) is None:  # noqa: B023
+                return None
+            answers.append(answer)
+        return answers
+
+    def _glance_at_order(self, word: Letters) -> Size | None:
+        """0 when there is a solver, but it must try the powers."""
+        search = self._search
+        if search.solver and (order := search.solver.element_orders(padded([word]))[0]):
+            return order
+        if (divisor := search.order_divisor(word)) == INFINITE:
+            return INFINITE
+        if search.solver:
+            return 0
+        self._meter.check(16 * divisor * len(word))
+        return divisor if search.compare(word * divisor, ()) else None
+
+    def _count_powers(self, word: Letters) -> Size:
+        """Meanwhile the search goes on, for a quotient in which the order is infinite."""
+        assert self._search.solver is not None
+        powers = count_powers(self._search.solver, word, self._meter)
+        spent, next_look = 0, 5000
+        while True:
+            try:
+                spent += next(powers)
+            except StopIteration as end:
+                return end.value
+            if spent > next_look:
+                next_look *= 2
+                self._advance(spent)
+                if self._search.order_divisor(word) == INFINITE:
+                    return INFINITE
+
+    def _letters(self, word: Word) -> Letters:
+        return free_reduce(read_word(word, self.theory))
+
+    def _batch(self, words: np.ndarray) -> np.ndarray:
+        batch = np.asarray(words)
+        if batch.ndim != 2 or (batch.size and batch.dtype.kind not in "iu"):
+            raise AlgebraError("a batch of words must be integers of shape [count, length]")
+        batch = batch.astype(np.int64, copy=False)
+        for extreme in (batch.min(initial=0), batch.max(initial=0)):
+            if extreme and extreme not in self.theory.alphabet:
+                raise AlgebraError(f"{extreme} is not a letter of {self.theory.name}")
+        return batch
+
+    def _plain_group(self, wanted: str) -> Presentation:
+        if self.theory.kind != "group":
+            raise AlgebraError(
+                f"{wanted} need a group, and {self.theory.name} is a {self.theory.kind}"
+            )
+        if self._laws:
+            law = self.theory.identities[0].name
+            raise AlgebraError(f"{wanted} need relations alone, and the law `{law}` has variables")
+        return self.presentation

@@ -1,0 +1,77 @@
+"""Self-consistency: how alike a model finds a term and a rewriting of it by the laws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.algebras.spaces import VectorSpace
+from algebra_dsl.compiler import Model
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.theory.random_terms import random_term, read_sizes
+from algebra_dsl.theory.rewriting import Rewriter
+from algebra_dsl.training.source import by_sort, in_eval_mode, random_rows
+
+_ROWS_PER_TERM = 32
+
+
+def closeness(first: Tensor, second: Tensor) -> Tensor:
+    """For each row, 1 - |a - b| / (|a| + |b|): 1 for equal vectors and 0 for opposite ones."""
+    lengths = first.norm(dim=1) + second.norm(dim=1)
+    score = (1 - (first - second).norm(dim=1) / lengths).nan_to_num(0)
+    return torch.where((first == second).all(1), 1, score)
+
+
+@torch.no_grad()
+def self_consistency(
+    model: Model,
+    latents: Any,
+    *,
+    rewrites: int = 4,
+    sizes: int | tuple[int, int] = (2, 10),
+    terms: int = 20,
+    similarity: Callable[[Tensor, Tensor], Tensor] = closeness,
+    seed: int = 0,
+) -> float:
+    """The mean `similarity` of a random term's value and its value after `rewrites` rewrites.
+
+    `terms` terms are drawn for each number of variables in `sizes`, and each size counts alike.
+    `similarity` scores two batches of latents row by row; a row scored NaN is skipped.
+    """
+    algebra, theory = model.algebra, model.theory
+    if not isinstance(algebra, VectorSpace):
+        raise AlgebraError(
+            f"{model.name} has no operations on latents", hint="For words, use `ad.check`."
+        )
+    if rewrites < 0 or terms < 1:
+        raise AlgebraError("`rewrites` must be 0 or more, and `terms` 1 or more")
+    pools = {
+        sort: algebra.require_sort(algebra.element(given), sort, "a latent")
+        for sort, given in by_sort(latents, theory, "latents").items()
+    }
+    if not all(map(len, pools.values())):
+        raise AlgebraError("there are no latents to draw from")
+    # Apart, so that every number of rewrites is tried on the same terms.
+    rewriter, drawing, rewriting = Rewriter(theory), Random(seed), Random(seed + 1)
+
+    def scores(size: int) -> Tensor:
+        drawn = random_term(theory, size, drawing)
+        assignment = {
+            name: pools[sort.name][random_rows(_ROWS_PER_TERM, drawing) % len(pools[sort.name])]
+            for name, sort in drawn.variables.items()
+        }
+        pair = (drawn, rewriter.rewrite(drawn, rewrites, rewriting))
+        values = [algebra.evaluate(each.term, assignment) for each in pair]
+        return (
+            torch.as_tensor(similarity(*torch.broadcast_tensors(*values))).cpu().double().flatten()
+        )
+
+    with in_eval_mode([model]):
+        means = [
+            torch.cat([scores(size) for _ in range(terms)]).nanmean() for size in read_sizes(sizes)
+        ]
+    return float(torch.stack(means).nanmean())

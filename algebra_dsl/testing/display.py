@@ -1,0 +1,167 @@
+"""A report as text for a terminal, and as HTML for a notebook."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+from torch import Tensor
+
+from algebra_dsl.testing.results import Counterexample, LawResult, Report
+from algebra_dsl.testing.rounding import relative_error
+
+_MOST_ROWS = 20
+_MOST_COUNTEREXAMPLES = 4
+_MOST_ENTRIES = 9
+_LONGEST_WORD = 160
+
+
+@dataclass(frozen=True)
+class _Section:
+    heading: str
+    rows: Sequence[Sequence[str]] = ()
+    has_header: bool = False
+
+
+def as_text(report: Report) -> str:
+    blocks = []
+    for section in _sections(report):
+        widths = [max(map(len, column)) for column in zip(*section.rows, strict=True)]
+        rows = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in section.rows)
+        blocks.append("\n".join([section.heading, *(f"  {row}" for row in rows)]))
+    return "\n\n".join(blocks)
+
+
+def as_html(report: Report) -> str:
+    parts = []
+    for place, section in enumerate(_sections(report)):
+        heading = escape(section.heading)
+        parts.append(f"<p><strong>{heading}</strong></p>" if place == 0 else f"<p>{heading}</p>")
+        rows = (
+            _html_row(row, "th" if section.has_header and at == 0 else "td")
+            for at, row in enumerate(section.rows)
+        )
+        parts.append(f"<table>{''.join(rows)}</table>" if section.rows else "")
+    return f"<div>{''.join(parts)}</div>"
+
+
+def _html_row(row: Sequence[str], tag: str) -> str:
+    cells = (f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in row)
+    return f"<tr>{''.join(cells)}</tr>"
+
+
+def _sections(report: Report) -> Iterator[_Section]:
+    failed = [law for law in report.laws if not law.passed]
+    shown = report.laws
+    if len(shown) > _MOST_ROWS:
+        shown = tuple(sorted(shown, key=lambda law: law.passed)[:_MOST_ROWS])
+    yield _Section(_headline(report, len(failed)), _law_rows(shown), has_header=True)
+    if len(shown) < len(report.laws):
+        yield _Section(f"{len(report.laws) - len(shown):,} more laws are in the JSON report.")
+    for fault in report.faults:
+        yield _Section(f"FAILED: {fault}")
+    examples = [(law.name, law.counterexample) for law in failed if law.counterexample]
+    examples.sort(key=lambda named: named[1].words != report.counterexample)
+    for name, example in examples[:_MOST_COUNTEREXAMPLES]:
+        yield _counterexample(name, example)
+    if any(law.growth for law in shown):
+        heading = "Worst error by the number of letters around the law:"
+        yield _Section(heading, _growth_rows([law for law in shown if law.growth]), has_header=True)
+    if (separation := report.separation) is not None:
+        level = "FAILED" if not separation.passed else "Warning" if separation.collapse else None
+        yield _Section(f"{level or 'Separation'}: {separation.summary}")
+    for note in report.notes:
+        yield _Section(f"Warning: {note}")
+    if not report.passed:
+        yield _Section(f"Replay with seed={report.seed}.")
+
+
+def _headline(report: Report, failures: int) -> str:
+    total = len(report.laws)
+    outcome = f"breaks {failures}" if failures else f"keeps {total}"
+    cases = sum(law.cases for law in report.laws)
+    return (
+        f"{'PASSED' if report.passed else 'FAILED'}: {report.subject} {outcome} of {total} "
+        f"law{'s' * (total != 1)} of {report.theory} ({cases:,} cases, seed {report.seed})"
+    )
+
+
+def _law_rows(laws: Sequence[LawResult]) -> list[Sequence[str]]:
+    return [
+        ("law", "status", "relative error", "tolerance", "verdict"),
+        *(
+            (
+                law.name,
+                law.status,
+                _number(law.error),
+                "rounding" if law.tolerance is None else f"{law.tolerance:g}",
+                f"ok: {law.verdict}" if law.passed else f"FAILED: {law.verdict}",
+            )
+            for law in laws
+        ),
+    ]
+
+
+def _growth_rows(laws: Sequence[LawResult]) -> list[Sequence[str]]:
+    lengths = sorted({point.length for law in laws for point in law.growth})
+    rows: list[Sequence[str]] = [("letters", *map(str, lengths))]
+    for law in laws:
+        worst = {point.length: _number(point.worst) for point in law.growth}
+        rows.append((law.name, *(worst.get(length, "-") for length in lengths)))
+    return rows
+
+
+def _counterexample(law: str, example: Counterexample) -> _Section:
+    finite = math.isfinite(example.error)
+    outcome = f"their outputs differ by {example.error:.2g}" if finite else "one is not finite"
+    place = _first_entry_shown(*example.outputs)
+    rows = [
+        [_cut(side), "->", _entries(output, place)]
+        for side, output in zip(example.sides, example.outputs, strict=True)
+    ]
+    for row, word in zip(rows, example.words or (), strict=False):
+        row.insert(1, _cut(str(word)))
+    values = [[name, "=", _value(value)] for name, value in example.assignment.items()]
+    return _Section(f"{law}: {_cut(example.reason)} connects these, but {outcome}:", values + rows)
+
+
+def _first_entry_shown(left: Tensor, right: Tensor) -> int:
+    """Long outputs are shown around the entry where they differ most."""
+    if left.numel() <= _MOST_ENTRIES:
+        return 0
+    scale = float(left.double().nan_to_num(0, 0, 0).abs().max())
+    worst = int(relative_error(left.flatten(), right.flatten(), scale).argmax())
+    return 0 if worst < _MOST_ENTRIES else min(worst, left.numel() - _MOST_ENTRIES)
+
+
+def _entries(values: Tensor, start: int) -> str:
+    flat = values.flatten()
+    shown = [_entry(entry) for entry in flat[start : start + _MOST_ENTRIES].tolist()]
+    before, after = ["..."] * (start > 0), ["..."] * (start + _MOST_ENTRIES < len(flat))
+    return f"[{', '.join([*before, *shown, *after])}]"
+
+
+def _value(value: Tensor) -> str:
+    """A small value in full; of a large one, the entries that shrinking has left."""
+    if value.numel() <= _MOST_ENTRIES:
+        text = np.array2string(np.array(value.tolist()), formatter={"all": _entry}, separator=", ")
+        return " ".join(text.split())
+    places = value.nonzero().tolist()
+    kept = [f"{at} = {_entry(value[tuple(at)].item())}" for at in places[:_MOST_ENTRIES]]
+    rest = f" and {len(places) - len(kept)} more" if len(places) > len(kept) else ""
+    return f"zeros{list(value.shape)}" + (f" but {', '.join(kept)}{rest}" if kept else "")
+
+
+def _entry(entry: float) -> str:
+    return f"{entry + 0:.5g}" if isinstance(entry, float) else str(entry)
+
+
+def _number(error: float) -> str:
+    return "0" if error == 0 else f"{error:.1e}" if error < 0.01 else f"{error:.2g}"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_WORD else f"{text[:_LONGEST_WORD]}..."

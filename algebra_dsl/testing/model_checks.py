@@ -1,0 +1,121 @@
+"""Check a compiled model: one result for each entry of its ledger."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from random import Random
+
+import torch
+
+from algebra_dsl.algebras.base import Latents, Property
+from algebra_dsl.algebras.words import WordAlgebra
+from algebra_dsl.compiler import Model
+from algebra_dsl.errors import listing
+from algebra_dsl.testing.collapse import find_collapse
+from algebra_dsl.testing.moves import Symmetry, rewrites_of, symmetries_of
+from algebra_dsl.testing.probe import Probe
+from algebra_dsl.testing.results import LawResult, Report, Separation, verdict_of
+from algebra_dsl.testing.rounding import allowance
+from algebra_dsl.testing.separation import separate_words
+from algebra_dsl.testing.term_laws import LawSearch
+from algebra_dsl.testing.word_search import WordSearch
+
+_PAIRS = 8000
+_FEWEST_PAIRS = 32
+_MULTIPLICATIONS = 10**8
+"""What one letter of every pair may cost together, which slims the search for large matrices."""
+_ASSIGNMENTS = 1024
+_LONGEST_READ_OUT = 32
+_PROPERTY_STEPS = 64
+
+Tolerances = Mapping[str, float | None]
+
+
+def check_model(
+    model: Model,
+    seed: int,
+    pairs: int | None,
+    max_length: int | None,
+    tolerance: float | None,
+    symmetries: Sequence[Symmetry],
+    latents: Latents | None,
+) -> Report:
+    algebra, rng = model.algebra, torch.Generator().manual_seed(seed)
+    tolerances = {
+        name: entry.tolerance if tolerance is None or entry.status == "exact" else tolerance
+        for name, entry in model.ledger.items()
+    }
+    tolerances = {symmetry.law: tolerance for symmetry in symmetries} | tolerances
+    found: dict[str, LawResult] = {}
+    notes: Sequence[str] = ()
+    assignments = pairs or _ASSIGNMENTS
+    if isinstance(algebra, WordAlgebra):
+        cost = sum(size**3 for size in algebra.blocks) + algebra.dim**2
+        pairs = pairs or min(_PAIRS, max(_FEWEST_PAIRS, _MULTIPLICATIONS // cost))
+        assignments = pairs // 16 + 1
+        found, separation, notes = _check_words(
+            model, seed, pairs, max_length, tolerances, symmetries
+        )
+    else:
+        separation = find_collapse(algebra, rng)
+    for law in model.theory.laws:
+        if law.name not in found:
+            search = LawSearch(algebra, law, tolerances[law.name], latents)
+            found[law.name] = search.run(assignments, rng)
+    for added in algebra.properties():
+        found[added.name] = _measure(added, tolerances[added.name], algebra.anchor.dtype, rng)
+    laws = [
+        replace(found.pop(name, LawResult(name, "untested", math.nan, 0)), status=entry.status)
+        for name, entry in model.ledger.items()
+    ]
+    laws += [law for law in found.values() if law.name in tolerances or not law.passed]
+    faults = _broken_weights(model)
+    return Report(
+        model.name, model.theory.name, seed, tuple(laws), separation, faults, tuple(notes)
+    )
+
+
+def _check_words(
+    model: Model,
+    seed: int,
+    pairs: int,
+    max_length: int | None,
+    tolerances: Tolerances,
+    symmetries: Sequence[Symmetry],
+) -> tuple[dict[str, LawResult], Separation, list[str]]:
+    """Every law is tested on the matrices, and the exact ones on the output as well."""
+    theory, random = model.theory, Random(seed)
+    rewrites = rewrites_of(theory, random)
+    inexact = {name for name, tolerance in tolerances.items() if tolerance is not None}
+    matrices = Probe(model.represent, theory, max_length)
+    laws = WordSearch(matrices, rewrites, tolerances, bare=inexact).run(pairs, random, max_length)
+    separation = separate_words(matrices, laws, pairs // 4, random, representation=True)
+    found = {law.name: law for law in laws}
+
+    declared = symmetries_of([call.name for call in model.spec.invariants], theory)
+    kept = [each for each in rewrites if each.law not in inexact and found[each.law].passed]
+    outputs = Probe(model, theory, max_length, gauge=matrices)
+    longest = min(max_length or _LONGEST_READ_OUT, _LONGEST_READ_OUT)
+    search = WordSearch(outputs, [*kept, *declared, *symmetries], tolerances)
+    for law in search.run(pairs // 4 + 1, random, longest):
+        if law.name not in found or not law.passed:
+            found[law.name] = law
+    notes = {**outputs.notes, **matrices.notes}
+    return found, separation, list(notes.values())
+
+
+def _measure(
+    added: Property, tolerance: float | None, dtype: torch.dtype, rng: torch.Generator
+) -> LawResult:
+    error = added.measure(rng)
+    failed = not error <= max(tolerance or 0.0, allowance(dtype, _PROPERTY_STEPS))
+    return LawResult(
+        added.name, verdict_of(error, failed, tolerance), error, 1, tolerance=tolerance
+    )
+
+
+def _broken_weights(model: Model) -> tuple[str, ...]:
+    names = [f"`{name}`" for name, each in model.named_parameters() if not each.isfinite().all()]
+    return (f"there are NaN or infinite weights in {listing(names)}.",) if names else ()

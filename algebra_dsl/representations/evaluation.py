@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
 from algebra_dsl.theory import Relation, Theory
 
@@ -51,3 +52,8 @@ def residual(theory: Theory, generators: Floats) -> float:
 def nearest_orthogonal(matrices: Floats) -> Floats:
     left, _, right = np.linalg.svd(matrices)
     return left @ right
+
+
+def block_sum(blocks: Sequence[Floats]) -> Floats:
+    """`[generators, dim, dim]` from the blocks `[generators, size, size]` on its diagonal."""
+    return np.array([block_diag(*parts) for parts in zip(*blocks, strict=True)])

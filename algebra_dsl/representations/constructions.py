@@ -1,0 +1,120 @@
+"""Faithful representations that can be written down: of actions, abelian and Coxeter groups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count, islice
+from math import pi
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
+from algebra_dsl.representations.result import Representation, proved, too_small, trivial_blocks
+from algebra_dsl.symbolic.actions import Action
+from algebra_dsl.symbolic.coxeter_diagrams import read_diagram
+from algebra_dsl.symbolic.lattice import exponent_sums
+from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.theory import Theory
+
+_Coordinate = tuple[int, list[int]]
+"""A cyclic factor's order (0 for Z), and each generator's exponent in it."""
+
+
+def action_matrices(action: Action) -> Floats:
+    """Row p has its 1 in the column of the image of p, so that products run left to right."""
+    return np.eye(action.shape[1])[action]
+
+
+def action_blocks(action: Action) -> list[Floats]:
+    """`action_matrices`, with one block for each orbit."""
+    points = np.broadcast_to(np.arange(action.shape[1]), action.shape)
+    links = coo_array((np.ones(action.size), (points.ravel(), action.ravel())))
+    number, orbits = connected_components(links, directed=False)
+    members = (np.flatnonzero(orbits == orbit) for orbit in range(number))
+    return [action_matrices(np.searchsorted(own, action[:, own])) for own in members]
+
+
+def reflection_matrices(theory: Theory) -> Floats | None:
+    """Tits's faithful representation, if the relations are those of a Coxeter group."""
+    found = read_diagram(Presentation.of(theory))
+    if found is None or found[1]:
+        return None
+    identity = np.eye(len(theory.generators))
+    form = identity.copy()
+    for node, edges in found[0].items():
+        for other, order in edges.items():
+            form[node - 1, other - 1] = -np.cos(pi / order) if order else -1
+    if np.linalg.eigvalsh(form)[0] > 1e-12:
+        roots = np.linalg.cholesky(form)
+        return nearest_orthogonal(identity - 2 * roots[:, :, None] * roots[:, None, :])
+    return identity - 2 * form[:, :, None] * identity[:, None, :]
+
+
+def abelian_representation(theory: Theory, dim: int | None) -> Representation:
+    """A sign for each invariant factor 2, and a rotation for each other one."""
+    factors = _invariant_factors(theory)
+    free = [exponents for order, exponents in factors if order == 0]
+    blocks = [_turns(order, exponents) for order, exponents in factors if order > 0]
+    least = sum(block.shape[-1] for block in blocks)
+    if dim is None:
+        dim = max(1, least + 2 * len(free))
+    if dim < least:
+        raise too_small(theory, dim, least, "each of its invariant factors needs its own axes")
+    # Square roots of primes are independent over the rationals, of each other and of pi.
+    logs = np.array(free, dtype=float).reshape(len(free), len(theory.generators))
+    logs *= np.sqrt(_primes(len(free)))[:, None]
+    planes = min(len(free), (dim - least) // 2)
+    angles = [logs[plane::planes].sum(axis=0) for plane in range(planes)]
+    blocks += map(_rotations, angles)
+    if factors:
+        blocks += _harmonics(factors, angles, (dim - least) // 2 - planes)
+    blocks += trivial_blocks(theory, dim - sum(block.shape[-1] for block in blocks))
+    if free and not planes:
+        blocks = [block * np.exp(logs.sum(axis=0) / 16)[:, None, None] for block in blocks]
+    reason = "each cyclic factor acts with its full order, independently of the others"
+    return proved(theory, blocks, "cyclic factors", reason, minimal=dim == max(least, 1))
+
+
+def _invariant_factors(theory: Theory) -> list[_Coordinate]:
+    rank = len(theory.generators)
+    sums = filter(None, map(exponent_sums, Presentation.of(theory).relators))
+    rows = [[vector.get(column, 0) for column in range(rank)] for vector in sums] or [[0] * rank]
+    if rank == 1:
+        factors = [(int(np.gcd.reduce(np.ravel(rows))), [1])]
+    else:
+        from sympy import ZZ, Matrix
+        from sympy.matrices.normalforms import smith_normal_decomp
+
+        diagonal, _, change = smith_normal_decomp(Matrix(rows), domain=ZZ)
+        orders = [abs(int(diagonal[at, at])) if at < len(rows) else 0 for at in range(rank)]
+        factors = [(order, list(map(int, change[:, at]))) for at, order in enumerate(orders)]
+    return [factor for factor in factors if factor[0] != 1]
+
+
+def _turns(order: int, exponents: Sequence[int]) -> Floats:
+    if order == 2:
+        return np.array([[[(-1.0) ** (exponent % 2)]] for exponent in exponents])
+    return _rotations(_angles(order, exponents))
+
+
+def _angles(order: int, exponents: Sequence[int]) -> Floats:
+    return np.array([2 * pi * (exponent % order / order) for exponent in exponents])
+
+
+def _rotations(angles: Floats) -> Floats:
+    cosines, sines = np.cos(angles), np.sin(angles)
+    return np.array([[cosines, -sines], [sines, cosines]]).transpose(2, 0, 1)
+
+
+def _harmonics(factors: Sequence[_Coordinate], free: Sequence[Floats], planes: int) -> list[Floats]:
+    """Rotations that turn twice, three times, ... as fast as the first ones."""
+    angles = [_angles(*factor) for factor in factors if factor[0]] + list(free)
+    faster = (multiple * each for multiple in count(2) for each in angles)
+    return list(map(_rotations, islice(faster, planes)))
+
+
+def _primes(number: int) -> list[int]:
+    primes = (n for n in count(2) if all(n % divisor for divisor in range(2, int(n**0.5) + 1)))
+    return list(islice(primes, number))

@@ -1,0 +1,63 @@
+"""Say what given or learned matrices are: their residual, kernel and irreducible pieces."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from algebra_dsl.representations.evaluation import (
+    EXACT,
+    residual,
+)
+from algebra_dsl.representations.faithfulness import decide_faithfulness
+from algebra_dsl.representations.given import read_generators
+from algebra_dsl.representations.projection import project
+from algebra_dsl.representations.result import Faithfulness, Representation
+from algebra_dsl.representations.splitting import split
+from algebra_dsl.representations.subject import Subject
+from algebra_dsl.symbolic import Budget
+from algebra_dsl.symbolic.budget import OutOfBudget
+from algebra_dsl.theory import Theory
+
+_NEARBY = 0.15
+"""How far matrices may be, relative to their norm, from the exact ones described for them."""
+_LARGEST_PROJECTED = 64
+
+
+def describe_representation(
+    theory: Theory, matrices: Any, budget: Budget | None = None
+) -> Representation:
+    """The facts about one matrix for each generator, as an array, a list or a mapping by name.
+
+    Matrices that nearly satisfy the relations are described by the exact ones nearest to them.
+    """
+    subject = Subject(theory, budget=budget)
+    generators = read_generators(theory, matrices)
+    exact = generators
+    if residual(theory, generators) > EXACT / 100 and generators.shape[-1] <= _LARGEST_PROJECTED:
+        exact, _ = project(theory, generators, seconds=subject.seconds_left / 4)
+    near = np.linalg.norm(exact - generators) <= _NEARBY * np.linalg.norm(generators)
+    if not (near and residual(theory, exact) <= EXACT):
+        verdict = Faithfulness("unknown", "the matrices are far from satisfying the relations")
+        return Representation(theory, [generators], "given", verdict)
+    try:
+        verdict = decide_faithfulness(subject, exact)
+    except OutOfBudget:
+        verdict = Faithfulness("unknown", "the budget ran out", radius=0)
+    method = "given"
+    if residual(theory, generators) > EXACT:
+        method += f"; described by exact matrices within {np.abs(exact - generators).max():.1g}"
+    described = with_pieces(subject, Representation(theory, [exact], method, verdict))
+    return replace(described, blocks=[generators])
+
+
+def with_pieces(subject: Subject, found: Representation) -> Representation:
+    """`found` with its irreducible pieces, if the group is finite."""
+    if not subject.is_finite_group:
+        return found
+    verdict = replace(found.verdict, kernel_order=1) if found.faithful is True else found.verdict
+    components = split(found.matrices, subject.rng)
+    pieces = sorted((each.piece for each in components or ()), reverse=True)
+    return replace(found, verdict=verdict, pieces=tuple(pieces) or None)

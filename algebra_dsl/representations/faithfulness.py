@@ -1,0 +1,139 @@
+"""Decide whether matrices that satisfy the relations keep all elements apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+
+import numpy as np
+
+from algebra_dsl.representations.ball import images
+from algebra_dsl.representations.evaluation import Floats, letter_matrices, word_matrix
+from algebra_dsl.representations.orbits import image_order, kernel_word, short_orbit
+from algebra_dsl.representations.result import Faithfulness
+from algebra_dsl.representations.splitting import split
+from algebra_dsl.representations.subject import Subject
+from algebra_dsl.symbolic import Answer
+from algebra_dsl.symbolic.actions import disjoint_union
+from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import free_reduce, invert
+
+_SAME = 1e-9
+_MOST_ENTRIES = 30_000_000
+_MOST_QUESTIONS = 2_000
+_POWERED_WORDS = 40
+_HIGHEST_POWER = 120
+_REFUTED = "two different elements have the same matrix"
+
+Pair = tuple[Letters, Letters]
+
+
+def decide_faithfulness(subject: Subject, generators: Floats) -> Faithfulness:
+    letters = letter_matrices(subject.theory, generators)
+    # A random vector is fixed only by the identity matrix, so it can stand for the whole space.
+    probe = np.random.default_rng(0).normal(size=(1, generators.shape[-1]))
+    with np.errstate(all="ignore"):
+        return (
+            _by_all_elements(subject, letters, probe)
+            or _by_orbits(subject, generators)
+            or _by_short_words(subject, letters, probe)
+        )
+
+
+def _by_all_elements(subject: Subject, letters: Floats, probe: Floats) -> Faithfulness | None:
+    group = subject.elements
+    if group is None or group.order * probe.size > _MOST_ENTRIES:
+        return None
+    moved = np.abs(images(group.tree, letters, probe) - probe).max(axis=(1, 2))
+    kernel = np.flatnonzero(moved < 1e-6 * np.abs(probe).max())
+    if len(kernel) == 1:
+        return Faithfulness(True, f"its {group.order:,} elements have different matrices")
+    word = group.tree.word(kernel[1])
+    if subject.theory.kind != "group":
+        return None
+    return Faithfulness(False, _REFUTED, (word, ()), kernel_order=len(kernel))
+
+
+def _by_orbits(subject: Subject, generators: Floats) -> Faithfulness | None:
+    if subject.theory.kind != "group" or subject.action is None or subject.size is None:
+        return None
+    components = split(generators, subject.rng) or []
+    found = [short_orbit(component) for component in components]
+    orbits = [orbit for orbit in found if orbit is not None]
+    if not orbits:
+        return None
+    seen = image_order(orbits, subject.size, subject.meter)
+    if seen == subject.size:
+        return Faithfulness(True, f"it permutes vectors in {seen:,} different ways")
+    if len(orbits) < len(found):
+        return None
+    word = kernel_word(subject.action, disjoint_union(orbits), subject.rng)
+    if word is None:
+        return None
+    return Faithfulness(False, _REFUTED, (word, ()), kernel_order=subject.size // seen)
+
+
+def _by_short_words(subject: Subject, letters: Floats, probe: Floats) -> Faithfulness:
+    ball, radius = subject.ball, subject.ball.radius
+    first = int(subject.theory.kind == "semigroup")
+    pairs = _collisions(images(ball, letters, probe)[first:, 0]) + first
+    suspects = [(ball.words[later], ball.words[earlier]) for later, earlier in pairs.tolist()]
+    for asked, pair in enumerate(suspects):
+        if not _same_matrix(letters, pair):
+            continue
+        answer = Answer.UNKNOWN if asked >= _MOST_QUESTIONS else subject.equal(*pair)
+        if ball.distinct or answer is Answer.NO:
+            return Faithfulness(False, _REFUTED, pair)
+        if answer is Answer.UNKNOWN:
+            radius = min(radius, len(pair[0]) - 1)
+    if ball.whole and ball.distinct:
+        return Faithfulness(
+            True, f"its {len(ball.words) - first:,} elements have different matrices"
+        )
+    for word in islice(_likely_kernel_words(subject, letters), _MOST_QUESTIONS):
+        if subject.equal(word, ()) is Answer.NO:
+            return Faithfulness(False, _REFUTED, (word, ()))
+    reason = f"different elements have different matrices up to length {radius}"
+    return Faithfulness("unknown", reason, radius=radius)
+
+
+def _collisions(rows: Floats) -> np.ndarray:
+    """Pairs (later, earlier) of equal rows, in the order of the later."""
+    order = np.argsort(rows @ np.random.default_rng(1).normal(size=rows.shape[1]), kind="stable")
+    ranked = rows[order]
+    scale = np.maximum(1, np.abs(ranked[1:]).max(axis=1))
+    same = np.abs(np.diff(ranked, axis=0)).max(axis=1) <= 10 * _SAME * scale
+    clusters = np.empty(len(rows), dtype=np.int64)
+    clusters[order] = np.concatenate([[0], np.cumsum(~same)])
+    earliest = np.unique(clusters, return_index=True)[1][clusters]
+    later = np.flatnonzero(earliest < np.arange(len(rows)))
+    return np.stack([later, earliest[later]], axis=1)
+
+
+def _same_matrix(letters: Floats, pair: Pair) -> bool:
+    left, right = (word_matrix(letters, word) for word in pair)
+    if np.abs(left).max() > 1e4 and np.linalg.cond(left) > 1e8:
+        # So lopsided a matrix hides all but its largest direction.
+        return bool(np.array_equal(left, right))
+    return bool(np.abs(left - right).max() <= _SAME * max(1, np.abs(left).max()))
+
+
+def _likely_kernel_words(subject: Subject, letters: Floats) -> Iterator[Letters]:
+    """Words beyond the ball whose matrix is the identity: powers, and nested commutators."""
+    if subject.theory.kind == "semigroup":
+        return
+    for word in subject.ball.words[1:_POWERED_WORDS]:
+        power = matrix = word_matrix(letters, word)
+        for exponent in range(2, _HIGHEST_POWER + 1):
+            power = power @ matrix
+            if np.abs(power - letters[0]).max() <= _SAME:
+                yield word * exponent
+                break
+    if subject.theory.kind == "group":
+        level = [(generator,) for generator in range(1, len(subject.theory.generators) + 1)][:4]
+        level += [(*word, 1) for word in level[1:]]
+        for _ in range(3):
+            brackets = (free_reduce(invert(v + u) + u + v) for u, v in combinations(level, 2))
+            level = list(dict.fromkeys(filter(None, brackets)))[:6]
+            level += [free_reduce((-1, *word, 1)) for word in level[:1]]
+            yield from (word for word in level if _same_matrix(letters, (word, ())))

@@ -1,0 +1,225 @@
+"""Find matrices for a presentation: by theory where it applies, and numerically otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.limits import MAX_MATRIX_SIZE, MAX_PARAMETERS
+from algebra_dsl.representations.characters import CharacterTable
+from algebra_dsl.representations.constructions import (
+    abelian_representation,
+    action_blocks,
+    reflection_matrices,
+)
+from algebra_dsl.representations.describe import with_pieces
+from algebra_dsl.representations.evaluation import EXACT, Floats
+from algebra_dsl.representations.finite import from_action, from_characters
+from algebra_dsl.representations.result import (
+    Faithfulness,
+    NoRepresentation,
+    Representation,
+    proved,
+    trivial_blocks,
+)
+from algebra_dsl.representations.search import search
+from algebra_dsl.representations.subject import Subject
+from algebra_dsl.symbolic import Budget
+from algebra_dsl.symbolic.budget import OutOfBudget
+from algebra_dsl.symbolic.factors import is_commutative
+from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
+from algebra_dsl.theory import Theory
+
+_LARGEST_MINIMISED_PRODUCT = 2_000
+"""Up to this order, a product gets fewer dimensions than its block sum where that is possible."""
+
+Factor = tuple[Sequence[int], Subject]
+
+
+def find_representation(
+    theory: Theory, dim: int | None = None, seed: int = 0, budget: Budget | None = None
+) -> Representation:
+    """Real matrices that satisfy every relation to 1e-10, as small as found or of size `dim`.
+
+    For a finite group or monoid they are faithful, or NoRepresentation is raised. For others
+    they are the best found, and `.faithful` says what is known.
+    """
+    _require_size(theory, 1 if dim is None else dim)
+    subject = Subject(theory, seed, budget)
+    try:
+        found = _find(subject, dim)
+    except OutOfBudget:
+        raise _none_found(subject, dim, "the budget ran out") from None
+    if not found.residual <= EXACT:
+        raise _none_found(subject, dim, f"rounding leaves a residual of {found.residual:.0e}")
+    return with_pieces(subject, found)
+
+
+def _require_size(theory: Theory, dim: int) -> None:
+    if isinstance(dim, bool) or not isinstance(dim, int | np.integer) or dim < 1:
+        raise AlgebraError(f"the dimension must be a whole number from 1, not {dim!r}")
+    if dim > MAX_MATRIX_SIZE or len(theory.generators) * dim * dim > MAX_PARAMETERS:
+        raise AlgebraError(
+            f"{len(theory.generators):,} matrices of size {dim:,} are past the limit",
+            hint=f"The size is at most {MAX_MATRIX_SIZE:,}, and all entries at most "
+            f"{MAX_PARAMETERS:,}.",
+        )
+
+
+def _find(subject: Subject, dim: int | None) -> Representation:
+    summed = _of_product(subject, dim)
+    if summed is None:
+        return _of_whole(subject, dim)
+    if (
+        dim is None
+        and subject.is_finite_group
+        and (subject.size or 0) <= _LARGEST_MINIMISED_PRODUCT
+    ):
+        whole = _of_whole(subject, None)
+        return whole if whole.dim < summed.dim else replace(summed, minimal=whole.minimal)
+    return summed
+
+
+def _of_whole(subject: Subject, dim: int | None) -> Representation:
+    theory = subject.theory
+    if theory.kind == "group" and not theory.identities and is_commutative(Presentation.of(theory)):
+        return abelian_representation(theory, dim)
+    found = (
+        _of_listed_group(subject, dim)
+        or _of_action(subject, dim)
+        or _of_reflections(subject, dim)
+        or _of_large_group(subject, dim)
+    )
+    if found is not None:
+        return found
+    if theory.identities:
+        law = theory.identities[0].name
+        raise _none_found(subject, dim, f"a numerical search cannot keep `{law}` for all elements")
+    found = search(subject, dim)
+    if found is None:
+        raise _none_found(subject, dim, "the numerical search found only trivial solutions")
+    if subject.size is not None and found.faithful is False:
+        raise _none_found(subject, dim, "every solution of the numerical search had a kernel")
+    if subject.hopeless:
+        reason = "no matrices can be, for a matrix's inverse on one side is its inverse on both"
+        return replace(found, verdict=Faithfulness(False, reason, (subject.hopeless, ())))
+    return found
+
+
+def _of_listed_group(subject: Subject, dim: int | None) -> Representation | None:
+    if subject.size == 1:
+        return proved(
+            subject.theory, [], "the identity", "it has one element", dim, dim in (None, 1)
+        )
+    if subject.elements is None or subject.action is None:
+        return None
+    if (table := CharacterTable.of(subject.elements, subject.rng)) is None:
+        return None
+    found = from_characters(subject.theory, table, subject.action, dim, subject.rng)
+    return _of_action(subject, dim) or found
+
+
+def _of_action(subject: Subject, dim: int | None) -> Representation | None:
+    """Matrices of zeros and ones, whose products never round: a group's, if just the right size."""
+    if subject.size is None or (subject.is_finite_group and dim is None):
+        return None
+    if (action := subject.action) is None or (degree := action.shape[1]) > (dim or MAX_MATRIX_SIZE):
+        return None
+    if subject.is_finite_group and degree != dim:
+        return None
+    method = (
+        f"an action on {degree} points" if subject.is_finite_group else "the action on its elements"
+    )
+    return proved(subject.theory, action_blocks(action), method, "the action is faithful", dim)
+
+
+def _of_reflections(subject: Subject, dim: int | None) -> Representation | None:
+    theory, rank = subject.theory, len(subject.theory.generators)
+    if (
+        theory.kind != "group"
+        or theory.identities
+        or rank > (dim or rank)
+        or rank**3 > MAX_PARAMETERS
+    ):
+        return None
+    if (matrices := reflection_matrices(theory)) is None:
+        return None
+    reason = "the relations are a Coxeter group's, for which Tits proved it"
+    return proved(theory, [matrices], "reflections", reason, dim)
+
+
+def _of_large_group(subject: Subject, dim: int | None) -> Representation | None:
+    if not subject.is_finite_group or subject.action is None or subject.size is None:
+        return None
+    return from_action(
+        subject.theory, subject.action, subject.size, dim, subject.rng, subject.meter
+    )
+
+
+def _of_product(subject: Subject, dim: int | None) -> Representation | None:
+    """A block for each direct factor, with spare dimensions shared evenly; None if too large."""
+    if subject.theory.kind == "semigroup" or len(parts := subject.engine.direct_factors()) < 2:
+        return None
+    factors: list[Factor] = []
+    found = []
+    for place, (generators, theory) in enumerate(parts):
+        factors.append((generators, subject.related(theory, 1 / min(4, len(parts) - place))))
+        try:
+            found.append(_of_whole(factors[-1][1], None))
+        except NoRepresentation:
+            return None
+    spare = (dim or MAX_MATRIX_SIZE) - sum(each.dim for each in found)
+    if spare < 0:
+        return None
+    if dim is not None:
+        shares = [len(range(place, spare, len(parts))) for place in range(len(parts))]
+        found = list(map(_enlarged, (factor for _, factor in factors), found, shares))
+    return _block_sum(subject.theory, [generators for generators, _ in factors], found)
+
+
+def _enlarged(subject: Subject, found: Representation, spare: int) -> Representation:
+    if spare and found.faithful is True:
+        with suppress(NoRepresentation):
+            if (larger := _of_whole(subject, found.dim + spare)).faithful is True:
+                return larger
+    return replace(found, blocks=[*found.blocks, *trivial_blocks(subject.theory, spare)])
+
+
+def _block_sum(
+    theory: Theory, parts: Sequence[Sequence[int]], factors: Sequence[Representation]
+) -> Representation:
+    blocks: list[Floats] = []
+    verdicts = []
+    for generators, factor in zip(parts, factors, strict=True):
+        for block in factor.blocks:
+            blocks.append(np.tile(np.eye(block.shape[-1]), (len(theory.generators), 1, 1)))
+            blocks[-1][np.array(generators) - 1] = block
+        verdicts.append(_renamed(factor.verdict, generators))
+    # The factor with the worst verdict, and then the smallest radius, speaks for the product.
+    worst = min(verdicts, key=lambda v: ((False, "unknown", True).index(v.faithful), v.radius or 0))
+    if worst.faithful is True:
+        worst = Faithfulness(True, "each direct factor is faithful in blocks of its own")
+    method = f"a block sum over {len(parts)} direct factors"
+    return Representation(theory, blocks, method, worst)
+
+
+def _renamed(verdict: Faithfulness, generators: Sequence[int]) -> Faithfulness:
+    if verdict.witness is None:
+        return verdict
+    names = {new: old for old, new in renumbering(generators).items()}
+    left, right = verdict.witness
+    return replace(verdict, witness=(project(left, names), project(right, names)))
+
+
+def _none_found(subject: Subject, dim: int | None, because: str) -> NoRepresentation:
+    kind = "faithful " * (subject.size is not None)
+    size = f" in {dim} dimension{'s' * (dim > 1)}" if dim else ""
+    other = "another dimension (or none), " if dim else ""
+    return NoRepresentation(
+        f"found no {kind}representation of {subject.theory.name}{size}: {because}",
+        hint=f"One may still exist. Try {other}another seed or a larger budget.",
+    )

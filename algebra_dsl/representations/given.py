@@ -1,0 +1,116 @@
+"""Read and verify matrices or permutations that a user gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from textwrap import shorten
+from typing import Any
+
+import numpy as np
+
+from algebra_dsl.errors import AlgebraError, listing, suggest
+from algebra_dsl.limits import MAX_MATRIX_SIZE
+from algebra_dsl.representations.evaluation import (
+    EXACT,
+    Floats,
+    letter_matrices,
+    relation_error,
+    residual,
+)
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.printing import format_word
+
+_SHOWN_LETTERS = 60
+
+
+class BrokenLaw(AlgebraError):
+    """Well-formed matrices that are not a representation."""
+
+
+def read_generators(theory: Theory, matrices: Any) -> Floats:
+    """`[generators, dim, dim]`. A list of whole numbers is a permutation, by its images."""
+    names = theory.generators
+    if isinstance(matrices, Mapping):
+        for name in matrices:
+            if name not in names:
+                message = f"`{name}` is not a generator of {theory.name}"
+                raise AlgebraError(message, hint=suggest(str(name), names))
+        if missing := [f"`{name}`" for name in names if name not in matrices]:
+            raise AlgebraError(f"no matrix is given for {listing(missing)}")
+        matrices = [matrices[name] for name in names]
+    listed = _plain(matrices)
+    if not isinstance(listed, list | tuple | np.ndarray) or len(listed) != len(names):
+        raise AlgebraError(f"expected a matrix for each of {listing(f'`{n}`' for n in names)}")
+    read = [read_matrix(name, matrix) for name, matrix in zip(names, listed, strict=True)]
+    for name, matrix in zip(names, read, strict=True):
+        if len(matrix) != len(read[0]):
+            raise AlgebraError(
+                f"`{name}` has size {len(matrix)}, but `{names[0]}` has size {len(read[0])}",
+                hint="All generators need the same size. A permutation lists its fixed points too.",
+            )
+    return np.array(read)
+
+
+def read_matrix(name: str, value: Any) -> Floats:
+    try:
+        array = np.asarray(_plain(value))
+    except ValueError:
+        raise AlgebraError(f"the rows of `{name}` differ in length") from None
+    if array.dtype.kind == "c":
+        hint = "Write each entry a + bi as the block [[a, -b], [b, a]]."
+        raise AlgebraError(f"`{name}` has complex entries, and matrices here are real", hint=hint)
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise AlgebraError(f"the entries of `{name}` must be finite numbers")
+    if (
+        not array.size
+        or array.shape not in (array.shape[:1], array.shape[:1] * 2)
+        or not array.ndim
+    ):
+        raise AlgebraError(f"`{name}` must be a square matrix, not of shape {list(array.shape)}")
+    if len(array) > MAX_MATRIX_SIZE:
+        raise AlgebraError(f"`{name}` is past the limit of {MAX_MATRIX_SIZE:,} rows")
+    return array.astype(np.float64) if array.ndim == 2 else _map_matrix(name, array)
+
+
+def require_laws(theory: Theory, generators: Floats) -> None:
+    """Raise BrokenLaw, naming the first relation that `generators` miss."""
+    for name, matrix in zip(theory.generators, generators, strict=True):
+        if theory.kind == "group" and np.linalg.cond(matrix) > 1e12:
+            raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
+    letters = letter_matrices(theory, generators)
+    for relation in theory.relations:
+        if (error := relation_error(letters, relation)) > EXACT:
+            sides = (format_word(word, theory) for word in (relation.lhs, relation.rhs))
+            equation = " = ".join(
+                shorten(side, _SHOWN_LETTERS, placeholder=" ...") for side in sides
+            )
+            message = (
+                f"the matrices break the law `{relation.law}`: {equation} is off by {error:.2g}"
+            )
+            raise BrokenLaw(message, hint=_mend(theory, generators, error))
+
+
+def _mend(theory: Theory, generators: Floats, error: float) -> str | None:
+    if error < 0.01:
+        return (
+            f"A relation must hold to {EXACT:.0e}. Give entries in float64, "
+            "or in a model as formulas such as `sqrt(3)/2` and `cos(2*pi/5)`."
+        )
+    if residual(theory, generators.mT) <= EXACT:
+        return "Their transposes would do: `u v` is M(u) @ M(v), and permutations apply u first."
+    return None
+
+
+def _map_matrix(name: str, images: np.ndarray) -> Floats:
+    first = 0 if images.min() == 0 else 1
+    if (images % 1).any() or images.min() < 0 or images.max() >= len(images) + first:
+        raise AlgebraError(
+            f"`{name}` is neither a matrix nor a permutation",
+            hint=f"A permutation lists the images of the points 1 to {len(images)}, as [2, 3, 1].",
+        )
+    return np.eye(len(images))[images.astype(np.int64) - first]
+
+
+def _plain(value: Any) -> Any:
+    """A torch tensor as an array, without importing torch."""
+    return np.array(value.tolist()) if hasattr(value, "detach") else value

@@ -1,0 +1,151 @@
+"""Numerical search: descend onto the relations from many starts, and keep what separates best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
+
+import numpy as np
+from scipy.linalg import expm
+from scipy.spatial.distance import pdist, squareform
+
+from algebra_dsl.representations.ball import images
+from algebra_dsl.representations.evaluation import (
+    EXACT,
+    Floats,
+    block_sum,
+    letter_matrices,
+    residual,
+)
+from algebra_dsl.representations.faithfulness import decide_faithfulness
+from algebra_dsl.representations.projection import Directions, descend
+from algebra_dsl.representations.result import Representation, trivial_blocks
+from algebra_dsl.representations.starts import Start, quotient_starts, random_starts
+from algebra_dsl.representations.subject import Subject
+
+_SIZES = (2, 3, 4, 5, 6, 8)
+_LARGEST_DIRECT_SIZE = 8
+_MOST_STEPS = 80
+_SCORED_WORDS = 300
+_APART = 0.02
+"""Matrices closer than this are of no more use than equal ones."""
+_LARGEST_NORM = 1e3
+_FINALISTS = 5
+_WALKS = 8
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    generators: Floats
+    directions: Directions | None
+    score: tuple[bool, float]
+    """Whether it is clearly not commutative, and then how well it separates."""
+
+
+def search(subject: Subject, dim: int | None) -> Representation | None:
+    """The best representation found, faithful or not; None if there was only the trivial one."""
+    quotients = quotient_starts(subject)
+    if dim is not None and dim <= _LARGEST_DIRECT_SIZE:
+        return _best(subject, _solve(subject, dim, quotients))[0]
+    sizes = sorted({*_SIZES, *(start.shape[-1] for start in quotients)})
+    best, candidates = None, []
+    for size in (size for size in sizes if size <= (dim or size)):
+        found, ranked = _best(subject, _solve(subject, size, quotients))
+        settled = found is not None and (found.faithful is not False or subject.hopeless)
+        if found is not None and (settled or best is None or _gains(ranked[0], candidates[0])):
+            best, candidates = found, ranked
+        if settled or not subject.seconds_left:
+            break
+    if best is None or dim is None:
+        return best
+    return _widen(subject, candidates, dim)
+
+
+def _gains(new: _Candidate, old: _Candidate) -> bool:
+    return new.score > (old.score[0], old.score[1] + 0.05)
+
+
+def _widen(subject: Subject, candidates: list[_Candidate], dim: int) -> Representation:
+    """A block sum of different solutions, which is cheaper to find and to multiply."""
+    copies, spare = divmod(dim, candidates[0].generators.shape[-1])
+    good = [each for each in candidates if not _gains(candidates[0], each)]
+    blocks = [good[place % len(good)].generators for place in range(copies)]
+    distinct = _judged(subject, blocks[: min(len(good), _FINALISTS)])
+    return replace(distinct, blocks=blocks + trivial_blocks(subject.theory, spare))
+
+
+def _judged(subject: Subject, blocks: list[Floats]) -> Representation:
+    verdict = decide_faithfulness(subject, block_sum(blocks))
+    return Representation(subject.theory, blocks, "numerical search", verdict)
+
+
+def _best(
+    subject: Subject, candidates: list[_Candidate]
+) -> tuple[Representation | None, list[_Candidate]]:
+    """The first finalist that is not refuted, or else the first; and the candidates from it on."""
+    refuted = []
+    for place, candidate in enumerate(candidates[:_FINALISTS]):
+        found = _judged(subject, [candidate.generators])
+        if found.faithful is not False:
+            return found, candidates[place:]
+        refuted.append(found)
+    return next(iter(refuted), None), candidates
+
+
+def _solve(subject: Subject, size: int, quotients: list[Floats]) -> list[_Candidate]:
+    """Solutions of one size, best first."""
+    count = int(np.clip(24_000 // (len(subject.theory.generators) * size**3), 12, 120))
+    starts = [*islice(random_starts(subject.theory, size, subject.rng), count * (size <= 12))]
+    starts += [(start, None) for start in quotients if start.shape[-1] == size]
+    candidates = _ranked(_descend_all(subject, starts))
+    # Solutions often lie on a family, whose other members keep more elements apart.
+    for _ in range(_WALKS):
+        nearby = [_shaken(subject, each) for each in candidates[:2]]
+        candidates = _ranked([*candidates, *_descend_all(subject, nearby)])
+    return candidates
+
+
+def _ranked(candidates: Iterable[_Candidate]) -> list[_Candidate]:
+    return sorted(candidates, key=lambda candidate: candidate.score, reverse=True)
+
+
+def _shaken(subject: Subject, candidate: _Candidate) -> Start:
+    generators, directions = candidate.generators, candidate.directions
+    step = subject.rng.normal(size=generators.shape) * 0.4 / generators.shape[-1] ** 0.5
+    if directions is None and subject.theory.kind != "group":
+        return generators + step / 2, None
+    return generators @ expm(step if directions is None else directions(step)), directions
+
+
+def _descend_all(subject: Subject, starts: list[Start]) -> Iterator[_Candidate]:
+    for start, directions in starts:
+        if not (seconds := subject.seconds_left):
+            return
+        generators = descend(subject.theory, start, directions, seconds, _MOST_STEPS)
+        if residual(subject.theory, generators) < EXACT / 20 and (
+            score := _score(subject, generators)
+        ):
+            yield _Candidate(generators, directions, score)
+
+
+def _score(subject: Subject, generators: Floats) -> tuple[bool, float] | None:
+    """None for a solution that is of no use: near the trivial one, or badly conditioned."""
+    letters = letter_matrices(subject.theory, generators)
+    growth = np.linalg.norm(letters, 2, axis=(1, 2)).max()
+    if growth > _LARGEST_NORM:
+        return None
+    flat = images(subject.ball, letters, letters[0], _SCORED_WORDS).reshape(-1, letters[0].size)
+    close = np.tril(squareform(pdist(flat, "chebyshev") < _APART), -1)
+    apart = int((~close.any(axis=1)).sum())
+    if apart == 1:
+        return None
+    # Matrices that span few directions are triangular or padded, and obey laws of their own.
+    spread = np.linalg.svd(
+        flat / np.maximum(1, np.abs(flat).max(axis=1))[:, None], compute_uv=False
+    )
+    span = (spread > 0.01 * spread[0]).sum()
+    pairs = islice(combinations(generators, 2), 200)
+    twist = max((np.abs(a @ b - b @ a).max() for a, b in pairs), default=0.0)
+    merit = np.log(apart) + 0.1 * np.log(span) - 0.1 * np.log(growth)
+    return bool(twist > 0.2), float(merit + 0.02 * np.log(np.clip(twist, 0.01, 1)))

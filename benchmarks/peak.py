@@ -3,7 +3,6 @@
 import ctypes
 
 import torch
-from llvmlite import binding
 
 from algebra_dsl.kernels import jit
 from benchmarks.timing import best_time
@@ -15,7 +14,7 @@ def peak_flops() -> float:
     """The float32 rate on independent multiply-adds that never leave the registers."""
     registers = jit.vector_registers()
     lanes = registers.width_bytes // 4 * (registers.count // 4)
-    engine = jit.load(binding.parse_assembly(_spin_ir(f"<{lanes} x float>")))
+    engine = jit.load(_spin_ir(f"<{lanes} x float>"))
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("spin"))
     memory = torch.zeros(3, lanes)
     return 2 * _ROUNDS * memory.numel() / best_time(lambda: spin(memory.data_ptr()), 20)

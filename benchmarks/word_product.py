@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 
 import torch
 
+from algebra_dsl.compiler import Model
 from algebra_dsl.kernels import native
 from benchmarks.peak import peak_flops
-from benchmarks.timing import best_time
+from benchmarks.timing import best_time, best_times
 from benchmarks.word_models import (
     exponential_per_token,
     matrix_model,
@@ -35,6 +37,19 @@ print(imported + time.perf_counter() - start)
 """
 
 
+def seconds_of_methods(model: Model, words: torch.Tensor) -> tuple[float, float, float]:
+    """The paper's method, the plain loop and ours."""
+    jobs = {
+        "paper": with_backward(exponential_per_token, model, words),
+        "loop": with_backward(plain_loop, model, words),
+        "ours": with_backward(model.represent, words),
+    }
+    slow = words.numel() > 100_000  # There the paper's method takes seconds, so it runs once.
+    once = {"paper": timeit.timeit(jobs.pop("paper"), number=1)} if slow else {}
+    seconds = once | best_times(jobs, repeats=15)
+    return seconds["paper"], seconds["loop"], seconds["ours"]
+
+
 def against_the_paper() -> None:
     peak = peak_flops()
     print(f"Size {SIZE}, float32, one thread. The core's peak is {peak / 1e9:.0f} GFLOP/s.")
@@ -44,9 +59,7 @@ def against_the_paper() -> None:
         torch.testing.assert_close(
             model.represent(words), plain_loop(model, words), rtol=0, atol=5e-3
         )
-        paper = best_time(with_backward(exponential_per_token, model, words), 3)
-        loop = best_time(with_backward(plain_loop, model, words))
-        ours = best_time(with_backward(model.represent, words), 30)
+        paper, loop, ours = seconds_of_methods(model, words)
         print(
             f"{generators:>10}  {f'{batch} x {length}':>15}  {ours * 1e3:5.2f} ms"
             f"  {paper / ours:9.0f}x {f'({target}x)':>6}  {loop / ours:10.1f}x"
@@ -67,7 +80,7 @@ def on_two_threads() -> None:
     for batch, length in [(4096, 64), (1024, 1024)]:
         job = with_backward(model.represent, random_words(9, batch, length))
         seconds: dict[int, list[float]] = {1: [], 2: []}
-        for threads in [1, 2] * 5:
+        for threads in [1, 2] * 4:
             torch.set_num_threads(threads)
             seconds[threads].append(best_time(job, 3))
         speedup = min(seconds[1]) / min(seconds[2])

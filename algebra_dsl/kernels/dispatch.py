@@ -21,7 +21,7 @@ def is_eager(tensor: Tensor) -> bool:
         or torch._C._len_torch_dispatch_stack() > 0
         or not torch._C._has_storage(tensor)
         or tensor._is_zerotensor()
-        or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+        or torch.autograd.forward_ad._current_level >= 0
     )
 
 

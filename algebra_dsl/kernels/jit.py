@@ -1,7 +1,7 @@
 """Turns the loops and the matrix routines into machine code, and keeps numba's output on disk.
 
-Starting numba takes about a second even when its own cache is warm. So numba only writes the LLVM
-IR of a loop, once for all sizes and dtypes, and later processes load that with llvmlite alone.
+Starting numba takes about a second even when its own cache is warm. So numba compiles a loop once,
+for all sizes and dtypes, and later processes load its object code with llvmlite alone.
 """
 
 from __future__ import annotations
@@ -29,24 +29,35 @@ if hasattr(os, "register_at_fork"):
     )
 
 _engines: list[llvm.ExecutionEngine] = []  # Machine code lives as long as its engine.
-_NEVER_CALLED = 1
+_SOURCES_OF_LOOPS = ("jit", "letter_loops", "matmul", "portable", "stacks", "word_loops")
 
 
 @cache
 def loop(name: str) -> Callable[..., int]:
-    """The function `name` of loops.py, compiled. It takes integers and releases the GIL."""
+    """The function `name` of word_loops.py or letter_loops.py: on integers, without the GIL."""
     with _lock:
-        module = _cached_module(name) or _compile_and_cache(name)
-        arguments = [ctypes.c_int64] * len(list(module.get_function(name).arguments))
-        address = load(module).get_function_address(name)
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(address)
+        code = _cached_code(name) or _compile_and_cache(name)
+        address = load("", code).get_function_address(name)
+
+    def call(*arguments: int) -> int:
+        result = ctypes.c_int64()
+        _prototype(len(arguments))(address)(ctypes.addressof(result), 0, *arguments)
+        return result.value
+
+    return call
+
+
+@cache
+def _prototype(arguments: int) -> Callable[[int], Callable[..., None]]:
+    """That of `stacks.compile_loop`."""
+    return cache(ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * (2 + arguments)))
 
 
 @cache
 def routines(size: int, item_bytes: int) -> tuple[int, ...]:
     """The addresses of `ROUTINES` for one matrix size and dtype."""
     with _lock:
-        engine = load(llvm.parse_assembly(routines_ir(size, item_bytes, vector_registers())))
+        engine = load(routines_ir(size, item_bytes, vector_registers()))
         return tuple(engine.get_function_address(name) for name in ROUTINES)
 
 
@@ -69,54 +80,55 @@ def _host() -> tuple[str, str]:
         return "generic", ""
 
 
-def load(module: llvm.ModuleRef) -> llvm.ExecutionEngine:
-    """Compiles `module` for this processor."""
+def _machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
-    machine = target.create_target_machine(*_host(), reloc=relocation, jit=True)
-    engine = llvm.create_mcjit_compiler(module, machine)
-    for function in module.functions:
-        # numba's wrapper names its runtime in the handler of exceptions, which no loop raises.
-        if function.is_declaration and function.name.startswith(("numba_", "NRT_", "Py")):
-            engine.add_global_mapping(function, _NEVER_CALLED)
+    return target.create_target_machine(*_host(), reloc=relocation, jit=True)
+
+
+def load(ir: str, object_code: bytes = b"") -> llvm.ExecutionEngine:
+    """Compiles LLVM IR for this processor, and makes it and `object_code` callable."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(ir), _machine())
+    if object_code:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
     engine.finalize_object()
     _engines.append(engine)
     return engine
 
 
-def _cached_module(name: str) -> llvm.ModuleRef | None:
+def _cached_code(name: str) -> bytes | None:
     for path in _cache_paths(name):
         # A missing or damaged file only costs a compilation.
         with contextlib.suppress(OSError):
-            digest, _, bitcode = path.read_bytes().partition(b"\n")
-            if digest == _digest(bitcode):
-                return llvm.parse_bitcode(bitcode)
+            digest, _, code = path.read_bytes().partition(b"\n")
+            if digest == _digest(code):
+                return code
     return None
 
 
-def _compile_and_cache(name: str) -> llvm.ModuleRef:
-    from algebra_dsl.kernels import loops, stacks  # These import numba.
+def _compile_and_cache(name: str) -> bytes:
+    from algebra_dsl.kernels import letter_loops, stacks, word_loops  # These import numba.
 
-    compiled = stacks.compile_loop(getattr(loops, name))
-    module = llvm.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = name
-    bitcode = module.as_bitcode()
+    ir, mangled_name = stacks.compile_loop((vars(letter_loops) | vars(word_loops))[name])
+    module = llvm.parse_assembly(ir)
+    module.get_function(mangled_name).name = name
+    code = _machine().emit_object(module)
     for path in _cache_paths(name):
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_bytes(_digest(bitcode) + b"\n" + bitcode)
+            draft.write_bytes(_digest(code) + b"\n" + code)
             draft.replace(path)
             break
-    return module
+    return code
 
 
 def _cache_paths(name: str) -> list[Path]:
     """Where numba itself would look, best first."""
     here = Path(__file__).parent
-    sources = [(here / file).read_bytes() for file in ("loops.py", "stacks.py", "matmul.py")]
+    sources = [(here / f"{module}.py").read_bytes() for module in _SOURCES_OF_LOOPS]
     key = _digest(
         repr((sources, llvmlite.__version__, llvm.get_process_triple(), _host())).encode()
     )
@@ -125,7 +137,7 @@ def _cache_paths(name: str) -> list[Path]:
     else:
         user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         folders = [here / "__pycache__", Path(user_cache, "algebra_dsl")]
-    return [folder / f"{name}-{key.decode()}.bc" for folder in folders]
+    return [folder / f"{name}-{key.decode()}.loop" for folder in folders]
 
 
 def _digest(content: bytes) -> bytes:

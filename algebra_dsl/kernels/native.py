@@ -21,11 +21,11 @@ _MOST_GRAM_BYTES = 8 << 20
 _LONGEST_GRAM = 16
 _STEPS_PER_GRAM = 2
 """What a gram costs to build and to differentiate, in steps along a word."""
-_STEPS_PER_EXPONENTIAL = 32
+_STEPS_PER_EXPONENTIAL = 64
 _STEP_OVERHEAD = 100
 """What a step costs besides its arithmetic, in multiply-adds."""
 
-_Arguments = tuple[Tensor | np.ndarray | int, ...]
+_Arguments = tuple[Tensor | int, ...]
 
 
 @dataclass(frozen=True)
@@ -49,72 +49,59 @@ def _shape(stack: tuple[int, ...], item_bytes: int) -> _Shape:
     return _Shape(packed, identity, packed.ctypes.data, identity.nbytes, work)
 
 
-def _run(loop: str, calls: list[_Arguments]) -> None:
-    """One call of `loop` for each thread. A tensor or an array is passed as its address."""
+def _run(loop: str, calls: list[_Arguments]) -> bool:
+    """Whether `loop` succeeds in all `calls`, one for each thread. A tensor is its address."""
     function = jit.loop(loop)
-    if any(run_all([partial(function, *map(_integer, arguments)) for arguments in calls])):
+    addressed = [[a if isinstance(a, int) else a.data_ptr() for a in call] for call in calls]
+    return not any(run_all([partial(function, *arguments) for arguments in addressed]))
+
+
+def _run_on_words(loop: str, calls: list[_Arguments]) -> None:
+    if not _run(loop, calls):
         raise IndexError("a word has a letter that is outside the table")
-
-
-def _integer(argument: Tensor | np.ndarray | int) -> int:
-    if isinstance(argument, int):
-        return argument
-    return argument.ctypes.data if isinstance(argument, np.ndarray) else argument.data_ptr()
 
 
 def _stacks(like: Tensor, count: int) -> Tensor:
     return like.new_empty((count, *like.shape[1:]))
 
 
-def _start(tensor: Tensor, share: slice) -> int:
-    """The address of `tensor[share]`, without the cost of a view."""
-    return tensor.data_ptr() + share.start * tensor.stride(0) * tensor.element_size()
-
-
 @dataclass(frozen=True)
-class EncodedWords:
+class Encoded:
     """One thread's share of the words as grams, kept for the backward pass."""
 
-    share: slice
-    grams: Tensor
-    used: Tensor
-    codes: Tensor
-
-    def arguments(self) -> _Arguments:
-        return self.grams, self.grams.shape[0], self.used, self.codes, *self.codes.shape
+    first_word: int
+    scratch_stacks: int
+    arguments: _Arguments
+    """Those that the two loops have in common, after the shape."""
 
 
-def word_product(table: Tensor, words: Tensor) -> tuple[Tensor, list[EncodedWords]]:
+def word_product(table: Tensor, words: Tensor) -> tuple[Tensor, list[Encoded]]:
     table, words = table.contiguous(), words.contiguous()
     shape = _shape(table.shape[1:], table.element_size())
     rows, (batch, length) = table.shape[0], words.shape
     gram_length, gram_count = plan_grams(rows - 1, batch, length, shape.stack_bytes)
     width = 1 + math.ceil(length / gram_length)
-    out = _stacks(table, batch)
-    parts, encodings, products = [], list[_Arguments](), list[_Arguments]()
+    out, parts, calls = _stacks(table, batch), [], list[_Arguments]()
     for share in split(batch, batch * width * shape.step_work):
         count = share.stop - share.start
-        used, codes = words.new_zeros(gram_count), words.new_empty((count, width))
-        part = EncodedWords(share, _stacks(table, gram_count), used, codes)
-        parts.append(part)
-        encodings.append(
-            (_start(words, share), count, length, rows, gram_length, codes, width, used)
-        )
-        buffers = _stacks(table, 2), _start(out, share)
-        products.append((shape.address, table, rows, *part.arguments(), *buffers))
-    _run("encode_words", encodings)
-    _run("multiply_words", products)
+        buffers = _stacks(table, gram_count + 2), words.new_empty(gram_count + count * width)
+        common = rows, count, width, gram_count, *buffers
+        letters = words.data_ptr() + share.start * length * words.element_size()
+        target = out.data_ptr() + share.start * shape.stack_bytes
+        calls.append((shape.address, *common, table, letters, length, gram_length, target))
+        parts.append(Encoded(share.start, gram_count + width + 2, common))
+    _run_on_words("multiply_words", calls)
     return out, parts
 
 
-def word_gradient(table: Tensor, encoded: list[EncodedWords], out_gradient: Tensor) -> Tensor:
-    out_gradient, rows = out_gradient.contiguous(), table.shape[0]
+def word_gradient(table: Tensor, parts: list[Encoded], out_gradient: Tensor) -> Tensor:
+    out_gradient = out_gradient.contiguous()
     shape = _shape(table.shape[1:], table.element_size())
-    gradients, calls = [_stacks(table, rows) for _ in encoded], list[_Arguments]()
-    for part, gradient in zip(encoded, gradients, strict=True):
-        scratch = _stacks(table, part.codes.shape[1] + 2), torch.empty_like(part.grams)
-        source = _start(out_gradient, part.share)
-        calls.append((shape.address, rows, *part.arguments(), source, *scratch, gradient))
+    gradients, calls = [_stacks(table, table.shape[0]) for _ in parts], list[_Arguments]()
+    for part, gradient in zip(parts, gradients, strict=True):
+        source = out_gradient.data_ptr() + part.first_word * shape.stack_bytes
+        scratch = _stacks(table, part.scratch_stacks)
+        calls.append((shape.address, *part.arguments, source, scratch, gradient))
     _run("multiply_words_backward", calls)
     return reduce(torch.add, gradients)
 
@@ -142,7 +129,7 @@ def prefix_products(table: Tensor, words: Tensor) -> Tensor:
         (shape.address, table, len(table), words[share], *words[share].shape, out[share])
         for share in split(len(words), words.numel() * shape.step_work)
     ]
-    _run("multiply_prefixes", calls)
+    _run_on_words("multiply_prefixes", calls)
     return out
 
 
@@ -154,21 +141,30 @@ def prefix_gradient(table: Tensor, words: Tensor, out: Tensor, out_gradient: Ten
     for share, gradient in zip(shares, gradients, strict=True):
         forward = shape.address, table, len(table), words[share], *words[share].shape, out[share]
         calls.append((*forward, out_gradient[share], _stacks(table, 2), gradient))
-    _run("multiply_prefixes_backward", calls)
+    _run_on_words("multiply_prefixes_backward", calls)
     return reduce(torch.add, gradients).mT
 
 
-def exponentiate(logs: np.ndarray, directions: np.ndarray | None = None) -> np.ndarray:
-    """exp of each matrix of `logs` in float64 or, given `directions`, its derivative along them."""
-    size = logs.shape[-1]
-    flat = np.ascontiguousarray(logs, np.float64).reshape(-1, size, size)
-    if directions is not None:
-        directions = np.ascontiguousarray(directions, np.float64).reshape(flat.shape)
-    shape, out = _shape((size, size), flat.itemsize), np.empty(flat.shape)
+def letter_table(logs: Tensor, signs: Tensor | None) -> tuple[Tensor, bool]:
+    """The table, and whether it is finite. `signs` is contiguous, and of the dtype of `logs`."""
+    table = _stacks(logs, 2 * logs.shape[0] + 1)
+    return table, _run_on_logs("fill_letters", logs, signs, table)
+
+
+def letter_gradient(logs: Tensor, signs: Tensor | None, table_gradient: Tensor) -> Tensor:
+    gradient = _stacks(logs, logs.shape[0])
+    _run_on_logs("fill_letters_backward", logs, signs, table_gradient.contiguous(), gradient)
+    return gradient
+
+
+def _run_on_logs(loop: str, logs: Tensor, signs: Tensor | None, *buffers: Tensor) -> bool:
+    generators, *block_axes, _, size = logs.shape
+    shape, blocks = _shape((size, size), 8), math.prod(block_axes)
+    sizes = shape.address, size, logs.element_size(), generators, blocks
+    common = *sizes, logs.contiguous(), 0 if signs is None else signs
+    work = generators * blocks * _STEPS_PER_EXPONENTIAL * shape.step_work
     calls: list[_Arguments] = []
-    for share in split(len(flat), len(flat) * _STEPS_PER_EXPONENTIAL * shape.step_work):
-        along = 0 if directions is None else directions[share]
-        count, scratch = share.stop - share.start, np.empty((5, size, size))
-        calls.append((shape.address, flat[share], along, count, size, scratch, out[share]))
-    _run("exponentiate", calls)
-    return out.reshape(logs.shape)
+    for share in split(generators * blocks, work):
+        scratch = logs.new_empty(7 * shape.stack_bytes // logs.element_size())
+        calls.append((*common, share.start, share.stop, scratch, *buffers))
+    return _run(loop, calls)

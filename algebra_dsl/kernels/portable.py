@@ -1,4 +1,4 @@
-"""Word products in plain torch: any device, any size, any order of derivative.
+"""The kernels in plain torch: any device, any size, any order of derivative.
 
 Neighbours are multiplied in pairs, so a word of n letters takes about log n calls.
 """
@@ -10,9 +10,25 @@ from functools import reduce
 import torch
 from torch import Tensor
 
+LARGEST_LOG_ENTRY = 1e6
+"""Squaring multiplies the rounding error by the norm, so past this even a rotation is wrong."""
+
 _CPU_GATHERED_ENTRIES = 1 << 18
 _DEVICE_GATHERED_ENTRIES = 1 << 26
 """Entries that are gathered at once: few enough for a CPU's cache, many enough to fill a GPU."""
+
+
+def letter_table(logs: Tensor, signs: Tensor | None) -> Tensor:
+    wide = logs.cpu().double() if logs.is_mps else logs.double()  # MPS has no float64.
+    trusted = (wide.abs() <= LARGEST_LOG_ENTRY).flatten(-2).all(-1)[..., None, None]
+    wide = torch.where(trusted, wide, 0)
+    exponentials = torch.linalg.matrix_exp(torch.stack([wide, -wide]).contiguous())
+    generators, inverses = torch.where(trusted, exponentials, torch.nan).unbind()
+    identity = torch.eye(logs.shape[-1], dtype=wide.dtype, device=wide.device)
+    if signs is not None:
+        flips = torch.where(identity[0] == 1, signs.detach().to(wide)[..., None], 1.0)
+        generators, inverses = generators * flips[..., :, None], inverses * flips[..., None, :]
+    return torch.cat([identity.expand(1, *logs.shape[1:]), generators, inverses.flip(0)]).to(logs)
 
 
 def word_product(table: Tensor, words: Tensor) -> Tensor:

@@ -22,22 +22,28 @@ BLOCKS, BYTES, IDENTITY = range(len(ROUTINES), len(ROUTINES) + 3)
 
 Address = int
 Integers = list[int]
-Doubles = list[float]
-"""In a loop's signature, the lists stand for bare pointers: no length, no negative index."""
+"""In a loop this is a bare pointer: it has no length and takes no negative index."""
 
-_NUMBA_TYPES = {
-    int: types.int64,
-    Integers: types.CPointer(types.int64),
-    Doubles: types.CPointer(types.float64),
-}
+_NUMBA_TYPES = {int: types.int64, Integers: types.CPointer(types.int64)}
 _INTEGER = ir.IntType(64)
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
-def compile_loop(function: Callable[..., int]) -> Any:
-    """A C function that needs nothing of numba at run time: it neither allocates nor raises."""
+# With no wrapper for Python, code that neither allocates nor raises needs no numba at run time.
+_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+helper = numba.njit(**_OPTIONS)
+"""Marks a function that loops call."""
+
+
+def compile_loop(function: Callable[..., int]) -> tuple[str, str]:
+    """LLVM IR, and the name in it of `function`.
+
+    By numba's convention it first takes two more pointers: to its result, and to an exception.
+    """
     *arguments, result = (_NUMBA_TYPES[hint] for hint in get_type_hints(function).values())
-    return numba.cfunc(result(*arguments), error_model="numpy")(function)
+    (compiled,) = numba.njit(result(*arguments), **_OPTIONS)(function).overloads.values()
+    return compiled.library.get_llvm_str(), compiled.fndesc.mangled_name
 
 
 def _field(builder: ir.IRBuilder, shape: ir.Value, index: int) -> ir.Value:
@@ -94,11 +100,14 @@ def clear(typing: Any, shape: Any, out: Any) -> Any:
     return types.void(shape, types.int64), emit
 
 
-@intrinsic
-def doubles(typing: Any, address: Any) -> Any:
-    """The entries of a float64 stack."""
+def _pointer_to(item: types.Type) -> Any:
+    """A function from an address to the entries that lie there."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
-    return _NUMBA_TYPES[Doubles](types.int64), emit
+    return intrinsic(lambda typing, address: (types.CPointer(item)(types.int64), emit))
+
+
+floats, doubles = _pointer_to(types.float32), _pointer_to(types.float64)
+integers = _pointer_to(types.int64)

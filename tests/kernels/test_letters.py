@@ -4,7 +4,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.kernels import letter_table, letters
+from algebra_dsl.kernels import letter_table, letters, portable
 from tests.kernels.references import assert_agree, value_and_gradient
 
 SIGNS = torch.tensor([[1.0, -1.0], [-1.0, -1.0], [-1.0, 1.0]])
@@ -46,7 +46,7 @@ def test_signs_set_the_determinants():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_the_native_gradient_matches_torch(signs, scale, dtype):
     logs = random_logs(10, scale, dtype).mT
-    expected = value_and_gradient(letters._portable_table, logs, signs)
+    expected = value_and_gradient(portable.letter_table, logs, signs)
     assert_agree(value_and_gradient(letter_table, logs, signs), expected)
 
 

@@ -106,18 +106,18 @@ def test_a_warm_process_never_imports_numba():
 
 def test_a_damaged_cache_is_compiled_anew(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    jit.loop.__wrapped__("encode_words")
+    jit.loop.__wrapped__("multiply_prefixes")
     (cached,) = tmp_path.iterdir()
     cached.write_bytes(cached.read_bytes()[:-100])
-    assert jit._cached_module("encode_words") is None
-    jit.loop.__wrapped__("encode_words")
-    assert jit._cached_module("encode_words") is not None
+    assert jit._cached_code("multiply_prefixes") is None
+    jit.loop.__wrapped__("multiply_prefixes")
+    assert jit._cached_code("multiply_prefixes") is not None
 
 
 def test_nowhere_to_write_the_cache(tmp_path, monkeypatch):
     expected = compute()
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    fresh, loop = jit.loop.__wrapped__("encode_words"), jit.loop
-    monkeypatch.setattr(jit, "loop", lambda name: fresh if name == "encode_words" else loop(name))
+    fresh, loop = jit.loop.__wrapped__("multiply_prefixes"), jit.loop
+    monkeypatch.setattr(jit, "loop", lambda name: fresh if name == "multiply_prefixes" else loop(name))
     assert all(map(torch.equal, compute(), expected))

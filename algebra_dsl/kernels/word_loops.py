@@ -1,4 +1,4 @@
-"""The native loops, compiled by numba. They see bare memory: native.py sizes every buffer.
+"""The loops along words, compiled by numba. They see bare memory: native.py sizes every buffer.
 
 A *gram* is a run of a few letters, multiplied out once and then used as one factor. With m table
 rows besides the identity, gram g followed by row r has the number g m + r, so the first grams are
@@ -17,27 +17,63 @@ from algebra_dsl.kernels.stacks import (
     Integers,
     clear,
     copy,
-    doubles,
+    helper,
+    integers,
     multiply,
     multiply_add,
     transpose,
 )
 
-_TAYLOR_DEGREE = 12
-_TAYLOR_RADIUS = 0.25  # The remainder at this norm is below 3e-18.
+
+def multiply_words(
+    shape: Integers,
+    rows: int,
+    batch: int,
+    width: int,
+    gram_count: int,
+    grams: Address,
+    encoding: Address,
+    table: Address,
+    words: Integers,
+    length: int,
+    gram_length: int,
+    out: Address,
+) -> int:
+    """Fills `grams` (with two spare stacks) and `encoding`, which the backward loop reads too.
+
+    `encoding` is a flag for each gram, whether it is used, and then `width` codes for each word.
+    """
+    step = shape[BYTES]
+    used, codes = integers(encoding), integers(encoding + 8 * gram_count)
+    for gram in range(gram_count):
+        used[gram] = 0
+    if not _encode(words, batch, length, rows, gram_length, width, codes, used):
+        return 1
+    _fill_grams(shape, table, rows, gram_count, used, grams)
+    for word in range(batch):
+        count, result = codes[word * width], out + word * step
+        product = grams + codes[word * width + 1] * step if count else shape[IDENTITY]
+        if count < 2:
+            copy(shape, result, product)
+        for index in range(2, count + 1):
+            longer = result if index == count else grams + (gram_count + (index & 1)) * step
+            multiply(shape, longer, product, grams + codes[word * width + index] * step)
+            product = longer
+    return 0
 
 
-def encode_words(
+@helper
+def _encode(
     words: Integers,
     batch: int,
     length: int,
     rows: int,
     gram_length: int,
-    codes: Integers,
     width: int,
+    codes: Integers,
     used: Integers,
-) -> int:
-    """Writes each word as its count of grams and their numbers, without padding; marks them."""
+) -> bool:
+    """Writes each word as its count of grams and then their numbers, without padding."""
     for word in range(batch):
         count, gram, filled = 0, 0, 0
         for position in range(word * length, (word + 1) * length):
@@ -46,36 +82,25 @@ def encode_words(
             if row <= 0 or row >= rows:
                 if row == 0:
                     continue
-                return 1
+                return False
             gram = gram * (rows - 1) + row
             filled += 1
             if filled == gram_length:
                 count += 1
-                codes[word * width + count] = gram
-                used[gram] = 1
+                codes[word * width + count], used[gram] = gram, 1
                 gram, filled = 0, 0
         if filled:
             count += 1
-            codes[word * width + count] = gram
-            used[gram] = 1
+            codes[word * width + count], used[gram] = gram, 1
         codes[word * width] = count
-    return 0
+    return True
 
 
-def multiply_words(
-    shape: Integers,
-    table: Address,
-    rows: int,
-    grams: Address,
-    gram_count: int,
-    used: Integers,
-    codes: Integers,
-    batch: int,
-    width: int,
-    scratch: Address,
-    out: Address,
-) -> int:
-    """Fills in the grams that occur, then multiplies along each word. `scratch` is two stacks."""
+@helper
+def _fill_grams(
+    shape: Integers, table: Address, rows: int, gram_count: int, used: Integers, grams: Address
+) -> None:
+    """Only those that occur, and their parts: an unused one might overflow."""
     step, base = shape[BYTES], rows - 1
     for gram in range(gram_count - 1, base, -1):
         if used[gram]:
@@ -87,39 +112,28 @@ def multiply_words(
             head, last = (gram - 1) // base, (gram - 1) % base + 1
             multiply(shape, grams + gram * step, grams + head * step, grams + last * step)
 
-    for word in range(batch):
-        count, result = codes[word * width], out + word * step
-        product = grams + codes[word * width + 1] * step if count else shape[IDENTITY]
-        if count < 2:
-            copy(shape, result, product)
-        for index in range(2, count + 1):
-            longer = result if index == count else scratch + (index & 1) * step
-            multiply(shape, longer, product, grams + codes[word * width + index] * step)
-            product = longer
-    return 0
-
 
 def multiply_words_backward(
     shape: Integers,
     rows: int,
-    grams: Address,
-    gram_count: int,
-    used: Integers,
-    codes: Integers,
     batch: int,
     width: int,
+    gram_count: int,
+    grams: Address,
+    encoding: Address,
     out_gradient: Address,
     scratch: Address,
-    gram_gradients: Address,
     table_gradient: Address,
 ) -> int:
-    """Recomputes one word's prefixes at a time, in cache. `scratch` is `width + 2` stacks."""
+    """Recomputes one word's prefixes at a time. `scratch` is `gram_count + width + 2` stacks."""
     step, base = shape[BYTES], rows - 1
+    used, codes = integers(encoding), integers(encoding + 8 * gram_count)
+    gram_gradients, carried = scratch, scratch + gram_count * step
+    spare, prefixes = carried + step, carried + 2 * step
     for gram in range(gram_count):
         if gram < rows or used[gram]:
             clear(shape, gram_gradients + gram * step)
 
-    carried, spare, prefixes = scratch, scratch + step, scratch + 2 * step
     for word in range(batch):
         count = codes[word * width]
         if count == 0:
@@ -202,58 +216,4 @@ def multiply_prefixes_backward(
                 transpose(shape, spare, out_gradient + (position - 1) * step)
                 multiply_add(shape, spare, table + row * step if row else shape[IDENTITY], carried)
                 carried, spare = spare, carried
-    return 0
-
-
-def exponentiate(
-    shape: Integers,
-    logs: Address,
-    directions: Address,
-    count: int,
-    size: int,
-    scratch: Address,
-    out: Address,
-) -> int:
-    """The exponential of each float64 matrix or, given `directions`, its derivative along them.
-
-    Scaling and squaring round a Taylor polynomial. `scratch` is five matrices.
-    """
-    step = shape[BYTES]
-    scaled, value, next_value = scratch, scratch + step, scratch + 2 * step
-    slope, next_slope = scratch + 3 * step, scratch + 4 * step
-    for matrix in range(count):
-        log, direction = doubles(logs + matrix * step), directions + matrix * step
-        square_norm = 0.0
-        for entry in range(size * size):
-            square_norm += log[entry] * log[entry]
-        squarings, scale = 0, 1.0
-        while square_norm * scale * scale > _TAYLOR_RADIUS**2 and squarings < 64:
-            squarings, scale = squarings + 1, scale / 2
-        for entry in range(size * size):
-            doubles(scaled)[entry] = log[entry] * scale
-
-        # Horner's rule on degree! times the polynomial, whose coefficients are exact integers.
-        copy(shape, value, shape[IDENTITY])
-        clear(shape, slope)
-        coefficient = 1.0
-        for power in range(_TAYLOR_DEGREE, 0, -1):
-            if directions:
-                multiply(shape, next_slope, scaled, slope)
-                multiply_add(shape, next_slope, direction, value)
-            multiply(shape, next_value, scaled, value)
-            value, next_value, slope, next_slope = next_value, value, next_slope, slope
-            coefficient *= power
-            for entry in range(size):
-                doubles(value)[entry * (size + 1)] += coefficient
-        for entry in range(size * size):
-            doubles(value)[entry] /= coefficient
-            doubles(slope)[entry] *= scale / coefficient
-
-        for _ in range(squarings):
-            if directions:
-                multiply(shape, next_slope, value, slope)
-                multiply_add(shape, next_slope, slope, value)
-            multiply(shape, next_value, value, value)
-            value, next_value, slope, next_slope = next_value, value, next_slope, slope
-        copy(shape, out + matrix * step, slope if directions else value)
     return 0

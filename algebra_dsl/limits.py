@@ -1,6 +1,8 @@
 """Limits on input. Each is set above real use, so that a slip is refused before it costs much."""
 
 MAX_FILE_BYTES = 1_000_000
+MAX_TOKENS = 200_000
+"""The names, numbers and marks of one text, outside its comments."""
 MAX_NESTING = 100
 MAX_GENERATORS = 10_000
 MAX_RELATIONS = 100_000

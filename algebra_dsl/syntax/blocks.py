@@ -71,7 +71,7 @@ def check_size(theory: Theory, at: Node, scope: Scope) -> None:
     for law in theory.laws:
         for equation in law.equations:
             letters, nodes = measure(equation.lhs, equation.rhs)
-            scope.spend(nodes // 4, at)
+            scope.spend(nodes * 16 if law.variables else nodes // 4, at)
             total += letters
     if total > MAX_EXPANDED_LETTERS:
         raise scope.error(

@@ -78,7 +78,7 @@ class Expansion:
 
     def _theory(self, node: Node, place: _Place, name: str | None = None) -> Theory:
         scope = place.scope
-        scope.spend(10, node)
+        scope.spend(100, node)
         if self._depth >= MAX_DEFINITION_DEPTH:
             raise scope.error(f"theories are nested deeper than the limit of {self._depth}", node)
         self._depth += 1
@@ -193,7 +193,8 @@ class Expansion:
         for part, factor in zip(node.parts, factors, strict=True):
             _check_factor(factor, factors[0], direct, part, scope)
             scope.spend(
-                len(factor.generators) + 10 * sum(len(law.equations) for law in factor.laws), part
+                5 * len(factor.generators) + 40 * sum(len(law.equations) for law in factor.laws),
+                part,
             )
         commutations = count_commutations(factors) if direct else 0
         blocks.check_relation_count(commutations, node, scope)

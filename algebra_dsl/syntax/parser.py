@@ -10,7 +10,7 @@ from typing import Any
 from lark import Lark, Transformer, UnexpectedInput, lexer
 
 from algebra_dsl.errors import AlgebraError, Source, Span
-from algebra_dsl.limits import MAX_FILE_BYTES
+from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
 from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
 from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
@@ -22,6 +22,8 @@ _SURROUNDINGS = re.compile(
     r"|(?:(?<=[>⟩〉$])|(?<=\\rangle))[\s$]{0,9}[.,;](?=[\s$]{0,9}(?:\\[\])]\s{0,9})?\Z)"
 )
 """What comes along with a pasted presentation: `G =` before it and a full stop after it."""
+_TOKEN = re.compile(r"#.*|\w+|\S")
+_SHORTER = "Families, `for` and powers say the same in less."
 _LATEX_LAYOUT = re.compile(r"\\\\|\\[ ()\[\]]|[~&]|\\(?:begin|end)\{[a-z]+\*?\}")
 _LATEX_FONT = re.compile(r"\\(?:math[a-z]{2,3}|text(?:rm|it|bf)?|operatorname)\{([\w ]*)\}")
 
@@ -46,9 +48,8 @@ def language_parser() -> Lark:
 
 
 def is_name(text: str) -> bool:
-    return (
-        re.fullmatch(language_parser().get_terminal("NAME").pattern.to_regexp(), text) is not None
-    )
+    name = re.match(language_parser().get_terminal("NAME").pattern.to_regexp(), text)
+    return name is not None and name[0] == text
 
 
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
@@ -74,6 +75,11 @@ def parse_one_term(source: Source) -> Node:
 
 def run_parser(parser: Lark, source: Source, start: str, text: str) -> Any:
     """Parse `text`, which has its characters at the same places as the source."""
+    if len(text) > MAX_TOKENS and len(_TOKEN.findall(text)) > MAX_TOKENS:
+        raise AlgebraError(
+            f"{source.name} has more names, numbers and marks than the limit of {MAX_TOKENS:,}",
+            hint=_SHORTER,
+        )
     try:
         return parser.parse(text, start=start)
     except UnexpectedInput as error:
@@ -86,7 +92,7 @@ def check_length(source: Source) -> None:
     if len(source.text) > MAX_FILE_BYTES:
         raise AlgebraError(
             f"{source.name} has {len(source.text):,} characters; the limit is {MAX_FILE_BYTES:,}",
-            hint="Families, `for` and powers say the same in less.",
+            hint=_SHORTER,
         )
 
 

@@ -151,7 +151,7 @@ class Scope:
             )
         inner = Loops(loops.ranges[1:], loops.conditions)
         for value in self.members(values):
-            self.spend(2 + len(self.values) // 16, values)
+            self.spend(6 + len(self.values) // 16, values)
             scope = Scope(self.source, self.allowance, self.values | {name.text: value})
             yield from scope.iterate(inner)
 

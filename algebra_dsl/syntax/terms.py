@@ -114,14 +114,16 @@ class TermReader(TermBuilder):
 
     def _subscripted(self, node: Node) -> list[Built]:
         """`s[i]`, `a[b, c]` for a times a commutator, or `s[1][a, b]` for both."""
-        name, groups = node.text, list(node.parts)
         indices: list[int] = []
-        while groups and (
-            len(groups[0].parts) < 2 or all(map(self.scope.is_number, groups[0].parts))
-        ):
-            indices.extend(self.scope.integer(index) for index in groups.pop(0).parts)
-        head = self.named(member_name(generator_name(name), indices) if indices else name, node)
-        return head + [self._bracket(group.parts, group) for group in groups]
+        commutators: list[Built] = []
+        for group in node.parts:
+            is_index = len(group.parts) == 1 or all(map(self.scope.is_number, group.parts))
+            if is_index and not commutators:
+                indices += map(self.scope.integer, group.parts)
+            else:
+                commutators.append(self._bracket(group.parts, group))
+        name = member_name(generator_name(node.text), indices) if indices else node.text
+        return self.named(name, node) + commutators
 
     def _raised(self, node: Node) -> list[Built]:
         base, exponent = node.parts

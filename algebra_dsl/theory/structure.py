@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from algebra_dsl.theory.laws import Law
 from algebra_dsl.theory.signature import Operation
@@ -17,17 +18,22 @@ def find_word_operations(
     binary = [operation for operation in operations if operation.arity == 2]
     if len(binary) != 1 or binary[0].result.extents:
         return None
-    product = binary[0].name
+    return _roles(binary[0].name, tuple(operations), tuple(law for law in laws if law.variables))
+
+
+@lru_cache(maxsize=64)  # Nearly every theory has the prelude's axioms.
+def _roles(
+    product: str, operations: tuple[Operation, ...], laws: tuple[Law, ...]
+) -> WordOperations | None:
     stated = {
-        _canonical(*sides)
+        canonical_equation(*sides)
         for law in laws
-        if law.variables
         for equation in law.equations
         for sides in ((equation.lhs, equation.rhs), (equation.rhs, equation.lhs))
     }
 
     def states(lhs: Term, rhs: Term) -> bool:
-        return _canonical(lhs, rhs) in stated
+        return canonical_equation(lhs, rhs) in stated
 
     def times(left: Term, right: Term) -> Term:
         return Apply(product, (left, right))
@@ -52,7 +58,7 @@ def find_word_operations(
     return WordOperations(product)
 
 
-def _canonical(lhs: Term, rhs: Term) -> Term:
+def canonical_equation(lhs: Term, rhs: Term) -> Term:
     """The equation as one term, with its variables numbered in order of first use."""
     equation = Apply("=", (lhs, rhs))
     numbered = {name: Variable(str(place)) for place, name in enumerate(variables_of(equation))}

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from algebra_dsl.symbolic import Engine
+from algebra_dsl.syntax import parse_theory
+from tests.syntax.reading import assert_refused, refusal, relations
+
+DIHEDRAL = [([1, 1, 1], []), ([2, 2], []), ([2, 1, -2], [-1])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<a, b | a^3, b^2, b a b^-1 = a^-1>",
+        "⟨a, b ∣ a³, b², bab⁻¹ = a⁻¹⟩",
+        "〈𝑎, 𝑏 : 𝑎³ = 𝑏² = 𝑒, 𝑏𝑎𝑏⁻¹ = 𝑎⁻¹〉",
+        "<a,b | aaa, bb, baB = A>",
+        "<a,b | a**3; b**2; b*a/b = a**(-1)>",
+        "<a,\u00a0b |\ta^3, b^2,\r\n b·a·b^(−1) = a^–1,>",
+        "<a, b | [1,1,1], [2,2] = [], [2,1,-2] = [-1]>",
+        "<a, b | a^3, b.b, b a b' = a'>",
+        "S_3 = <a, b | a^3, b^2, b a b^-1 = a^-1>.",
+        "Finitely presented group < a, b | a^3, b^2, b*a*b^-1 = a^-1 >",
+        r"$\langle a, b \mid a^{3} = b^2 = 1,\ b \cdot ab^{-1} = a^{-1} \rangle$",
+        r"\[ D_{6} \cong \left\langle\, a,b \;\middle|\; a^3,~b^2=\mathrm{id}, bab^{-1}=A \right\rangle. \]",
+        r"\langle \alpha, \beta : \alpha^3, β^2, \beta\alpha\beta^{-1} = alpha^{-1} \rangle",
+        r"<x_1, x_{2} | x₁³, x[2]^2, x_2x_1x_{2}^{-1} = X1>",
+        "<क, कि | क^3, कि^2, कि क कि^-1 = क^-1>",
+        "<甲, 乙 | 甲甲甲, 乙², 乙甲乙⁻¹ = 甲⁻¹>",
+    ],
+)
+def test_spellings_of_one_presentation(text):
+    assert relations(text) == DIHEDRAL
+
+
+@pytest.mark.parametrize(
+    ("written", "letters"),
+    [
+        ("[a, b]", [-1, -2, 1, 2]),
+        ("(a, b)", [-1, -2, 1, 2]),
+        ("[a, b, a]", [-2, -1, 2, 1, -1, -1, -2, 1, 2, 1]),
+        ("a^b", [-2, 1, 2]),
+        ("a^-b", [-2, -1, 2]),
+        ("a^(a b)", [-2, -1, 1, 1, 2]),
+        ("ab^2", [1, 2, 2]),
+        ("(ab)^2", [1, 2, 1, 2]),
+        ("a(ba)^2", [1, 2, 1, 2, 1]),
+        ("a[a,b]^-1", [1, -2, -1, 2, 1]),
+        ("(a^2)^-2", [-1, -1, -1, -1]),
+        ("a^(2*3-4) b^0 e 1", [1, 1]),
+    ],
+)
+def test_conventions(written, letters):
+    assert relations(f"<a, b | {written}>") == [(letters, [])]
+
+
+def test_declared_names_win_over_conventions():
+    assert relations("<a, A, e | aAe>") == [([1, 2, 3], [])]
+    assert relations("<a, b, ab | ab, ba>") == [([3], []), ([2, 1], [])]
+    assert relations("<s[1..12] | s1s12s11>") == [([1, 12, 11], [])]
+
+
+def test_an_ellipsis_fills_in_generators():
+    assert parse_theory(r"<t, s_1, \ldots, s_4 | >").generators == ("t", "s1", "s2", "s3", "s4")
+
+
+def test_only_a_chain_without_the_identity_is_open():
+    theory = parse_theory("<a, b | a^2 = b^3 = (ab)^5, a^4 = b^6 = e, a = b>")
+    assert [law.open_chain for law in theory.laws[-3:]] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "marked", "words"),
+    [
+        ("<a, b | a2>", "a2", "`a^2`"),
+        ("<a, b | abcab>", "abcab", "`c` (in `abcab`)"),
+        ("<a, b, ab | abab>", "abab", "`a b a b` and as `ab ab`"),
+        ("<a, b | a^ba>", "ba", "ambiguous"),
+        ("<a | a^2^3>", "a^2^3", "ambiguous"),
+        ("<a, b | {a^2, b^3}>", "{a^2, b^3}", "means nothing"),
+        ("<s_1, s1 | >", "s1", "twice"),
+        ("<a, ..., z | >", "...", "numbered"),
+        ("<a, b | [1, 3]>", "3", "no generator number 3"),
+        ("<a | a^0.5>", "0.5", "whole number"),
+        ("<a | a-1>", "-", "`a^-1`"),
+        ("monoid <p | p^-1>", "p^-1", "no inverses"),
+        ("monoid <p | P>", "P", "no inverses"),
+        ("semigroup <p | p p>", "p p", "equation"),
+        ('F := FreeGroup("a");', ":", "--from gap"),
+        ("G<a> := Group<a | a^2>;", "<", "--from magma"),
+    ],
+)
+def test_refusals(text, marked, words):
+    assert_refused(text, marked, words)
+
+
+def test_presentations_as_people_type_them(data_folder):
+    rows = (data_folder / "notations.jsonl").read_text(encoding="utf-8").splitlines()
+    assert rows
+    for row in map(json.loads, rows):
+        if "error" in row:
+            error = refusal(parse_theory, row["text"], row.get("from"))
+            assert row["error"] in f"{error.message} {error.hint}"
+        else:
+            assert Engine(parse_theory(row["text"], row.get("from"))).order() == row["order"]

@@ -20,6 +20,8 @@ _HOMES = {
     "Model": "compiler",
     "load_model": "compiler",
     "fit": "training",
+    "predict": "training",
+    "polish": "training.polish",
     "check": "testing",
 }
 

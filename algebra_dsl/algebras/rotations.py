@@ -23,7 +23,8 @@ from algebra_dsl.theory.models import Call
 
 Frequency = tuple[int, ...]
 
-_DEFAULT_PERIOD = 32
+_DEFAULT_PERIOD = 20
+"""The longest starting wavelength, in cells: about the size of an object in a small image."""
 _MOST_AXES = 16
 
 

@@ -27,7 +27,7 @@ def compile_model(
         raise AlgebraError(f"a seed is a whole number from 0 to 2^63 - 1, not {seed}")
     spec = _choose(document, name)
     context = Context(
-        spec.theory, seed, document.models, bind or {}, dict(notes or {}), (spec.name,)
+        spec.theory, seed, document.visible_models, bind or {}, dict(notes or {}), (spec.name,)
     )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -35,12 +35,13 @@ def compile_model(
         model = Model(spec, algebra, Origin(document.bundle(), seed, context.notes))
     # A model that lends its algebra has demands too, and they must hold as well.
     for lender, lent in context.borrowed.items():
-        build_ledger(document.models[lender], lent)
+        build_ledger(document.visible_models[lender], lent)
     return model
 
 
 def _choose(document: Document, name: str | None) -> ModelSpec:
-    models = document.models
+    # Models of a `use`d file can be named, but do not compete to be the default.
+    models = document.models if name is None and document.models else document.visible_models
     if not models:
         raise AlgebraError(
             "there is no `model` block here",

@@ -129,7 +129,7 @@ def test_interchange_follows_the_commutation_of_the_axes():
         "interchange": "regularized",
     }
     assert matrices.law_loss() > 0
-    with pytest.raises(ad.AlgebraError, match="`interchange` cannot be exact.*x and y commute"):
+    with pytest.raises(ad.AlgebraError, match=r"`interchange` cannot be exact.*x and y commute"):
         grid_model("matrices(dim=8)", demand="exact all")
 
 

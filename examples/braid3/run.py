@@ -1,0 +1,99 @@
+"""Train on B3 words of up to 6 letters and test on longer ones, beside MatrixNet's table 3."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import mean
+
+import torch
+from matplotlib.figure import Figure
+from torch import nn
+
+import algebra_dsl as ad
+from algebra_dsl.compiler.settings import Task, TrainSettings
+from algebra_dsl.kernels.fixed_words import pad_words
+from algebra_dsl.training.datasets import read_dataset
+from algebra_dsl.training.fitting import split_indices
+from algebra_dsl.training.objectives import Examples, score
+from algebra_dsl.training.tables import open_table
+from examples.baseline_training import SEEDS, count_weights, percent_range, train_seeds
+from examples.braid3.data import all_words, multiplicities, random_words
+from examples.sequence_baselines import WordLSTM, WordMLP, WordTransformer
+
+HERE = Path(__file__).parent
+TASK = Task("regression", "smooth_l1")
+LENGTHS = (6, 8, 10, 15, 20, 30, 40)
+TABLE_LENGTHS = (8, 10, 20, 40)
+
+
+def labelled(words: list[list[int]]) -> Examples:
+    return pad_words(words), torch.tensor([multiplicities(word) for word in words]).float()
+
+
+def published(path: Path) -> Examples:
+    with open_table(path) as table:
+        return read_dataset(ad.load(HERE / "model.alg").compile(), table, (), None).examples
+
+
+def polished_models(training: Examples, validation: Examples) -> Iterator[nn.Module]:
+    for seed in SEEDS:
+        model = ad.load(HERE / "model.alg").compile(seed=seed)
+        result = ad.fit(model, *training, validation=validation, polish=True, progress=False)
+        print(f"seed {seed}: {result.metrics['polish']['message']}")
+        yield model
+
+
+def contenders() -> dict[str, Callable[[int], nn.Module]]:
+    blocks = ad.load(HERE / "blocks.alg")
+    return {
+        **{name: partial(blocks.compile, name) for name in blocks.model_names},
+        "MLP": lambda _: WordMLP(2, max(LENGTHS), [128, 128, 128], 3),
+        "LSTM": lambda _: WordLSTM(2, 96, 3),
+        "Transformer": lambda _: WordTransformer(2, 48, 3, 3),
+    }
+
+
+def plot(accuracies: dict[str, dict[int, list[float]]], path: Path) -> None:
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name, by_length in accuracies.items():
+        axes.plot(LENGTHS, [100 * mean(by_length[n]) for n in LENGTHS], marker=".", label=name)
+    axes.set(xlabel="word length (trained on 6 or less)", ylabel="rounded entries right (%)")
+    figure.legend(loc="outside right upper", frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the published words (default: generated)")
+    parser.add_argument("--plot", type=Path, default=HERE / "accuracy.png")
+    arguments = parser.parse_args()
+    words, targets = published(arguments.data) if arguments.data else labelled(all_words(6))
+    training, validation = (
+        (words[rows], targets[rows]) for rows in split_indices(len(words), 0.1, 0)
+    )
+    tests = {length: labelled(random_words(2_000, length, seed=0)) for length in LENGTHS}
+    accuracies = {}
+
+    def report(name: str, models: list[nn.Module]) -> None:
+        by_length = accuracies[name] = {
+            length: [score(model, TASK, test)["accuracy"] or 0.0 for model in models]
+            for length, test in tests.items()
+        }
+        cells = " | ".join(percent_range(by_length[length]) for length in TABLE_LENGTHS)
+        print(f"| {name} | {count_weights(models[0]):,} | {cells} |", flush=True)
+
+    polished = list(polished_models(training, validation))
+    print("| model | weights |", " | ".join(f"length {length}" for length in TABLE_LENGTHS), "|")
+    report("model.alg, polished", polished)
+    for name, make in contenders().items():
+        settings = TrainSettings(epochs=40)
+        report(name, train_seeds(make, TASK, training, validation, settings, (0.003, 0.01)))
+    plot(accuracies, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -73,9 +73,15 @@ def _scan(
     table, width = store[0], len(inverse)
     front = back = coset
     while True:
-        while start < stop and (image := table[front * width + letters[start]]):
+        while start < stop:
+            image = table[front * width + letters[start]]
+            if not image:
+                break
             front, start = image, start + 1
-        while start < stop and (image := table[back * width + inverse[letters[stop - 1]]]):
+        while start < stop:
+            image = table[back * width + inverse[letters[stop - 1]]]
+            if not image:
+                break
             back, stop = image, stop - 1
         if start == stop:
             return top, 0 if front == back else _merge(store, inverse, front, back)

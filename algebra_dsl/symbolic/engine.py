@@ -138,7 +138,7 @@ class Engine:
     def coset_action(self, subgroup_words: Iterable[Word]) -> Action | None:
         """The action on the right cosets of the subgroup, which is point 0."""
         words = [self._letters(word) for word in subgroup_words]
-        presentation = self._plain_group("coset actions")
+        presentation = Presentation.of_group(self.theory, "a coset action")
         with self._question():
             action = self._meter.finish(enumerate_cosets(presentation, words, self._meter.bytes))
             if action is not None:
@@ -150,7 +150,7 @@ class Engine:
 
         If the budget ends the search, None; or with `partial`, those found by then.
         """
-        presentation = self._plain_group("low-index subgroups")
+        presentation = Presentation.of_group(self.theory, "the search for subgroups")
         found: list[Action] = []
         complete = max_index < 1
         with self._question():
@@ -287,13 +287,3 @@ class Engine:
             if extreme and extreme not in self.theory.alphabet:
                 raise AlgebraError(f"{extreme} is not a letter of {self.theory.name}")
         return batch
-
-    def _plain_group(self, wanted: str) -> Presentation:
-        if self.theory.kind != "group":
-            raise AlgebraError(
-                f"{wanted} need a group, and {self.theory.name} is a {self.theory.kind}"
-            )
-        if self._laws:
-            law = self.theory.identities[0].name
-            raise AlgebraError(f"{wanted} need relations alone, and the law `{law}` has variables")
-        return self.presentation

@@ -48,20 +48,16 @@ class Identity:
 
 
 def identities_of(theory: Theory) -> list[Identity]:
-    assert theory.word_operations is not None
-    found, spell = [], theory.word_operations.letters
     first = len(theory.generators) + 1
-    for law in theory.identities:
-        letters = {variable.name: first + place for place, variable in enumerate(law.variables)}
-        variables = range(first, first + len(letters))
-        for equation in law.equations:
-            sides = (spell(equation.lhs, letters), spell(equation.rhs, letters))
-            found.append(Identity(*sides, variables))
-    return found
+    return [
+        Identity(lhs, rhs, range(first, first + len(law.variables)))
+        for law in theory.identities
+        for lhs, rhs in theory.word_pairs(law)
+    ]
 
 
 def with_simple_instances(presentation: Presentation, laws: Sequence[Identity]) -> Presentation:
-    """Each variable in turn a generator, and the others 1: all that laws say in an abelian group."""
+    """Each variable in turn a generator, and the others 1: all that laws say once all commute."""
     instances = [
         law.instance([value if variable == chosen else () for variable in law.variables])
         for law in laws

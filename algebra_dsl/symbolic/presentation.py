@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.words import free_reduce, invert
 
@@ -25,6 +26,18 @@ class Presentation:
         """The relations of `theory`, without its `identities`."""
         pairs = tuple((relation.lhs, relation.rhs) for relation in theory.relations)
         return cls(len(theory.generators), pairs, theory.kind == "group")
+
+    @classmethod
+    def of_group(cls, theory: Theory, purpose: str) -> Presentation:
+        """For work that is wrong unless the relations present a group."""
+        if theory.kind != "group":
+            raise AlgebraError(f"{purpose} needs a group, and {theory.name} is not one")
+        if theory.identities:
+            law = theory.identities[0].name
+            raise AlgebraError(
+                f"{purpose} needs relations alone, and the law `{law}` has variables"
+            )
+        return cls.of(theory)
 
     @property
     def generators(self) -> range:

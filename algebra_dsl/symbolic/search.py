@@ -69,7 +69,7 @@ class Search(ABC):
     def _start(
         self, work: Work[None], wanted: Callable[[], bool] | None = None, share: float = 1
     ) -> None:
-        """`work` is dropped for good once it is not `wanted`: by default, when there is a solver."""
+        """`work` is dropped for good once it is not `wanted`: by default, once solved."""
         self._strategies.append(_Strategy(work, wanted or self._unsolved, share, 0))
 
     def _prove_order(self, order: Size, reason: str) -> None:

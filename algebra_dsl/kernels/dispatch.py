@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 _NATIVE_DTYPES = (torch.float32, torch.float64)
+_LARGEST_NATIVE_SIZE = 128
 _JIT_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 
 
@@ -25,12 +26,12 @@ def is_eager(tensor: Tensor) -> bool:
     )
 
 
-def runs_natively(matrices: Tensor, largest_size: int) -> bool:
+def runs_natively(matrices: Tensor) -> bool:
     return (
         is_eager(matrices)
         and matrices.is_cpu
         and matrices.dtype in _NATIVE_DTYPES
-        and matrices.shape[-1] <= largest_size
+        and matrices.shape[-1] <= _LARGEST_NATIVE_SIZE
         and matrices.numel() > 0
         and not _JIT_DISABLED
     )

@@ -2,6 +2,7 @@
 
 `shape` is that of one float64 matrix, whatever the arguments' dtype, which `item_bytes` gives.
 A loop takes the matrices `start` to `stop` of `generators` times `blocks`. `signs` may be 0.
+`scratch` is 13 matrices. A *jet* is a matrix followed by its derivative along some direction.
 """
 
 import math
@@ -13,16 +14,15 @@ from algebra_dsl.kernels.stacks import (
     Address,
     Integers,
     clear,
-    copy,
     doubles,
     floats,
     helper,
-    multiply,
     multiply_add,
 )
 
-_TAYLOR_DEGREE = 12
-_TAYLOR_SQUARE_RADIUS = 1 / 16  # The remainder at a norm of 1/4 is below 3e-18.
+_RADIUS = 1.1
+"""Within this norm, the Taylor polynomial of degree 19 and its derivative are right to 1e-16."""
+_CUBE_BOUND, _FOURTH_BOUND = _RADIUS**6, _RADIUS**8  # On the squares of the powers' norms.
 
 
 def fill_letters(
@@ -38,7 +38,7 @@ def fill_letters(
     scratch: Address,
     table: Address,
 ) -> int:
-    """Returns 1 if the table is not finite. `scratch` is five matrices."""
+    """Returns 1 if the table is not finite."""
     area, finite = size * size, True
     for matrix in range(start, stop):
         if matrix < blocks:
@@ -49,7 +49,7 @@ def fill_letters(
             for entry in range(area):
                 log = _read(logs, matrix * area + entry, item_bytes)
                 doubles(scratch)[entry] = power * log if abs(log) <= LARGEST_LOG_ENTRY else math.nan
-            letter = _exponentiate(shape, size, scratch, 0, scratch + shape[BYTES])
+            letter = _exponentiate(shape, size, scratch, area)
             _apply_sign(letter, size, power, sign)
             first = _place(matrix, power, generators, blocks) * area
             for entry in range(area):
@@ -72,9 +72,9 @@ def fill_letters_backward(
     table_gradient: Address,
     logs_gradient: Address,
 ) -> int:
-    """The adjoint of exp's derivative at A is its derivative at A.T. `scratch` is 7 matrices."""
+    """The adjoint of exp's derivative at A is its derivative at A.T."""
     area, step = size * size, shape[BYTES]
-    transposed, direction, total = scratch, scratch + step, scratch + 2 * step
+    transposed, direction, total = scratch, scratch + step, scratch + 12 * step
     for matrix in range(start, stop):
         clear(shape, total)
         sign = _read(signs, matrix, item_bytes) if signs else 1.0
@@ -87,7 +87,7 @@ def fill_letters_backward(
                     doubles(transposed)[column * size + row] = power * log
                     doubles(direction)[entry] = _read(table_gradient, first + entry, item_bytes)
             _apply_sign(direction, size, power, sign)
-            slope = _exponentiate(shape, size, transposed, direction, scratch + 3 * step)
+            slope = _exponentiate(shape, size, scratch, 2 * area) + step
             for entry in range(area):
                 doubles(total)[entry] += power * doubles(slope)[entry]
         for entry in range(area):
@@ -96,55 +96,69 @@ def fill_letters_backward(
 
 
 @helper
-def _exponentiate(
-    shape: Integers, size: int, log: Address, direction: Address, scratch: Address
-) -> Address:
-    """exp of `log` or, given a `direction`, its derivative along that: one of `scratch`'s four.
+def _exponentiate(shape: Integers, size: int, first: Address, entries: int) -> Address:
+    """exp of the first of six jets, as another of them. `entries` is a matrix's, or a jet's.
 
-    Scaling, a Taylor polynomial, and squaring. `log` is overwritten.
+    Scaling and squaring, with the polynomial taken as one in X^4 whose coefficients are cubics.
     """
-    step = shape[BYTES]
-    value, next_value = scratch, scratch + step
-    slope, next_slope = scratch + 2 * step, scratch + 3 * step
-    squarings, scale = _scale_down(log, size * size)
+    jet, area = 2 * shape[BYTES], size * size
+    second, third, fourth = first + jet, first + 2 * jet, first + 3 * jet
+    value, spare = first + 4 * jet, first + 5 * jet
+    slopes = entries > area
+    for power in range(1, 4):
+        clear(shape, first + power * jet)
+        clear(shape, first + power * jet + shape[BYTES])
+        _add_product(shape, first + power * jet, first, first + (power - 1) * jet, slopes)
+    halvings, scale = _halvings(third, fourth, area)
 
-    # Horner's rule on degree! times the polynomial, whose coefficients are exact integers.
-    copy(shape, value, shape[IDENTITY])
-    clear(shape, slope)
-    coefficient = 1.0
-    for power in range(_TAYLOR_DEGREE, 0, -1):
-        if direction:
-            multiply(shape, next_slope, log, slope)
-            multiply_add(shape, next_slope, direction, value)
-        multiply(shape, next_value, log, value)
-        value, next_value, slope, next_slope = next_value, value, next_slope, slope
-        coefficient *= power
+    for degree in range(16, -1, -4):
+        constant = 1.0
+        for factor in range(1, degree + 1):
+            constant *= scale / factor
+        linear = constant * scale / (degree + 1)
+        square = linear * scale / (degree + 2)
+        cubic = square * scale / (degree + 3)
+        for entry in range(entries):
+            higher = square * doubles(second)[entry] + cubic * doubles(third)[entry]
+            doubles(spare)[entry] = linear * doubles(first)[entry] + higher
         for entry in range(size):
-            doubles(value)[entry * (size + 1)] += coefficient
-    for entry in range(size * size):
-        doubles(value)[entry] /= coefficient
-        doubles(slope)[entry] *= scale / coefficient
+            doubles(spare)[entry * (size + 1)] += constant
+        if degree < 16:
+            _add_product(shape, spare, fourth, value, slopes)
+        value, spare = spare, value
 
-    for _ in range(squarings):
-        if direction:
-            multiply(shape, next_slope, value, slope)
-            multiply_add(shape, next_slope, slope, value)
-        multiply(shape, next_value, value, value)
-        value, next_value, slope, next_slope = next_value, value, next_slope, slope
-    return slope if direction else value
+    for _ in range(halvings):
+        clear(shape, spare)
+        clear(shape, spare + shape[BYTES])
+        _add_product(shape, spare, value, value, slopes)
+        value, spare = spare, value
+    return value
 
 
 @helper
-def _scale_down(log: Address, area: int) -> tuple[int, float]:
-    """Halves `log` into the polynomial's radius; returns how often, and the factor."""
-    square_norm = 0.0
+def _add_product(
+    shape: Integers, out: Address, left: Address, right: Address, slopes: bool
+) -> None:
+    """`out += left @ right` for jets, by the product rule."""
+    multiply_add(shape, out, left, right)
+    if slopes:
+        multiply_add(shape, out + shape[BYTES], left, right + shape[BYTES])
+        multiply_add(shape, out + shape[BYTES], left + shape[BYTES], right)
+
+
+@helper
+def _halvings(third: Address, fourth: Address, area: int) -> tuple[int, float]:
+    """How often X must be halved, and the factor.
+
+    The norms of X^3 and X^4 bound all later powers (Al-Mohy and Higham), and more tightly than X's.
+    """
+    cube = quartic = 0.0
     for entry in range(area):
-        square_norm += doubles(log)[entry] * doubles(log)[entry]
+        cube += doubles(third)[entry] * doubles(third)[entry]
+        quartic += doubles(fourth)[entry] * doubles(fourth)[entry]
     halvings, scale = 0, 1.0
-    while square_norm * scale * scale > _TAYLOR_SQUARE_RADIUS and halvings < 64:
-        halvings, scale = halvings + 1, scale / 2
-    for entry in range(area):
-        doubles(log)[entry] *= scale
+    while (cube > _CUBE_BOUND or quartic > _FOURTH_BOUND) and halvings < 64:
+        halvings, scale, cube, quartic = halvings + 1, scale / 2, cube / 64, quartic / 256
     return halvings, scale
 
 

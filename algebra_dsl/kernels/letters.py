@@ -11,8 +11,6 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import dispatch, native, portable
 
-_LARGEST_NATIVE_SIZE = 32
-
 
 def letter_table(logs: Tensor, signs: Tensor | None = None) -> Tensor:
     """`[2n + 1, ..., d, d]`: the identity, `exp(logs)`, then the inverses from last to first.
@@ -26,7 +24,7 @@ def letter_table(logs: Tensor, signs: Tensor | None = None) -> Tensor:
     dispatch.require_square(logs, "the logarithms")
     if signs is not None:
         signs = signs.to(logs).expand(logs.shape[:-2]).contiguous()
-    if dispatch.runs_natively(logs, _LARGEST_NATIVE_SIZE):
+    if dispatch.runs_natively(logs):
         return _LetterTable.apply(logs, signs)
     table = portable.letter_table(logs, signs)
     if dispatch.is_eager(logs) and not table.isfinite().all():

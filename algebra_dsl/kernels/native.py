@@ -21,7 +21,7 @@ _MOST_GRAM_BYTES = 8 << 20
 _LONGEST_GRAM = 16
 _STEPS_PER_GRAM = 2
 """What a gram costs to build and to differentiate, in steps along a word."""
-_STEPS_PER_EXPONENTIAL = 64
+_STEPS_PER_EXPONENTIAL = 40
 _STEP_OVERHEAD = 100
 """What a step costs besides its arithmetic, in multiply-adds."""
 
@@ -165,6 +165,6 @@ def _run_on_logs(loop: str, logs: Tensor, signs: Tensor | None, *buffers: Tensor
     work = generators * blocks * _STEPS_PER_EXPONENTIAL * shape.step_work
     calls: list[_Arguments] = []
     for share in split(generators * blocks, work):
-        scratch = logs.new_empty(7 * shape.stack_bytes // logs.element_size())
+        scratch = logs.new_empty(13 * shape.stack_bytes // logs.element_size())
         calls.append((*common, share.start, share.stop, scratch, *buffers))
     return _run(loop, calls)

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from algebra_dsl.kernels import dispatch, native, portable
 
-_LARGEST_NATIVE_SIZE = 128
 _HALF_DTYPES = (torch.float16, torch.bfloat16)
 _LONGEST_UNCUT_WORD = 4096
 _SEGMENT_LENGTH = 1024
@@ -45,7 +44,7 @@ def _apply(
     if table.dtype in _HALF_DTYPES:
         return _apply(native_path, torch_path, table.float(), words).to(table.dtype)
     plain_words = dispatch.is_eager(words) and words.is_cpu and words.numel() > 0
-    if plain_words and dispatch.runs_natively(table, _LARGEST_NATIVE_SIZE):
+    if plain_words and dispatch.runs_natively(table):
         return native_path(table, words)
     return torch_path(table, words)
 

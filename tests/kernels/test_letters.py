@@ -4,7 +4,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.kernels import letter_table, letters, portable
+from algebra_dsl.kernels import dispatch, letter_table, portable
 from tests.kernels.references import assert_agree, value_and_gradient
 
 SIGNS = torch.tensor([[1.0, -1.0], [-1.0, -1.0], [-1.0, 1.0]])
@@ -13,7 +13,7 @@ SIGNS = torch.tensor([[1.0, -1.0], [-1.0, -1.0], [-1.0, 1.0]])
 @pytest.fixture(params=["native", "torch"])
 def either_path(request, monkeypatch):
     if request.param == "torch":
-        monkeypatch.setattr(letters, "_LARGEST_NATIVE_SIZE", 0)
+        monkeypatch.setattr(dispatch, "_LARGEST_NATIVE_SIZE", 0)
 
 
 def random_logs(size, scale=1.0, dtype=torch.float64):
@@ -39,6 +39,16 @@ def test_signs_set_the_determinants():
     assert torch.equal(table[1:4].det().sign(), SIGNS.double())
     assert torch.equal(table[1:4, :, 1:], unsigned[1:4, :, 1:])
     assert_agree([table[[1, 2, 3]] @ table[[-1, -2, -3]]], [table[[0, 0, 0]]])
+
+
+@pytest.mark.parametrize(
+    "shape", [torch.triu, lambda logs: logs.triu(1), lambda logs: logs - logs.mT]
+)
+@pytest.mark.parametrize("size", [2, 3, 40])
+def test_triangular_nilpotent_and_skew_logarithms(shape, size):
+    logs = shape(random_logs(size, 3))
+    expected = value_and_gradient(portable.letter_table, logs, None)
+    assert_agree(value_and_gradient(letter_table, logs), expected)
 
 
 @pytest.mark.parametrize("signs", [None, SIGNS])

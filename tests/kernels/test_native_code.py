@@ -119,5 +119,7 @@ def test_nowhere_to_write_the_cache(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "cache"))
     fresh, loop = jit.loop.__wrapped__("multiply_prefixes"), jit.loop
-    monkeypatch.setattr(jit, "loop", lambda name: fresh if name == "multiply_prefixes" else loop(name))
+    monkeypatch.setattr(
+        jit, "loop", lambda name: fresh if name == "multiply_prefixes" else loop(name)
+    )
     assert all(map(torch.equal, compute(), expected))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -25,7 +25,6 @@ from algebra_dsl.theory.theory import ZERO_BRACKETS
 from algebra_dsl.theory.words import WordOperations
 
 Named = TypeVar("Named", Sort, Operation, Law)
-_MOST_SPELLED_OUT = 10_000
 
 
 def presentation_block(presentation: Node) -> Block:
@@ -44,8 +43,8 @@ def build_theory(
     theory = _with_signature(_merged(name, bases, at, scope), block, at, scope)
     inherited = next((base.word_operations for base in bases if base.word_operations), None)
     if inherited and theory.word_operations is None:
-        laws = tuple(_spelled_out(law, inherited, at, scope) for law in theory.laws)
-        theory = replace(theory, laws=laws)
+        bases = [_spelled_out(base, at, scope) for base in bases]
+        theory = _with_signature(_merged(name, bases, at, scope), block, at, scope)
     theory = _with_laws(theory, block.laws, inherited, scope)
     if theory.linear:
         return checked_lie_algebra(theory, at, scope)
@@ -86,15 +85,11 @@ def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theor
     if len({base.linear for base in bases}) > 1:
         raise scope.error("only a `lie` block can extend a Lie algebra, and nothing else", at)
     for base in bases:
-        scope.spend(len(base.generators) + len(base.laws) + len(base.operations), at)
+        relations = sum(len(law.equations) for law in base.laws) if len(bases) > 1 else 0
+        scope.spend(len(base.generators) + len(base.laws) + 20 * relations, at)
     generators = tuple(dict.fromkeys(name for base in bases for name in base.generators))
     places = {name: place for place, name in enumerate(generators, 1)}
-    laws = [
-        law.renumbered([places[name] for name in base.generators])
-        for base in bases
-        for law in base.laws
-        if not (base.linear and law.name == ZERO_BRACKETS)
-    ]
+    laws = [law for base in bases for law in _inherited_laws(base, places)]
     operations = _once([op for base in bases for op in base.operations], "operation", at, scope)
     symbols = [(operation.symbol, operation.arity) for operation in operations if operation.symbol]
     if len(set(symbols)) < len(symbols):
@@ -110,6 +105,14 @@ def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theor
         empty_laws=tuple(dict.fromkeys(law for base in bases for law in base.empty_laws)),
         span=at.span(scope.source),
     )
+
+
+def _inherited_laws(base: Theory, places: Mapping[str, int]) -> list[Law]:
+    laws = [law for law in base.laws if not (base.linear and law.name == ZERO_BRACKETS)]
+    numbers = [places[name] for name in base.generators]
+    if numbers == list(range(1, len(numbers) + 1)):
+        return laws
+    return [law.renumbered(numbers) for law in laws]
 
 
 def _once(items: Sequence[Named], what: str, at: Node, scope: Scope) -> tuple[Named, ...]:
@@ -149,21 +152,24 @@ def _with_laws(
     for line in lines:
         if line.name.text == "all" or (theory.linear and line.name.text == ZERO_BRACKETS):
             raise scope.error(f"`{line.name.text}` is reserved", line.name, "Rename the law.")
-    laws, empty = list(theory.laws), list(theory.empty_laws)
     vocabulary = Vocabulary(theory, inherited)
-    count = sum(len(law.equations) for law in laws)
-    for line, turns in zip(lines, turns_of(lines, count, scope), strict=True):
-        law = read_law(line, turns, vocabulary, scope)
-        if not law.equations:
-            empty.append(law.name)
-            continue
-        laws.append(law)
-        if law.variables and _may_gain_roles(vocabulary.theory):
-            scope.spend(
-                sum(20 * len(law.equations) for law in laws) + len(theory.generators), line.name
-            )
-            vocabulary = Vocabulary(replace(theory, laws=tuple(laws)), inherited)
-    return replace(theory, laws=tuple(laws), empty_laws=tuple(empty))
+    count = sum(len(law.equations) for law in theory.laws)
+    pending = zip(lines, turns_of(lines, count, scope), strict=True)
+    read: dict[str, Law] = {}
+    # Laws with variables come first: they may be the axioms that give words their meaning.
+    for line, turns in sorted(pending, key=lambda pair: not pair[0].variables):
+        read[line.name.text] = read_law(line, turns, vocabulary, scope)
+        if line.variables and _may_gain_roles(vocabulary.theory):
+            so_far = (*theory.laws, *read.values())
+            steps = 30 * sum(len(law.equations) for law in so_far) + len(theory.generators)
+            scope.spend(steps, line.name)
+            vocabulary = Vocabulary(replace(theory, laws=so_far), inherited)
+    laws = [read[line.name.text] for line in lines]
+    return replace(
+        theory,
+        laws=(*theory.laws, *(law for law in laws if law.equations)),
+        empty_laws=(*theory.empty_laws, *(law.name for law in laws if not law.equations)),
+    )
 
 
 def _may_gain_roles(theory: Theory) -> bool:
@@ -172,10 +178,11 @@ def _may_gain_roles(theory: Theory) -> bool:
     return len(binary) == 1 and len(theory.sorts) == 1 and not theory.has_words
 
 
-def _spelled_out(law: Law, roles: WordOperations, at: Node, scope: Scope) -> Law:
+def _spelled_out(base: Theory, at: Node, scope: Scope) -> Theory:
     """In a theory with more operations, a bare product or power would no longer say which."""
-    letters = sum(measure(equation.lhs, equation.rhs)[0] for equation in law.equations)
-    if letters > _MOST_SPELLED_OUT:
-        raise scope.error(f"the law `{law.name}` is too long for a theory with more operations", at)
-    scope.spend(4 * letters, at)
-    return law.with_terms(roles.applications)
+    roles = base.word_operations
+    if roles is None:
+        return base
+    equations = (equation for law in base.laws for equation in law.equations)
+    scope.spend(20 * sum(measure(equation.lhs, equation.rhs)[0] for equation in equations), at)
+    return replace(base, laws=tuple(law.with_terms(roles.applications) for law in base.laws))

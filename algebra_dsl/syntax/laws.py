@@ -63,9 +63,9 @@ def _variables(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> dict[str,
         if vocabulary.theory.linear:
             hint = "State the brackets of the generators: `law name: [X, Y] = Z`."
             raise scope.error("the laws of a Lie algebra have no variables", name, hint)
+    sorts = vocabulary.theory.sorts
     return {
-        variable.name.text: variable.sort
-        and read_sort(variable.sort, vocabulary.theory.sorts, scope)
+        variable.name.text: read_sort(variable.sort, sorts, scope) if variable.sort else None
         for variable in line.variables
     }
 

@@ -15,13 +15,13 @@ from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
 from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
 
-_OPENING = r"(?:<|⟨|〈|\\langle|\\left|\\[bB]ig)"
-_SURROUNDINGS = re.compile(
-    rf"\A(?![\s\ufeff]*(?:#|(?:theory|group|monoid|semigroup|lie|model|use)\s+\w))"
-    rf"[^<⟨〈=\n]{{1,60}}?(?::?=|≅|\\cong|\\simeq)(?=[\s$&]*{_OPENING})"
-    r"|(?:(?<=[>⟩〉$])|(?<=\\rangle))[\s$]{0,9}[.,;](?=[\s$]{0,9}(?:\\[\])]\s{0,9})?\Z)"
+_TITLE = re.compile(
+    r"\A(?![\s\ufeff]*(?:#|(?:theory|group|monoid|semigroup|lie|model|use)\s+\w))"
+    r"\s*+[^<⟨〈=(]{1,40}?(?:\([^<⟨〈=]{0,40}\)\s*+)?(?::?=|≅|\\cong|\\simeq)"
+    r"(?=[\s$]*(?:<|⟨|〈|\\langle|\\left|\\[bB]ig))"
 )
-"""What comes along with a pasted presentation: `G =` before it and a full stop after it."""
+_CLOSERS = (">", "⟩", "〉", r"\rangle")
+_MARGIN = " \t\r\n$"
 _TOKEN = re.compile(r"#.*|\w+|\S")
 _SHORTER = "Families, `for` and powers say the same in less."
 _LATEX_LAYOUT = re.compile(r"\\\\|\\[ ()\[\]]|[~&]|\\(?:begin|end)\{[a-z]+\*?\}")
@@ -55,10 +55,7 @@ def is_name(text: str) -> bool:
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     """The statements of a file, or the one expression that it holds."""
     check_length(source)
-    text = _SURROUNDINGS.sub(blank, source.text)
-    if r"\langle" in text and not re.search(r"\b(op|model)\s", text):
-        text = _LATEX_LAYOUT.sub(blank, _LATEX_FONT.sub(_without_font, text))
-    return run_parser(language_parser(), source, "source", text)
+    return run_parser(language_parser(), source, "source", _without_surroundings(source.text))
 
 
 def parse_value(source: Source, wanted: str) -> Node:
@@ -94,6 +91,16 @@ def check_length(source: Source) -> None:
             f"{source.name} has {len(source.text):,} characters; the limit is {MAX_FILE_BYTES:,}",
             hint=_SHORTER,
         )
+
+
+def _without_surroundings(text: str) -> str:
+    """Blank what comes with a pasted presentation: layout, `G =` and a full stop."""
+    if r"\langle" in text and not re.search(r"\b(op|model)\s", text):
+        text = _LATEX_LAYOUT.sub(blank, _LATEX_FONT.sub(_without_font, text))
+    body = text.rstrip(_MARGIN)
+    if body.endswith((".", ",", ";")) and body[:-1].rstrip(_MARGIN).endswith(_CLOSERS):
+        text = body[:-1]
+    return _TITLE.sub(blank, text)
 
 
 def blank(match: re.Match[str]) -> str:

@@ -18,7 +18,7 @@ from algebra_dsl.syntax.term_builder import Vocabulary
 from algebra_dsl.theory import Term, Theory
 
 NOTATIONS = ("gap", "magma")
-_FILE_NAME = re.compile(r"[^<⟨〈|;\n(\[{$]*(\.[A-Za-z]\w{0,5}|/[^<⟨|;\n]*)")
+_FILE_NAME = re.compile(r".*\.alg|[^<⟨〈|;\n(\[{$]*(\.[A-Za-z]\w{0,5}|/[^<⟨|;\n]*)")
 
 
 def parse_theory(text: str, notation: str | None = None) -> Theory:

@@ -120,11 +120,8 @@ class Scope:
         return number.numerator if number.denominator == 1 else number
 
     def holds(self, comparison: Node) -> bool:
-        sides = [self.value(side) for side in comparison.parts]
-        for side, value in zip(comparison.parts, sides, strict=True):
-            if isinstance(value, tuple | Theory):
-                raise self._not_a("number", side, value)
-        return bool(_COMPARISONS[comparison.text](*sides))
+        left, right = (self._number(side) for side in comparison.parts)
+        return bool(_COMPARISONS[comparison.text](left, right))
 
     def members(self, node: Node) -> Sequence[Value]:
         """What a range `1..n`, a list or a single number runs through."""
@@ -154,6 +151,12 @@ class Scope:
             self.spend(6 + len(self.values) // 16, values)
             scope = Scope(self.source, self.allowance, self.values | {name.text: value})
             yield from scope.iterate(inner)
+
+    def _number(self, node: Node) -> Rational | float:
+        value = self.value(node)
+        if isinstance(value, tuple | Theory):
+            raise self._not_a("number", node, value)
+        return value
 
     def _named(self, node: Node) -> Value:
         if node.text in self.values:
@@ -216,7 +219,8 @@ class Scope:
         if node.text == "abs":
             return abs(self.rational(node.parts[0]))
         if node.text != "len":
-            return (min if node.text == "min" else max)(map(self.rational, node.parts))
+            numbers = [self.rational(part) for part in node.parts]
+            return min(numbers) if node.text == "min" else max(numbers)
         value = self.value(node.parts[0])
         if not isinstance(value, tuple):
             raise self._not_a("list such as `[1, 2]` or `[[1, 3], [3, 1]]`", node.parts[0], value)

@@ -78,10 +78,10 @@ class SortInference:
 
     def _check_equation(self, equation: Equation, law: Node) -> None:
         left = self._sort_of(equation.lhs, None, law)
-        right = self._sort_of(equation.rhs, left and left.name, law)
+        right = self._sort_of(equation.rhs, left.name if left else None, law)
         if right is None and isinstance(equation.rhs, Variable):
             right = self._variables[equation.rhs.name] = self._fallback()
-        left = left or self._sort_of(equation.lhs, right and right.name, law)
+        left = left or self._sort_of(equation.lhs, right.name if right else None, law)
         if left is None or right is None:
             return
 

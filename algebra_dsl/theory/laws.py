@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 from algebra_dsl.errors import Span
 from algebra_dsl.theory.signature import Parameter
@@ -39,8 +37,6 @@ class Law:
 
     def renumbered(self, numbers: Sequence[int]) -> Law:
         """With generator `numbers[k - 1]` in place of generator k."""
-        if all(map(operator.eq, numbers, count(1))):
-            return self
 
         def moved(term: Term) -> Term:
             if isinstance(term, Generator):

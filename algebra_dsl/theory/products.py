@@ -44,7 +44,8 @@ def product_of(name: str, axioms: Theory, factors: Sequence[Theory], direct: boo
     laws = [replace(law, name=name) for law, name in zip(renumbered, law_names, strict=True)]
     if commuting:
         laws.append(Law(COMMUTE, _commutations(blocks)))
-    empty = {law: None for factor in factors for law in factor.empty_laws if law not in law_names}
+    stated = {law.name for law in laws}
+    empty = {law: None for factor in factors for law in factor.empty_laws if law not in stated}
     return replace(
         axioms,
         name=name,

@@ -93,6 +93,7 @@ def test_presentations_take_the_kind_of_their_definition():
 def test_a_theory_can_be_an_argument():
     document = parse_document("group Square(G) = product(G, G)")
     assert document.theory("Square(Cyclic(3))") == parse_theory("product(Cyclic(3), Cyclic(3))")
+    assert document.theory("Square(G=<b | >)").generators == ("b1", "b2")
 
 
 def test_a_message_has_place_line_caret_and_mend():

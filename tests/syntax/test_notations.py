@@ -21,9 +21,12 @@ DIHEDRAL = [([1, 1, 1], []), ([2, 2], []), ([2, 1, -2], [-1])]
         "<a, b | [1,1,1], [2,2] = [], [2,1,-2] = [-1]>",
         "<a, b | a^3, b.b, b a b' = a'>",
         "S_3 = <a, b | a^3, b^2, b a b^-1 = a^-1>.",
+        "\\begin{equation}\n \\pi_1(X) = \\langle a, b | a^3, b^2, baB = A \\rangle,\n"
+        "\\end{equation}",
         "Finitely presented group < a, b | a^3, b^2, b*a*b^-1 = a^-1 >",
         r"$\langle a, b \mid a^{3} = b^2 = 1,\ b \cdot ab^{-1} = a^{-1} \rangle$",
-        r"\[ D_{6} \cong \left\langle\, a,b \;\middle|\; a^3,~b^2=\mathrm{id}, bab^{-1}=A \right\rangle. \]",
+        r"\[ D_{6} \cong \left\langle\, a,b \;\middle|\; a^3,~"
+        r"b^2=\mathrm{id}, bab^{-1}=A \right\rangle. \]",
         r"\langle \alpha, \beta : \alpha^3, β^2, \beta\alpha\beta^{-1} = alpha^{-1} \rangle",
         r"<x_1, x_{2} | x₁³, x[2]^2, x_2x_1x_{2}^{-1} = X1>",
         "<क, कि | क^3, कि^2, कि क कि^-1 = क^-1>",

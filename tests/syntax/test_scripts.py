@@ -11,8 +11,10 @@ CYCLIC_6 = [([1, 1], []), ([2, 2, 2], []), ([-1, -2, 1, 2], [])]
     [
         'F := FreeGroup("a", "b");; G := F / [F.1^2, F.2^3, Comm(F.1, F.2)];',
         'F := FreeGroup(["a", "b"]); AssignGeneratorVariables(F); G := F / [a^2, b^3, a^-1*a^b];',
-        "F := FreeGroup(2); x := F.1; y := F.2; n := 3; # C6\nr := [x^2, y^n]; Add(r, Comm(x, y)); F/r",
-        'F := FreeGroup(2, "x"); g := GeneratorsOfGroup(F); G := F/[g[1]^2, F.x2^3]/[Comm(g[1], g[2])];',
+        "F := FreeGroup(2); x := F.1; y := F.2; n := 3; # C6\n"
+        "r := [x^2, y^n]; Add(r, Comm(x, y)); F/r",
+        'F := FreeGroup(2, "x"); g := GeneratorsOfGroup(F);'
+        "G := F/[g[1]^2, F.x2^3]/[Comm(g[1], g[2])];",
         'F := FreeGroup("a", "b"); G := F / ParseRelators(F, "a^2 = b^3 = 1, ABab"); Size(G);',
         "gap> f := FreeGroup(2);\n<free group on the generators [ f1, f2 ]>\n"
         "gap> g := f / [f.1^2, f.2^3,\n> Comm(f.1, f.2)];;\ngap> Size(g);\n6",
@@ -28,7 +30,8 @@ def test_gap(text):
         "G<a,b> := Group<a,b | a^2 = b^3 = 1, (a,b)>;",
         "Group<x, y |\n  x^2, y^3, // orders\n  (x, y)\n>",
         "F<a,b> := FreeGroup(2); R := {a^2 = Id(F), b^3}; G := quo<F | R, (a,b)>; print #G;",
-        "> F := FreeGroup(2); /* two */\n> G<s,t>, f := quo<F | F.1^2, F.2^3 = F!1, (F.1,F.2)>;\n> #G;\n6",
+        "> F := FreeGroup(2); /* two */\n"
+        "> G<s,t>, f := quo<F | F.1^2, F.2^3 = F!1, (F.1,F.2)>;\n> #G;\n6",
     ],
 )
 def test_magma(text):

@@ -46,10 +46,10 @@ def test_a_renamed_group_has_words():
     theory = parse_theory("""theory Mine {
       op add(x, y) as +   op zero() as 0   op neg(x) as -
       generators u, v
+      law mine: u + u - v = 0
       law assoc(x, y, z): (x + y) + z = x + (y + z)
       law neutral(x): 0 + x = x
       law opposite(x): -x + x = 0
-      law mine: u + u - v = 0
     }""")
     assert theory.kind == "group"
     assert (theory.relations[0].lhs, theory.relations[0].rhs) == ((1, 1, -2), ())
@@ -62,6 +62,18 @@ def test_inherited_words_name_their_operations_once_there_are_more():
     assert equation.rhs == Apply("identity")
     assert equation.lhs == parse_term("(a * a) * a", theory)
     assert not any(isinstance(part, Product) for part in subterms(equation.lhs))
+
+
+def test_each_base_keeps_its_own_product():
+    theory = parse_document("""
+        theory Sums { op add(x, y) as +  generators u
+                      law assoc(x, y, z): (x + y) + z = x + (y + z)  law twice: u + u = u }
+        theory Both extends Cyclic(2), Sums {}
+    """).theory("Both")
+    assert [theory.law(name).equations[0].lhs.operation for name in ("order", "twice")] == [
+        "product",
+        "add",
+    ]
 
 
 def test_sorts_are_inferred():

@@ -16,6 +16,10 @@ _HOMES = {
     "Answer": "symbolic",
     "Budget": "symbolic",
     "Engine": "symbolic",
+    "find_representation": "representations",
+    "describe_representation": "representations",
+    "Representation": "representations",
+    "NoRepresentation": "representations",
     "register_algebra": "algebras",
     "Model": "compiler",
     "load_model": "compiler",
@@ -23,6 +27,7 @@ _HOMES = {
     "predict": "training",
     "polish": "training.polish",
     "check": "testing",
+    "self_consistency": "testing.consistency",
 }
 
 __all__ = ["AlgebraError", "Theory", "theory", *_HOMES]
@@ -34,6 +39,7 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
+# This function hides the package of the same name from `ad.theory`; `from` imports still reach it.
 def theory(text: str, notation: str | None = None) -> Theory:
     """One theory expression, with the prelude in scope. `notation` may be "gap" or "magma"."""
     from algebra_dsl.syntax import parse_theory

@@ -140,6 +140,13 @@ class Algebra(nn.Module, ABC, Generic[Element]):
         """`embed` of every prefix of every input, with the axes `[batch, length]` in front."""
         raise AlgebraError("only models of words have prefixes")
 
+    def act(self, words: Any, latents: Any) -> Tensor:
+        """Move each latent by its word."""
+        raise AlgebraError(
+            "this algebra does not act on latents",
+            hint="Wrap a group's matrices, as in `transport(representation(), dim=64)`.",
+        )
+
     def features(self, embedded: Any) -> Tensor:
         return self.coordinates(embedded).flatten(1)
 
@@ -217,7 +224,7 @@ class Algebra(nn.Module, ABC, Generic[Element]):
             values = (
                 self.sample_values(law, _PENALTY_SAMPLES)
                 if latents is None
-                else _draw_from(latents, law)
+                else draw_from(latents, law)
             )
             for lhs, rhs in self.sides(law, values):
                 total = total + weight * (lhs - rhs).square().mean()
@@ -254,7 +261,8 @@ def law_sizes(law: Law) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for extent in extents for name, _ in extent.multiples))
 
 
-def _draw_from(latents: Latents, law: Law) -> dict[str, Tensor]:
+def draw_from(latents: Latents, law: Law) -> dict[str, Tensor]:
+    """For each variable of `law`, the latents of its sort in a random order."""
     pools = {}
     for variable in law.variables:
         pool = latents if isinstance(latents, Tensor) else latents.get(variable.sort.name)

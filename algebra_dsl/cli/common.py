@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.json_values import strict_json
 from algebra_dsl.program import load
 from algebra_dsl.syntax import read_theory
 from algebra_dsl.theory import Theory
@@ -66,16 +66,7 @@ def open_model(arguments: argparse.Namespace) -> Model:
 
 
 def print_json(value: Any) -> None:
-    """Strict JSON: NaN and the infinities, which it lacks, become null."""
-    print(json.dumps(_finite(value), ensure_ascii=False, allow_nan=False))
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    print(json.dumps(strict_json(value), ensure_ascii=False, allow_nan=False))
 
 
 def _seed(text: str) -> int:

@@ -98,6 +98,10 @@ class Model(nn.Module):
             raise AlgebraError(f"the batches differ in size: {sizes}")
         return self.algebra.evaluate(term, assignment)
 
+    def act(self, words: Any, latents: Any) -> Tensor:
+        """Each latent moved by its word, for a group that is transported onto a latent space."""
+        return self.algebra.act(words, latents)
+
     def law_loss(self, latents: Latents | None = None, *, step: int | None = None) -> Tensor:
         """The weighted error of the regularized laws, a scalar; zero if there are none.
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.json_values import strict_json
 
 Verdict = Literal["no error", "rounding", "within tolerance", "violated", "not finite", "untested"]
 Collapse = Literal["constant", "abelian", "quotient"]
@@ -179,11 +180,3 @@ def verdict_of(error: float, failed: bool, tolerance: float | None) -> Verdict:
     if failed:
         return "violated" if math.isfinite(error) else "not finite"
     return "no error" if error == 0 else "rounding" if tolerance is None else "within tolerance"
-
-
-def strict_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: strict_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

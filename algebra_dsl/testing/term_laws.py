@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.base import Algebra, Latents, _draw_from, law_sizes
+from algebra_dsl.algebras.base import Algebra, Latents, draw_from, law_sizes
 from algebra_dsl.testing import rounding
 from algebra_dsl.testing.results import Counterexample, LawResult, verdict_of
 from algebra_dsl.testing.shrinking import Choices, shrink
@@ -77,7 +77,7 @@ class LawSearch:
 
     def _sample(self, count: int, rng: torch.Generator, sizes: Sizes) -> Values:
         if self._latents is not None:
-            return _rows(_draw_from(self._latents, self._law), slice(count))
+            return _rows(draw_from(self._latents, self._law), slice(count))
         return self._algebra.sample_values(self._law, count, rng, sizes)
 
     def _errors(self, values: Values) -> Tensor:

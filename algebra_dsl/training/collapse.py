@@ -14,7 +14,7 @@ from torch import Tensor
 
 from algebra_dsl.algebras.matrices import Matrices
 from algebra_dsl.compiler import Model
-from algebra_dsl.kernels.fixed_words import pad_words
+from algebra_dsl.kernels import pad_words
 from algebra_dsl.symbolic import Answer, Budget, Engine
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.printing import format_word

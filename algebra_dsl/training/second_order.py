@@ -18,8 +18,7 @@ from torch.func import jacrev, vmap
 from algebra_dsl.algebras.fixed_table import table_of
 from algebra_dsl.algebras.matrices import Matrices
 from algebra_dsl.compiler import Model
-from algebra_dsl.kernels import word_product
-from algebra_dsl.kernels.fixed_words import pad_words
+from algebra_dsl.kernels import pad_words, word_product
 
 _WIDTHS = (2, 4, 6, 8, 10, 12, 16, 24)
 _NEARLY_FITTED = 1e-2
@@ -64,6 +63,7 @@ def fit_exactly(model: Model, words: Tensor, targets: Tensor) -> Tensor | None:
         return None
     problem = _Problem(model, *_distinct_elements(model, words, targets))
     trained = problem.trained_point()
+    trained = problem.with_units(trained, list(range(len(trained.hidden))))
     if problem.error(trained) > _NEARLY_FITTED:
         return None
     for start in problem.narrowings(trained):
@@ -133,13 +133,13 @@ class _Problem:
         ranked = _rank_columns(self._activations(point), self.targets, _WIDTHS[-1])
         for width in dict.fromkeys(min(width, len(ranked)) for width in _WIDTHS):
             if width:
-                yield self._with_units(point, ranked[:width])
+                yield self.with_units(point, ranked[:width])
 
     def without_spare_units(self, point: _Point) -> _Point:
         """Units that cancel on the training words need not cancel on longer ones."""
         while len(point.hidden) > 1:
             units = range(len(point.hidden))
-            fewer = [self._with_units(point, [u for u in units if u != spare]) for spare in units]
+            fewer = [self.with_units(point, [u for u in units if u != spare]) for spare in units]
             narrower = self.descend(min(fewer, key=self.error))
             if self.error(narrower) > _FITTED:
                 break
@@ -191,7 +191,8 @@ class _Problem:
     def _activations(self, point: _Point) -> Tensor:
         return self._last_inputs_at(point)[:, : len(point.hidden)]
 
-    def _with_units(self, point: _Point, units: list[int]) -> _Point:
+    def with_units(self, point: _Point, units: list[int]) -> _Point:
+        """Only these hidden units, under the last layer that suits them best."""
         narrow = _Point(point.generators, point.hidden[units], point.output)
         fitted = torch.linalg.lstsq(self._last_inputs_at(narrow), self.targets, driver="gelsd")
         return _Point(narrow.generators, narrow.hidden, fitted.solution.T.contiguous())

@@ -14,7 +14,7 @@ from torch import nn
 
 import algebra_dsl as ad
 from algebra_dsl.compiler.settings import Task, TrainSettings
-from algebra_dsl.kernels.fixed_words import pad_words
+from algebra_dsl.kernels import pad_words
 from algebra_dsl.training.datasets import read_dataset
 from algebra_dsl.training.fitting import split_indices
 from algebra_dsl.training.objectives import Examples, score

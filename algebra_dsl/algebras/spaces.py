@@ -1,0 +1,127 @@
+"""What `vectors`, `networks` and `transport` share: each sort is a space of vectors."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from algebra_dsl.algebras.arguments import Arguments, limit_weights
+from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.syntax import read_words
+from algebra_dsl.theory import Operation, Theory
+
+
+class VectorSpace(Algebra[Tensor]):
+    """Elements are `[batch, width]`, whatever the extents of their sort."""
+
+    def __init__(self, theory: Theory, widths: Mapping[str, int]) -> None:
+        super().__init__(theory)
+        self.widths = dict(widths)
+        self.feature_size = self.widths[theory.sorts[0].name]
+
+    @abstractmethod
+    def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
+        """`operation`, on arguments of the right widths and of one batch size."""
+
+    @property
+    def has_infinities(self) -> bool:
+        return False
+
+    def operate(self, operation: str, *arguments: Tensor) -> Tensor:
+        declared = self.theory.operation(operation)
+        for parameter, argument in zip(declared.parameters, arguments, strict=True):
+            self.require_sort(argument, parameter.sort.name, f"`{parameter.name}` of `{operation}`")
+        batch = torch.broadcast_shapes(*(argument.shape[:1] for argument in arguments))
+        return self.compute(declared, [argument.expand(*batch, -1) for argument in arguments])
+
+    def require_sort(self, vectors: Tensor, sort: str, role: str) -> Tensor:
+        if vectors.shape[-1] != self.widths[sort]:
+            raise AlgebraError(
+                f"{role} is of sort {sort}, which has {self.widths[sort]} coordinates, "
+                f"not {vectors.shape[-1]}"
+            )
+        return vectors
+
+    def element(self, value: Any) -> Tensor:
+        return as_vectors(self.floats(value), sorted(set(self.widths.values())))
+
+    def combine(self, summands: Sequence[tuple[Fraction, Tensor]]) -> Tensor:
+        zero = self.anchor.new_zeros(1, self.feature_size)
+        return sum((float(scale) * vectors for scale, vectors in summands), zero)
+
+    def sample(
+        self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
+    ) -> Tensor:
+        return torch.randn(count, self.widths[sort], generator=rng)
+
+    def prepare(self, inputs: Any) -> Tensor:
+        """Words if the theory has generators, and otherwise vectors of its first sort."""
+        if not (self.theory.has_words and self.theory.generators):
+            return as_vectors(self.floats(inputs), [self.feature_size])
+        if isinstance(inputs, Tensor | np.ndarray):
+            inputs = inputs.tolist()
+        words = read_words([inputs] if isinstance(inputs, str) else inputs, self.theory)
+        return torch.from_numpy(words).to(self.anchor.device)
+
+    def represent(self, prepared: Tensor) -> Tensor:
+        return prepared if prepared.is_floating_point() else self.multiply_out(prepared)
+
+    def multiply_out(self, words: Tensor) -> Tensor:
+        """Each word from left to right. Padding is skipped, since the identity may be inexact."""
+        table = self._letter_table()
+        product = table[:1].expand(len(words), -1)
+        started = words.new_zeros(len(words), 1, dtype=torch.bool)
+        for letters in words.T:
+            factor, present = table[letters], letters[:, None] != 0
+            longer = torch.where(started, self._product([product, factor]), factor)
+            product, started = torch.where(present, longer, product), started | present
+        return product
+
+    def describe(self) -> dict[str, Any]:
+        return {"dim": self.feature_size if len(self.widths) == 1 else self.widths}
+
+    def _letter_table(self) -> Tensor:
+        count, kind = len(self.theory.generators), self.theory.kind
+        generators = torch.cat([self.generator(index + 1) for index in range(count)])
+        identity = self.combine([]) if kind == "semigroup" else self._product([])
+        inverses = [self._power(generators, -1).flip(0)] if kind == "group" else []
+        return torch.cat([identity, generators, *inverses])
+
+
+class LearnedGenerators(VectorSpace):
+    """A space in which each generator of the theory is a learned vector."""
+
+    def __init__(self, theory: Theory, widths: Mapping[str, int]) -> None:
+        super().__init__(theory, widths)
+        shape = (len(theory.generators), self.feature_size)
+        self.generators = nn.Parameter(torch.randn(shape)) if theory.generators else None
+
+    def generator(self, index: int) -> Tensor:
+        if self.generators is None:
+            return super().generator(index)
+        return self.generators[index - 1 : index]
+
+
+def as_vectors(values: Tensor, widths: Sequence[int]) -> Tensor:
+    """`values` as `[batch, width]`. A lone vector is a batch of one."""
+    if values.ndim not in (1, 2) or values.shape[-1] not in widths:
+        shapes = listing((f"[batch, {width}]" for width in widths), "or")
+        raise AlgebraError(f"elements are vectors {shapes}, not {list(values.shape)}")
+    return values if values.ndim == 2 else values[None]
+
+
+def read_widths(arguments: Arguments, theory: Theory) -> dict[str, int]:
+    """`dim` for each sort, unless a keyword such as `Scalar=1` gives it its own."""
+    widths = {
+        sort.name: arguments.integer(sort.name if sort.name in arguments else "dim")
+        for sort in theory.sorts
+    }
+    limit_weights(len(theory.generators) * widths[theory.sorts[0].name], arguments.call.span)
+    return widths

@@ -1,0 +1,175 @@
+"""Invertible maps of vectors `[..., dim]`. Each starts at the identity.
+
+Every scale is bounded, because a round trip loses as many digits as the condition number has.
+Nothing depends on the batch or on train mode, which would make the map differ between calls.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.nn.readouts import perceptron
+
+COUPLING_STRETCH = 2.0
+LINEAR_STRETCH = 4.0
+DIAGONAL_STRETCH = 8.0
+
+
+class Maps(NamedTuple):
+    """Both directions at the present weights."""
+
+    forward: Callable[[Tensor], Tensor]
+    inverse: Callable[[Tensor], Tensor]
+
+
+class Flow(nn.Module, ABC):
+    @abstractmethod
+    def maps(self) -> Maps:
+        """Does once the work that the two directions share."""
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.maps().forward(vectors)
+
+    def inverse(self, images: Tensor) -> Tensor:
+        return self.maps().inverse(images)
+
+
+class DiagonalScale(Flow):
+    """Multiplies each coordinate by its own positive number."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.log_scale = nn.Parameter(torch.zeros(dim))
+
+    def maps(self) -> Maps:
+        scale = _bounded_scale(self.log_scale, DIAGONAL_STRETCH)
+        return Maps(lambda vectors: vectors * scale, lambda images: images / scale)
+
+
+class InvertibleLinear(Flow):
+    """x -> x U S V, with U and V rotations and S diagonal, so it can never become singular.
+
+    The rotations are Cayley transforms of the two triangles of `angles`, taken in float64.
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.angles = nn.Parameter(torch.zeros(dim, dim))
+        self.log_scale = nn.Parameter(torch.zeros(dim))
+        self._last: tuple[Tensor, Tensor] | None = None
+
+    def maps(self) -> Maps:
+        left, right = self._rotations()
+        scale = _bounded_scale(self.log_scale, LINEAR_STRETCH)
+        return Maps(
+            lambda vectors: (vectors @ left * scale) @ right,
+            lambda images: (images @ right.mT / scale) @ left.mT,
+        )
+
+    def _rotations(self) -> Tensor:
+        """Without gradients, the cubic cost is paid only when the angles have changed."""
+        angles = self.angles
+        if torch.is_grad_enabled() or not is_eager(angles):
+            return _cayley(angles)
+        last = self._last
+        placed_alike = last and (last[0].dtype, last[0].device) == (angles.dtype, angles.device)
+        if not (last and placed_alike and torch.equal(last[0], angles)):
+            last = self._last = (angles.clone(), _cayley(angles))
+        return last[1]
+
+
+class Coupling(Flow):
+    """Shifts one half of the coordinates by a network of the other (Dinh et al., NICE).
+
+    If `affine`, the network scales that half too (Dinh et al., Real NVP).
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        hidden: Sequence[int],
+        activation: str = "silu",
+        affine: bool = False,
+        moves_first: bool = False,
+    ) -> None:
+        super().__init__()
+        self.affine, self.moves_first = affine, moves_first
+        self.halves = [dim // 2, dim - dim // 2]
+        kept, moved = reversed(self.halves) if moves_first else self.halves
+        self.network = perceptron([kept, *hidden, moved * (1 + affine)], activation)
+        for weights in self.network[-1].parameters():
+            nn.init.zeros_(weights)
+
+    def maps(self) -> Maps:
+        return Maps(lambda x: self._move(x, undo=False), lambda y: self._move(y, undo=True))
+
+    def _move(self, vectors: Tensor, undo: bool) -> Tensor:
+        order = -1 if self.moves_first else 1
+        kept, moved = vectors.split(self.halves, -1)[::order]
+        shift = self.network(kept)
+        if self.affine:
+            shift, log_scale = shift.chunk(2, -1)
+            scale = _bounded_scale(log_scale, COUPLING_STRETCH)
+            moved = (moved - shift) / scale if undo else moved * scale + shift
+        else:
+            moved = moved - shift if undo else moved + shift
+        return torch.cat((kept, moved)[::order], -1)
+
+
+class Chain(Flow):
+    """Flows one after another. Empty, it is the identity."""
+
+    def __init__(self, flows: Iterable[Flow]) -> None:
+        super().__init__()
+        self.flows = nn.ModuleList(flows)
+
+    def maps(self) -> Maps:
+        steps = [cast(Flow, flow).maps() for flow in self.flows]
+        return Maps(
+            lambda vectors: reduce(lambda x, step: step.forward(x), steps, vectors),
+            lambda images: reduce(lambda y, step: step.inverse(y), steps[::-1], images),
+        )
+
+
+class ForeignFlow(Flow):
+    """A user's module with `forward` and `inverse`. Either may also return a log-determinant."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def maps(self) -> Maps:
+        module: Any = self.module
+        return Maps(lambda x: _first(module(x)), lambda y: _first(module.inverse(y)))
+
+
+def is_foreign(flow: nn.Module) -> bool:
+    """Whether any part of `flow` is a user's, and so is invertible only as far as was tested."""
+    return any(isinstance(part, ForeignFlow) for part in flow.modules())
+
+
+def _first(result: Any) -> Tensor:
+    return result[0] if isinstance(result, tuple | list) else result
+
+
+def _bounded_scale(raw: Tensor, stretch: float) -> Tensor:
+    """Like exp(raw) near 0, but between 1 / stretch and stretch."""
+    bound = math.log(stretch)
+    return torch.exp(bound * torch.tanh(raw / bound))
+
+
+def _cayley(angles: Tensor) -> Tensor:
+    wide = torch.float32 if angles.device.type == "mps" else torch.float64
+    triangles = torch.stack([angles.triu(1), angles.tril(-1)]).to(wide)
+    identity = torch.eye(len(angles), dtype=wide, device=angles.device)
+    # I - A is never singular for a skew A, so the check that would stall a device is left out.
+    inverses = torch.linalg.inv_ex(identity - (triangles - triangles.mT) / 2).inverse
+    return (2 * inverses - identity).to(angles.dtype)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from algebra_dsl.cli import common
+from algebra_dsl.cli.budgets import add_budget, read_budget
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations import (
     NoRepresentation,
@@ -37,17 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help="export as .json, .npy or .npz")
     parser.add_argument(
-        "--seconds",
-        type=float,
-        default=DEFAULT_BUDGET.seconds,
-        metavar="S",
-        help="processor time for the search (default: %(default)g)",
-    )
-    parser.add_argument(
         "--compact",
         action=argparse.BooleanOptionalAction,
         help="for a Lie algebra whose generators commute: rotations, or translations",
     )
+    add_budget(parser)
+    parser.set_defaults(**asdict(DEFAULT_BUDGET))
     common.add_seed(parser)
     common.add_json_flag(parser)
     parser.epilog = "Given a saved model's folder as SOURCE, it describes that model's matrices."
@@ -77,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _result(arguments: argparse.Namespace) -> tuple[Theory, np.ndarray, dict[str, Any], str]:
-    budget = replace(DEFAULT_BUDGET, seconds=arguments.seconds)
+    budget = read_budget(arguments)
     found: Representation
     if os.path.isdir(arguments.source):
         _refuse(arguments, "a saved model", "dim", "given", "compact")

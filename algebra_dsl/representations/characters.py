@@ -20,6 +20,7 @@ _MOST_CLASSES = 2_100
 _MOST_PRODUCTS = 40_000_000
 _PRODUCTS_AT_ONCE = 4_000_000
 _ATTEMPTS = 4
+_SHIFTS = 16
 _KERNEL_GAP = 5e-8
 """Outside its kernel, a character is further than this below its size, relative to that size."""
 
@@ -66,9 +67,10 @@ class CharacterTable:
         group, size = self.group, int(self.sizes[irreducible])
         character = self.values[irreducible, group.real_classes]
         for attempt in range(_ATTEMPTS + 2):
-            factors = rng.integers(group.order, size=(2 * size + 16) << attempt)
+            factors = rng.integers(group.order, size=size + (_SHIFTS << attempt))
             shifts = group.products(np.concatenate([group.generators, factors]))
-            vector = _eigenvector(character, shifts, size // self.commutants[irreducible], rng)
+            summed = shifts[-_SHIFTS << attempt :].astype(np.intp, order="C")
+            vector = _eigenvector(character, summed, size // self.commutants[irreducible], rng)
             # Inversion turns an eigenvector of left shifts into one of right shifts, whose left
             # shifts span a single copy of the piece.
             _, lengths, span = np.linalg.svd(vector[group.inverses][shifts], full_matrices=False)
@@ -130,9 +132,9 @@ def _eigenvector(
         for _ in range(2):
             image -= (known @ image) @ known
         remainder = np.linalg.norm(image)
-        if remainder < 1e-9 or step + 1 == len(basis):
+        ritz = np.linalg.eigh(projected[: step + 1, : step + 1])[1]
+        errors = (remainder * np.abs(ritz[-1]) + 1e-16) / (ritz[0] ** 2 + 1e-30)
+        if errors.min() < 1e-10 or remainder < 1e-10 or step + 1 == len(basis):
             break
         basis[step + 1] = image / remainder
-    ritz = np.linalg.eigh(projected[: step + 1, : step + 1])[1]
-    errors = (remainder * np.abs(ritz[-1]) + 1e-14) / (ritz[0] ** 2 + 1e-30)
     return ritz[:, errors.argmin()] @ known

@@ -52,9 +52,11 @@ def reflection_matrices(theory: Theory) -> Floats | None:
     return identity - 2 * form[:, :, None] * identity[:, None, :]
 
 
-def abelian_representation(theory: Theory, dim: int | None) -> Representation:
+def abelian_representation(
+    theory: Theory, presentation: Presentation, dim: int | None
+) -> Representation:
     """A sign for each invariant factor 2, and a rotation for each other one."""
-    factors = _invariant_factors(theory)
+    factors = _invariant_factors(presentation)
     free = [exponents for order, exponents in factors if order == 0]
     blocks = [_turns(order, exponents) for order, exponents in factors if order > 0]
     least = sum(block.shape[-1] for block in blocks)
@@ -77,9 +79,9 @@ def abelian_representation(theory: Theory, dim: int | None) -> Representation:
     return proved(theory, blocks, "cyclic factors", reason, minimal=dim == max(least, 1))
 
 
-def _invariant_factors(theory: Theory) -> list[_Coordinate]:
-    rank = len(theory.generators)
-    sums = filter(None, map(exponent_sums, Presentation.of(theory).relators))
+def _invariant_factors(presentation: Presentation) -> list[_Coordinate]:
+    rank = presentation.rank
+    sums = filter(None, map(exponent_sums, presentation.relators))
     rows = [[vector.get(column, 0) for column in range(rank)] for vector in sums] or [[0] * rank]
     if rank == 1:
         factors = [(int(np.gcd.reduce(np.ravel(rows))), [1])]

@@ -12,7 +12,7 @@ from algebra_dsl.representations.evaluation import (
     residual,
 )
 from algebra_dsl.representations.faithfulness import decide_faithfulness
-from algebra_dsl.representations.given import read_generators
+from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import Faithfulness, Representation
 from algebra_dsl.representations.splitting import split
@@ -38,12 +38,13 @@ def describe_representation(
     exact = generators
     if residual(theory, generators) > EXACT / 100 and generators.shape[-1] <= _LARGEST_PROJECTED:
         exact, _ = project(theory, generators, seconds=subject.seconds_left / 4)
-    near = np.linalg.norm(exact - generators) <= _NEARBY * np.linalg.norm(generators)
-    if not (near and residual(theory, exact) <= EXACT):
-        verdict = Faithfulness("unknown", "the matrices are far from satisfying the relations")
-        return Representation(theory, [generators], "given", verdict)
+    if np.linalg.norm(exact - generators) > _NEARBY * np.linalg.norm(generators):
+        exact = generators
     try:
+        require_laws(theory, exact)
         verdict = decide_faithfulness(subject, exact)
+    except BrokenLaw as error:
+        return Representation(theory, [generators], "given", Faithfulness("unknown", error.message))
     except OutOfBudget:
         verdict = Faithfulness("unknown", "the budget ran out", radius=0)
     method = "given"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -31,6 +32,7 @@ from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Budget
 from algebra_dsl.symbolic.budget import OutOfBudget
 from algebra_dsl.symbolic.factors import is_commutative
+from algebra_dsl.symbolic.identities import identities_of, with_simple_instances
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.theory import Theory
 
@@ -86,8 +88,9 @@ def _find(subject: Subject, dim: int | None) -> Representation:
 
 def _of_whole(subject: Subject, dim: int | None) -> Representation:
     theory = subject.theory
-    if theory.kind == "group" and not theory.identities and is_commutative(Presentation.of(theory)):
-        return abelian_representation(theory, dim)
+    if _is_abelian_group(subject):
+        presentation = with_simple_instances(Presentation.of(theory), identities_of(theory))
+        return abelian_representation(theory, presentation, dim)
     found = (
         _of_listed_group(subject, dim)
         or _of_action(subject, dim)
@@ -108,6 +111,14 @@ def _of_whole(subject: Subject, dim: int | None) -> Representation:
         reason = "no matrices can be, for a matrix's inverse on one side is its inverse on both"
         return replace(found, verdict=Faithfulness(False, reason, (subject.hopeless, ())))
     return found
+
+
+def _is_abelian_group(subject: Subject) -> bool:
+    theory = subject.theory
+    if theory.kind != "group" or not theory.identities:
+        return theory.kind == "group" and is_commutative(Presentation.of(theory))
+    pairs = combinations(range(1, len(theory.generators) + 1), 2)
+    return all(subject.equal(pair, pair[::-1]) for pair in pairs)
 
 
 def _of_listed_group(subject: Subject, dim: int | None) -> Representation | None:

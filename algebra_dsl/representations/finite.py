@@ -20,6 +20,8 @@ from algebra_dsl.symbolic.budget import Meter
 from algebra_dsl.theory import Theory
 
 _MOST_SUMS = 64
+_MOST_ENTRIES = 10_000_000
+"""Building a piece takes a few arrays of its size times the order of the group."""
 
 
 def from_characters(
@@ -35,7 +37,10 @@ def from_characters(
         if not smallest:
             return None
         raise too_small(theory, dim, least, _why_not(table, dim))
-    chosen += _fill(sizes.tolist(), chosen, dim)
+    largest = _MOST_ENTRIES // table.group.order
+    if sizes[chosen].max() > largest:
+        return None
+    chosen += _fill(sizes.tolist(), chosen, dim, largest // 10)
     blocks = [table.matrices(ranked[piece], rng) for piece in chosen]
     reason = "by their characters, the kernels of its pieces share only the identity"
     minimal = smallest and dim in (None, least)
@@ -63,17 +68,19 @@ def from_action(
     chosen = next(faithful, moving)
     if dim is not None and dim < sum(sizes[place] for place in chosen):
         return None
-    blocks = [components[place].matrices for place in chosen + _fill(sizes, chosen, dim)]
+    blocks = [
+        components[place].matrices for place in chosen + _fill(sizes, chosen, dim, LARGEST_SPLIT)
+    ]
     method = f"real irreducibles of an action on {action.shape[1]} points"
     return proved(theory, blocks, method, f"it permutes vectors in {order:,} different ways", dim)
 
 
-def _fill(sizes: Sequence[int], chosen: Sequence[int], dim: int | None) -> list[int]:
+def _fill(sizes: Sequence[int], chosen: Sequence[int], dim: int | None, largest: int) -> list[int]:
     """Further pieces, each once and in the order given, as far as they fit."""
     room = (dim or 0) - sum(sizes[place] for place in chosen)
     added = []
     for place, size in enumerate(sizes):
-        if size <= room and place not in chosen:
+        if size <= min(room, largest) and place not in chosen:
             added.append(place)
             room -= size
     return added

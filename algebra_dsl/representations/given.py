@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from textwrap import shorten
 from typing import Any
 
@@ -17,10 +17,12 @@ from algebra_dsl.representations.evaluation import (
     relation_error,
     residual,
 )
-from algebra_dsl.theory import Theory
+from algebra_dsl.symbolic.identities import Identity
+from algebra_dsl.theory import Relation, Theory
 from algebra_dsl.theory.printing import format_word
 
 _SHOWN_LETTERS = 60
+_INSTANCES = 200
 
 
 class BrokenLaw(AlgebraError):
@@ -78,7 +80,7 @@ def require_laws(theory: Theory, generators: Floats) -> None:
         if theory.kind == "group" and np.linalg.cond(matrix) > 1e12:
             raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
     letters = letter_matrices(theory, generators)
-    for relation in theory.relations:
+    for relation in (*theory.relations, *_instances(theory)):
         if (error := relation_error(letters, relation)) > EXACT:
             sides = (format_word(word, theory) for word in (relation.lhs, relation.rhs))
             equation = " = ".join(
@@ -90,13 +92,25 @@ def require_laws(theory: Theory, generators: Floats) -> None:
             raise BrokenLaw(message, hint=_mend(theory, generators, error))
 
 
+def _instances(theory: Theory) -> Iterator[Relation]:
+    """Of the laws with variables, on random words. They can refute a law, but never prove it."""
+    rng, first = np.random.default_rng(0), len(theory.generators) + 1
+    for law in theory.identities:
+        variables = range(first, first + len(law.variables))
+        for identity in (Identity(*pair, variables) for pair in theory.word_pairs(law)):
+            for attempt in range(_INSTANCES):
+                shape = (len(identity.variables), 1 + attempt * 5 // _INSTANCES)
+                words = list(map(tuple, rng.choice(theory.alphabet, shape).tolist()))
+                yield Relation(law.name, *identity.instance(words))
+
+
 def _mend(theory: Theory, generators: Floats, error: float) -> str | None:
     if error < 0.01:
         return (
             f"A relation must hold to {EXACT:.0e}. Give entries in float64, "
             "or in a model as formulas such as `sqrt(3)/2` and `cos(2*pi/5)`."
         )
-    if residual(theory, generators.mT) <= EXACT:
+    if not theory.identities and residual(theory, generators.mT) <= EXACT:
         return "Their transposes would do: `u v` is M(u) @ M(v), and permutations apply u first."
     return None
 

@@ -21,18 +21,23 @@ from algebra_dsl.representations.evaluation import (
 from algebra_dsl.representations.faithfulness import decide_faithfulness
 from algebra_dsl.representations.projection import Directions, descend
 from algebra_dsl.representations.result import Representation, trivial_blocks
-from algebra_dsl.representations.starts import Start, quotient_starts, random_starts
+from algebra_dsl.representations.starts import Start, folded_action, quotient_starts, random_starts
 from algebra_dsl.representations.subject import Subject
+from algebra_dsl.symbolic import Action
 
 _SIZES = (2, 3, 4, 5, 6, 8)
 _LARGEST_DIRECT_SIZE = 8
+_EFFORT = 12_000
+"""Shared among the starts of one size, so that long relations and large matrices get fewer."""
 _MOST_STEPS = 80
 _SCORED_WORDS = 300
 _APART = 0.02
 """Matrices closer than this are of no more use than equal ones."""
 _LARGEST_NORM = 1e3
 _FINALISTS = 5
+_MOST_DIFFERENT = 16
 _WALKS = 8
+_LARGEST_LOG_SCALE = 0.03
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,14 @@ class _Candidate:
 
 def search(subject: Subject, dim: int | None) -> Representation | None:
     """The best representation found, faithful or not; None if there was only the trivial one."""
-    quotients = quotient_starts(subject)
+    folded = folded_action(subject)
     if dim is not None and dim <= _LARGEST_DIRECT_SIZE:
-        return _best(subject, _solve(subject, dim, quotients))[0]
-    sizes = sorted({*_SIZES, *(start.shape[-1] for start in quotients)})
+        return _best(subject, _solve(subject, dim, folded))[0]
+    degrees = () if folded is None else (folded.shape[1] - 1, folded.shape[1])
+    sizes = sorted({*_SIZES, *degrees})
     best, candidates = None, []
     for size in (size for size in sizes if size <= (dim or size)):
-        found, ranked = _best(subject, _solve(subject, size, quotients))
+        found, ranked = _best(subject, _solve(subject, size, folded))
         settled = found is not None and (found.faithful is not False or subject.hopeless)
         if found is not None and (settled or best is None or _gains(ranked[0], candidates[0])):
             best, candidates = found, ranked
@@ -69,9 +75,9 @@ def _gains(new: _Candidate, old: _Candidate) -> bool:
 def _widen(subject: Subject, candidates: list[_Candidate], dim: int) -> Representation:
     """A block sum of different solutions, which is cheaper to find and to multiply."""
     copies, spare = divmod(dim, candidates[0].generators.shape[-1])
-    good = [each for each in candidates if not _gains(candidates[0], each)]
+    good = [each for each in candidates[:_MOST_DIFFERENT] if not _gains(candidates[0], each)]
     blocks = [good[place % len(good)].generators for place in range(copies)]
-    distinct = _judged(subject, blocks[: min(len(good), _FINALISTS)])
+    distinct = _judged(subject, blocks[: len(good)])
     return replace(distinct, blocks=blocks + trivial_blocks(subject.theory, spare))
 
 
@@ -85,7 +91,7 @@ def _best(
 ) -> tuple[Representation | None, list[_Candidate]]:
     """The first finalist that is not refuted, or else the first; and the candidates from it on."""
     refuted = []
-    for place, candidate in enumerate(candidates[:_FINALISTS]):
+    for place, candidate in enumerate(candidates[: _FINALISTS if subject.size is None else None]):
         found = _judged(subject, [candidate.generators])
         if found.faithful is not False:
             return found, candidates[place:]
@@ -93,14 +99,19 @@ def _best(
     return next(iter(refuted), None), candidates
 
 
-def _solve(subject: Subject, size: int, quotients: list[Floats]) -> list[_Candidate]:
+def _solve(subject: Subject, size: int, folded: Action | None) -> list[_Candidate]:
     """Solutions of one size, best first."""
-    count = int(np.clip(24_000 // (len(subject.theory.generators) * size**3), 12, 120))
-    starts = [*islice(random_starts(subject.theory, size, subject.rng), count * (size <= 12))]
-    starts += [(start, None) for start in quotients if start.shape[-1] == size]
+    theory = subject.theory
+    letters = sum(len(relation.lhs) + len(relation.rhs) + 10 for relation in theory.relations)
+    effort = max(letters * size, len(theory.generators) * size**3 // 2)
+    count = int(np.clip(_EFFORT // effort, 8 if size > 3 else 24, 64)) * (
+        size <= _LARGEST_DIRECT_SIZE
+    )
+    starts = quotient_starts(subject, size, folded)
+    starts += islice(random_starts(theory, size, subject.is_finite_group, subject.rng), count)
     candidates = _ranked(_descend_all(subject, starts))
     # Solutions often lie on a family, whose other members keep more elements apart.
-    for _ in range(_WALKS):
+    for _ in range(_WALKS * (subject.size is None)):
         nearby = [_shaken(subject, each) for each in candidates[:2]]
         candidates = _ranked([*candidates, *_descend_all(subject, nearby)])
     return candidates
@@ -123,10 +134,22 @@ def _descend_all(subject: Subject, starts: list[Start]) -> Iterator[_Candidate]:
         if not (seconds := subject.seconds_left):
             return
         generators = descend(subject.theory, start, directions, seconds, _MOST_STEPS)
+        if subject.theory.kind == "group":
+            generators = _near_unit_determinant(generators)
         if residual(subject.theory, generators) < EXACT / 20 and (
             score := _score(subject, generators)
         ):
             yield _Candidate(generators, directions, score)
+
+
+def _near_unit_determinant(generators: Floats) -> Floats:
+    """Scaling by a power of the determinant keeps every relation, and long products in range.
+
+    A little of the scale stays, because it may be all that shows the centre of the group.
+    """
+    logs = np.nan_to_num(np.linalg.slogdet(generators)[1], neginf=0) / generators.shape[-1]
+    kept = _LARGEST_LOG_SCALE / max(np.abs(logs).max(), _LARGEST_LOG_SCALE)
+    return generators * np.exp((kept - 1) * logs)[:, None, None]
 
 
 def _score(subject: Subject, generators: Floats) -> tuple[bool, float] | None:

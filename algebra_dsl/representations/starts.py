@@ -20,17 +20,21 @@ Start = tuple[Floats, Directions | None]
 """Generators, and the directions in which the descent may move them."""
 
 _LOW_INDEX = 7
-_LARGEST_QUOTIENT_DEGREE = 24
-_ACTIONS_PER_DEGREE = 4
+_LARGEST_DEGREE = 24
+_ACTIONS = 4
 
 
-def random_starts(theory: Theory, size: int, rng: np.random.Generator) -> Iterator[Start]:
-    """Orthogonal, general, triangular and unipotent matrices, with both signs of determinant."""
+def random_starts(
+    theory: Theory, size: int, orthogonal: bool, rng: np.random.Generator
+) -> Iterator[Start]:
+    """With both signs of determinant: orthogonal, or also general, triangular and unipotent."""
     shape = (len(theory.generators), size, size)
+    signs = _determinants(theory, rng)
     for attempt in count():
         noise = rng.normal(size=shape)
-        turned = _with_signs(nearest_orthogonal(rng.normal(size=shape)), attempt // 8, rng)
-        match attempt % 8:
+        turned = nearest_orthogonal(rng.normal(size=shape))
+        turned[:, 0] *= (signs[rng.integers(len(signs))] * np.sign(np.linalg.det(turned)))[:, None]
+        match 0 if orthogonal else attempt % 8:
             case 0 | 1 | 2:
                 yield turned, skew
             case 3 if theory.kind != "group":
@@ -47,36 +51,37 @@ def random_starts(theory: Theory, size: int, rng: np.random.Generator) -> Iterat
                 yield expm(_strictly_upper(noise)), _strictly_upper
 
 
-def quotient_starts(subject: Subject) -> list[Floats]:
-    """Permutation matrices of finite quotients, with and without their trivial piece."""
-    starts = []
-    for action in _quotient_actions(subject):
-        matrices = action_matrices(action)
-        basis = null_space(np.ones((1, action.shape[1])))
-        starts += [matrices, basis.T @ matrices @ basis]
-    return starts
-
-
-def _quotient_actions(subject: Subject) -> list[Action]:
+def folded_action(subject: Subject) -> Action | None:
+    """Of the quotient by the generators' squares, which for an Artin group is its Coxeter group."""
     theory = subject.theory
-    if theory.kind != "group":
-        return []
+    if theory.kind != "group" or subject.size is not None:
+        return None
     generators = map(Generator, range(1, len(theory.generators) + 1))
     squares = Law("squares", tuple(Equation(Power(each, 2), Product()) for each in generators))
-    # Squaring the generators takes an Artin group to its Coxeter group, whatever the rank.
-    folded = subject.related(replace(theory, laws=(*theory.laws, squares)), 0.05).action
+    action = subject.related(replace(theory, laws=(*theory.laws, squares)), 0.05).action
+    return action if action is not None and 3 <= action.shape[1] <= _LARGEST_DEGREE else None
+
+
+def quotient_starts(subject: Subject, size: int, folded: Action | None) -> list[Start]:
+    """Permutation matrices of finite quotients, whole or without their trivial piece."""
     actions = [] if folded is None else [folded]
-    low = subject.related(theory, 0.05).engine.low_index_actions(_LOW_INDEX, partial=True) or []
-    for degree in range(3, _LOW_INDEX + 1):
-        actions += [action for action in low if action.shape[1] == degree][-_ACTIONS_PER_DEGREE:]
-    return [action for action in actions if 3 <= action.shape[1] <= _LARGEST_QUOTIENT_DEGREE]
+    if subject.theory.kind == "group" and subject.size is None and size < _LOW_INDEX:
+        engine = subject.related(subject.theory, 0.05).engine
+        actions += (engine.low_index_actions(size + 1, partial=True) or [])[::-1]
+    whole = [action_matrices(action) for action in actions if action.shape[1] == size][:_ACTIONS]
+    larger = [action_matrices(action) for action in actions if action.shape[1] == size + 1]
+    basis = null_space(np.ones((1, size + 1)))
+    return [(start, None) for start in whole + [basis.T @ m @ basis for m in larger[:_ACTIONS]]]
 
 
-def _with_signs(matrices: Floats, pattern: int, rng: np.random.Generator) -> Floats:
-    """Determinants all 1, all -1, or mixed: descent can never change them."""
-    signs = (1, -1, rng.choice((1, -1), size=len(matrices)))[pattern % 3]
-    matrices[:, 0] *= (signs * np.sign(np.linalg.det(matrices)))[:, None]
-    return matrices
+def _determinants(theory: Theory, rng: np.random.Generator) -> Floats:
+    """Sign patterns that the relations allow, since descent can never change a determinant."""
+    rank = len(theory.generators)
+    patterns = np.vstack([np.zeros(rank), np.ones(rank), rng.integers(2, size=(256, rank))])
+    for relation in theory.relations:
+        uses = np.bincount(np.abs([0, *relation.lhs, *relation.rhs]), minlength=rank + 1)
+        patterns = patterns[patterns @ uses[1:] % 2 == 0]
+    return 1 - 2 * np.array(list(dict.fromkeys(map(tuple, patterns))))
 
 
 def _strictly_upper(steps: Floats) -> Floats:

@@ -83,7 +83,8 @@ class Subject:
 
     @cached_property
     def ball(self) -> Ball:
-        if self.size is not None and self.size <= _LARGEST_WHOLE_BALL:
+        listed = self.theory.kind == "group" and self.elements is not None
+        if not listed and self.size is not None and self.size <= _LARGEST_WHOLE_BALL:
             return Ball.grow(self.engine, self.size + 2, finite=True)
         return Ball.grow(self.engine, _BALL_SIZE)
 

@@ -57,6 +57,8 @@ def check(
             raise AlgebraError(
                 f"`invariances` are for models of words, and {model.name} is not one"
             )
+        if latents is not None and isinstance(model.algebra, WordAlgebra):
+            raise AlgebraError(f"{model.name} is a model of words, whose laws need no `latents`")
         symmetries = symmetries_of(invariances, model.theory)
         with isolated(model, seed):
             return check_model(model, seed, pairs, max_length, tolerance, symmetries, latents)

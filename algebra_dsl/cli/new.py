@@ -15,12 +15,11 @@ group Triangle = <r, f | r^3, f^2, (r f)^2>
 
 # Where does a word of moves take the corner A?
 model Corner of Triangle {
-  # One learned matrix for each generator. A flip reverses orientation.
-  algebra matrices(dim=4, orthogonal=true, determinant=[1, -1])
-  regularize all with weight=0.1
+  algebra representation(dim=3)  # a matrix for each move, found from the relations alone
+  exact all                      # compiling fails unless every law holds exactly
   readout linear(out=3)
   task classification
-  train epochs=20, batch=64, rate=0.03, restarts=3, goal=1
+  train epochs=20, batch=64, rate=0.03
 }
 """
 _CORNERS = "ABC"

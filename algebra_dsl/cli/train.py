@@ -82,6 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _plan(model: Model, arguments: argparse.Namespace) -> Job:
     from algebra_dsl.training.fitting import plan_job
+    from algebra_dsl.training.polish import can_polish
 
     from_file = isinstance(arguments.validation, Path)
     settings = model.settings.override(
@@ -89,7 +90,10 @@ def _plan(model: Model, arguments: argparse.Namespace) -> Job:
         validation=None if from_file else arguments.validation,
         polish=arguments.polish,
     )
-    data = _read(model, arguments.data, arguments.encoding, arguments.target, model.record.classes)
+    if settings.polish is None:
+        settings = settings.override(polish=can_polish(model))
+    targets = arguments.target or model.record.columns or []
+    data = _read(model, arguments.data, arguments.encoding, targets, model.record.classes)
     model.task, model.record.columns = data.task, data.columns
     validation, classes = None, data.classes
     if from_file:

@@ -13,6 +13,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.syntax import Document
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
+from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.loop import Diverged, derive_seed, run_epochs
 from algebra_dsl.training.objectives import (
     Examples,
@@ -57,7 +58,7 @@ def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Att
     """Leaves the model with the weights of the attempt that is best on the validation data."""
     state = {} if checkpoint is None else checkpoint.state
     state.setdefault("attempts", 0)
-    start = copy_weights(job.model) if job.settings.restarts else {}
+    start = copy_weights(job.model)
     while state["attempts"] <= job.settings.restarts:
         number = state["attempts"]
         if "best" in state and not _shortfall(job, state["best"]):
@@ -69,6 +70,7 @@ def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Att
             attempt = _attempt(job, seed, progress, checkpoint)
         except Diverged as error:
             if number == job.settings.restarts and "best" not in state:
+                job.model.load_state_dict(start)
                 raise
             shortfall: str | None = error.message
         else:
@@ -106,6 +108,7 @@ def _conclude(job: Job) -> Attempt:
     """Polish if that is asked for, then measure."""
     model, polished = job.model, None
     if job.settings.polish:
+        # It brings in much of scipy, for which `predict` and most fits need not wait.
         from algebra_dsl.training.polish import polish_examples
 
         polished = polish_examples(model, job.task, job.training, job.validation).to_json()
@@ -119,7 +122,7 @@ def _conclude(job: Job) -> Attempt:
         "validation_examples": len(job.validation[0]) if job.validation else 0,
         "per_prefix": is_per_prefix(job.training[1]),
         "polish": polished,
-        "collapse": None,
+        "collapse": collapse_of(model),
     }
     return {"weights": copy_weights(model), "metrics": metrics, "scores": scores}
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +39,14 @@ def _unguarded(cells: pl.Series) -> pl.Series:
     return bare.zip_with(guard_formulas(bare) == cells, cells)
 
 
+def _unquoted(item: str) -> str:
+    """The text within the quotes that JSON or Python put around it."""
+    try:
+        return json.loads(item)
+    except ValueError:
+        return item[1:-1] if item[0] == item[-1] else item
+
+
 @dataclass(frozen=True)
 class Values:
     """The texts of one column: one for each row, or the items of a list in each row."""
@@ -64,7 +74,9 @@ class Values:
         lists = inside.str.extract_all(_LIST_ITEM)
         counts = lists.list.len().to_numpy().astype(np.int64)
         texts = lists.filter(counts > 0).explode().str.strip_chars()
-        return Values(self.rows, self.column, texts.str.replace("^[\"'](.*)[\"']$", "$1"), counts)
+        quoted = texts.filter(texts.str.contains("^[\"']")).unique().to_list()
+        bare = texts.replace({text: _unquoted(text) for text in quoted})
+        return Values(self.rows, self.column, bare, counts)
 
     def refuse(self, faulty: pl.Series, cause: Callable[[str], str], hint: str | None) -> None:
         """Raise for the first of the texts that is `faulty`."""
@@ -86,10 +98,13 @@ def read_word_cells(words: Values, theory: Theory) -> np.ndarray:
         raise words.rows.error(error.row, words.column, error.message, error.hint) from None
 
 
-def read_labels(values: Values, as_text: bool = False) -> list[Any]:
+def read_labels(values: Values, known: Sequence[Any]) -> list[Any]:
     """Whole numbers where every label is plainly one; `007` and `1.0` stay text, as they were."""
-    numbers = not as_text and values.texts.str.contains(_WHOLE_NUMBER).all()
-    return values.by_row((values.texts.cast(pl.Int64) if numbers else values.texts).to_list())
+    labels = {str(label): label for label in known if label is not None}
+    new = [text for text in values.texts.unique() if text not in labels]
+    numbers = all(re.match(_WHOLE_NUMBER, text) for text in (*labels, *new))
+    labels |= {text: int(text) if numbers else text for text in new}
+    return values.by_row([labels[text] for text in values.texts.to_list()])
 
 
 def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.ndarray]:

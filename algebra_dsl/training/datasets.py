@@ -16,7 +16,13 @@ from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.training.cells import Values, read_labels, read_numbers, read_word_cells
 from algebra_dsl.training.objectives import Examples
 from algebra_dsl.training.tables import Rows, Table
-from algebra_dsl.training.targets import ExampleError, default_task, encode_examples, word_lengths
+from algebra_dsl.training.targets import (
+    ExampleError,
+    default_task,
+    encode_examples,
+    miscounted_labels,
+    word_lengths,
+)
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,11 @@ def read_dataset(
     words = read_word_cells(Values.of(rows, table.word_column, may_be_empty=True), model.theory)
     task = model.task or default_task(regression=len(columns) == model.out_size)
     values: Any
-    if task.kind == "regression":
-        values = _numbers(model, rows, columns)
-    else:
-        values = _labels(rows, columns, words, classes or [])
     try:
+        if task.kind == "regression":
+            values = _numbers(model, rows, columns)
+        else:
+            values = _labels(rows, columns, words, classes or [])
         examples, classes = encode_examples(model, task, words, values, classes)
     except ExampleError as error:
         raise rows.error(error.row, columns[0], f"it {error.cause}", error.hint) from None
@@ -101,13 +107,17 @@ def _labels(rows: Rows, columns: list[int], words: np.ndarray, known: list[Any])
         raise _wrong_columns(rows.table, columns, "classification takes one", hint)
     values = Values.of(rows, columns[0])
     items = values.items()
-    if items is not None and items.counts is not None:
-        lengths = word_lengths(torch.from_numpy(words)).numpy()
-        # A word may end in letters 0, which are counted in its list but look like padding.
-        fitting = (lengths <= items.counts) & (items.counts <= words.shape[1])
-        if fitting.all() if len(set(items.counts)) == 1 else (lengths == items.counts).mean() > 0.5:
-            values = items
-    return read_labels(values, as_text=any(isinstance(label, str) for label in known))
+    if items is None or items.counts is None:
+        return read_labels(values, known)
+    lengths = word_lengths(torch.from_numpy(words)).numpy()
+    # A word may end in letters 0, which have labels but look like padding.
+    zeros = rows.columns[rows.table.word_column].str.count_matches(r"\b0\b").to_numpy()
+    fitting = (lengths <= items.counts) & (items.counts <= lengths + zeros)
+    if fitting.mean() < 0.5:
+        return read_labels(values, known)
+    for row in np.flatnonzero(~fitting)[:1]:
+        raise miscounted_labels(int(row), items.counts[row], lengths[row])
+    return read_labels(items, known)
 
 
 def _wrong_columns(table: Table, columns: list[int], demand: str, hint: str) -> AlgebraError:

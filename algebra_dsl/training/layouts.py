@@ -112,21 +112,30 @@ Layout = Delimited | JsonLines
 
 def find_layout(lines: Sequence[str]) -> tuple[Layout, int] | None:
     """The layout of a file that begins with `lines`, and how many lie before its first record."""
-    filled = [(at, line) for at, line in enumerate(lines) if line.strip()]
-    for at, line in filled:
-        if names := _json_keys(line):
-            return JsonLines(names), at
-    headers = [(header, at + 1) for at, line in filled if (header := _read_header(line))]
+    objects = [at for at, line in enumerate(lines) if line.lstrip().startswith("{")]
+    for at in objects:
+        if names := _json_keys(lines[at]):
+            return JsonLines(names), objects[0]
+    headers = [(found, at + 1) for at, line in enumerate(lines) if (found := _read_header(line))]
     # A title such as "Word, length and order" looks like a header too, but the real one follows it.
     for (header, start), (following, next_start) in pairwise(headers):
-        if header != following and not "".join(lines[start : next_start - 1]).strip(" \t,;"):
-            return following, next_start
-    return headers[0] if headers else None
+        if "".join(lines[start : next_start - 1]).strip(" \t,;") or _could_be_row(
+            following, header
+        ):
+            return header, start
+    return headers[-1] if headers else None
+
+
+def _could_be_row(line: Delimited, header: Delimited) -> bool:
+    """Whether `line` repeats `header`, or is a row of it that has `word` for a label."""
+    same_shape = (line.separator, len(line.names)) == (header.separator, len(header.names))
+    first, second = (list(map(folded, each.names)).index(WORD) for each in (line, header))
+    return line == header or (same_shape and first != second)
 
 
 def _json_keys(line: str) -> tuple[str, ...] | None:
     try:
-        record = json.loads(line) if line.lstrip().startswith("{") else {}
+        record = json.loads(line)
     except (ValueError, RecursionError):
         return None
     return tuple(record) if WORD in map(folded, record) else None

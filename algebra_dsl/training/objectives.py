@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import Task
+from algebra_dsl.training.collapse import separation_penalty
 from algebra_dsl.training.divergence import diagnose_model
 from algebra_dsl.training.loop import Objective
 
@@ -133,8 +134,6 @@ class TaskObjective(Objective):
         if self.has_laws and isinstance(model, Model):
             loss = loss + model.law_loss(step=step)
         if self.separation and isinstance(model, Model):
-            from algebra_dsl.training.collapse import separation_penalty
-
             loss = loss + self.separation * separation_penalty(model)
         return loss
 

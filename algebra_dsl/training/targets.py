@@ -74,6 +74,13 @@ def word_lengths(words: Tensor) -> Tensor:
     return ((words != 0).flip(1).cumsum(1) > 0).sum(1)
 
 
+def miscounted_labels(row: int, labels: int, letters: int) -> ExampleError:
+    hint = "Give one label for the whole word, or one for each of its letters."
+    return ExampleError(
+        "targets", row, f"has {labels} labels for a word of {letters} letters", hint
+    )
+
+
 def _encode_numbers(model: Model, targets: Any, count: int) -> Tensor:
     numbers = _as_numbers(targets)
     _require_count(len(numbers), count)
@@ -151,12 +158,7 @@ def _without_padding(model: Model, words: Tensor, rows: list[list[Any]]) -> list
     lengths = word_lengths(words).tolist()
     for at, (row, length) in enumerate(zip(rows, lengths, strict=True)):
         if not length <= len(row) <= words.shape[1]:
-            raise ExampleError(
-                "targets",
-                at,
-                f"has {len(row)} labels for a word of {length} letters",
-                "Give one label for the whole word, or one for each of its letters.",
-            )
+            raise miscounted_labels(at, len(row), length)
     return [row[:length] for row, length in zip(rows, lengths, strict=True)]
 
 

@@ -10,6 +10,7 @@ import pytest
 import algebra_dsl as ad
 from algebra_dsl.training import checkpoint, loop
 from tests.training.helpers import (
+    CORNERS,
     WORDS,
     WRITHES,
     command,
@@ -29,6 +30,12 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "model.alg").write_text(source(rest=LINE))
     write_csv(tmp_path / "data.csv", ["word", "writhe"], zip(WORDS, WRITHES, strict=True))
     return tmp_path
+
+
+def write_polishable(project, line):
+    rest = f"regularize braid with weight=0.2, every=2\n{line}"
+    (project / "model.alg").write_text(source(algebra="matrices(dim=4)", rest=rest))
+    write_csv(project / "data.csv", ["word", "corner"], zip(WORDS, CORNERS, strict=True))
 
 
 def contents(folder):
@@ -63,7 +70,7 @@ def test_train_saves_what_fit_would_give(capsys, project):
 
 
 def test_train_polishes_unless_told_not_to(capsys, project):
-    (project / "model.alg").write_text(source(rest="train epochs=40, batch=32, rate=0.05"))
+    write_polishable(project, "train epochs=60, batch=32, rate=0.05")
     assert "exact" in command(capsys, *TRAIN, "run")[1]
     command(capsys, *TRAIN, "plain", "--no-polish")
     statuses = [ad.load_model(name).ledger["braid"].status for name in ("run", "plain")]
@@ -151,6 +158,29 @@ def test_a_full_disk_leaves_the_old_model_whole(capsys, monkeypatch, project):
     assert "No space left" in err
 
 
+@pytest.mark.parametrize(
+    ("theory", "flags"),
+    [
+        ("Sym(3)", ["--label", "element"]),
+        ("Sym(3)", ["--label", "prefixes", "--identity"]),
+        ("Braid(3)", ["--label", "order"]),
+        ("Braid(3)", ["--label", "prefixes"]),
+    ],
+)
+def test_files_that_sample_writes_train_as_they_are(capsys, project, theory, flags):
+    text = source("linear(out=20)", "classification", rest=LINE).replace("Braid(3)", theory)
+    (project / "model.alg").write_text(text)
+    files = ["--out", "data.csv", "--validation", "held.csv", "--held-out", 0.3]
+    assert (
+        command(capsys, "sample", theory, "--count", 60, "--length", "0..2", *flags, *files)[0] == 0
+    )
+    status, out, err = command(capsys, *TRAIN, "run", "--validation", "held.csv", "--json")
+    assert status == 0, err
+    metrics, classes = json.loads(out), ad.load_model("run").record.classes
+    assert (metrics["validation_overlap"], metrics["per_prefix"]) == (0, "prefixes" in flags)
+    assert len(set(map(str, classes))) == len(classes)
+
+
 def test_other_algebras_are_pointed_to_fit(capsys, project):
     (project / "model.alg").write_text("model M of Lattice { algebra networks(dim=2) }")
     status, _, err = command(capsys, *TRAIN, "run")
@@ -160,8 +190,7 @@ def test_other_algebras_are_pointed_to_fit(capsys, project):
 
 def test_two_ranks_reach_the_weights_of_one_process(capsys, project):
     # 77 training words in batches of 19 leave one word, so that one rank has none in that step.
-    line = "regularize braid with every=2\ntrain epochs=8, batch=19, rate=0.05, restarts=1, goal=0"
-    (project / "model.alg").write_text(source(rest=line))
+    write_polishable(project, "train epochs=20, batch=19, rate=0.05, restarts=1, goal=0")
     flags = ["--dtype", "float64", "--json"]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])

@@ -30,7 +30,19 @@ def writhe(word):
     return sum(1 if letter > 0 else -1 for letter in word)
 
 
+def corner(word):
+    """An entry of the word's matrix in SL(2, Z), which no abelian representation can give."""
+    left, right = 1, 0
+    for letter in word:
+        if abs(letter) == 1:
+            right += letter * left
+        else:
+            left -= letter // 2 * right
+    return left
+
+
 WRITHES = [writhe(word) for word in WORDS]
+CORNERS = [corner(word) for word in WORDS]
 
 
 def same_weights(first, second, tolerance=0.0):

@@ -90,6 +90,7 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, co
         ("", "is empty"),
         (CLEAN.encode("utf-16"), "not UTF-8(?s:.*)--encoding"),
         ('{"word": "s1", "y": 1}\n{"word": "s1"}\n', "row 2, column `y`: the row has no such"),
+        ('{"braid": "s1", "y": 1}\n{"word": "s1", "y": 1}\n', "row 1, column `word`"),
         ('{"word": "s1", "y": 1}\n' * 4 + "{oops}\n" * 2, "row 5: it is not one JSON object"),
         ('{"word": "s1", "y": [1]}\n{"word": "s1", "y": [1, 2]}\n', "row 2, .*has 2 numbers"),
     ],
@@ -116,6 +117,7 @@ def test_an_encoding_can_be_named(read):
     [
         (["10", "-2"], [-2, 10]),
         (["007", "7"], ["007", "7"]),
+        (["word", "x"], ["word", "x"]),
         (["NA", "1.0"], ["1.0", "NA"]),
         (["'=1+1", "'tis"], ["'tis", "=1+1"]),
         (['"[1,2,1]"', "[]"], ["[1,2,1]", "[]"]),
@@ -131,6 +133,13 @@ def test_lists_as_long_as_their_words_label_the_prefixes(read):
     assert targets.tolist() == [[3, 0], [IGNORED] * 2, [2, IGNORED], [1, IGNORED]]
     with pytest.raises(ad.AlgebraError, match="row 6, column `y`: it has 1 labels for a word of 2"):
         read(content + "s1 s2,[1]\n", "classification", 4)
+    with pytest.raises(ad.AlgebraError, match="row 6, column `y`: it has 2 labels for a word of 1"):
+        read(content + 's1,"[1,1]"\n', "classification", 4)
+
+
+def test_quoted_prefix_labels_lose_their_quotes(read):
+    content = r"""{"word": [1, 2], "y": ["a, \"b\"", "c"]}""" + """\n{"word": [1], "y": "['c']"}"""
+    assert read(content, "classification", 2).classes == ['a, "b"', "c"]
 
 
 def test_only_text_that_could_run_is_guarded():

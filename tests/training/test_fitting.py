@@ -6,7 +6,7 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.training import predict
-from tests.training.helpers import WORDS, WRITHES, build, fit, same_weights, writhe
+from tests.training.helpers import CORNERS, WORDS, WRITHES, build, fit, same_weights, writhe
 
 PADDED = torch.tensor([word + [0] * (3 - len(word)) for word in WORDS])
 SIGNS = ["negative" if w < 0 else "positive" if w else "zero" for w in WRITHES]
@@ -135,26 +135,49 @@ def test_a_collapsed_model_is_reported_and_restarted():
     assert (metrics["collapse"], metrics["attempts"]) == (None, 2)
 
 
-def test_separation_keeps_the_generators_from_the_identity():
+def test_separation_keeps_the_generators_from_commuting():
     def distance(separation):
         model = build()
-        fit(model, WORDS, [0] * len(WORDS), epochs=30, rate=0.05, separation=separation)
-        return (model.represent([[1]]) - torch.eye(2)).norm()
+        fit(model, WORDS, WRITHES, epochs=100, rate=0.05, separation=separation)
+        return torch.dist(*model.represent([[1, 2], [2, 1]]))
 
-    assert distance(0) < 0.9 < distance(10)
+    assert distance(0) < 0.3 < 0.9 < distance(10)
 
 
 def test_polish_is_asked_for_and_the_metrics_follow_it():
-    plain, polished = build(), build()
-    settings = {"epochs": 40, "batch": 32, "rate": 0.05, "validation": 0}
-    assert fit(plain, WORDS, WRITHES, **settings).metrics["polish"] is None
-    metrics = fit(polished, WORDS, WRITHES, polish=True, **settings).metrics
-    errors = (polished(WORDS)[:, 0] - torch.tensor(WRITHES)).abs()
-    assert (plain.ledger["braid"].status, polished.ledger["braid"].status) == (
-        "regularized",
-        "exact",
-    )
+    model = build(algebra="matrices(dim=4)", rest="regularize braid with weight=0.1")
+    assert fit(model, WORDS, CORNERS).metrics["polish"] is None
+    settings = {"epochs": 60, "batch": 32, "rate": 0.05, "validation": 0}
+    metrics = fit(model, WORDS, CORNERS, polish=True, **settings).metrics
+    errors = (model(WORDS)[:, 0] - torch.tensor(CORNERS)).abs()
+    assert model.ledger["braid"].status == "exact"
     assert metrics["train_mae"] == pytest.approx(errors.mean().item(), rel=1e-3, abs=1e-7)
+
+
+def test_a_grid_model_learns_and_refuses_nan():
+    program = ad.parse("""
+        model Axes of Plane { algebra rotations(dim=4) }
+        group Plane = <x, y | [x, y]>
+        model M of Grid {
+          algebra directional(beside=Axes.x, above=Axes.y)
+          readout mlp(hidden=[16], out=4)
+        }""")
+    model, grids, labels = program.compile("M"), torch.eye(4).view(4, 2, 2), list("abcd")
+    fit(model, grids, labels, epochs=150, rate=0.05)
+    assert predict(model, grids) == labels
+    grids[2, 0, 0] = torch.nan
+    with pytest.raises(ad.AlgebraError, match=r"inputs\[2\] holds NaN"):
+        fit(model, grids, labels)
+
+
+def test_a_model_with_a_bound_flow_restarts_too():
+    text = "model M of Semigroup { algebra transport(vectors(dim=2, product=x + y), flow=own) }"
+    own = ad.parse(text.replace("own", "coupling(layers=1)")).compile().algebra.flow
+    model = ad.parse(text.replace(") }", ")\n readout linear(out=1) }")).compile(bind={"own": own})
+    start = model.readout[0].weight.clone()
+    metrics = fit(model, torch.eye(2), [1, 2], rate=1e-9, restarts=5, goal=0).metrics
+    assert metrics["attempts"] == 6
+    assert not torch.allclose(model.readout[0].weight, start)
 
 
 @pytest.mark.parametrize(
@@ -203,8 +226,10 @@ def test_bad_input_is_refused_before_any_change(task, inputs, targets, keywords,
     ],
 )
 def test_a_stop_on_nan_names_the_cause(model, words, target, rate, message):
+    trained = build(**model)
     with pytest.raises(ad.AlgebraError, match=f"NaN at step.*{message}"):
-        fit(build(**model), words, [target] * len(words), rate=rate, batch=8)
+        fit(trained, words, [target] * len(words), rate=rate, batch=8)
+    assert same_weights(trained, build(**model))
 
 
 def test_predict_refuses_a_word_that_overflows():

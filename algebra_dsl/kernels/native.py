@@ -122,27 +122,27 @@ def plan_grams(letters: int, batch: int, length: int, stack_bytes: int) -> tuple
 
 
 def prefix_products(table: Tensor, words: Tensor) -> Tensor:
-    table, words = table.contiguous(), words.contiguous()
-    shape = _shape(table.shape[1:], table.element_size())
     out = table.new_empty((*words.shape, *table.shape[1:]))
-    calls: list[_Arguments] = [
-        (shape.address, table, len(table), words[share], *words[share].shape, out[share])
-        for share in split(len(words), words.numel() * shape.step_work)
-    ]
-    _run_on_words("multiply_prefixes", calls)
+    _run_on_words("multiply_prefixes", [call for _, call in _prefix_calls(table, words, out)])
     return out
 
 
 def prefix_gradient(table: Tensor, words: Tensor, out: Tensor, out_gradient: Tensor) -> Tensor:
-    table, words, out, out_gradient = (x.contiguous() for x in (table, words, out, out_gradient))
-    shape = _shape(table.shape[1:], table.element_size())
-    shares = split(len(words), words.numel() * shape.step_work)
-    gradients, calls = [torch.zeros_like(table) for _ in shares], list[_Arguments]()
-    for share, gradient in zip(shares, gradients, strict=True):
-        forward = shape.address, table, len(table), words[share], *words[share].shape, out[share]
-        calls.append((*forward, out_gradient[share], _stacks(table, 2), gradient))
+    out_gradient, gradients, calls = out_gradient.contiguous(), [], list[_Arguments]()
+    for share, forward in _prefix_calls(table, words, out.contiguous()):
+        gradients.append(table.new_zeros(table.shape))
+        calls.append((*forward, out_gradient[share], _stacks(table, 2), gradients[-1]))
     _run_on_words("multiply_prefixes_backward", calls)
     return reduce(torch.add, gradients).mT
+
+
+def _prefix_calls(table: Tensor, words: Tensor, out: Tensor) -> list[tuple[slice, _Arguments]]:
+    table, words = table.contiguous(), words.contiguous()
+    shape = _shape(table.shape[1:], table.element_size())
+    return [
+        (share, (shape.address, table, len(table), words[share], *words[share].shape, out[share]))
+        for share in split(len(words), words.numel() * shape.step_work)
+    ]
 
 
 def letter_table(logs: Tensor, signs: Tensor | None) -> tuple[Tensor, bool]:
@@ -161,7 +161,7 @@ def _run_on_logs(loop: str, logs: Tensor, signs: Tensor | None, *buffers: Tensor
     generators, *block_axes, _, size = logs.shape
     shape, blocks = _shape((size, size), 8), math.prod(block_axes)
     sizes = shape.address, size, logs.element_size(), generators, blocks
-    common = *sizes, logs.contiguous(), 0 if signs is None else signs
+    common: _Arguments = *sizes, logs.contiguous(), 0 if signs is None else signs
     work = generators * blocks * _STEPS_PER_EXPONENTIAL * shape.step_work
     calls: list[_Arguments] = []
     for share in split(generators * blocks, work):

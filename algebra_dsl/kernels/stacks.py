@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Any, get_type_hints
 
 import numba
+import numba.extending
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from algebra_dsl.kernels.matmul import ROUTINES
 
@@ -30,7 +30,8 @@ _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
 # With no wrapper for Python, code that neither allocates nor raises needs no numba at run time.
-_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+intrinsic: Any = numba.extending.intrinsic  # Its annotations count `typing` as an argument.
 
 helper = numba.njit(**_OPTIONS)
 """Marks a function that loops call."""
@@ -42,7 +43,8 @@ def compile_loop(function: Callable[..., int]) -> tuple[str, str]:
     By numba's convention it first takes two more pointers: to its result, and to an exception.
     """
     *arguments, result = (_NUMBA_TYPES[hint] for hint in get_type_hints(function).values())
-    (compiled,) = numba.njit(result(*arguments), **_OPTIONS)(function).overloads.values()
+    dispatcher: Any = numba.njit(result(*arguments), **_OPTIONS)(function)
+    (compiled,) = dispatcher.overloads.values()
     return compiled.library.get_llvm_str(), compiled.fndesc.mangled_name
 
 
@@ -83,8 +85,8 @@ def copy(typing: Any, shape: Any, out: Any, source: Any) -> Any:
     """`out = source`"""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        pointers = [builder.inttoptr(address, _BYTE_POINTER) for address in arguments[1:]]
-        cgutils.raw_memcpy(builder, *pointers, _field(builder, arguments[0], BYTES), 1)
+        target, origin = (builder.inttoptr(address, _BYTE_POINTER) for address in arguments[1:])
+        cgutils.raw_memcpy(builder, target, origin, _field(builder, arguments[0], BYTES), 1)
 
     return types.void(shape, types.int64, types.int64), emit
 

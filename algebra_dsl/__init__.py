@@ -16,6 +16,9 @@ _HOMES = {
     "Answer": "symbolic",
     "Budget": "symbolic",
     "Engine": "symbolic",
+    "sample": "symbolic",
+    "from_sympy": "symbolic",
+    "to_sympy": "symbolic",
     "find_representation": "representations",
     "describe_representation": "representations",
     "Representation": "representations",
@@ -28,6 +31,7 @@ _HOMES = {
     "polish": "training.polish",
     "check": "testing",
     "self_consistency": "testing.consistency",
+    "html_report": "report",
 }
 
 __all__ = ["AlgebraError", "Theory", "theory", *_HOMES]

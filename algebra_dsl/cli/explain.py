@@ -25,8 +25,9 @@ def run(arguments: argparse.Namespace) -> int:
     counts = facts["parameters"]
     print(f"model {model.name} of {model.theory.name}\n\n{model.ledger}\n")
     print(f"algebra     {facts['algebra']['name']}")
-    for key, value in model.algebra.describe().items():
-        print(f"  {key}: {value}")
+    for key, value in facts["algebra"].items():
+        if key != "name":
+            print(f"  {key}: {value}")
     print(f"shapes      {model.feature_size} features -> {model.out_size} outputs")
     print(f"task        {facts['task'] or 'none'}")
     print(
@@ -37,12 +38,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _facts(model: Model) -> dict[str, Any]:
+    from algebra_dsl.compiler.description import describe_algebra
+
     parts = {"algebra": model.algebra, "readout": model.readout, "total": model}
     return {
         "model": model.name,
         "theory": model.theory.name,
         "laws": [entry.to_json() for entry in model.ledger.values()],
-        "algebra": {"name": model.spec.algebra.name, **model.algebra.describe()},
+        "algebra": {"name": model.spec.algebra.name, **describe_algebra(model)},
         "features": model.feature_size,
         "outputs": model.out_size,
         "task": model.task and model.task.kind,

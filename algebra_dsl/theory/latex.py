@@ -20,12 +20,12 @@ _ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "#$%&_{}"}
     | {"\\": r"\backslash ", "^": r"\hat{}", "~": r"\sim ", "<": r"\lt ", ">": r"\gt ", " ": r"\ "}
 )
-_NUMBERED = re.compile(r"(.+?)_?([0-9]+(?:_[0-9]+)*)")
+NUMBERED_NAME = re.compile(r"(.+?)_?([0-9]+(?:_[0-9]+)*)")
 
 
 class LatexPrinter(TermPrinter):
     def name(self, name: str) -> str:
-        numbered = _NUMBERED.fullmatch(name)
+        numbered = NUMBERED_NAME.fullmatch(name)
         stem = numbered[1] if numbered else name
         shown = _COMMANDS.get(stem) or stem.translate(_ESCAPES)
         if len(stem) > 1:

@@ -1,0 +1,26 @@
+"""What a model's algebra is and, once polished, what it has learned."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from algebra_dsl.algebras.matrices import Matrices
+from algebra_dsl.algebras.words import block_diagonal
+from algebra_dsl.compiler.model import Model
+from algebra_dsl.representations import describe_representation
+from algebra_dsl.symbolic import Budget
+
+_BUDGET = Budget(seconds=8)
+
+
+def describe_algebra(model: Model) -> dict[str, Any]:
+    """Polished generators add whether they are faithful, their kernel and irreducible pieces."""
+    algebra = model.algebra
+    if not isinstance(algebra, Matrices) or not algebra.pinned:
+        return algebra.describe()
+    table = algebra.fixed.exact_table()
+    generators = block_diagonal([table[1 : len(model.theory.generators) + 1]])
+    learned = describe_representation(model.theory, generators, budget=_BUDGET).summary()
+    return algebra.describe() | {
+        key: text for key, text in learned.items() if key not in ("dimension", "method")
+    }

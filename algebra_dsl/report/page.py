@@ -1,0 +1,93 @@
+"""Gather what is known of a model, and fill the page with it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import torch
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+
+from algebra_dsl.algebras.lie import LieMatrices
+from algebra_dsl.algebras.words import WordAlgebra
+from algebra_dsl.compiler import Model
+from algebra_dsl.compiler.description import describe_algebra
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.report import mathematics, plots
+from algebra_dsl.symbolic import Budget, Engine
+from algebra_dsl.syntax.highlighting import AlgLexer
+from algebra_dsl.testing import Report, check
+
+_BUDGET = Budget(seconds=3)
+_LARGEST_DRAWN_ORDER = 120
+
+
+def html_report(model: Model, checked: Report | None = None) -> str:
+    """The page, as text. `checked` is the model's `check`, if that has been run already."""
+    checked = check(model) if checked is None else checked
+    theory = model.theory
+    engine = Engine(theory, _BUDGET) if theory.has_words and theory.generators else None
+    order = engine.order() if engine else None
+    small = engine if isinstance(order, int) and 1 < order <= _LARGEST_DRAWN_ORDER else None
+    with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
+        # Only the layout is measured with matplotlib's font; the browser supplies the glyphs.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figures = {
+            name: plots.as_data_url(figure)
+            for name, figure in _figures(model, checked, small)
+            if figure is not None
+        }
+    pages = Environment(
+        loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
+    )
+    source = highlight(model.spec.span.source.text, AlgLexer(), HtmlFormatter(noclasses=True))
+    return pages.get_template("page.html").render(
+        model=model,
+        order=order,
+        presentation=mathematics.presentation(theory),
+        equations={law.name: mathematics.equations(law, theory) for law in theory.laws},
+        checked=checked,
+        facts=describe_algebra(model),
+        metrics=dict(_metrics(model.record.metrics)),
+        figures=figures,
+        source=Markup(source),
+    )
+
+
+def _figures(
+    model: Model, checked: Report, small: Engine | None
+) -> Iterator[tuple[str, Figure | None]]:
+    yield "training", plots.training_curves(model.record.history)
+    yield "growth", plots.error_growth(checked.laws)
+    yield "separation", plots.separation_histogram(checked.separation)
+    yield "generators", _generators(model)
+    if small is not None:
+        try:
+            yield "cayley", plots.cayley_graph(small.cayley_graph(), model.theory)
+        except AlgebraError:
+            return  # The order is known, but not how to tell the elements apart.
+
+
+@torch.no_grad()
+def _generators(model: Model) -> Figure | None:
+    """The matrices of the outermost algebra that has any: `directional` only borrows its own."""
+    for algebra in model.algebra.modules():
+        if isinstance(algebra, WordAlgebra | LieMatrices) and algebra.theory.generators:
+            names = algebra.theory.generators[: plots.MOST_HEAT_MAPS]
+            matrices = torch.cat([algebra.generator(index + 1) for index in range(len(names))])
+            return plots.heat_maps(names, matrices.cpu().double().numpy())
+    return None
+
+
+def _metrics(metrics: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in metrics.items():
+        if isinstance(value, dict):
+            value = value.get("message")
+        if value is not None and not isinstance(value, bool):
+            yield name.replace("_", " "), f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,139 @@
+"""The figures of the page. Each function gives None when there is nothing to show."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import networkx
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
+
+from algebra_dsl.testing import LawResult, Separation
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.printing import format_word
+
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # Names are text, whatever signs they hold.
+    "axes.formatter.use_mathtext": False,
+    "svg.fonttype": "none",  # The browser draws the text, so it has a font for any script.
+    "svg.hashsalt": "algebra_dsl",
+    "font.family": "sans-serif",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+MOST_HEAT_MAPS = 12
+
+_MOST_LINES = 10
+_MOST_LABELLED_NODES = 30
+
+
+def as_data_url(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def training_curves(history: Sequence[Mapping[str, Any]]) -> Figure | None:
+    if not history:
+        return None
+    names = [name for name in history[0] if name.endswith(("loss", "accuracy"))]
+    panels = {
+        kind: [name for name in names if name.endswith(kind)] for kind in ("loss", "accuracy")
+    }
+    panels = {kind: members for kind, members in panels.items() if members}
+    figure, all_axes = _figure(len(panels))
+    for axes, (kind, members) in zip(all_axes, panels.items(), strict=True):
+        for name in members:
+            values = np.array([epoch.get(name) for epoch in history], dtype=float)
+            axes.plot(range(1, len(history) + 1), values, ".-", ms=3, label=name.replace("_", " "))
+        axes.set(xlabel="epoch", ylabel=kind)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend()
+    _use_log_scale(all_axes[0])
+    return figure
+
+
+def error_growth(laws: Sequence[LawResult]) -> Figure | None:
+    growing = [law for law in laws if any(0 < point.worst < math.inf for point in law.growth)]
+    if not growing:
+        return None
+    figure, (axes,) = _figure(1)
+    for law in sorted(growing, key=lambda law: -law.error)[:_MOST_LINES]:
+        lengths = [max(point.length, 0.5) for point in law.growth]
+        (line,) = axes.plot(lengths, [point.worst for point in law.growth], ".-", label=law.name)
+        axes.plot(lengths, [point.median for point in law.growth], ":", color=line.get_color())
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(lambda length, _: f"{int(length):,}")
+    axes.set(xlabel="letters around the law", ylabel="relative error")
+    _use_log_scale(axes)
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def separation_histogram(separation: Separation | None) -> Figure | None:
+    if separation is None:
+        return None
+    distances = np.array(separation.distances)
+    distances = distances[np.isfinite(distances)]
+    if not len(distances):
+        return None
+    figure, (axes,) = _figure(1)
+    axes.hist(distances, bins=40, range=(0, max(distances.max(), 1)))
+    axes.set(xlabel="relative distance between elements known to differ", ylabel="pairs")
+    return figure
+
+
+def heat_maps(names: Sequence[str], matrices: np.ndarray) -> Figure:
+    columns = min(len(names), 4)
+    rows = math.ceil(len(names) / columns)
+    figure = Figure(figsize=(1.9 * columns + 0.8, 2.0 * rows), layout="constrained")
+    largest = np.abs(matrices[np.isfinite(matrices)]).max(initial=1e-12)
+    for place, (name, matrix) in enumerate(zip(names, matrices, strict=True), 1):
+        axes = figure.add_subplot(rows, columns, place, title=name, xticks=[], yticks=[])
+        image = axes.imshow(matrix, "RdBu_r", vmin=-largest, vmax=largest, interpolation="none")
+        axes.spines[:].set_visible(True)
+    figure.colorbar(image, ax=figure.axes, shrink=0.9, format=ScalarFormatter(useMathText=False))
+    return figure
+
+
+def cayley_graph(graph: networkx.MultiDiGraph, theory: Theory) -> Figure:
+    figure = Figure(figsize=(7, 5.5), layout="constrained")
+    axes = figure.subplots()
+    places = networkx.kamada_kawai_layout(networkx.Graph(graph))
+    labelled = len(graph) <= _MOST_LABELLED_NODES
+    size = 60 if labelled else 16
+    networkx.draw_networkx_nodes(graph, places, ax=axes, node_size=size, node_color="#444")
+    keys = []
+    for number, name in enumerate(theory.generators[:_MOST_LINES]):
+        edges = [(source, target) for source, target, key in graph.edges if key == name]
+        networkx.draw_networkx_edges(
+            networkx.DiGraph(edges), places, ax=axes, edge_color=f"C{number}", node_size=size
+        )
+        keys.append(Line2D([], [], color=f"C{number}", label=name))
+    for word, place in places.items() if labelled else ():
+        axes.annotate(format_word(word, theory), place, (5, 5), textcoords="offset points", size=8)
+    axes.set_axis_off()
+    figure.legend(handles=keys, loc="outside right upper")
+    return figure
+
+
+def _figure(panels: int) -> tuple[Figure, Sequence[Axes]]:
+    figure = Figure(figsize=(7 if panels == 1 else 8.4, 3), layout="constrained")
+    return figure, figure.subplots(1, panels, squeeze=False)[0]
+
+
+def _use_log_scale(axes: Axes) -> None:
+    if axes.dataLim.y1 > 0:
+        axes.set_yscale("log", nonpositive="mask")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")

@@ -161,7 +161,7 @@ def _with_laws(
         read[line.name.text] = read_law(line, turns, vocabulary, scope)
         if line.variables and _may_gain_roles(vocabulary.theory):
             so_far = (*theory.laws, *read.values())
-            steps = 30 * sum(len(law.equations) for law in so_far) + len(theory.generators)
+            steps = 100 * sum(len(law.equations) for law in so_far) + len(theory.generators)
             scope.spend(steps, line.name)
             vocabulary = Vocabulary(replace(theory, laws=so_far), inherited)
     laws = [read[line.name.text] for line in lines]

@@ -14,18 +14,10 @@ from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
 from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
 from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
+from algebra_dsl.syntax.pasting import subscripts_first, without_surroundings
 
-_TITLE = re.compile(
-    r"\A(?![\s\ufeff]*(?:#|(?:theory|group|monoid|semigroup|lie|model|use)\s+\w))"
-    r"\s*+[^<⟨〈=(]{1,40}?(?:\([^<⟨〈=]{0,40}\)\s*+)?(?::?=|≅|\\cong|\\simeq)"
-    r"(?=[\s$]*(?:<|⟨|〈|\\langle|\\left|\\[bB]ig))"
-)
-_CLOSERS = (">", "⟩", "〉", r"\rangle")
-_MARGIN = " \t\r\n$"
 _TOKEN = re.compile(r"#.*|\w+|\S")
 _SHORTER = "Families, `for` and powers say the same in less."
-_LATEX_LAYOUT = re.compile(r"\\\\|\\[ ()\[\]]|[~&]|\\(?:begin|end)\{[a-z]+\*?\}")
-_LATEX_FONT = re.compile(r"\\(?:math[a-z]{2,3}|text(?:rm|it|bf)?|operatorname)\{([\w ]*)\}")
 
 
 def grammar_file(name: str) -> str:
@@ -55,7 +47,8 @@ def is_name(text: str) -> bool:
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     """The statements of a file, or the one expression that it holds."""
     check_length(source)
-    return run_parser(language_parser(), source, "source", _without_surroundings(source.text))
+    text = subscripts_first(without_surroundings(source.text))
+    return run_parser(language_parser(), source, "source", text)
 
 
 def parse_value(source: Source, wanted: str) -> Node:
@@ -67,7 +60,7 @@ def parse_value(source: Source, wanted: str) -> Node:
 
 def parse_one_term(source: Source) -> Node:
     check_length(source)
-    return run_parser(language_parser(), source, "term", source.text)
+    return run_parser(language_parser(), source, "term", subscripts_first(source.text))
 
 
 def run_parser(parser: Lark, source: Source, start: str, text: str) -> Any:
@@ -91,22 +84,3 @@ def check_length(source: Source) -> None:
             f"{source.name} has {len(source.text):,} characters; the limit is {MAX_FILE_BYTES:,}",
             hint=_SHORTER,
         )
-
-
-def _without_surroundings(text: str) -> str:
-    """Blank what comes with a pasted presentation: layout, `G =` and a full stop."""
-    if r"\langle" in text and not re.search(r"\b(op|model)\s", text):
-        text = _LATEX_LAYOUT.sub(blank, _LATEX_FONT.sub(_without_font, text))
-    body = text.rstrip(_MARGIN)
-    if body.endswith((".", ",", ";")) and body[:-1].rstrip(_MARGIN).endswith(_CLOSERS):
-        text = body[:-1]
-    return _TITLE.sub(blank, text)
-
-
-def blank(match: re.Match[str]) -> str:
-    """Spaces in place of the match, so that positions still refer to the user's text."""
-    return " " * len(match[0])
-
-
-def _without_font(match: re.Match[str]) -> str:
-    return match[1].rjust(len(match[0]))

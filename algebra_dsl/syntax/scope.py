@@ -216,10 +216,10 @@ class Scope:
     def _function(self, node: Node) -> Value:
         if not node.parts or (node.text in ("len", "abs") and len(node.parts) > 1):
             raise self.error(f"`{node.text}` can't take {len(node.parts)} arguments", node)
-        if node.text == "abs":
-            return abs(self.rational(node.parts[0]))
         if node.text != "len":
             numbers = [self.rational(part) for part in node.parts]
+            if node.text == "abs":
+                numbers.append(-numbers[0])
             return min(numbers) if node.text == "min" else max(numbers)
         value = self.value(node.parts[0])
         if not isinstance(value, tuple):

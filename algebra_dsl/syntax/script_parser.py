@@ -10,7 +10,8 @@ from lark import Lark
 from algebra_dsl.errors import Source
 from algebra_dsl.syntax.builder import Children, ExpressionBuilder, spanning, symbol_of
 from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.parser import blank, build_parser, check_length, run_parser
+from algebra_dsl.syntax.parser import build_parser, check_length, run_parser
+from algebra_dsl.syntax.pasting import blank
 from algebra_dsl.syntax.symbols import infix
 
 Command = tuple[tuple[Node, ...], Node]

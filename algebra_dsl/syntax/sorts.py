@@ -100,7 +100,7 @@ class SortInference:
         if not isinstance(term, Apply):
             return default_sort(self._reader.theory.sorts)
         node = self._reader.places.get(id(term), around)
-        self._scope.spend(40, node)
+        self._scope.spend(300, node)
         operation = self._reader.vocabulary.operations[term.operation]
         sizes: dict[str, Extent] = {}
         for parameter, argument in zip(operation.parameters, term.arguments, strict=True):
@@ -127,7 +127,7 @@ class SortInference:
             self._try(_Agreement(one, other, node, complaint))
 
     def _try(self, agreement: _Agreement) -> None:
-        self._scope.spend(20 + len(agreement.right.multiples), agreement.node)
+        self._scope.spend(40 + len(agreement.right.multiples), agreement.node)
         outcome = self._solver.equate(agreement.left, agreement.right)
         if outcome == "open":
             self._open.append(agreement)

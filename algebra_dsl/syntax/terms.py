@@ -36,7 +36,7 @@ class TermReader(TermBuilder):
 
     def _factors(self, node: Node) -> list[Built]:
         """What `node` puts side by side: an exponent takes only the last of `ab` or `a(b c)`."""
-        self.scope.spend(2, node)
+        self.scope.spend(2 if self.flat else 10, node)
         match node.kind:
             case "name":
                 return self.named(node.text, node)

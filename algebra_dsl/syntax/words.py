@@ -92,7 +92,7 @@ class _WordReader:
         try:
             if text[:1] == "[" and text[-1] == "]":
                 return list(map(self._number, text[1:-1].split(",")))
-            pieces = text.replace(" * ", "*").split()
+            pieces = _starred_pieces(text) if "*" in text else text.split()
             if len(text) > _LONG_WORD:
                 return self._long_word(pieces)
             return list(chain.from_iterable(map(self._piece, pieces)))
@@ -200,6 +200,12 @@ class _WordReader:
             f"the letter {shown} is not a generator of {theory.name}",
             hint=f"{theory.name} has {listing(numbered) or 'no generators'}.",
         )
+
+
+def _starred_pieces(text: str) -> list[str]:
+    tight = text.replace(" * ", "*")
+    factors = tight.split("*")
+    return factors if all(factors) and " " not in tight else tight.split()
 
 
 def _as_integer(letter: Any) -> int:

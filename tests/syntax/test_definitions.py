@@ -31,6 +31,13 @@ def test_parameters_families_and_loops():
     assert [relation.lhs for relation in pairs.relations] == [(1,) * 4, (2,) * 6]
 
 
+def test_arithmetic():
+    theory = parse_theory(
+        "Cyclic(abs(-7) + min(4, 2) * max(1, 3) - len([5, 5]) + 7 // 2 + 2^3 % 5)"
+    )
+    assert theory.name == "Cyclic(17)"
+
+
 def test_line_ends_and_semicolons_mean_nothing():
     lines = "group G {\n generators a, b\n law x: a^2 = 1\n law y: a b\n = b a\n}"
     assert parse_theory(lines) == parse_theory(lines.replace("\n", " "))

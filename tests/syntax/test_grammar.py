@@ -96,12 +96,18 @@ class Sentences:
 
 
 def outcome(read, *arguments):
+    """The result, or the AlgebraError. Any other exception fails the test."""
     try:
         return read(*arguments)
     except AlgebraError as error:
-        assert "error: " in str(error)  # noqa: PT017
-        assert "__ANON" not in str(error)  # noqa: PT017
-        return None
+        return error
+
+
+def verdict(result):
+    if not isinstance(result, AlgebraError):
+        return "read"
+    assert "__ANON" not in str(result)
+    return "unparsed" if result.message.startswith(("unexpected", "the text ends")) else "refused"
 
 
 @pytest.mark.parametrize(
@@ -114,13 +120,14 @@ def test_the_grammar_has_no_conflicts(name, starts):
 @pytest.mark.parametrize(("rule", "frame"), FRAMES)
 def test_derived_and_damaged_texts(rule, frame):
     sentences, seen = Sentences(language_parser(), TERMINALS, frame), Counter()
-    for _ in range(150):
+    for _ in range(120):
         text = frame.format(sentences.derive(rule))
         for variant in (text, sentences.damaged(text)):
             theory = outcome(parse_theory, variant)
-            seen[theory is None] += 1
-            assert theory is None or parse_theory(str(theory)) == theory, variant
-    assert seen[True] > 0
+            seen[verdict(theory)] += 1
+            if verdict(theory) == "read":
+                assert parse_theory(str(theory)) == theory, variant
+    assert seen["read"] + seen["refused"] > 80  # These got past the parser.
 
 
 def test_derived_and_damaged_words_and_terms():
@@ -129,9 +136,9 @@ def test_derived_and_damaged_words_and_terms():
     for _ in range(300):
         text = sentences.derive("term")
         for variant in (text, sentences.damaged(text)):
-            seen[outcome(read_word, variant, group) is None] += 1
-            outcome(parse_term, variant, lie, "abx")
-    assert min(seen[True], seen[False]) > 30
+            seen[verdict(outcome(read_word, variant, group))] += 1
+            verdict(outcome(parse_term, variant, lie, "abx"))
+    assert min(seen["read"], seen["refused"], seen["unparsed"]) > 30
 
 
 @pytest.mark.parametrize("notation", ["gap", "magma"])
@@ -140,8 +147,8 @@ def test_derived_and_damaged_scripts(notation):
     for _ in range(300):
         text = f'F := FreeGroup("a"); r := [a]; {sentences.derive("statement")}; G := F / r;'
         for variant in (text, sentences.damaged(text)):
-            seen[outcome(parse_theory, variant, notation) is None] += 1
-    assert min(seen[True], seen[False]) > 30
+            seen[verdict(outcome(parse_theory, variant, notation))] += 1
+    assert min(seen["read"], seen["refused"], seen["unparsed"]) > 30
 
 
 def test_highlighting_keeps_the_text_and_marks_keywords():

@@ -64,6 +64,13 @@ def test_declared_names_win_over_conventions():
     assert relations("<s[1..12] | s1s12s11>") == [([1, 12, 11], [])]
 
 
+@pytest.mark.parametrize(
+    "text", ["<a | >", "<a>", "⟨a ∣ ∅⟩", "<a | ->", r"$\langle a \mid \emptyset \rangle$."]
+)
+def test_no_relations(text):
+    assert parse_theory(text) == parse_theory("group G { generators a }")
+
+
 def test_an_ellipsis_fills_in_generators():
     assert parse_theory(r"<t, s_1, \ldots, s_4 | >").generators == ("t", "s1", "s2", "s3", "s4")
 

@@ -21,6 +21,12 @@ _SIZES_TRIED = 4
 class NoLieRepresentation(AlgebraError):
     """The request was understood, but there are no such matrices, or none were found."""
 
+    impossible = True
+
+
+class LieSearchFailed(NoLieRepresentation):
+    impossible = False
+
 
 @dataclass(frozen=True)
 class LieRepresentation:
@@ -149,7 +155,7 @@ def _noncommuting(
             return found, "solved numerically from the brackets"
     if dim is None and (affine := _two_step(constants)) is not None:
         return affine, "the action of the group on its own coordinates"
-    raise NoLieRepresentation(
+    raise LieSearchFailed(
         f"found no independent matrices of size up to {sizes[-1]} that satisfy the brackets of "
         f"{theory.name}; there may be none",
         hint=f"Size {known[0].shape[-1]} works." if known else "Try a larger size or another seed.",

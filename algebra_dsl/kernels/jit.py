@@ -29,7 +29,19 @@ if hasattr(os, "register_at_fork"):
     )
 
 _engines: list[llvm.ExecutionEngine] = []  # Machine code lives as long as its engine.
-_SOURCES_OF_LOOPS = ("jit", "letter_loops", "matmul", "portable", "stacks", "word_loops")
+_FOLDER = Path(__file__).parent
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest()[:32].encode()
+
+
+def _sources() -> bytes:
+    return _digest(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.py"))))
+
+
+# The buffers that this process sizes fit only the loops of the same version.
+_IMPORTED_SOURCES = _sources()
 
 
 @cache
@@ -109,6 +121,8 @@ def _cached_code(name: str) -> bytes | None:
 
 
 def _compile_and_cache(name: str) -> bytes:
+    if _sources() != _IMPORTED_SOURCES:
+        raise RuntimeError("algebra_dsl was changed on disk while in use: restart Python")
     from algebra_dsl.kernels import letter_loops, stacks, word_loops  # These import numba.
 
     ir, mangled_name = stacks.compile_loop((vars(letter_loops) | vars(word_loops))[name])
@@ -127,18 +141,12 @@ def _compile_and_cache(name: str) -> bytes:
 
 def _cache_paths(name: str) -> list[Path]:
     """Where numba itself would look, best first."""
-    here = Path(__file__).parent
-    sources = [(here / f"{module}.py").read_bytes() for module in _SOURCES_OF_LOOPS]
     key = _digest(
-        repr((sources, llvmlite.__version__, llvm.get_process_triple(), _host())).encode()
+        repr((_IMPORTED_SOURCES, llvmlite.__version__, llvm.get_process_triple(), _host())).encode()
     )
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         folders = [Path(chosen)]
     else:
         user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        folders = [here / "__pycache__", Path(user_cache, "algebra_dsl")]
+        folders = [_FOLDER / "__pycache__", Path(user_cache, "algebra_dsl")]
     return [folder / f"{name}-{key.decode()}.loop" for folder in folders]
-
-
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest()[:32].encode()

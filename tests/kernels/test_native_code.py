@@ -1,5 +1,6 @@
 """The compiled code itself: other processors, threads, forks and the cache on disk."""
 
+import math
 import multiprocessing
 import os
 import subprocess
@@ -123,3 +124,26 @@ def test_nowhere_to_write_the_cache(tmp_path, monkeypatch):
         jit, "loop", lambda name: fresh if name == "multiply_prefixes" else loop(name)
     )
     assert all(map(torch.equal, compute(), expected))
+
+
+def test_loops_of_another_version_are_never_loaded(monkeypatch):
+    compute()
+    monkeypatch.setattr(jit, "_IMPORTED_SOURCES", b"before an upgrade")
+    with pytest.raises(RuntimeError, match="restart Python"):
+        jit.loop.__wrapped__("multiply_words")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("size", [1, 2, 7, 10])
+def test_no_loop_writes_outside_its_buffers(monkeypatch, three_threads, size, dtype):
+    margin, guarded = 1000, []
+
+    def new_empty(like, shape):
+        count = shape if isinstance(shape, int) else math.prod(shape)
+        guarded.append(like.new_full((count + 2 * margin,), 77))
+        return guarded[-1][margin:-margin].view(shape).detach()
+
+    monkeypatch.setattr(torch.Tensor, "new_empty", new_empty)
+    value_and_gradient(everything, random_table(2, size, (2,), dtype))
+    assert len(guarded) > 10
+    assert all((torch.cat([each[:margin], each[-margin:]]) == 77).all() for each in guarded)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -60,7 +61,7 @@ class Values:
     @classmethod
     def of(cls, rows: Rows, column: int, may_be_empty: bool = False) -> Values:
         values = cls(rows, column, rows.columns[column])
-        values.refuse(values.texts.is_null(), lambda _: "the row has no such cell", "Fill it in.")
+        values.refuse(values.texts.is_null(), lambda _: "the value is missing", "Fill it in.")
         if not may_be_empty:
             hint = "Fill it in, or remove the row."
             values.refuse(values.texts == "", lambda _: "the cell is empty", hint)
@@ -99,12 +100,22 @@ def read_word_cells(words: Values, theory: Theory) -> np.ndarray:
 
 
 def read_labels(values: Values, known: Sequence[Any]) -> list[Any]:
-    """Whole numbers where every label is plainly one; `007` and `1.0` stay text, as they were."""
-    labels = {str(label): label for label in known if label is not None}
-    new = [text for text in values.texts.unique() if text not in labels]
-    numbers = all(re.match(_WHOLE_NUMBER, text) for text in (*labels, *new))
-    labels |= {text: int(text) if numbers else text for text in new}
+    """Whole numbers where every label is plainly one; `007` and `1.0` stay text, as they were.
+
+    Labels that look alike are one class, spelled as it was first seen.
+    """
+    texts = values.texts.unique(maintain_order=True).to_list()
+    classes = {_looks(str(label)): label for label in known if label is not None}
+    numbers = all(re.match(_WHOLE_NUMBER, text) for text in (*classes, *texts))
+    labels = {
+        text: classes.setdefault(_looks(text), int(text) if numbers else text) for text in texts
+    }
     return values.by_row([labels[text] for text in values.texts.to_list()])
+
+
+def _looks(text: str) -> str:
+    """The same for any kind of space, and for accents stored apart from their letters."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.ndarray]:
@@ -130,7 +141,8 @@ def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.nd
             column.refuse(
                 text.str.contains(doubt, literal=True),
                 lambda cell: f"in `{cell}`, `{doubt}` may mark decimals or thousands",
-                "Use one decimal mark throughout the file, and no thousands separator.",
+                "Use one decimal mark throughout the file, and no thousands separator.\n"
+                "If that is so already, show it by ending one number with another 0.",
             )
         numbers.append(value.to_numpy())
     return numbers

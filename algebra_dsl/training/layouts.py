@@ -83,11 +83,10 @@ class JsonLines:
         schema = dict.fromkeys(self.names, pl.String)
         try:
             frame = pl.read_ndjson(io.StringIO(texts.str.join("\n").item()), schema=schema)
-        except pl.exceptions.ComputeError as error:
+        except pl.exceptions.ComputeError:
             if len(texts) == 1:
-                cause = f"it is not one JSON object ({error})"
-                hint = 'Each line is an object such as {"word": "a b", "y": 1}.'
-                raise RecordError(0, cause, hint) from None
+                hint = 'Write {"word": "a b", "y": 1}. JSON has no NaN and no trailing commas.'
+                raise RecordError(0, "it is not one JSON object", hint) from None
             return self._cells_by_halves(texts)
         return [column.str.strip_chars() for column in frame]
 

@@ -9,7 +9,7 @@ from random import Random
 
 import torch
 
-from algebra_dsl.algebras.base import Algebra, Latents, Property
+from algebra_dsl.algebras.base import Latents, Property
 from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import listing
@@ -61,10 +61,10 @@ def check_model(
     else:
         separation = find_collapse(algebra, rng)
     # An algebra of words with `sides` of its own does more than its matrices show.
-    own_sides = type(algebra).sides is not Algebra.sides
+    own_sides = type(algebra).sides is not WordAlgebra.sides
     for law in model.theory.laws:
         known = found.get(law.name)
-        if known is None or (own_sides and known.passed and known.tolerance is None):
+        if known is None or (own_sides and known.passed and not (law.variables or known.tolerance)):
             result = LawSearch(algebra, law, tolerances[law.name], latents).run(assignments, rng)
             found[law.name] = known if known and result.passed else result
     for added in algebra.properties():

@@ -15,6 +15,7 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.fixed_words import pad_words
 from algebra_dsl.testing import rounding
+from algebra_dsl.testing.conditioning import measure_parts, rounding_bound
 from algebra_dsl.testing.isolation import device_of
 from algebra_dsl.testing.moves import Pair
 from algebra_dsl.theory import Letters, Theory
@@ -28,7 +29,6 @@ _LETTERS_PER_CALL = 32_768
 _ENTRIES_PER_BATCH = 2_000_000
 _PAIRS_PER_BATCH = 4096
 _JITTER_COPIES = 4
-_GROWN = 10
 
 
 class Comparison(NamedTuple):
@@ -69,6 +69,9 @@ class Probe:
         self.dtype = short.dtype
         self.floor = float(rounding.magnitude(short).mean())
         """The size of a typical output. Errors of smaller outputs are relative to it."""
+        # An identity matrix shows the scale at which outputs multiply. Otherwise, guess it.
+        is_identity = set(short[0].unique().tolist()) in ({0, 1}, {1})
+        self._unit = 1.0 if is_identity else self.floor
         self.batch = max(1, min(_PAIRS_PER_BATCH, _ENTRIES_PER_BATCH // (2 * short[0].numel())))
 
     def __call__(self, words: Sequence[Letters]) -> Tensor:
@@ -118,30 +121,22 @@ class Probe:
     def within_growth(self, pair: Pair, gap: float) -> bool:
         """Whether large partial products explain the `gap` between the outputs of `pair`.
 
-        An error made after a prefix is carried along by the suffix, so it scales with the
-        product of their sizes, which exceeds the size of the whole where letters cancel.
-        This needs no view of the function's inside, so it serves for NumPy code too.
+        This needs no view of the function's inside, so it serves for NumPy and native code too.
         """
         gauge = self._gauge or self
         if not gauge.floor:
             return False
-        parts = [gauge._partial_sizes(word) for word in pair]
-        size = max(gauge.floor, *(float(prefixes[-1]) for prefixes, _ in parts))
-        peak = max(float((prefixes / size * suffixes).max()) for prefixes, suffixes in parts)
-        growth = max(1.0, peak / gauge.floor)
-        # The square covers products taken as a tree, where two cancellations can compound.
-        noise = rounding.allowance(self.dtype, max(map(len, pair))) * growth
-        noise += 4 * rounding.epsilon(self.dtype) * growth * growth
-        return gap <= noise * size * self.floor / gauge.floor
+        bound = sum(rounding_bound(word, gauge._sizes, self.dtype) for word in pair)
+        return gap <= bound * (self._unit if gauge is self else self.floor)
 
     def overflows(self, pair: Pair) -> bool:
         """Whether the outputs of `pair` grew out of range, rather than turned NaN of a sudden."""
         gauge = self._gauge or self
-        peak = max(float(sizes.max()) for word in pair for sizes in gauge._partial_sizes(word))
-        if gauge is not self:
-            # A readout may take high powers, and so overflow long before the matrices do.
-            return peak > _GROWN * gauge.floor
-        return self.dtype.is_floating_point and peak > torch.finfo(self.dtype).max ** 0.5
+        if not gauge.floor or not self.dtype.is_floating_point:
+            return False
+        peak = max(float(part.max()) for word in pair for part in measure_parts(word, gauge._sizes))
+        # A readout may overflow well before the matrices that it reads.
+        return peak > torch.finfo(self.dtype).max ** (0.5 if gauge is self else 0.1)
 
     @cached_property
     def instability(self) -> str | None:
@@ -167,12 +162,9 @@ class Probe:
     def _sides(self, pairs: Sequence[Pair]) -> Sequence[Tensor]:
         return self([u for u, _ in pairs] + [v for _, v in pairs]).chunk(2)
 
-    def _partial_sizes(self, word: Letters) -> Sequence[Tensor]:
-        """The sizes of the outputs of the word's prefixes, and of the suffixes that follow them."""
-        count = max(2, min(len(word) + 1, self.batch, _ENTRIES_PER_BATCH // (4 * len(word) + 1)))
-        cuts = np.linspace(0, len(word), count).round().astype(int)
-        parts = [word[:cut] or (0,) for cut in cuts] + [word[cut:] for cut in cuts]
-        return rounding.magnitude(self._padded(pad_words(parts))).chunk(2)
+    def _sizes(self, words: Sequence[Letters]) -> Tensor:
+        chunks = pad_words([word or (0,) for word in words]).split(2 * self.batch)
+        return torch.cat([rounding.magnitude(self._padded(part)) for part in chunks]) / self._unit
 
     def _padded(self, words: Tensor) -> Tensor:
         rows = max(2, _LETTERS_PER_CALL // words.shape[1])

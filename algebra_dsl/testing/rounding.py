@@ -14,6 +14,7 @@ _MARGIN = 32
 """Units in the last place allowed for each step. Half precision has too few digits to spare any."""
 _FIXED_STEPS = 8
 _JITTER_RUNS = 4
+_PRODUCTS = ("matmul", "__matmul__", "linear")
 
 
 def epsilon(dtype: torch.dtype) -> float:
@@ -76,14 +77,19 @@ class _Jitter(TorchFunctionMode):
         self._rng = torch.Generator().manual_seed(0)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # A product may cancel inside, on factors that native code made out of our sight.
+        if getattr(func, "__name__", None) in _PRODUCTS:
+            args = [self._moved(each) if _is_new_float(each, ()) else each for each in args]
         result = func(*args, **(kwargs or {}))
-        if not _is_new_float(result, [*args, *(kwargs or {}).values()]):
-            return result
-        unit = epsilon(result.dtype)
-        noise = torch.randn(result.shape, generator=self._rng).to(result)
-        moved = result * (1 + noise * unit * _margin(result.dtype) ** 0.5)
+        is_new = _is_new_float(result, [*args, *(kwargs or {}).values()])
+        return self._moved(result) if is_new else result
+
+    def _moved(self, values: Tensor) -> Tensor:
+        unit = epsilon(values.dtype)
+        noise = torch.randn(values.shape, generator=self._rng).to(values)
+        moved = values * (1 + noise * unit * _margin(values.dtype) ** 0.5)
         # Small whole numbers are computed exactly, and code relies on that when it counts.
-        return torch.where((result == result.round()) & (result.abs() < 1 / unit), result, moved)
+        return torch.where((values == values.round()) & (values.abs() < 1 / unit), values, moved)
 
 
 def _is_new_float(result: Any, arguments: Sequence[Any]) -> bool:

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from algebra_dsl.testing.knowledge import Distinctions, engine_for
 from algebra_dsl.testing.moves import Pair, Rewrite
-from algebra_dsl.testing.probe import Probe
+from algebra_dsl.testing.probe import SHORT, Probe
 from algebra_dsl.testing.results import Collapse, LawResult, Separation
-from algebra_dsl.testing.rounding import epsilon, relative_error
+from algebra_dsl.testing.rounding import allowance, epsilon, relative_error
 from algebra_dsl.testing.sampling import random_cases
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.printing import format_word
@@ -116,8 +116,8 @@ def _reduced_words(alphabet: Letters) -> Iterator[Letters]:
 
 def _threshold(probe: Probe, laws: Sequence[LawResult]) -> float:
     """Outputs are the same if they are about as close as those of equal words have been."""
-    kept = [law for law in laws if law.passed]
-    errors = (min(8 * law.error, law.tolerance or 1.0) for law in kept)
+    rounding = allowance(probe.dtype, SHORT)
+    errors = (min(8 * law.error, law.tolerance or rounding) for law in laws if law.passed)
     return max([8 * epsilon(probe.dtype), *errors])
 
 

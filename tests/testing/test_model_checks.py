@@ -60,6 +60,14 @@ def test_growing_matrices_raise_no_false_alarm(generators, dtype):
     assert {law.status for law in report.laws} == {"exact"}
 
 
+def test_ill_conditioned_generators_raise_no_false_alarm():
+    text = "model M of Free(2) { algebra matrices(dim=6, scale=3) \n invariant conjugation }"
+    report = ad.check(ad.parse(text).compile(), pairs=2000)
+    assert report.passed, report
+    assert report["inverse"].growth[-1].worst > 0.1
+    assert "overflow" in report.warnings[-1]
+
+
 def test_an_exact_claim_is_not_taken_on_trust():
     model = braids(generators=SL2)
     model.update_ledger()

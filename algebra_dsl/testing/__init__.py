@@ -4,6 +4,7 @@ from algebra_dsl.testing.adapters import adapt
 from algebra_dsl.testing.assertions import assert_equivariant, assert_invariant, assert_laws
 from algebra_dsl.testing.checks import check
 from algebra_dsl.testing.equivariance import check_equivariance
+from algebra_dsl.testing.point_clouds import check_point_equivariance
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Report, Separation
 from algebra_dsl.testing.strategies import distinct_pairs, equal_pairs, words
 
@@ -19,6 +20,7 @@ __all__ = [
     "assert_laws",
     "check",
     "check_equivariance",
+    "check_point_equivariance",
     "distinct_pairs",
     "equal_pairs",
     "words",

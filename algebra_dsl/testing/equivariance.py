@@ -68,12 +68,12 @@ def check_equivariance(
         if on_outputs is None
         else _as_step(on_outputs, theory, "on_outputs"),
     )
-    batch = _random_words(theory, random) if inputs is None else _as_batch(inputs)
+    batch = _random_words(theory, random) if inputs is None else as_batch(inputs)
     if not isinstance(inputs, Tensor):
         batch = batch.to(device_of(function))
     with isolated(function, seed):
         law = _search(square, theory, batch, tolerance, random)
-        separation = _constancy(square.sides((), batch[:_BATCH])[0])
+        separation = constancy(square.sides((), batch[:_BATCH])[0])
     return Report(name_of(function), theory.name, seed, (law,), separation)
 
 
@@ -173,7 +173,7 @@ def _words(theory: Theory, random: Random) -> Iterator[Letters]:
         yield tuple(random.choices(generators, k=length))
 
 
-def _constancy(outputs: Tensor) -> Separation | None:
+def constancy(outputs: Tensor) -> Separation | None:
     spread = rounding.relative_error(outputs, outputs.roll(1, 0))
     if len(outputs) < 2 or spread.max() > rounding.allowance(outputs.dtype, 0):
         return None
@@ -206,7 +206,7 @@ def _as_step(action: Action, theory: Theory, name: str) -> Step:
     return step
 
 
-def _as_batch(inputs: Any) -> Tensor:
+def as_batch(inputs: Any) -> Tensor:
     try:
         batch = torch.as_tensor(inputs)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -113,7 +113,10 @@ def _measure(
     added: Property, tolerance: float | None, dtype: torch.dtype, rng: torch.Generator
 ) -> LawResult:
     error = added.measure(rng)
-    failed = not error <= max(tolerance or 0.0, allowance(dtype, _PROPERTY_STEPS))
+    rounding = allowance(dtype, _PROPERTY_STEPS)
+    if added.verdict.holds and added.tolerance and dtype.itemsize >= 4:
+        rounding = min(rounding, added.tolerance)
+    failed = not error <= max(tolerance or 0.0, rounding)
     return LawResult(
         added.name, verdict_of(error, failed, tolerance), error, 1, tolerance=tolerance
     )

@@ -19,7 +19,7 @@ from algebra_dsl.nn.lie_equivariance import (
 from algebra_dsl.nn.lie_groups import LieGroup, as_group
 from algebra_dsl.nn.lie_lifts import FrameLift, Lift, choose_lift
 from algebra_dsl.syntax import parse_theory
-from algebra_dsl.testing.equivariance import _as_batch, _constancy
+from algebra_dsl.testing.equivariance import as_batch, constancy
 from algebra_dsl.testing.isolation import device_of, isolated, module_of
 from algebra_dsl.testing.options import name_of, require_count, require_tolerance
 from algebra_dsl.testing.results import Counterexample, LawResult, Report, verdict_of
@@ -78,13 +78,13 @@ def check_point_equivariance(
         in_theory=False,
     )
     name = group.name if isinstance(group, Theory) else space.description
-    return Report(name_of(function), name, seed, (law,), _constancy(worst.sides[1]))
+    return Report(name_of(function), name, seed, (law,), constancy(worst.sides[1]))
 
 
 def _read_clouds(function: Any, space: Lift, points: Any, rng: torch.Generator) -> Tensor:
     module = module_of(function)
     weights = None if module is None else next(module.parameters(), None)
-    clouds = random_clouds(space, _CLOUDS, _POINTS, rng) if points is None else _as_batch(points)
+    clouds = random_clouds(space, _CLOUDS, _POINTS, rng) if points is None else as_batch(points)
     space.require_points(clouds)
     if isinstance(points, Tensor) and points.is_floating_point():
         return clouds

@@ -137,17 +137,19 @@ def test_constant_operations_are_named():
 
 
 @pytest.mark.parametrize(
-    ("error", "tolerance", "verdict"),
+    ("holds", "error", "tolerance", "verdict"),
     [
-        (1e-6, None, "rounding"),
-        (1e-2, None, "violated"),
-        (1e-2, 0.1, "within tolerance"),
-        (math.nan, 0.1, "not finite"),
+        (None, 1e-6, None, "rounding"),
+        (None, 1e-2, None, "violated"),
+        (None, 1e-2, 0.1, "within tolerance"),
+        (None, math.nan, 0.1, "not finite"),
+        (True, 5e-5, None, "rounding"),
+        (True, 5e-5, 1e-5, "violated"),
     ],
 )
-def test_properties_are_measured(program, error, tolerance, verdict):
+def test_properties_are_measured(program, holds, error, tolerance, verdict):
     model = program.compile("Tropical")
-    added = Property("smooth", Verdict(None, "untried"), lambda rng: error, tolerance)
+    added = Property("smooth", Verdict(holds, "as given"), lambda rng: error, tolerance)
     model.algebra.properties = lambda: (added,)
     model.update_ledger()
     assert ad.check(model, pairs=8)["smooth"].verdict == verdict

@@ -1,6 +1,6 @@
 """Invertible maps of vectors `[..., dim]`. Each starts at the identity.
 
-Every scale is bounded, because a round trip loses as many digits as the condition number has.
+Every gain is bounded, because a round trip loses as many digits as the condition number has.
 Nothing depends on the batch or on train mode, which would make the map differ between calls.
 """
 
@@ -9,18 +9,21 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.kernels.dispatch import is_eager
-from algebra_dsl.nn.readouts import perceptron
+from algebra_dsl.nn.readouts import ACTIVATIONS
 
 COUPLING_STRETCH = 2.0
 LINEAR_STRETCH = 4.0
 DIAGONAL_STRETCH = 8.0
+NETWORK_GAIN = 1.25
+"""The most by which a layer of a coupling's network may amplify noise, as a root mean square."""
 
 
 class Maps(NamedTuple):
@@ -104,20 +107,28 @@ class Coupling(Flow):
         self.affine, self.moves_first = affine, moves_first
         self.halves = [dim // 2, dim - dim // 2]
         kept, moved = reversed(self.halves) if moves_first else self.halves
-        self.network = perceptron([kept, *hidden, moved * (1 + affine)], activation)
-        for weights in self.network[-1].parameters():
+        sizes = pairwise([kept, *hidden, moved * (1 + affine)])
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in sizes)
+        self.activation = ACTIVATIONS[activation]()
+        for weights in self.layers[-1].parameters():
             nn.init.zeros_(weights)
 
     def maps(self) -> Maps:
-        return Maps(lambda x: self._move(x, undo=False), lambda y: self._move(y, undo=True))
+        linear = cast(Iterable[nn.Linear], self.layers)
+        layers = [(_bounded_gain(layer.weight), layer.bias) for layer in linear]
+        return Maps(partial(self._move, layers, False), partial(self._move, layers, True))
 
-    def _move(self, vectors: Tensor, undo: bool) -> Tensor:
+    def _move(self, layers: list[tuple[Tensor, Tensor]], undo: bool, vectors: Tensor) -> Tensor:
         order = -1 if self.moves_first else 1
         kept, moved = vectors.split(self.halves, -1)[::order]
-        shift = self.network(kept)
+        shift = nn.functional.linear(kept, *layers[0])
+        for layer in layers[1:]:
+            shift = nn.functional.linear(self.activation(shift), *layer)
         if self.affine:
             shift, log_scale = shift.chunk(2, -1)
-            scale = _bounded_scale(log_scale, COUPLING_STRETCH)
+            # On large inputs an undamped scale would swing with their rounding errors.
+            damping = (1 + kept.square().mean(-1, keepdim=True)).rsqrt()
+            scale = _bounded_scale(log_scale * damping, COUPLING_STRETCH)
             moved = (moved - shift) / scale if undo else moved * scale + shift
         else:
             moved = moved - shift if undo else moved + shift
@@ -164,6 +175,12 @@ def _bounded_scale(raw: Tensor, stretch: float) -> Tensor:
     """Like exp(raw) near 0, but between 1 / stretch and stretch."""
     bound = math.log(stretch)
     return torch.exp(bound * torch.tanh(raw / bound))
+
+
+def _bounded_gain(weight: Tensor) -> Tensor:
+    """Undoing a coupling passes the rounding errors of the next one through its network."""
+    squared_gain = weight.square().sum(1).mean()
+    return weight * (squared_gain / NETWORK_GAIN**2).clamp(min=1).rsqrt()
 
 
 def _cayley(angles: Tensor) -> Tensor:

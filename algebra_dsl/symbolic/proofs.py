@@ -19,7 +19,13 @@ from algebra_dsl.symbolic.answers import Answer
 from algebra_dsl.symbolic.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.symbolic.formulas import Formula, number
 from algebra_dsl.symbolic.proofs_search import Counterexample, compare, search
-from algebra_dsl.symbolic.proofs_smt import UNINTERPRETED, Query, telling_coordinates
+from algebra_dsl.symbolic.proofs_smt import (
+    MAX_DEGREE,
+    UNINTERPRETED,
+    Query,
+    is_tractable,
+    telling_coordinates,
+)
 from algebra_dsl.theory import Apply, Combination, Generator, Law, Term, Theory, Variable
 from algebra_dsl.theory.rewriting import unfold
 from algebra_dsl.theory.terms import children, subterms
@@ -136,8 +142,10 @@ def _prove_equal(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], meter: Me
 
             if equal_in_every_ring(lhs, rhs, meter):
                 return Proof(Answer.YES, "both sides expand to the same matrix polynomial (sympy)")
+        if not (is_tractable(lhs) and is_tractable(rhs)):
+            return Proof(Answer.UNKNOWN, f"its degree is past {MAX_DEGREE}, too high for a proof")
         return _ask_solver(lhs, rhs, unknowns, meter)
-    except (OutOfBudget, RecursionError):
+    except (OutOfBudget, RecursionError, OverflowError):
         seconds = meter.budget.seconds
         return Proof(Answer.UNKNOWN, f"it was neither proved nor refuted in {seconds:g} s")
 
@@ -187,6 +195,8 @@ def _reached(formula: Formula, given: tuple[Infinities, ...]) -> Infinities:
     if "call" in formula.functions or not (makes_one or any(given)):
         return frozenset()
     meter, both = Meter(PROOF_BUDGET), (-math.inf, math.inf)
+    if not is_tractable(formula):
+        return frozenset(both)
     try:
         query = Query(given, meter)
         numbers = [query.at(formula, place) for place in telling_coordinates(formula)]

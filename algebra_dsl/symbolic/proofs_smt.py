@@ -17,6 +17,7 @@ from algebra_dsl.symbolic.formulas import MATRIX_FUNCTIONS, Formula
 Flag = Any
 """A z3 condition, or a Python bool where it is known: finite formulas then stay plain algebra."""
 
+MAX_DEGREE = 64
 UNINTERPRETED = frozenset({"exp", "log", "tanh"})
 """z3 knows only the range of these, so what it proves holds, but what it finds may not be real."""
 
@@ -153,6 +154,17 @@ def telling_coordinates(*formulas: Formula) -> Sequence[int]:
     if not functions & MATRIX_FUNCTIONS:
         return everything[:1]
     return everything if "roll" in functions else everything[:2]
+
+
+def is_tractable(formula: Formula) -> bool:
+    """z3 multiplies powers out before it looks at its clock, so high ones are kept from it."""
+
+    def degree(node: Formula, degrees: list[int]) -> int:
+        if node.function == "^":
+            return degrees[0] * max(1, abs(node.value))
+        return sum(degrees) if node.function in ("*", "/", "@") else max(degrees, default=1)
+
+    return formula.fold(lambda *part: min(degree(*part), MAX_DEGREE + 1)) <= MAX_DEGREE
 
 
 class Query:

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from algebra_dsl.algebras.action import Action
 from algebra_dsl.algebras.spaces import VectorSpace
@@ -32,7 +32,7 @@ def fit_terms(
     operations: Mapping[str, Any] | None = None,
     encoder: Any = None,
     decoder: Any = None,
-    loss: Loss = nn.functional.mse_loss,
+    loss: Loss | None = None,
     sizes: int | tuple[int, int] | None = None,
     seed: int | None = None,
     progress: bool = True,
@@ -41,8 +41,9 @@ def fit_terms(
     """Each step draws a term, evaluates it on encoded `elements`, decodes the result, and takes
     `loss(decoded, truth)`, where the truth is the same term under the source's `operations`.
 
-    Without a decoder, the result is compared with the encoded truth. `sizes` is the range of the
-    number of variables; where words act on latents, it is the range of their length.
+    The default loss is the squared error. Without a decoder, the result is compared with the
+    encoded truth. `sizes` is the range of the number of variables or, where words act on
+    latents, of their length.
     """
     algebra = _latent_algebra(model)
     held_out = keywords.pop("validation") if _holds_elements(keywords.get("validation")) else None
@@ -59,7 +60,7 @@ def fit_terms(
             pools, validation = _split(pools, settings.validation, seed)
         else:
             validation = source.pools(held_out, "validation elements")
-        objective = _TermObjective(model, source, pools, loss, lengths)
+        objective = _TermObjective(model, source, pools, loss or _squared_error, lengths)
 
         def evaluate() -> dict[str, float]:
             if not validation:
@@ -143,6 +144,16 @@ def _latent_algebra(model: Model) -> Action | VectorSpace:
     if not any(operation.arity for operation in model.theory.operations):
         raise AlgebraError(f"{model.theory.name} has no operation with arguments to learn")
     return algebra
+
+
+def _squared_error(decoded: Tensor, truth: Tensor) -> Tensor:
+    if decoded.shape != truth.shape:
+        raise AlgebraError(
+            f"the decoder gives {list(decoded.shape)}, and the operations {list(truth.shape)}",
+            hint="Make them agree, or give a `loss` that takes both. "
+            "A constant is one element, without a batch axis.",
+        )
+    return (decoded - truth).square()
 
 
 def _holds_elements(validation: Any) -> bool:

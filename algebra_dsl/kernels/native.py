@@ -16,7 +16,7 @@ from torch import Tensor
 from algebra_dsl.kernels import jit
 from algebra_dsl.kernels.threads import run_all, split
 
-_MOST_GRAMS = 8192
+_MOST_GRAMS = 4096  # A larger table loses in cache misses what it saves in products.
 _MOST_GRAM_BYTES = 8 << 20
 _LONGEST_GRAM = 16
 _STEPS_PER_GRAM = 2

@@ -26,3 +26,7 @@ lie SkewTurns { generators A, B, C
 @cache
 def lie(name):
     return ad.parse(SOURCE).theory(name)
+
+
+def compiled(name, algebra, clauses=""):
+    return ad.parse(f"{SOURCE}\nmodel M of {name} {{\n algebra {algebra}\n {clauses}\n}}").compile()

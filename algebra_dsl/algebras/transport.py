@@ -45,7 +45,8 @@ class Transport(VectorSpace):
         """Maps each input once, in one batch for each sort, and the result back once."""
         if isinstance(term, Variable):
             return assignment[term.name]
-        maps, mirrored = self._maps(), {}
+        maps = self._maps()
+        mirrored: dict[str, Tensor] = {}
         for sort, names in _variables_by_sort(term, self.theory).items():
             latents = [self.require_sort(assignment[name], sort, f"`{name}`") for name in names]
             images = maps[sort].forward(torch.cat(latents)).split([len(each) for each in latents])

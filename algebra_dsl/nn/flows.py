@@ -118,7 +118,7 @@ class Coupling(Flow):
         layers = [(_bounded_gain(layer.weight), layer.bias) for layer in linear]
         return Maps(partial(self._move, layers, False), partial(self._move, layers, True))
 
-    def _move(self, layers: list[tuple[Tensor, Tensor]], undo: bool, vectors: Tensor) -> Tensor:
+    def _move(self, layers: Sequence[tuple[Tensor, Tensor]], undo: bool, vectors: Tensor) -> Tensor:
         order = -1 if self.moves_first else 1
         kept, moved = vectors.split(self.halves, -1)[::order]
         shift = nn.functional.linear(kept, *layers[0])

@@ -53,7 +53,7 @@ class Ball:
             distinct = keys is not None
             for place, (parent, word) in enumerate(longer):
                 if keys is None or keys[place] not in seen:
-                    seen.add(keys and keys[place])
+                    seen.add(word if keys is None else keys[place])
                     words.append(word)
                     parents.append(parent)
             ends.append(len(words))

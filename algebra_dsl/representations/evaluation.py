@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from algebra_dsl.theory import Relation, Theory
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]
 
 EXACT = 1e-10

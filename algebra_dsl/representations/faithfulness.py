@@ -130,7 +130,7 @@ def _likely_kernel_words(subject: Subject, letters: Floats) -> Iterator[Letters]
                 yield word * exponent
                 break
     if subject.theory.kind == "group":
-        level = [(generator,) for generator in range(1, len(subject.theory.generators) + 1)][:4]
+        level: list[Letters] = [(letter,) for letter in subject.theory.alphabet if 0 < letter <= 4]
         level += [(*word, 1) for word in level[1:]]
         for _ in range(3):
             brackets = (free_reduce(invert(v + u) + u + v) for u, v in combinations(level, 2))

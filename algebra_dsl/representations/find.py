@@ -47,8 +47,8 @@ def find_representation(
 ) -> Representation:
     """Real matrices that satisfy every relation to 1e-10, as small as found or of size `dim`.
 
-    For a finite group or monoid they are faithful, or NoRepresentation is raised. For others
-    they are the best found, and `.faithful` says what is known.
+    `.faithful` says what is known of them. A finite group or monoid never gets matrices with a
+    known kernel, and an infinite one never the trivial ones: NoRepresentation is raised instead.
     """
     _require_size(theory, 1 if dim is None else dim)
     subject = Subject(theory, seed, budget)
@@ -76,11 +76,7 @@ def _find(subject: Subject, dim: int | None) -> Representation:
     summed = _of_product(subject, dim)
     if summed is None:
         return _of_whole(subject, dim)
-    if (
-        dim is None
-        and subject.is_finite_group
-        and (subject.size or 0) <= _LARGEST_MINIMISED_PRODUCT
-    ):
+    if dim is None and summed.faithful is True and _is_small_group(subject):
         whole = _of_whole(subject, None)
         return whole if whole.dim < summed.dim else replace(summed, minimal=whole.minimal)
     return summed
@@ -91,9 +87,11 @@ def _of_whole(subject: Subject, dim: int | None) -> Representation:
     if _is_abelian_group(subject):
         presentation = with_simple_instances(Presentation.of(theory), identities_of(theory))
         return abelian_representation(theory, presentation, dim)
+    if subject.size == 1:
+        return proved(theory, [], "the identity", "it has one element", dim, dim in (None, 1))
     found = (
-        _of_listed_group(subject, dim)
-        or _of_action(subject, dim)
+        _of_action(subject, dim)
+        or _of_listed_group(subject, dim)
         or _of_reflections(subject, dim)
         or _of_large_group(subject, dim)
     )
@@ -108,9 +106,14 @@ def _of_whole(subject: Subject, dim: int | None) -> Representation:
     if subject.size is not None and found.faithful is False:
         raise _none_found(subject, dim, "every solution of the numerical search had a kernel")
     if subject.hopeless:
-        reason = "no matrices can be, for a matrix's inverse on one side is its inverse on both"
+        reason = "no matrices can be, since an inverse on one side is one on both sides"
         return replace(found, verdict=Faithfulness(False, reason, (subject.hopeless, ())))
     return found
+
+
+def _is_small_group(subject: Subject) -> bool:
+    small = subject.size is not None and subject.size <= _LARGEST_MINIMISED_PRODUCT
+    return small and subject.is_finite_group
 
 
 def _is_abelian_group(subject: Subject) -> bool:
@@ -122,42 +125,30 @@ def _is_abelian_group(subject: Subject) -> bool:
 
 
 def _of_listed_group(subject: Subject, dim: int | None) -> Representation | None:
-    if subject.size == 1:
-        return proved(
-            subject.theory, [], "the identity", "it has one element", dim, dim in (None, 1)
-        )
     if subject.elements is None or subject.action is None:
         return None
     if (table := CharacterTable.of(subject.elements, subject.rng)) is None:
         return None
-    found = from_characters(subject.theory, table, subject.action, dim, subject.rng)
-    return _of_action(subject, dim) or found
+    return from_characters(subject.theory, table, subject.action, dim, subject.rng)
 
 
 def _of_action(subject: Subject, dim: int | None) -> Representation | None:
-    """Matrices of zeros and ones, whose products never round: a group's, if just the right size."""
+    """Zeros and ones, whose products never round: a monoid's, or a group's if just that size."""
     if subject.size is None or (subject.is_finite_group and dim is None):
         return None
     if (action := subject.action) is None or (degree := action.shape[1]) > (dim or MAX_MATRIX_SIZE):
         return None
     if subject.is_finite_group and degree != dim:
         return None
-    method = (
-        f"an action on {degree} points" if subject.is_finite_group else "the action on its elements"
-    )
+    method = f"an action on {degree} points"
     return proved(subject.theory, action_blocks(action), method, "the action is faithful", dim)
 
 
 def _of_reflections(subject: Subject, dim: int | None) -> Representation | None:
     theory, rank = subject.theory, len(subject.theory.generators)
-    if (
-        theory.kind != "group"
-        or theory.identities
-        or rank > (dim or rank)
-        or rank**3 > MAX_PARAMETERS
-    ):
-        return None
-    if (matrices := reflection_matrices(theory)) is None:
+    fits = rank <= (dim or rank) and rank**3 <= MAX_PARAMETERS
+    plain = theory.kind == "group" and not theory.identities
+    if not (fits and plain) or (matrices := reflection_matrices(theory)) is None:
         return None
     reason = "the relations are a Coxeter group's, for which Tits proved it"
     return proved(theory, [matrices], "reflections", reason, dim)
@@ -173,7 +164,7 @@ def _of_large_group(subject: Subject, dim: int | None) -> Representation | None:
 
 def _of_product(subject: Subject, dim: int | None) -> Representation | None:
     """A block for each direct factor, with spare dimensions shared evenly; None if too large."""
-    if subject.theory.kind == "semigroup" or len(parts := subject.engine.direct_factors()) < 2:
+    if len(parts := subject.engine.direct_factors()) < 2:
         return None
     factors: list[Factor] = []
     found = []

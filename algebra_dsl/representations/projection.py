@@ -145,7 +145,8 @@ class _Point:
         derivatives = []
         for relation, (left, right) in zip(self.theory.relations, self.prefixes, strict=True):
             sides = self._side(relation.lhs, left), self._side(relation.rhs, -right)
-            derivatives.append(_Derivative(*map(np.concatenate, zip(*sides, strict=True))))
+            parts: list[np.ndarray] = [np.concatenate(pair) for pair in zip(*sides, strict=True)]
+            derivatives.append(_Derivative(*parts))
         return derivatives
 
     @cached_property

@@ -35,6 +35,7 @@ _APART = 0.02
 """Matrices closer than this are of no more use than equal ones."""
 _LARGEST_NORM = 1e3
 _FINALISTS = 5
+_CONVINCING_RADIUS = 4
 _MOST_DIFFERENT = 16
 _WALKS = 8
 _LARGEST_LOG_SCALE = 0.03
@@ -51,21 +52,34 @@ class _Candidate:
 def search(subject: Subject, dim: int | None) -> Representation | None:
     """The best representation found, faithful or not; None if there was only the trivial one."""
     folded = folded_action(subject)
-    if dim is not None and dim <= _LARGEST_DIRECT_SIZE:
-        return _best(subject, _solve(subject, dim, folded))[0]
-    degrees = () if folded is None else (folded.shape[1] - 1, folded.shape[1])
-    sizes = sorted({*_SIZES, *degrees})
     best, candidates = None, []
-    for size in (size for size in sizes if size <= (dim or size)):
+    for size in _sizes(subject, dim, folded):
         found, ranked = _best(subject, _solve(subject, size, folded))
-        settled = found is not None and (found.faithful is not False or subject.hopeless)
+        settled = found is not None and (_holds_up(subject, found) or subject.hopeless)
         if found is not None and (settled or best is None or _gains(ranked[0], candidates[0])):
             best, candidates = found, ranked
         if settled or not subject.seconds_left:
             break
-    if best is None or dim is None:
+    if best is None or dim is None or best.dim == dim:
         return best
     return _widen(subject, candidates, dim)
+
+
+def _sizes(subject: Subject, dim: int | None, folded: Action | None) -> list[int]:
+    """The size asked for, if it is small enough to search directly; then the others, ascending."""
+    direct = [dim] if dim is not None and dim <= _LARGEST_DIRECT_SIZE else []
+    if direct and subject.size is not None:
+        return direct
+    degrees = () if folded is None else (folded.shape[1] - 1, folded.shape[1])
+    others = sorted({*_SIZES, *degrees}.difference(direct))
+    return direct + [size for size in others if size <= (dim or size)]
+
+
+def _holds_up(subject: Subject, found: Representation) -> bool:
+    """Not refuted, and not just because the engine could not tell short words apart."""
+    if found.radius is None:
+        return found.faithful is True
+    return found.radius >= min(subject.ball.radius, _CONVINCING_RADIUS)
 
 
 def _gains(new: _Candidate, old: _Candidate) -> bool:
@@ -89,14 +103,14 @@ def _judged(subject: Subject, blocks: list[Floats]) -> Representation:
 def _best(
     subject: Subject, candidates: list[_Candidate]
 ) -> tuple[Representation | None, list[_Candidate]]:
-    """The first finalist that is not refuted, or else the first; and the candidates from it on."""
-    refuted = []
+    """The first finalist that holds up, or else the first; and the candidates from it on."""
+    failed = []
     for place, candidate in enumerate(candidates[: _FINALISTS if subject.size is None else None]):
         found = _judged(subject, [candidate.generators])
-        if found.faithful is not False:
+        if _holds_up(subject, found):
             return found, candidates[place:]
-        refuted.append(found)
-    return next(iter(refuted), None), candidates
+        failed.append(found)
+    return next(iter(failed), None), candidates
 
 
 def _solve(subject: Subject, size: int, folded: Action | None) -> list[_Candidate]:

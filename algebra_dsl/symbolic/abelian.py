@@ -96,26 +96,28 @@ class Abelian(Solver):
         return tuple(self._lattice.remainder(exponent_sums(word)).items())
 
     def _listed(self) -> Table:
-        if self.order == INFINITE:
-            raise OutOfBudget
         if self._table is None:
-            rank, rows = self._presentation.rank, self._lattice.rows
-            self._meter.check(64 * rank * self.order)
-            sizes = [rows[column][column] for column in range(rank)]
-            places = np.cumprod([1, *sizes[:-1]])
-            elements = np.arange(self.order) // places[:, None] % np.array(sizes)[:, None]
-            images = [places @ self._times(elements, column) for column in range(rank)]
-            regular = np.array(images, dtype=np.int32).reshape(rank, self.order)
+            regular = quotient_action(self._lattice, self._meter)
             self._table = Table(self._presentation, regular, self._meter)
         return self._table
 
-    def _times(self, elements: np.ndarray, column: int) -> np.ndarray:
-        """The remainders [rank, elements] after one more of a generator."""
-        product = elements.copy()
-        product[column] += 1
-        for lead, row in sorted(self._lattice.rows.items()):
-            carry = product[lead] // row[lead]
-            for place, value in row.items():
-                product[place] -= carry * (value % self.order if place != lead else value)
-                product[place] %= self.order
-        return product
+
+def quotient_action(lattice: Lattice, meter: Meter) -> Action:
+    """The regular action of the quotient by `lattice`, whose points are its remainders."""
+    order, rank = lattice.index, lattice.dimension
+    if order == INFINITE:
+        raise OutOfBudget
+    meter.check(64 * rank * order)
+    sizes = np.array([lattice.rows[column][column] for column in range(rank)])
+    places = np.cumprod(sizes) // sizes
+    remainders = np.arange(order) // places[:, None] % sizes[:, None]
+    regular = np.empty((rank, order), dtype=np.int32)
+    for generator in range(rank):
+        product = remainders.copy()
+        product[generator] += 1
+        for lead, row in sorted(lattice.rows.items()):
+            carry, product[lead] = np.divmod(product[lead], row[lead])
+            for column in row.keys() - {lead}:
+                product[column] = (product[column] - carry * (row[column] % order)) % order
+        regular[generator] = places @ product
+    return regular

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import lcm
@@ -46,16 +47,33 @@ def word_map(moves: np.ndarray, word: Sequence[int]) -> np.ndarray:
     return images
 
 
-def permutation_orders(images: np.ndarray) -> list[int]:
-    """The order of each column of `images` [degree, permutations]."""
+def cycle_lengths(images: np.ndarray) -> np.ndarray:
+    """The length of the cycle through each entry of `images` [degree, permutations]."""
     degree, count = images.shape
     steps = (images.astype(np.int64) * count + np.arange(count)).ravel()
     # Doubling the step labels each cycle with its least point in log(degree) rounds.
     least = np.arange(steps.size)
     for _ in range(degree.bit_length()):
         least, steps = np.minimum(least, least[steps]), steps[steps]
-    lengths = np.bincount(least)[least].reshape(degree, count)
-    return [lcm(*column) for column in lengths.T.tolist()]
+    return np.bincount(least)[least].reshape(degree, count)
+
+
+def permutation_orders(images: np.ndarray) -> list[int]:
+    """The order of each column of `images` [degree, permutations]."""
+    return [lcm(*column) for column in cycle_lengths(images).T.tolist()]
+
+
+def random_elements(action: Action) -> Iterator[np.ndarray]:
+    """Seeded permutations from all over the group: product replacement, with an accumulator."""
+    draw = random.Random(0)
+    element = np.arange(action.shape[1], dtype=action.dtype)
+    pool = [*action, *action, element, element]
+    while True:
+        for _ in range(len(pool)):
+            one, other = draw.sample(range(len(pool)), 2)
+            pool[one] = pool[other][pool[one]]
+            element = pool[one][element]
+        yield element
 
 
 def disjoint_union(actions: Sequence[Action]) -> Action:

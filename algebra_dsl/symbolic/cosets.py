@@ -16,8 +16,8 @@ from algebra_dsl.theory import Letters
 _STEPS_BEFORE_COMPILING = 2_000_000
 """Loading numba takes a second, which only a long enumeration earns back."""
 _LONGEST_LIST = 4_000_000
-_MOST_ENTRIES = 2**31 - 1
-_STEPS_PER_MICROSECOND = {False: 5, True: 100}
+_MOST_COSETS = 2**31 - 1
+_STEPS_PER_MICROSECOND = {False: 5, True: 60}
 _SLICE_MICROSECONDS = 1000
 
 
@@ -26,8 +26,7 @@ def enumerate_cosets(
 ) -> Work[Action | None]:
     """The action on the cosets of `subgroup`, which is point 0. None if memory runs out."""
     table = _CosetTable(presentation, subgroup)
-    # Four bytes an entry, and room for the copy made while the table grows.
-    most_cosets = int(min(most_bytes / 10, _MOST_ENTRIES) / (table.width + 3))
+    most_cosets = min(int(most_bytes / bytes_for_cosets(presentation, 1)), _MOST_COSETS)
     while table.coset <= table.top:
         if table.is_full and not (yield from table.make_room(most_cosets)):
             return None
@@ -35,6 +34,11 @@ def enumerate_cosets(
         yield work
     columns = [presentation.columns[generator] for generator in presentation.generators]
     return np.ascontiguousarray(table.compacted()[0][1:, columns].T) - 1
+
+
+def bytes_for_cosets(presentation: Presentation, count: int) -> int:
+    """Four bytes an entry, and room for the copy made while the table grows."""
+    return 10 * (len(presentation.group_letters) + 3) * count
 
 
 class _CosetTable:

@@ -27,6 +27,7 @@ _ARGUMENT_COUNTS: dict[str, tuple[int, float]] = {
     "roll": (1, 2),
     **dict.fromkeys(("transpose", "sum", *_OF_ONE), (1, 1)),
 }
+_COUNT_WORDS = {1: "one argument", 2: "a vector and a shift", math.inf: "two arguments or more"}
 MATRIX_FUNCTIONS = frozenset({"@", "transpose", "eye"})
 
 
@@ -203,9 +204,7 @@ class _Reader:
             return Formula("call", self.width, tuple(map(self.read, given)), name)
         least, most = _ARGUMENT_COUNTS[name]
         if not least <= len(given) <= most:
-            wanted = {1: "one argument", 2: "a vector and an optional shift"}.get(
-                most, "two arguments or more"
-            )
+            wanted = _COUNT_WORDS[most]
             raise AlgebraError(f"`{name}` takes {wanted}, not {len(given)}", call.span)
         if name == "roll":
             shift = _whole(given[1], "a shift") if len(given) > 1 else 1

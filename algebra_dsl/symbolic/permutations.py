@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-import random
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import chain
 from math import prod
 
 import numpy as np
 
-from algebra_dsl.symbolic.actions import Action, follow, letter_moves, permutation_orders
+from algebra_dsl.symbolic.actions import (
+    Action,
+    follow,
+    letter_moves,
+    permutation_orders,
+    random_elements,
+)
 from algebra_dsl.symbolic.answers import Size
 from algebra_dsl.symbolic.budget import Meter, Work
 from algebra_dsl.symbolic.solver import Solver, number_type
@@ -39,7 +44,7 @@ class StabiliserChain:
     def reach(self, order: int) -> Work[bool]:
         """Whether the group was shown to have at least `order` elements."""
         idle = 0
-        for element in chain(self._action, self._random_elements()):
+        for element in chain(self._action, random_elements(self._action)):
             if self.size >= order or idle > _PATIENCE + len(self._action):
                 break
             point, residue = self._sift(element)
@@ -76,18 +81,6 @@ class StabiliserChain:
                     edges += [(image, strong) for strong in generators]
             yield len(edges) // 4
 
-    def _random_elements(self) -> Iterator[np.ndarray]:
-        """Product replacement, with an accumulator."""
-        draw = random.Random(0)
-        pool = [*self._action, *self._action, self._identity, self._identity]
-        element = self._identity
-        while True:
-            for _ in range(len(pool)):
-                one, other = draw.sample(range(len(pool)), 2)
-                pool[one] = pool[other][pool[one]]
-                element = pool[one][element]
-            yield element
-
 
 class PermutationSolver(Solver):
     """All but normal forms, which need more than the permutations. `action` must be faithful."""
@@ -112,7 +105,7 @@ class PermutationSolver(Solver):
         for number, images in zip(numbers, prefixes, strict=True):
             for orbit in self._basic_orbits:
                 number *= len(orbit)
-                number += (images[orbit[1:]] < images[orbit[0]]).sum(axis=0)
+                number += (images[orbit[1:]] < images[orbit[0]]).sum(axis=0, dtype=images.dtype)
         return numbers
 
     def faithful_action(self) -> Action:

@@ -43,6 +43,10 @@ class Presentation:
     def generators(self) -> range:
         return range(1, self.rank + 1)
 
+    @property
+    def is_free(self) -> bool:
+        return not (self.relators if self.is_group else self.relations)
+
     @cached_property
     def relators(self) -> tuple[Letters, ...]:
         """Cyclically reduced words equal to 1; for a monoid, in its universal group."""

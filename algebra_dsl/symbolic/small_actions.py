@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from math import log
 
 import numpy as np
 
-from algebra_dsl.symbolic.actions import Action, SchreierTree, disjoint_union, word_map
+from algebra_dsl.symbolic.actions import Action, SchreierTree, disjoint_union, random_elements
 from algebra_dsl.symbolic.budget import Meter
+from algebra_dsl.symbolic.lattice import prime_powers
 
 _MOST_TRIES = 200
 _FEWEST_TRIES = 24
+_TRIES_FOR_A_SUBGROUP = 8
 _ELEMENTS_VISITED = 6_000_000
 """Over all tries, which bounds the cost for large groups."""
 
@@ -26,7 +28,7 @@ def small_faithful_action(tree: SchreierTree, moves: np.ndarray, meter: Meter) -
     order = moves.shape[1]
     conjugations = _conjugations(tree, moves)
     best: dict[bytes, tuple[int, Subset, Subset]] = {}
-    for subgroup in _subgroups(tree, moves, meter):
+    for subgroup in _subgroups(tree.action, meter):
         core, index = _core(subgroup, conjugations), order // int(subgroup.sum())
         name = np.packbits(core).tobytes()
         if name not in best or index < best[name][0]:
@@ -43,51 +45,46 @@ def small_faithful_action(tree: SchreierTree, moves: np.ndarray, meter: Meter) -
     return disjoint_union([_coset_action(tree.action, subgroup) for _, subgroup, _ in chosen])
 
 
-def _subgroups(tree: SchreierTree, moves: np.ndarray, meter: Meter) -> Iterator[Subset]:
+def _subgroups(regular: Action, meter: Meter) -> Iterator[Subset]:
     """The trivial subgroup, those that leave out a generator, and seeded random ones."""
-    order, rank = moves.shape[1], len(tree.action)
+    rank, order = regular.shape
     yield _generated([], order)
     for left_out in range(min(rank, _FEWEST_TRIES)):
-        yield _generated(list(np.delete(tree.action, left_out, axis=0)), order)
+        yield _generated(list(np.delete(regular, left_out, axis=0)), order)
     draw = random.Random(0)
+    tries = min(_MOST_TRIES, max(_FEWEST_TRIES, _ELEMENTS_VISITED // order), 4 * order)
     generators: list[np.ndarray] = []
     size = 1
-    for attempt in range(
-        min(_MOST_TRIES, max(_FEWEST_TRIES, _ELEMENTS_VISITED // order), 4 * order)
-    ):
+    for attempt, element in enumerate(islice(random_elements(regular), tries)):
         meter.check()
-        if attempt % 8 == 0:
+        if attempt % _TRIES_FOR_A_SUBGROUP == 0:
             generators, size = [], 1
-        # Powers have small orders, and so lie in more of the proper subgroups.
-        element = word_map(moves, tree.word(draw.randrange(order)))
-        for _ in range(draw.randrange(3)):
-            element = element[element] if draw.random() < 0.6 else element[element[element]]
+        # Elements of smaller order lie in more of the proper subgroups.
+        powers = prime_powers(int(_generated([element], order).sum()))
+        for power in draw.sample(powers, draw.randrange(max(1, len(powers)))):
+            element = _power(element, power)
+        element = _power(element, draw.choice((1, 1, 2, 3)))
         subgroup = _generated([*generators, element], order)
         if size < subgroup.sum() < order:
             generators, size = [*generators, element], int(subgroup.sum())
             yield subgroup
 
 
+def _power(element: np.ndarray, exponent: int) -> np.ndarray:
+    if exponent == 1:
+        return element
+    half = _power(element[element], exponent // 2)
+    return element[half] if exponent % 2 else half
+
+
 def _generated(generators: Sequence[np.ndarray], order: int) -> Subset:
+    from scipy.sparse import csgraph, csr_array
+
     members = np.zeros(order, dtype=bool)
-    members[0] = True
-    frontier = np.zeros(1, dtype=np.int64)
-    steps = list(generators)
-    rounds = 0
-    while frontier.size and steps:
-        fresh = []
-        for step in steps:
-            reached = step[frontier]
-            fresh.append(reached[~members[reached]])
-            members[fresh[-1]] = True
-        frontier = np.concatenate(fresh)
-        rounds += 1
-        if rounds % 32 == 0:
-            # Long cycles are walked in longer strides.
-            strides = steps[-len(generators) :]
-            for _ in range(4):
-                strides = [stride[stride] for stride in strides]
-            steps, frontier = steps + strides, np.flatnonzero(members)
+    targets = np.array(generators, dtype=np.int32).T.ravel()
+    starts = np.arange(order + 1, dtype=np.int32) * len(generators)
+    graph = csr_array((np.ones(targets.size), targets, starts), shape=(order, order))
+    members[csgraph.breadth_first_order(graph, 0, return_predecessors=False)] = True
     return members
 
 

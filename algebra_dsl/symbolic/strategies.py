@@ -8,7 +8,7 @@ from math import lcm, prod
 
 import numpy as np
 
-from algebra_dsl.symbolic.abelian import Abelian, Cyclic, Free
+from algebra_dsl.symbolic.abelian import Abelian, Cyclic, Free, quotient_action
 from algebra_dsl.symbolic.actions import Action
 from algebra_dsl.symbolic.answers import INFINITE, Answer, Size
 from algebra_dsl.symbolic.braids import Braids
@@ -17,6 +17,7 @@ from algebra_dsl.symbolic.cosets import enumerate_cosets
 from algebra_dsl.symbolic.covers import Cover, abelianisation, regular_action
 from algebra_dsl.symbolic.coxeter import Coxeter, FiniteCoxeter, Triangle
 from algebra_dsl.symbolic.coxeter_diagrams import Diagram, largest_parabolic, read_diagram
+from algebra_dsl.symbolic.cyclic_cosets import enumerate_over_cycle
 from algebra_dsl.symbolic.factors import Parts, direct_parts, free_parts, is_commutative
 from algebra_dsl.symbolic.knuth_bendix import RewritingSystem, rewriting_systems
 from algebra_dsl.symbolic.low_index import search_low_index
@@ -38,7 +39,7 @@ _LARGEST_KERNEL_INDEX = 400
 
 
 def start_search(presentation: Presentation, meter: Meter, most_bytes: float) -> Search:
-    if presentation.relators or not presentation.is_group:
+    if not presentation.is_free:
         for free, split in ((True, free_parts), (False, direct_parts)):
             if len(parts := split(presentation)) > 1:
                 return ProductSearch(presentation, parts, free, meter, most_bytes)
@@ -140,24 +141,31 @@ class WholeSearch(Search):
         return self.order in (None, INFINITE)
 
     def _begin(self) -> Work[None]:
-        presentation = self._presentation
-        self._keep((yield from abelianisation(presentation, self._meter)))
+        self._keep((yield from abelianisation(self._presentation, self._meter)))
         yield from self._recognise()
         if self.solver is None:
-            self._start(self._enumerate(), self._may_be_finite, share=6)
-            self._systems = rewriting_systems(presentation, self._meter)
-            for system in self._systems:
-                self._start(self._complete(system), share=1 if system is self._systems[0] else 0.3)
-            if presentation.is_group:
-                self._start(self._shorten())
-                self._start(self._climb(), self._may_be_finite, share=2)
-        self._start(self._search_subgroups(), self._may_be_infinite, share=1.5)
+            self._start_solvers()
+        self._start(self._search_subgroups(), self._may_be_infinite, share=2)
+
+    def _start_solvers(self) -> None:
+        presentation, finite, room = self._presentation, self._may_be_finite, self._bytes
+        if presentation.is_group:
+            over_cycle = enumerate_over_cycle(presentation, 0.3 * room)
+            self._start(self._enumerate(over_cycle), finite, share=4)
+            self._start(self._enumerate(enumerate_cosets(presentation, [], 0.4 * room)), finite, 3)
+            self._start(self._climb(), finite)
+            self._start(self._shorten())
+        else:
+            self._start(self._enumerate(enumerate_monoid(presentation, 0.7 * room)), finite, 3)
+        self._systems = rewriting_systems(presentation, self._meter)
+        for system in self._systems:
+            self._start(self._complete(system), share=0.8 if system is self._systems[0] else 0.2)
 
     def _recognise(self) -> Work[None]:
         presentation, meter, lattice = self._presentation, self._meter, self._covers[0].lattice
         if not presentation.rank:
             self._solve(Table(presentation, np.zeros((0, 1), dtype=int), meter), "no generators")
-        elif not (presentation.relators if presentation.is_group else presentation.relations):
+        elif presentation.is_free:
             self._solve(Free(), "no relations")
         elif braids := Braids.recognise(presentation, meter):
             self._solve(braids, "braids")
@@ -188,17 +196,12 @@ class WholeSearch(Search):
             if action is not None:
                 self.solver = FiniteCoxeter(coxeter, action, coxeter.order, self._meter)
 
-    def _enumerate(self) -> Work[None]:
-        presentation, room = self._presentation, 0.6 * self._bytes
-        if presentation.is_group:
-            regular = yield from enumerate_cosets(presentation, [], room)
-        else:
-            regular = yield from enumerate_monoid(presentation, room)
-        if regular is not None:
-            self._solve(Table(presentation, regular, self._meter), "coset enumeration")
+    def _enumerate(self, work: Work[Action | None]) -> Work[None]:
+        if (regular := (yield from work)) is not None:
+            self._solve(Table(self._presentation, regular, self._meter), "coset enumeration")
 
     def _complete(self, system: RewritingSystem) -> Work[None]:
-        if (yield from system.complete(0.2 * self._bytes / len(self._systems))):
+        if (yield from system.complete(0.15 * self._bytes / len(self._systems))):
             order = yield from count_avoiding(system.rules, len(system.letters))
             self._prove_order(order, "counting the normal forms of a complete rewriting system")
             solver = Rewriting(system, order, self._meter)
@@ -211,7 +214,7 @@ class WholeSearch(Search):
 
     def _shorten(self) -> Work[None]:
         if elimination := (yield from eliminate(self._presentation)):
-            search = start_search(elimination.presentation, self._meter, 0.2 * self._bytes)
+            search = start_search(elimination.presentation, self._meter, 0.15 * self._bytes)
             self._shorter = elimination, search
             while search.solver is None and (work := search.advance()):
                 if search.order is not None:
@@ -221,7 +224,10 @@ class WholeSearch(Search):
                 self._solve(Substituted(search.solver, elimination), search.reason)
 
     def _search_subgroups(self) -> Work[None]:
-        """Subgroups of ever larger index, and the kernels of their actions."""
+        """The commutator subgroup; then subgroups of ever larger index, and their cores."""
+        lattice = self._covers[0].lattice
+        if lattice.index != INFINITE and 1 < lattice.index <= _LARGEST_KERNEL_INDEX:
+            yield from self._examine(quotient_action(lattice, self._meter))
         searched = 1
         for step in count(1):
             found: list[Action] = []

@@ -1,4 +1,4 @@
-"""The order of a large finite group, from the subgroups on its first 1, 2, 3, ... generators.
+"""The order of a large finite group, from subgroups on 1, 2, 3, ... of its generators.
 
 The relators among the first k generators present a group that maps onto the k-th subgroup, so
 the indices found in those presentations multiply to an upper bound. A permutation image of
@@ -15,14 +15,15 @@ import numpy as np
 
 from algebra_dsl.symbolic.actions import Action, SchreierTree, disjoint_union, word_map
 from algebra_dsl.symbolic.budget import Meter, Work
-from algebra_dsl.symbolic.cosets import enumerate_cosets
+from algebra_dsl.symbolic.cosets import bytes_for_cosets, enumerate_cosets
 from algebra_dsl.symbolic.permutations import PermutationSolver, StabiliserChain
 from algebra_dsl.symbolic.presentation import Presentation, project
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
 
 _LARGEST_INDEX = 2000
-_BYTES_FOR_ONE_INDEX = 2e6
+_ROOMS = (64, 500, 20_000)
+"""About how many cosets an enumeration may define, in ever more patient rounds."""
 _SMALLEST_ORDER = 20_000
 """Smaller groups are better listed, which gives shortest normal forms."""
 
@@ -61,28 +62,57 @@ class Tower(PermutationSolver):
 
 
 def climb(presentation: Presentation, meter: Meter) -> Work[Tower | None]:
-    """Tries the generators in the order declared, and then in reverse."""
-    actions = []
-    for sequence in (presentation.generators, presentation.generators[::-1]):
-        steps = yield from _steps(presentation, sequence)
-        if steps is None or (order := prod(step.shape[1] for step in steps)) < _SMALLEST_ORDER:
-            continue
-        actions.append(steps[-1][np.argsort(sequence)])
-        action = disjoint_union(actions).astype(np.int16)
-        meter.check(2 * len(steps) * action.shape[1] ** 2)
-        if (yield from StabiliserChain(action).reach(order)):
-            return Tower(action, sequence, steps, meter)
+    """Builds the tower from the top, each time leaving out a generator that has few cosets."""
+    rest = list(presentation.generators)
+    sequence: list[int] = []
+    steps: list[dict[int, np.ndarray]] = []
+    while rest:
+        yield 3 * len(presentation.relators)
+        if (found := (yield from _small_step(presentation.split([rest])[0]))) is None:
+            return None
+        left_out, cosets = found
+        steps.insert(0, dict(zip(rest, cosets, strict=True)))
+        sequence.insert(0, rest.pop(left_out - 1))
+    actions = [np.array([step[k] for k in sequence[: len(step)]]) for step in steps]
+    if (order := prod(action.shape[1] for action in actions)) < _SMALLEST_ORDER:
+        return None
+    action = yield from _faithful_action(
+        presentation, np.array([*steps[-1].values()]), order, meter
+    )
+    return None if action is None else Tower(action, sequence, actions, meter)
+
+
+def _small_step(presentation: Presentation) -> Work[tuple[int, Action] | None]:
+    """A generator that the others do not generate, and the action on their cosets."""
+    for room in _ROOMS:
+        for left_out in reversed(presentation.generators):
+            action = yield from _cosets_without(presentation, left_out, room)
+            if action is not None and action.shape[1] > 1:
+                return left_out, action
     return None
 
 
-def _steps(presentation: Presentation, sequence: Sequence[int]) -> Work[list[Action] | None]:
-    steps = []
-    for count in range(1, len(sequence) + 1):
-        (part,) = presentation.split([sequence[:count]])
-        yield 3 * len(presentation.relators)
-        room = _BYTES_FOR_ONE_INDEX * (1 + count // 4)
-        step = yield from enumerate_cosets(part, [(k,) for k in range(1, count)], room)
-        if step is None or step.shape[1] > _LARGEST_INDEX:
-            return None
-        steps.append(step)
-    return steps
+def _faithful_action(
+    presentation: Presentation, action: Action, order: int, meter: Meter
+) -> Work[Action | None]:
+    """`action`, with the cosets of other such subgroups beside it until the image has `order`."""
+    others = list(presentation.generators)
+    while True:
+        meter.check(4 * order.bit_length() * action.shape[1] ** 2)
+        if (yield from StabiliserChain(action).reach(order)):
+            return action
+        more = None
+        while more is None:
+            if not others or action.shape[1] > _LARGEST_INDEX:
+                return None
+            more = yield from _cosets_without(presentation, others.pop(0), _ROOMS[-1])
+        action = disjoint_union([action, more])
+
+
+def _cosets_without(presentation: Presentation, left_out: int, room: int) -> Work[Action | None]:
+    subgroup = [(generator,) for generator in presentation.generators if generator != left_out]
+    letters = sum(map(len, presentation.relators))
+    most_bytes = bytes_for_cosets(presentation, room + 2 * letters)
+    action = yield from enumerate_cosets(presentation, subgroup, most_bytes)
+    yield letters
+    return action if action is not None and action.shape[1] <= min(room, _LARGEST_INDEX) else None

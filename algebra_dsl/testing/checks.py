@@ -12,7 +12,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.testing.adapters import Adapter
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.model_checks import check_model
-from algebra_dsl.testing.moves import Invariance, Symmetry, rewrites_of, symmetries_of
+from algebra_dsl.testing.moves import Invariance, Move, Symmetry, rewrites_of, symmetries_of
 from algebra_dsl.testing.options import name_of, require_count, require_tolerance, word_theory
 from algebra_dsl.testing.probe import Probe, WordFunction
 from algebra_dsl.testing.results import Report
@@ -87,7 +87,7 @@ def _check_function(
     symmetries: Sequence[Symmetry],
 ) -> Report:
     random, pairs = Random(seed), pairs or DEFAULT_PAIRS
-    moves = [*rewrites_of(theory, random), *symmetries]
+    moves: list[Move] = [*rewrites_of(theory, random), *symmetries]
     gauge = None
     if isinstance(function, Model) and isinstance(function.algebra, WordAlgebra):
         gauge = Probe(function.represent, theory, max_length)

@@ -10,10 +10,11 @@ from torch import Tensor
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.errors import listing
 from algebra_dsl.testing.results import Separation
-from algebra_dsl.testing.rounding import allowance, epsilon, magnitude, relative_error
+from algebra_dsl.testing.rounding import allowance, magnitude, relative_error
 from algebra_dsl.theory import Apply, Equation, Law, Operation, Variable
 
 _SAMPLES = 128
+_ZERO = 1e-5
 _NEGLIGIBLE = 1e-3
 """A learned quantity that is this small beside its peers has collapsed."""
 
@@ -32,7 +33,7 @@ def _dependence(algebra: Algebra[Any]) -> Separation | None:
     if not rows.isfinite().all():
         return None
     sizes = magnitude(rows)
-    if sizes.max() <= epsilon(algebra.anchor.dtype) ** 0.5 * _NEGLIGIBLE**0.5:
+    if sizes.max() <= _ZERO:
         return Separation(
             "the representation is trivial: every generator is zero.", False, "constant"
         )

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
-import numpy as np
 from torch import Tensor
 
 from algebra_dsl.testing.results import Counterexample, LawResult, Report
@@ -147,8 +146,7 @@ def _entries(values: Tensor, start: int) -> str:
 def _value(value: Tensor) -> str:
     """A small value in full; of a large one, the entries that shrinking has left."""
     if value.numel() <= _MOST_ENTRIES:
-        text = np.array2string(np.array(value.tolist()), formatter={"all": _entry}, separator=", ")
-        return " ".join(text.split())
+        return f"[{', '.join(map(_value, value))}]" if value.ndim else _entry(value.item())
     places = value.nonzero().tolist()
     kept = [f"{at} = {_entry(value[tuple(at)].item())}" for at in places[:_MOST_ENTRIES]]
     rest = f" and {len(places) - len(kept)} more" if len(places) > len(kept) else ""

@@ -49,6 +49,7 @@ def check_model(
     }
     tolerances = {symmetry.law: tolerance for symmetry in symmetries} | tolerances
     found: dict[str, LawResult] = {}
+    separation: Separation | None
     notes: Sequence[str] = ()
     assignments = pairs or _ASSIGNMENTS
     if isinstance(algebra, WordAlgebra):
@@ -60,6 +61,10 @@ def check_model(
         )
     else:
         separation = find_collapse(algebra, rng)
+    if isinstance(latents, Mapping):
+        latents = {sort: algebra.floats(pool) for sort, pool in latents.items()}
+    elif latents is not None:
+        latents = algebra.floats(latents)
     # An algebra of words with `sides` of its own does more than its matrices show.
     own_sides = type(algebra).sides is not WordAlgebra.sides
     for law in model.theory.laws:

@@ -157,7 +157,7 @@ def _substitute(word: Letters, images: Mapping[int, Letters]) -> Letters:
 
 def symmetries_of(invariances: Invariance | Iterable[Invariance], theory: Theory) -> list[Symmetry]:
     if isinstance(invariances, str | Mapping):
-        invariances = [invariances]  # type: ignore[list-item]
+        invariances = [invariances]
     symmetries: list[Symmetry] = []
     automorphisms = 0
     for invariance in invariances:

@@ -43,8 +43,8 @@ def separate_words(
         return relative_error(outputs[first], outputs[second], probe.floor)
 
     sampled = [(random.randrange(len(words)), random.randrange(len(words))) for _ in words]
-    distances = gaps(list(known.among(sampled[:_SAMPLED_PAIRS])))
-    distances = distances[distances.isfinite()].tolist()
+    measured = gaps(list(known.among(sampled[:_SAMPLED_PAIRS])))
+    distances = measured[measured.isfinite()].tolist()
 
     def verdict(summary: str, collapse: Collapse | None, pair: Pair | None) -> Separation:
         passed = not (representation and collapse == "constant" and pair)

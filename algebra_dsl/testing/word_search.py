@@ -117,8 +117,8 @@ class WordSearch:
             if tested and chain.steps:
                 self._tallies[chain.steps[0][0].rewrite.law].cases += 1
         least = min(self._tolerances.get(rewrite.law) or 0.0 for rewrite in rewrites)
-        suspects = (errors > allowed.clamp(min=least)).nonzero().flatten()
-        suspects = suspects[errors[suspects].argsort(descending=True)][:_SUSPECTS_JITTERED].tolist()
+        over = (errors > allowed.clamp(min=least)).nonzero().flatten()
+        suspects = over[errors[over].argsort(descending=True)][:_SUSPECTS_JITTERED].tolist()
         if suspects:
             noise = self._probe.within_jitter([pairs[at] for at in suspects], gaps[suspects])
             real = [chains[at] for at, noisy in zip(suspects, noise, strict=True) if not noisy]
@@ -155,9 +155,9 @@ class WordSearch:
             elif band is not None and band <= SHORT:
                 tally.error = max(tally.error, error)
         for law, places in suspects.items():
-            if (place := self._confirm(cases, places, found)) is not None:
-                self._tallies[law].failure = cases[place]
-                self._tallies[law].failure_error = float(found.errors[place])
+            if (failing := self._confirm(cases, places, found)) is not None:
+                self._tallies[law].failure = cases[failing]
+                self._tallies[law].failure_error = float(found.errors[failing])
             elif band == 0:
                 excused = float(found.errors[places].max())
                 self._tallies[law].error = max(self._tallies[law].error, excused)

@@ -58,7 +58,7 @@ def nearby_cases(case: Case, moves: Sequence[Move]) -> list[Case]:
     size, (u, v) = case.size(), case.pair()
     moves = sorted(moves, key=lambda move: Case(move).rank())
     if max(len(u), len(v)) > _LONGEST_DISSECTED:
-        word = tuple(filter(None, max(u, v, key=len)))[:_LONGEST_CUT]
+        word = tuple(letter for letter in (u if len(u) > len(v) else v) if letter)[:_LONGEST_CUT]
         own = [move for move in moves if move.law == case.move.law][:_SIMPLEST_MOVES]
         cases = (
             found

@@ -82,7 +82,8 @@ def plot(
     errors: Mapping[str, list[float]], floor: float, digits: Mapping[str, Tensor], path: Path
 ) -> None:
     figure = Figure((9, 3.4), layout="constrained")
-    left, right = figure.subfigures(1, 2)
+    halves = figure.add_gridspec(1, 2)
+    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     axes = left.subplots()
     for name, curve in errors.items():
         axes.plot(LENGTHS, curve, marker="o", label=name)

@@ -82,7 +82,7 @@ def test_exports_read_back_exactly(tmp_path, suffix):
 
 def test_pickled_arrays_are_not_read(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}], dtype=object))
-    with pytest.raises(ad.AlgebraError, match="not a .npy file of numbers"):
+    with pytest.raises(ad.AlgebraError, match=r"not a \.npy file of numbers"):
         read_matrices(tmp_path / "objects.npy")
 
 
@@ -120,3 +120,9 @@ def test_a_broken_law_is_named(text, matrices, cause):
     theory = ad.theory(text)
     with pytest.raises(BrokenLaw, match=cause):
         require_laws(theory, read_generators(theory, matrices))
+
+
+def test_a_law_with_variables_can_be_refuted():
+    theory = ad.parse("group B { generators a, b  law cube(x): x^3 = 1 }").theory("B")
+    with pytest.raises(BrokenLaw, match="`cube`"):
+        require_laws(theory, read_generators(theory, [[2, 3, 1, 4], [1, 3, 4, 2]]))

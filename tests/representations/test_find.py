@@ -92,11 +92,10 @@ def test_ties_go_to_the_piece_of_the_natural_action():
     assert np.trace(found_exactly("Sym(5)").matrices[0]) == pytest.approx(2)
 
 
-def test_a_group_too_large_to_list_is_split_from_its_action():
-    gens = "a, b, c, d, e, f, g, h"
-    cubes = ", ".join(f"{x}^3" for x in gens[::3])
-    pairs = ", ".join(f"({x} {y})^2" for x, y in combinations(gens[::3], 2))
-    found = found_exactly(f"<{gens} | {cubes}, {pairs}>")
+def test_the_alternating_group_on_ten_points_is_split_from_its_action():
+    names = "abcdfghk"
+    relators = [f"{x}^3" for x in names] + [f"({x} {y})^2" for x, y in combinations(names, 2)]
+    found = found_exactly(f"<{', '.join(names)} | {', '.join(relators)}>")
     assert (found.dim, found.faithful, found.minimal) == (9, True, False)
 
 
@@ -188,3 +187,21 @@ def test_the_seed_decides_the_result():
 def test_bad_requests_are_refused(text, dim, cause):
     with pytest.raises(ad.AlgebraError, match=cause):
         find_representation(ad.theory(text), dim)
+
+
+def test_a_large_size_is_a_block_sum_of_small_solutions():
+    found = found_exactly("Braid(3)", 11)
+    assert found.facts()["blocks"] == [2] * 5 + [1]
+    assert found.faithful == "unknown"
+
+
+def test_laws_with_variables_are_kept_too():
+    program = ad.parse("""
+        group Burnside { generators a, b  law cube(x): x^3 = 1 }
+        group Strip { generators a, b  law commutes(x, y): x y = y x  law turn: a^4 = 1 }
+        model M of Burnside { algebra representation  exact all }
+    """)
+    assert count_products(found_exactly(program.theory("Burnside")).matrices) == 27
+    strip = found_exactly(program.theory("Strip"))
+    assert (strip.dim, strip.faithful, twist(strip.matrices) < 1e-14) == (4, True, True)
+    assert program.compile().ledger["cube"].status == "exact"

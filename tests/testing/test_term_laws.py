@@ -83,7 +83,7 @@ def test_an_exact_claim_is_not_taken_on_trust(program):
 def test_untrained_networks_fail_every_law_on_the_latents_given(program):
     model = program.compile("Networks")
     assert failed(ad.check(model, pairs=64)) == set(model.ledger)
-    assert ad.check(model, latents=torch.ones(9, 8), pairs=9)["meet_commutes"].error == 0
+    assert ad.check(model, latents=torch.ones(9, 8).numpy(), pairs=9)["meet_commutes"].error == 0
 
 
 def test_axes_that_do_not_commute_fail_on_a_grid_of_four_cells(program):

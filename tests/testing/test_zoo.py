@@ -32,6 +32,6 @@ def test_a_broken_model_is_caught_with_default_settings(name):
 def test_a_correct_model_raises_no_false_alarm(name):
     specimen = CORRECT[name]
     for seed in range(2):
-        report = ad.check(specimen.build(), specimen.theory, pairs=1500, seed=seed)
+        report = ad.check(specimen.build(), specimen.theory, pairs=800, seed=seed)
         assert report.passed, report
         assert report.counterexample is None

@@ -112,6 +112,8 @@ class Attention(nn.Module):
 
 
 class ReadOut(nn.Module):
+    table: Tensor
+
     def __init__(self, table: Tensor, *layers: nn.Module) -> None:
         super().__init__()
         self.register_buffer("table", table)

@@ -1,0 +1,110 @@
+"""The strategies that race for an answer must agree with each other."""
+
+import random
+from itertools import product
+
+import numpy as np
+import pytest
+
+from algebra_dsl.symbolic import Budget, cosets
+from algebra_dsl.symbolic.actions import SchreierTree
+from algebra_dsl.symbolic.budget import Meter
+from algebra_dsl.symbolic.coxeter_diagrams import coxeter_order, read_diagram
+from algebra_dsl.symbolic.cyclic_cosets import enumerate_over_cycle
+from algebra_dsl.symbolic.knuth_bendix import rewriting_systems
+from algebra_dsl.symbolic.monoid_cosets import enumerate_monoid
+from algebra_dsl.symbolic.normal_words import Rewriting, count_avoiding
+from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.towers import climb
+from tests.symbolic.presentations import JONES, M11, PSL27, Q8, coxeter, engine, fibonacci
+
+
+def finish(work):
+    return Meter(Budget()).finish(work)
+
+
+def standard(action, presentation):
+    return SchreierTree.of(action, presentation.letters).action.tolist()
+
+
+def listed(presentation, room=1e8):
+    if presentation.is_group:
+        return finish(cosets.enumerate_cosets(presentation, [], room))
+    return finish(enumerate_monoid(presentation, room))
+
+
+@pytest.mark.parametrize("text", [Q8, "Dihedral(7)", "Sym(4)", fibonacci(5), JONES])
+def test_completion_under_every_order_agrees_with_enumeration(text):
+    presentation, meter = engine(text).presentation, Meter(Budget())
+    expected = standard(listed(presentation), presentation)
+    for system in rewriting_systems(presentation, meter):
+        assert finish(system.complete(1e8))
+        order = finish(count_avoiding(system.rules, len(system.letters)))
+        assert order == len(expected[0])
+        assert finish(Rewriting(system, order, meter).tabulate()).tree.action.tolist() == expected
+
+
+@pytest.mark.parametrize("text", [PSL27, "<a, b | a^2, b^3, (a b)^5>"])
+def test_cosets_of_a_cycle_lift_to_the_regular_action(text):
+    presentation = engine(text).presentation
+    lifted = finish(enumerate_over_cycle(presentation, 1e8))
+    assert standard(lifted, presentation) == standard(listed(presentation), presentation)
+
+
+def test_a_relator_power_is_not_taken_for_an_order():
+    presentation = engine("<a, b | a^9, b^2, (a b)^2, a^3 b a^-3 b>").presentation
+    assert finish(enumerate_over_cycle(presentation, 1e8)) is None
+
+
+def test_a_tower_whose_bound_is_not_met_proves_nothing():
+    presentation = engine("group G extends Sym(8) { law odd: s1 s7 s3 s5 = 1 }").presentation
+    assert finish(climb(presentation, Meter(Budget()))) is None
+
+
+def test_compiled_and_cramped_enumerations_agree_with_the_plain_one(monkeypatch):
+    presentation = engine(M11).presentation
+    subgroup = [(1, 2)]
+    plain = finish(cosets.enumerate_cosets(presentation, subgroup, 1e8))
+    cramped = finish(cosets.enumerate_cosets(presentation, subgroup, 4e5))
+    monkeypatch.setattr(cosets, "_STEPS_BEFORE_COMPILING", 1000)
+    compiled = finish(cosets.enumerate_cosets(presentation, subgroup, 1e8))
+    assert plain.shape == (2, 720)
+    assert np.array_equal(plain, compiled)
+    assert standard(cramped, presentation) == standard(plain, presentation)
+
+
+def test_the_classification_agrees_with_definiteness_and_enumeration():
+    texts = [coxeter(*path) for size in (2, 3) for path in product((3, 4, 5), repeat=size)]
+    texts += [coxeter(3, 3, more=[(1, 3, 3)]), coxeter(3, 3, more=[(0, 2, 3)]), coxeter(6, 3)]
+    texts += [
+        coxeter(*[3] * size, more=[(at, size + 1, 3)]) for size in range(4, 8) for at in (1, 2, 3)
+    ]
+    for text in texts:
+        presentation = engine(text).presentation
+        diagram, _ = read_diagram(presentation)
+        labels = [[1 if i == j else diagram[i].get(j, 2) for j in diagram] for i in diagram]
+        definite = np.linalg.eigvalsh(-np.cos(np.pi / np.array(labels))).min() > 1e-9
+        order = coxeter_order(diagram, diagram)
+        assert (order != "infinite") == definite, text
+        if definite:
+            tower = finish(climb(presentation, Meter(Budget())))
+            assert order == (tower.order if tower else listed(presentation).shape[1]), text
+
+
+@pytest.mark.parametrize("kind", ["group", "monoid"])
+def test_random_presentations_agree_with_plain_enumeration(kind):
+    draw, finite = random.Random(1), 0
+
+    def word():
+        powers = (1, 1, 2, 3, -1) if kind == "group" else (1, 1, 2)
+        return " ".join(
+            f"{draw.choice('abc')}^{draw.choice(powers)}" for _ in range(draw.randint(1, 3))
+        )
+
+    for _ in range(80):
+        relations = ", ".join(f"{word()} = {word()}" for _ in range(draw.randint(3, 6)))
+        found = engine(f"{kind} G = <a, b, c | {relations}>")
+        if (regular := listed(Presentation.of(found.theory), room=1e5)) is not None:
+            finite += 1
+            assert found.order() == regular.shape[1], relations
+    assert finite > 10

@@ -74,7 +74,8 @@ class _AttentionBlock(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         parts = self.project(states).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+        queries, keys, values = parts
+        attended = nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
         states = states + self.mix(attended.transpose(1, 2).flatten(2))
         return states + self.feed(states)
 

@@ -109,7 +109,7 @@ class Convolution(Algebra[Tensor]):
         if flags is None or (flags * (1 - flags)).any():
             raise AlgebraError(
                 f"inputs are [batch, rows, {self.width}], not {list(rows.shape)}",
-                hint=f"{self._layout()}\nOne more column, of 1 and 0, may mark the rows that count.",
+                hint=f"{self._layout()}\nOne more column, of 1 and 0, may mark the real rows.",
             )
         return rows
 
@@ -238,7 +238,7 @@ def _build_for_sequences(
         learn_lift=arguments.choice("lift", ("position", "learned"), "position") == "learned",
         **_kernel_sizes(arguments, widths, min(window, MOST_DEFAULT_BASIS)),
     )
-    layers = [layer(*pair) for pair in pairwise(widths)]
+    layers = [layer(in_channels=left, out_channels=right) for left, right in pairwise(widths)]
     return SequenceConvolution(base, layers, widths[0], widths[-1], _read_pool(arguments, "max"))
 
 
@@ -261,7 +261,7 @@ def _build_for_points(
         **_kernel_sizes(arguments, widths, 16),
     )
     try:
-        layers = [layer(*pair) for pair in pairwise(widths)]
+        layers = [layer(in_channels=left, out_channels=right) for left, right in pairwise(widths)]
     except AlgebraError as error:
         raise AlgebraError(error.message, arguments.span("lift"), error.hint) from None
     width = layers[0].lift.dimension + features

@@ -34,7 +34,8 @@ class MatrixBlock(nn.Module):
                 self.codes.mul_(spread)
             else:
                 self.codes.mul_(hidden[0] ** -0.5)
-                self.network[-1].weight.mul_(spread / self().square().mean().sqrt())
+                *_, last_weights = self.network.parameters()
+                last_weights.mul_(spread / self().square().mean().sqrt())
 
     def forward(self) -> Tensor:
         activated = self.activation(self.codes)

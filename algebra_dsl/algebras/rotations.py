@@ -86,8 +86,9 @@ def build(call: Call, context: Context) -> Rotations:
         hint = f"Each plane takes two dimensions: write dim={dim + 1}."
         raise AlgebraError("`dim` must be even", arguments.span("dim"), hint)
     learned = arguments.choice("frequencies", ("learned", "dft"), "learned") == "learned"
-    periods = arguments.integers("period", (_DEFAULT_PERIOD,)) if learned else None
-    periods = periods or arguments.integers("period")
+    periods: tuple[int, ...] = (_DEFAULT_PERIOD,)
+    if "period" in arguments or not learned:
+        periods = arguments.integers("period")
     periods = periods * axes if len(periods) == 1 else periods
     if len(periods) != axes:
         message = f"expected one period, or one for each of the {axes} generators"

@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(_shortened(str(theory)), flush=True)
     facts = _facts(Engine(theory, budget)) if theory.has_words else {}
     if arguments.json:
-        unknown = {"order": UNKNOWN, "abelian_invariants": None, "warnings": []}
+        unknown: dict[str, Any] = {"order": UNKNOWN, "abelian_invariants": None, "warnings": []}
         common.print_json(_reading(theory) | unknown | facts)
     elif facts and theory.generators:
         print("", *_lines(facts, theory, budget), sep="\n", flush=True)

@@ -159,7 +159,7 @@ def choose_lift(group: LieGroup, lift: str | None = None, samples: int = 4) -> L
         return ExponentialLift(group)
     if not has_frames:
         raise AlgebraError(
-            f"the lift `{lift}` needs translations or rigid motions, and these matrices are neither",
+            f"the lift `{lift}` needs translations or rigid motions; these matrices are neither",
             hint="Use the lift `exp`. Rigid motions are matrices of size 3 (plane) or 4 (space).",
         )
     return FrameLift(group, samples if lift == "sampled" else None)

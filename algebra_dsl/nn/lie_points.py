@@ -45,9 +45,10 @@ class LiePointConv(nn.Module):
         seen = self.group.count + 2 * self.lift.orbit_size
         self.kernel = perceptron([seen, hidden, hidden, basis], "silu")
         self.mix = nn.Linear(basis * in_channels, out_channels)
-        for layer in (*self.kernel[::2], self.mix):
-            # With the default scale, the kernel would hardly vary over a neighbourhood.
-            nn.init.kaiming_uniform_(layer.weight)
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                # With the default scale, the kernel would hardly vary over a neighbourhood.
+                nn.init.kaiming_uniform_(layer.weight)
 
     def forward(self, points: Tensor, features: Tensor, mask: Tensor | None = None) -> Tensor:
         """`[batch, points, dimension]` and `[batch, points, in_channels]` to `[..., out_channels]`.

@@ -45,7 +45,7 @@ def project(
     If there are none nearby, or `seconds` of CPU time pass, the best so far is returned and
     its residual says so. With `orthogonal`, the result is orthogonal too.
     """
-    start = np.array(generators, dtype=np.float64)
+    start: np.ndarray = np.array(generators, dtype=np.float64)
     if start.ndim != 3 or start.shape != (len(theory.generators), *start.shape[-1:] * 2):
         raise AlgebraError(
             f"expected {len(theory.generators)} square matrices, not the shape {list(start.shape)}"

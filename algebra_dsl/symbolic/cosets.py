@@ -69,7 +69,7 @@ class _CosetTable:
         run = compiled_scan() if self.compiled else scan_cosets
         speed = _STEPS_PER_MICROSECOND[self.compiled]
         limits = (self.subgroup_size, coset, self.top, speed * _SLICE_MICROSECONDS, define)
-        coset, self.top, steps = run(self.store, self.words, *limits)  # type: ignore[arg-type]
+        coset, self.top, steps = run(self.store, self.words, *limits)
         self.steps += steps
         return coset, 1 + steps // speed
 

@@ -100,7 +100,7 @@ class PermutationSolver(Solver):
 
     def numbers(self, words: np.ndarray, ends: Sequence[int]) -> np.ndarray:
         """Each permutation's place among the group's, in lexicographic order."""
-        numbers = np.zeros((len(ends), len(words)), dtype=number_type(self.order))
+        numbers: np.ndarray = np.zeros((len(ends), len(words)), dtype=number_type(self.order))
         prefixes = follow(self._moves, self._moves[0], words, ends)
         for number, images in zip(numbers, prefixes, strict=True):
             for orbit in self._basic_orbits:

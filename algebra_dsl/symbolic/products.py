@@ -60,7 +60,7 @@ class DirectProduct(_Product):
 
     def numbers(self, words: np.ndarray, ends: Sequence[int]) -> np.ndarray | None:
         sizes = [factor.order for factor in self._factors if factor.order != INFINITE]
-        total = np.zeros((len(ends), len(words)), dtype=number_type(prod(sizes)))
+        total: np.ndarray = np.zeros((len(ends), len(words)), dtype=number_type(prod(sizes)))
         for (factor, part), size in zip(self._split(words), sizes, strict=True):
             if (digits := factor.numbers(part, ends)) is None:
                 return None

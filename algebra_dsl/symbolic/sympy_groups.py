@@ -24,7 +24,8 @@ def to_sympy(theory: Theory) -> FpGroup:
     relators = Presentation.of_group(theory, "sympy's FpGroup").relators
     free, *generators = free_group([Symbol(name) for name in theory.generators])
     letters = {sign * k: g**sign for k, g in enumerate(generators, 1) for sign in (1, -1)}
-    return FpGroup(free, [prod(map(letters.get, word), start=free.identity) for word in relators])
+    words = [prod((letters[k] for k in word), start=free.identity) for word in relators]
+    return FpGroup(free, words)
 
 
 def from_sympy(group: FpGroup, name: str = "G") -> Theory:

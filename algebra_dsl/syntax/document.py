@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -202,7 +203,7 @@ def parse_document(text: str, name: str = "<text>", folder: str | Path | None = 
     return _Files().parse(Source(name, text.removeprefix("\ufeff")), Path(folder or ""))
 
 
-def read_document(path: str | Path) -> Document:
+def read_document(path: str | PathLike[str]) -> Document:
     return _Files().read(Path(path), None)
 
 

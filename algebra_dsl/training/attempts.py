@@ -28,7 +28,7 @@ from algebra_dsl.training.objectives import (
 from algebra_dsl.training.packing import copy_weights, digest
 
 Attempt = dict[str, Any]
-"""`weights`, `history`, `metrics`, and the `scores` by which it is judged."""
+"""`weights`, `history`, `metrics`, the `scores` by which it is judged, and polish's `refusal`."""
 
 
 @dataclass(frozen=True)
@@ -106,12 +106,13 @@ def _attempt(job: Job, seed: int, progress: bool, checkpoint: Checkpoint | None)
 
 def _conclude(job: Job) -> Attempt:
     """Polish if that is asked for, then measure."""
-    model, polished = job.model, None
+    model, polished, refusal = job.model, None, None
     if job.settings.polish:
         # It brings in much of scipy, for which `predict` and most fits need not wait.
-        from algebra_dsl.training.polish import polish_examples
+        from algebra_dsl.training.polish import can_polish, polish_examples
 
         polished = polish_examples(model, job.task, job.training, job.validation).to_json()
+        refusal = polished["message"] if can_polish(model) else None
     on_training = score(model, job.task, job.training)
     scores = score(model, job.task, job.validation) if job.validation else on_training
     metrics = {
@@ -124,7 +125,12 @@ def _conclude(job: Job) -> Attempt:
         "polish": polished,
         "collapse": collapse_of(model),
     }
-    return {"weights": copy_weights(model), "metrics": metrics, "scores": scores}
+    return {
+        "weights": copy_weights(model),
+        "metrics": metrics,
+        "scores": scores,
+        "refusal": refusal,
+    }
 
 
 def _law_and_validation_scores(job: Job) -> Scores:
@@ -144,12 +150,16 @@ def _prefixed(prefix: str, scores: Scores) -> Scores:
 
 def _shortfall(job: Job, attempt: Attempt) -> str | None:
     """Why this attempt calls for another."""
-    if attempt["metrics"]["collapse"]:
-        return attempt["metrics"]["collapse"]
+    return (
+        attempt["metrics"]["collapse"] or _missed_goal(job, attempt["scores"]) or attempt["refusal"]
+    )
+
+
+def _missed_goal(job: Job, scores: Scores) -> str | None:
     goal = job.settings.goal
     if goal is None:
         return None
-    accuracy, negated_loss = merit(job.task, attempt["scores"])
+    accuracy, negated_loss = merit(job.task, scores)
     if job.task.kind == "classification":
         return (
             f"the accuracy {accuracy:.4g} is below the goal {goal:g}" if accuracy < goal else None
@@ -158,8 +168,9 @@ def _shortfall(job: Job, attempt: Attempt) -> str | None:
     return f"the loss {loss:.4g} is above the goal {goal:g}" if loss > goal else None
 
 
-def _standing(job: Job, attempt: Attempt) -> tuple[bool, float, float]:
-    return not _shortfall(job, attempt), *merit(job.task, attempt["scores"])
+def _standing(job: Job, attempt: Attempt) -> tuple[bool, bool, float, float]:
+    collapsed = bool(attempt["metrics"]["collapse"])
+    return not _shortfall(job, attempt), not collapsed, *merit(job.task, attempt["scores"])
 
 
 def _reinitialise(model: Model, start: dict[str, torch.Tensor], seed: int) -> None:

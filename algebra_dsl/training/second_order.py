@@ -103,11 +103,13 @@ class _Problem:
     def __init__(self, model: Model, words: Tensor, targets: Tensor) -> None:
         assert isinstance(model.algebra, Matrices)
         assert isinstance(model.readout, nn.Sequential)
-        self.model, self.algebra, self.layers = model, model.algebra, model.readout
+        self.model, self.algebra = model, model.algebra
+        self.layers = [layer for layer in model.readout if isinstance(layer, nn.Linear)]
         self.words, self.targets = words, targets
         self.scale = float(targets.square().mean().sqrt()) or 1.0
         self.has_bias = self.layers[0].bias is not None
         self.has_hidden = len(self.layers) > 1
+        self.activation = model.readout[1] if self.has_hidden else nn.Identity()
         relations = model.theory.relations
         self.relation_words = pad_words([r.lhs for r in relations] + [r.rhs for r in relations])
         self.flops = 0.0
@@ -182,7 +184,7 @@ class _Problem:
 
     def _last_inputs(self, blocks: Tensor, hidden: Tensor) -> Tensor:
         features = self._with_ones(self.model.features_of([blocks]))
-        return self._with_ones(self.layers[1](features @ hidden.T)) if self.has_hidden else features
+        return self._with_ones(self.activation(features @ hidden.T)) if self.has_hidden else features
 
     def _last_inputs_at(self, point: _Point) -> Tensor:
         blocks = word_product(self._table(point.generators), self.words)

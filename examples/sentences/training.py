@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -72,6 +73,7 @@ def train(
     optimizer = torch.optim.Adam(model.parameters(), lr=RATE, fused=True)
     one_epoch = 1 - 1 / len(training.batches())
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(one_epoch)).eval()
+    averaged = cast(Classifier, average.module)
     best, history = model, list[float]()
     for epoch in range(MOST_EPOCHS):
         for batch in training.batches(shuffle=True):
@@ -80,10 +82,10 @@ def train(
             functional.cross_entropy(scores, training.labels[batch]).backward()
             optimizer.step()
             average.update_parameters(model)
-        history.append(average.module.accuracy(validation))
+        history.append(averaged.accuracy(validation))
         stale = epoch - history.index(max(history))
         if stale == 0:
-            best = copy.deepcopy(average.module)
+            best = copy.deepcopy(averaged)
         if stale >= PATIENCE:
             break
     return best, history

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
+from algebra_dsl.training import polish as polishing
 from algebra_dsl.training import predict
 from tests.training.helpers import CORNERS, WORDS, WRITHES, build, fit, same_weights, writhe
 
@@ -133,6 +134,22 @@ def test_a_collapsed_model_is_reported_and_restarted():
     assert "trivial" in fit(collapsed(), WORDS, WRITHES, rate=1e-6).metrics["collapse"]
     metrics = fit(collapsed(), WORDS, WRITHES, rate=1e-6, restarts=3, goal=1e6).metrics
     assert (metrics["collapse"], metrics["attempts"]) == (None, 2)
+
+
+def test_a_refused_polish_calls_for_a_restart(monkeypatch):
+    real, calls = polishing.polish_examples, []
+
+    def refuse_once(model, *rest):
+        calls.append(model)
+        if len(calls) == 1:
+            return polishing.PolishResult(False, "kept the model as trained")
+        return real(model, None, None, None)
+
+    monkeypatch.setattr(polishing, "polish_examples", refuse_once)
+    model = build(algebra="matrices(dim=4)", rest="regularize braid with weight=0.1")
+    settings = {"epochs": 60, "batch": 32, "rate": 0.05, "validation": 0}
+    metrics = fit(model, WORDS, CORNERS, polish=True, restarts=3, **settings).metrics
+    assert (metrics["attempts"], model.ledger["braid"].status) == (2, "exact")
 
 
 def test_separation_keeps_the_generators_from_commuting():

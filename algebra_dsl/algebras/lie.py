@@ -130,10 +130,10 @@ class FixedLieMatrices(LieMatrices):
 
 
 class LearnedLieMatrices(LieMatrices):
-    def __init__(self, theory: Theory, dim: int, floor: float) -> None:
+    def __init__(self, theory: Theory, dim: int, constants: np.ndarray) -> None:
         super().__init__(theory, dim)
-        self.floor = floor
-        start = nn.init.orthogonal_(torch.empty(len(theory.generators), dim * dim), 2 * floor)
+        self.floor, self.scale = independence_floor(constants), float(np.abs(constants).max())
+        start = nn.init.orthogonal_(torch.empty(len(constants), dim * dim), 2 * self.floor)
         self.generators = nn.Parameter(start.view(-1, dim, dim))
         self.group = LearnedGroup(self)
 
@@ -143,8 +143,11 @@ class LearnedLieMatrices(LieMatrices):
         if not weights or not self.generators.isfinite().all():
             return errors
         precise = self.generators.to(torch.promote_types(self.generators.dtype, torch.float32))
-        shortfall = (self.floor - torch.linalg.svdvals(precise.flatten(1))).relu()
-        return errors + max(weights.values()) * shortfall.square().sum().to(errors)
+        sizes = torch.linalg.svdvals(precise.flatten(1))
+        # Shrinking lowers the errors too, which would trap the matrices at the floor.
+        magnifier = 1 + (self.scale / sizes.clamp(min=self.floor / 2)).square().mean()
+        shortfall = (self.floor - sizes).relu().square().sum()
+        return (magnifier * errors + max(weights.values()) * shortfall).to(errors)
 
 
 def build_representation(call: Call, context: Context) -> FixedLieMatrices:
@@ -171,7 +174,7 @@ def build_matrices(call: Call, context: Context) -> LearnedLieMatrices:
         require_room(context.theory, constants, dim)
     except AlgebraError as error:
         raise AlgebraError(error.message, arguments.span("dim"), error.hint) from None
-    return LearnedLieMatrices(context.theory, dim, independence_floor(constants))
+    return LearnedLieMatrices(context.theory, dim, constants)
 
 
 def _holds_floats(inputs: Any) -> bool:

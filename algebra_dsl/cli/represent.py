@@ -96,7 +96,8 @@ def _result(arguments: argparse.Namespace) -> tuple[Theory, np.ndarray, dict[str
 def _lie_result(
     theory: Theory, arguments: argparse.Namespace
 ) -> tuple[Theory, np.ndarray, dict[str, Any], str]:
-    found = represent_lie(theory, arguments.dim, arguments.seed, arguments.compact)
+    budget = read_budget(arguments)
+    found = represent_lie(theory, arguments.dim, arguments.seed, arguments.compact, budget)
     dim = found.matrices.shape[-1]
     facts = {"theory": theory.name, "generators": list(theory.generators), "dim": dim}
     facts |= {"method": found.method, "residual": found.residual, "faithful": found.faithful}

@@ -15,6 +15,7 @@ _MOST_ROOTS = 12
 _ROOT_STEPS = 20
 _RESTARTS = 24
 _RESTART_STEPS = 20
+_FARTHEST_START = 5
 _SOLVED = 1e-5
 
 
@@ -68,7 +69,9 @@ class Logarithm:
             return elements.new_zeros(0, len(self.generators))
         rng = torch.Generator().manual_seed(0)
         starts = torch.randn(_RESTARTS, 1, len(self.generators), generator=rng).to(elements)
-        found = starts / torch.linalg.matrix_norm(self.generators, 2)
+        # Matrices that turn at several speeds need starts beyond a half turn of the fastest.
+        reach = torch.linspace(1, _FARTHEST_START, _RESTARTS).to(elements)[:, None, None]
+        found = reach * starts / torch.linalg.matrix_norm(self.generators, 2)
         for _ in range(_RESTART_STEPS):
             found = self._newton_step(found, elements)
         error = self._error(found, elements)

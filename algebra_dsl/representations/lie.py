@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from scipy.linalg import null_space
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.lie_actions import nilpotency, rank
 from algebra_dsl.representations.lie_search import bracket_errors, search_brackets
+from algebra_dsl.representations.subject import DEFAULT_BUDGET
+from algebra_dsl.symbolic.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import structure_constants
 
@@ -40,7 +43,11 @@ class LieRepresentation:
 
 
 def represent_lie(
-    theory: Theory, dim: int | None = None, seed: int = 0, compact: bool | None = None
+    theory: Theory,
+    dim: int | None = None,
+    seed: int = 0,
+    compact: bool | None = None,
+    budget: Budget = DEFAULT_BUDGET,
 ) -> LieRepresentation:
     """The adjoint where it is faithful and fits in `dim`, else constructed or solved matrices.
 
@@ -58,7 +65,7 @@ def represent_lie(
             hint="Leave it out: the brackets decide.",
         )
     else:
-        matrices, method = _noncommuting(theory, constants, dim, seed)
+        matrices, method = _noncommuting(theory, constants, dim, seed, Meter(budget))
     spare = (dim or matrices.shape[-1]) - matrices.shape[-1]
     matrices = np.pad(matrices, ((0, 0), (0, spare), (0, spare))) + 0.0  # No negative zeros.
     residual = float(np.abs(bracket_errors(matrices, constants)).max(initial=0))
@@ -138,7 +145,7 @@ def _commuting_block(count: int, dim: int) -> np.ndarray:
 
 
 def _noncommuting(
-    theory: Theory, constants: np.ndarray, dim: int | None, seed: int
+    theory: Theory, constants: np.ndarray, dim: int | None, seed: int, meter: Meter
 ) -> tuple[np.ndarray, str]:
     known = _constructed(constants)
     if known is not None and (dim is None or known[0].shape[-1] <= dim):
@@ -150,15 +157,16 @@ def _noncommuting(
         require_room(theory, constants, dim)
         # Smaller matrices are found faster, and zeros pad them.
         sizes = sorted({*range(least, min(dim, least + _SIZES_TRIED)), dim})
-    for size in sizes:
-        if (found := search_brackets(constants, size, seed)) is not None:
-            return found, "solved numerically from the brackets"
+    with suppress(OutOfBudget):
+        for size in sizes:
+            if (found := search_brackets(constants, size, seed, meter)) is not None:
+                return found, "solved numerically from the brackets"
     if dim is None and (affine := _two_step(constants)) is not None:
         return affine, "the action of the group on its own coordinates"
     raise LieSearchFailed(
         f"found no independent matrices of size up to {sizes[-1]} that satisfy the brackets of "
         f"{theory.name}; there may be none",
-        hint=f"Size {known[0].shape[-1]} works." if known else "Try a larger size or another seed.",
+        hint=f"Size {known[0].shape[-1]} works." if known else "Try another size, seed or budget.",
     )
 
 

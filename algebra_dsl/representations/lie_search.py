@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
 from algebra_dsl.representations.lie_actions import find_action, nilpotency
+from algebra_dsl.symbolic.budget import Meter
 
 _STARTS = 8
 _STEPS = 80
@@ -32,17 +32,16 @@ def independence_floor(constants: np.ndarray) -> float:
     return 0.5 * float(np.abs(constants[constants != 0]).min(initial=1))
 
 
-def search_brackets(constants: np.ndarray, dim: int, seed: int) -> np.ndarray | None:
+def search_brackets(constants: np.ndarray, dim: int, seed: int, meter: Meter) -> np.ndarray | None:
     """Independent matrices of size `dim`, or None if no start leads to any."""
     rng = np.random.default_rng(seed)
-    scale = np.abs(constants).max()
+    count, scale = len(constants), np.abs(constants).max()
     for pattern in _patterns(constants, dim):
-        free = np.broadcast_to(pattern, (len(constants), dim, dim))
-        if pattern.sum() < len(constants) or free.sum() > _MOST_UNKNOWNS:
+        if not count <= pattern.sum() <= _MOST_UNKNOWNS / count:
             continue
         for _ in range(_STARTS):
-            start = free * rng.standard_normal(free.shape) / np.sqrt(dim)
-            if (found := _solve(start, free.ravel(), constants / scale)) is not None:
+            start = pattern * rng.standard_normal((count, dim, dim)) / np.sqrt(dim)
+            if (found := _solve(start, pattern, constants / scale, meter)) is not None:
                 return _tidy(found * scale)
     return None
 
@@ -56,24 +55,28 @@ def _patterns(constants: np.ndarray, dim: int) -> Iterator[np.ndarray]:
     yield full
 
 
-def _solve(matrices: np.ndarray, free: np.ndarray, constants: np.ndarray) -> np.ndarray | None:
+def _solve(
+    matrices: np.ndarray, pattern: np.ndarray, constants: np.ndarray, meter: Meter
+) -> np.ndarray | None:
     damping, floor = 0.1, independence_floor(constants)
     errors = _errors(matrices, constants, floor)
     for _ in range(_STEPS):
-        if np.abs(errors[: -len(matrices)]).max() < _SOLVED and errors.max() < floor / 2:
-            return matrices
+        solved = np.abs(errors[: -len(matrices)]).max() < _SOLVED and errors.max() < floor / 2
         if damping > 1e6 or np.abs(matrices).max() > _LONGEST:
             break
-        jacobian = _jacobian(matrices, constants, floor)[:, free]
-        normal = (jacobian.T @ jacobian).toarray()
+        meter.check(2 * errors.nbytes * len(matrices) * pattern.sum())
+        jacobian = _jacobian(matrices, pattern, constants, floor)
+        normal = jacobian.T @ jacobian
         normal[np.diag_indices_from(normal)] += damping * np.linalg.norm(errors) + 1e-13
         trial = matrices.copy()
-        trial.ravel()[free] -= np.linalg.solve(normal, jacobian.T @ errors)
+        trial[:, pattern] -= np.linalg.solve(normal, jacobian.T @ errors).reshape(len(trial), -1)
         trial_errors = _errors(trial, constants, floor)
         if np.linalg.norm(trial_errors) < np.linalg.norm(errors):
             matrices, errors, damping = trial, trial_errors, damping / 3
         else:
             damping *= 8
+        if solved:  # That last step reached rounding level, which large constants magnify.
+            return matrices
     return None
 
 
@@ -83,23 +86,21 @@ def _errors(matrices: np.ndarray, constants: np.ndarray, floor: float) -> np.nda
     return np.append(bracket_errors(matrices, constants), np.maximum(floor - spread, 0))
 
 
-def _jacobian(matrices: np.ndarray, constants: np.ndarray, floor: float) -> sparse.csc_array:
+def _jacobian(
+    matrices: np.ndarray, pattern: np.ndarray, constants: np.ndarray, floor: float
+) -> np.ndarray:
+    """Of `_errors`, in the entries of each matrix that `pattern` leaves free."""
     count, dim, _ = matrices.shape
     first, second = np.triu_indices(count, 1)
-    one, pick = np.eye(dim), sparse.eye_array(count).tocsr()
-    # Row by row, [X, Y] = (X (x) 1 - 1 (x) X^T) Y.
-    commutators = [sparse.coo_array(np.kron(x, one) - np.kron(one, x.T)) for x in matrices]
-    entries = sparse.eye_array(dim * dim)
-
-    def varying(fixed: np.ndarray, varied: np.ndarray) -> sparse.sparray:
-        blocks = sparse.block_diag([commutators[index] for index in fixed])
-        return blocks @ sparse.kron(pick[varied], entries)
-
-    combinations = sparse.kron(sparse.coo_array(constants[first, second]), entries)
-    brackets = varying(first, second) - varying(second, first) - combinations
+    pairs, units = np.arange(len(first)), np.eye(dim * dim)[pattern.ravel()].reshape(-1, dim, dim)
+    commutators = matrices[:, None] @ units - units @ matrices[:, None]
+    brackets = -constants[first, second, :, None, None, None] * units
+    brackets[pairs, second] += commutators[first]
+    brackets[pairs, first] -= commutators[second]
+    brackets = brackets.reshape(len(pairs), -1, dim * dim).transpose(0, 2, 1)
     left, spread, right = np.linalg.svd(matrices.reshape(count, -1), full_matrices=False)
-    shortfalls = -np.einsum("s,ks,se->ske", spread < floor, left, right).reshape(count, -1)
-    return sparse.csc_array(sparse.vstack([brackets, sparse.coo_array(shortfalls)]))
+    shortfalls = -np.einsum("s,ks,se->ske", spread < floor, left, right[:, pattern.ravel()])
+    return np.vstack([*brackets, shortfalls.reshape(count, -1)])
 
 
 def _tidy(matrices: np.ndarray) -> np.ndarray:

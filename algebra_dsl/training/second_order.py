@@ -184,7 +184,9 @@ class _Problem:
 
     def _last_inputs(self, blocks: Tensor, hidden: Tensor) -> Tensor:
         features = self._with_ones(self.model.features_of([blocks]))
-        return self._with_ones(self.activation(features @ hidden.T)) if self.has_hidden else features
+        if not self.has_hidden:
+            return features
+        return self._with_ones(self.activation(features @ hidden.T))
 
     def _last_inputs_at(self, point: _Point) -> Tensor:
         blocks = word_product(self._table(point.generators), self.words)

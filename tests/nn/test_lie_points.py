@@ -1,4 +1,5 @@
 import math
+from functools import cache
 
 import pytest
 import torch
@@ -28,9 +29,13 @@ def _seeded():
         yield
 
 
+@cache
+def group_of(name):
+    return LieGroup.of(lie(name), 4 if name == "SE3" else None)
+
+
 def layer_of(name, neighbours=6, **options):
-    group = LieGroup.of(lie(name), 4 if name == "SE3" else None)
-    return LiePointConv(group, 2, 3, neighbours, **options)
+    return LiePointConv(group_of(name), 2, 3, neighbours, **options)
 
 
 def moved(points, turns, shifts):

@@ -57,6 +57,11 @@ def test_the_heisenberg_algebra_is_triangular_at_every_seed(seed):
     assert np.array_equal(found.matrices, represent_lie(lie("Heisenberg"), 3, seed).matrices)
 
 
+def test_the_search_stops_with_its_budget():
+    with pytest.raises(NoLieRepresentation, match="Size 6 works"):
+        represent_lie(lie("SE3"), 4, budget=ad.Budget(seconds=1e-9))
+
+
 @pytest.mark.parametrize("scale", ["1/1000", "7/3", "500"])
 def test_the_scale_of_the_brackets_does_not_matter(scale):
     theory = ad.parse(f"lie H {{ generators X, Y, Z\n law c: [X, Y] = {scale} Z }}").theory("H")

@@ -7,10 +7,10 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.profiler import profile
 
 import algebra_dsl as ad
 from algebra_dsl.compiler import Model
+from benchmarks.memory import allocated_bytes
 from benchmarks.timing import best_time, best_times
 
 SOURCE = """
@@ -37,12 +37,6 @@ def per_pixel(model: Model, images: Tensor) -> Tensor:
 
 def step(embed: Callable[[Model, Tensor], Tensor], model: Model, images: Tensor) -> None:
     embed(model, images).square().sum().backward()
-
-
-def allocated_bytes(job: Callable[[], None]) -> int:
-    with profile(profile_memory=True) as profiler:
-        job()
-    return sum(max(event.self_cpu_memory_usage, 0) for event in profiler.events())
 
 
 def main() -> None:

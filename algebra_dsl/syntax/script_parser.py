@@ -12,7 +12,7 @@ from algebra_dsl.syntax.builder import Children, ExpressionBuilder, spanning, sy
 from algebra_dsl.syntax.nodes import Node
 from algebra_dsl.syntax.parser import build_parser, check_length, run_parser
 from algebra_dsl.syntax.pasting import blank
-from algebra_dsl.syntax.symbols import infix
+from algebra_dsl.syntax.symbols import by_precedence
 
 Command = tuple[tuple[Node, ...], Node]
 """What is assigned to, if anything, and the value."""
@@ -44,7 +44,7 @@ class ScriptBuilder(ExpressionBuilder):
         return spanning("chain", children[::2]) if len(children) > 1 else children[0]
 
     def term(self, children: Children) -> Node:
-        return infix(children[::2], [symbol_of(token) for token in children[1::2]])
+        return by_precedence(children[::2], [symbol_of(token) for token in children[1::2]])
 
     def entry(self, children: Children) -> Node:
         owner, _, index, close = children

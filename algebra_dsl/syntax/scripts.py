@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,8 @@ _QUESTIONS = frozenset(
     | {"IsFinite", "IsAbelian", "IdGroup", "Index", "Print", "Display", "LoadPackage"}
 )
 """Calls that define nothing, and so can be passed over."""
+_BARE_EXPONENT = re.compile(r"(?<=[A-Za-z)\]])-?[0-9]+")
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _HINT = (
     "This reads free groups and monoids, their quotients by relations, and their products. "
     "Leave out the other commands."
@@ -70,10 +73,11 @@ class _Session:
     def __init__(self, source: Source) -> None:
         self._scope = Scope(source)
         self._values: dict[str, _Value] = {}
+        self._generator_names: set[str] = set()
         self.last: tuple[str, _Value, Node] | None = None
 
     def run(self, targets: Sequence[Node], node: Node) -> None:
-        if node.kind == "call" and node.text in _QUESTIONS:
+        if node.kind == "call" and (node.text in _QUESTIONS or (not targets and self._asks(node))):
             for argument in node.parts:
                 if argument.kind in ("infix", "presentation"):
                     self.run((), argument)
@@ -94,6 +98,13 @@ class _Session:
             return value
         raise self._wrong(at, "a group or monoid")
 
+    def _asks(self, call: Node) -> bool:
+        """Whether `call` is only given a group, as `IsSolvable(G)` is, and so changes nothing."""
+        if len(call.parts) != 1 or call.text == "AssignGeneratorVariables":
+            return False
+        group = call.parts[0]
+        return group.kind == "name" and _is_group(self._values.get(group.text, []))
+
     def _assign(self, target: Node, value: _Value) -> _Value:
         if target.kind == "presentation" and isinstance(value, _Presented):  # G<a, b> := ...
             names = target.parts[0].parts
@@ -110,6 +121,7 @@ class _Session:
     def _bind(self, group: _Presented, overwrite: bool = True) -> None:
         for number, name in enumerate(group.generators, 1):
             self._scope.spend(8, name)
+            self._generator_names.add(name.text)
             if overwrite or name.text not in self._values:
                 self._values[name.text] = _generator(number, name)
 
@@ -259,7 +271,12 @@ class _Session:
     def _relators(self, text: Node) -> tuple[Node, ...]:
         """The relations in a string, read where they stand as if they were a presentation's."""
         self._scope.spend(text.end // 16, text)
-        framed = "<|".rjust(text.start + 1) + text.text + ">"
+        relations = text.text
+        if not any(
+            name[-1].isdigit() for name in self._generator_names
+        ):  # GAP reads `a2` as `a^2`.
+            relations = _BARE_EXPONENT.sub(lambda found: found[0].translate(_RAISED), relations)
+        framed = "<|".rjust(text.start + 1) + relations + ">"
         presentation: Node = run_parser(language_parser(), self._scope.source, "source", framed)
         return presentation.parts[1].parts
 

@@ -228,6 +228,13 @@ class TermReader(TermBuilder):
         """A Tietze list, or a commutator. `[a, b, c]` is `[[a, b], c]`."""
         if self.flat and all(map(self.scope.is_number, parts)):
             return self.multiply([self._tietze_letter(part) for part in parts], node)
+        if node.kind == "brackets" and len(parts) > 1 and all(map(self._is_tietze_list, parts)):
+            raise self.scope.error(
+                f"{self.scope.quoted(node)} is ambiguous: a list of words, or their commutator",
+                node,
+                "For several relations, leave out the outer brackets. For a commutator, "
+                "write `(u, v)`.",
+            )
         in_braces = self.scope.source.text.startswith("{", node.start)
         if len(parts) < 2 or in_braces or not (self.roles and self.roles.inverse):
             hint = "`[a, b]` is a commutator, which needs two terms and a group."
@@ -237,6 +244,9 @@ class TermReader(TermBuilder):
         for part in parts[1:]:
             result = self.commutator(result, self.read(part), node)
         return result
+
+    def _is_tietze_list(self, node: Node) -> bool:
+        return self.flat and node.kind == "brackets" and all(map(self.scope.is_number, node.parts))
 
     def _tietze_letter(self, node: Node) -> Built:
         letter, names = self.scope.integer(node), self.theory.generators

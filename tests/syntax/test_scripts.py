@@ -16,6 +16,8 @@ CYCLIC_6 = [([1, 1], []), ([2, 2, 2], []), ([-1, -2, 1, 2], [])]
         'F := FreeGroup(2, "x"); g := GeneratorsOfGroup(F);'
         "G := F/[g[1]^2, F.x2^3]/[Comm(g[1], g[2])];",
         'F := FreeGroup("a", "b"); G := F / ParseRelators(F, "a^2 = b^3 = 1, ABab"); Size(G);',
+        'F := FreeGroup("a", "b"); G := F / ParseRelators(F, "a2, (b)3, a-1Bab"); IsSolvable(G);',
+        "F := FreeGroup(2); p := 2; G := F / [F.1^(2*p-2), F.2^(1+p*1), Comm(F.1, F.2)];",
         "gap> f := FreeGroup(2);\n<free group on the generators [ f1, f2 ]>\n"
         "gap> g := f / [f.1^2, f.2^3,\n> Comm(f.1, f.2)];;\ngap> Size(g);\n6",
     ],
@@ -67,6 +69,7 @@ def test_from_a_file(tmp_path):
         ("F := FreeGroup(2); G := DerivedSubgroup(F);", "DerivedSubgroup(F)", "not understood"),
         ("F := FreeGroup(2); for i in [1..2] do od;", "i", "Loops"),
         ('F := FreeGroup("a b");', '"a b"', "a name"),
+        ("F := FreeGroup(1); r := [F.1]; Remove(r); F / r;", "Remove(r)", "not understood"),
         ("F := FreeGroup(1000000000);", "1000000000", "limit"),
         ('F := FreeGroup("a"); G := F / ParseRelators(F, "a^2, c");', "c", "not a generator"),
     ],

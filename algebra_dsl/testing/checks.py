@@ -87,7 +87,7 @@ def _check_function(
     symmetries: Sequence[Symmetry],
 ) -> Report:
     random, pairs = Random(seed), pairs or DEFAULT_PAIRS
-    moves: list[Move] = [*rewrites_of(theory, random), *symmetries]
+    moves: list[Move] = [*rewrites_of(theory, random, max_length), *symmetries]
     gauge = None
     if isinstance(function, Model) and isinstance(function.algebra, WordAlgebra):
         gauge = Probe(function.represent, theory, max_length)

@@ -57,7 +57,7 @@ def _sections(report: Report) -> Iterator[_Section]:
     shown = report.laws
     if len(shown) > _MOST_ROWS:
         shown = tuple(sorted(shown, key=lambda law: law.passed)[:_MOST_ROWS])
-    yield _Section(_headline(report, len(failed)), _law_rows(shown), has_header=True)
+    yield _Section(_headline(report), _law_rows(shown), has_header=True)
     if len(shown) < len(report.laws):
         yield _Section(f"{len(report.laws) - len(shown):,} more laws are in the JSON report.")
     for fault in report.faults:
@@ -78,9 +78,12 @@ def _sections(report: Report) -> Iterator[_Section]:
         yield _Section(f"Replay with seed={report.seed}.")
 
 
-def _headline(report: Report, failures: int) -> str:
+def _headline(report: Report) -> str:
     total = len(report.laws)
-    outcome = f"breaks {failures}" if failures else f"keeps {total}"
+    untested = sum(law.verdict == "untested" for law in report.laws)
+    broken = sum(not law.passed for law in report.laws) - untested
+    outcome = f"could not be tested on {untested}" if untested else f"keeps {total}"
+    outcome = f"breaks {broken}" if broken else outcome
     cases = sum(law.cases for law in report.laws)
     return (
         f"{'PASSED' if report.passed else 'FAILED'}: {report.subject} {outcome} of {total} "

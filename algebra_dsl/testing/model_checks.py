@@ -95,7 +95,7 @@ def _check_words(
 ) -> tuple[dict[str, LawResult], Separation, list[str]]:
     """Every law is tested on the matrices, and the exact ones on the output as well."""
     theory, random = model.theory, Random(seed)
-    rewrites = rewrites_of(theory, random)
+    rewrites = rewrites_of(theory, random, max_length)
     inexact = {name for name, tolerance in tolerances.items() if tolerance is not None}
     matrices = Probe(model.represent, theory, max_length)
     laws = WordSearch(matrices, rewrites, tolerances, bare=inexact).run(pairs, random, max_length)

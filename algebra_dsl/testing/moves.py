@@ -93,7 +93,7 @@ class Case(NamedTuple):
         return len(u + v), [(abs(letter), letter < 0) for letter in u + v]
 
 
-def rewrites_of(theory: Theory, random: Random) -> list[Rewrite]:
+def rewrites_of(theory: Theory, random: Random, max_length: int | None = None) -> list[Rewrite]:
     """Every law as rewrites. Associativity gives none, since words have no brackets."""
     rewrites = [
         rewrite
@@ -103,7 +103,17 @@ def rewrites_of(theory: Theory, random: Random) -> list[Rewrite]:
     ]
     if not any(rewrite.pads for rewrite in rewrites):
         rewrites += _pad_runs(PADDING)
-    return rewrites + [Rewrite(each.law, each.lhs, each.rhs) for each in theory.relations]
+    rewrites += [Rewrite(each.law, each.lhs, each.rhs) for each in theory.relations]
+    if max_length is None or theory.kind != "group":
+        return rewrites
+    return [each if each.pads or each.size <= max_length else _balanced(each) for each in rewrites]
+
+
+def _balanced(rewrite: Rewrite) -> Rewrite:
+    """The same relation of a group, with half of its letters on each side."""
+    relator = rewrite.lhs + invert(rewrite.rhs)
+    half = (len(relator) + 1) // 2
+    return Rewrite(rewrite.law, relator[:half], invert(relator[half:]))
 
 
 def _instances(law: Law, theory: Theory, random: Random) -> list[Rewrite]:

@@ -29,6 +29,7 @@ _LETTERS_PER_CALL = 32_768
 _ENTRIES_PER_BATCH = 2_000_000
 _PAIRS_PER_BATCH = 4096
 _JITTER_COPIES = 4
+_SMALLEST_MASK = 1e4
 
 
 class Comparison(NamedTuple):
@@ -65,24 +66,31 @@ class Probe:
         self._device = device_of(function)
         self._longest_accepted = 0
         self._shape: torch.Size | None = None
+        self._masks: Tensor | None = None
         short = self([(), *((letter,) for letter in theory.alphabet[:64])])
-        self.dtype = short.dtype
+        self.batch = max(1, min(_PAIRS_PER_BATCH, _ENTRIES_PER_BATCH // (2 * short[0].numel())))
+        seen = torch.cat([short, self._padded(self._random_words())])
+        self.dtype = rounding.working_dtype(seen)
+        self._masks = _find_masks(seen)
+        short = self._unmasked(short)
         self.floor = float(rounding.magnitude(short).mean())
         """The size of a typical output. Errors of smaller outputs are relative to it."""
         # An identity matrix shows the scale at which outputs multiply. Otherwise, guess it.
         is_identity = set(short[0].unique().tolist()) in ({0, 1}, {1})
         self._unit = 1.0 if is_identity else self.floor
-        self.batch = max(1, min(_PAIRS_PER_BATCH, _ENTRIES_PER_BATCH // (2 * short[0].numel())))
 
     def __call__(self, words: Sequence[Letters]) -> Tensor:
-        """`[words, ...]`, on the CPU. The empty word is passed as one 0."""
+        return self._unmasked(self.outputs(words))
+
+    def outputs(self, words: Sequence[Letters]) -> Tensor:
+        """`[words, ...]`, on the CPU, masks and all. The empty word is passed as one 0."""
         groups: dict[int, list[int]] = defaultdict(list)
         for place, word in enumerate(words):
             groups[len(word) or 1].append(place)
         order, outputs = [], []
         for _, places in sorted(groups.items()):
             rows = np.array([words[place] or (0,) for place in places], dtype=np.int64)
-            outputs.append(self._padded(torch.from_numpy(rows)))
+            outputs.append(self._in_chunks(torch.from_numpy(rows)))
             order += places
         return torch.cat(outputs)[torch.tensor(order).argsort()]
 
@@ -141,16 +149,11 @@ class Probe:
     @cached_property
     def instability(self) -> str | None:
         """Why a word's output is not a function of that word alone, if it is not."""
-        letters = torch.tensor(self.theory.alphabet)
-        width = int(min(4, self.max_length))
-        rng = torch.Generator().manual_seed(0)
-        words = letters[
-            torch.randint(len(letters), (min(64, 2 * self.batch), width), generator=rng)
-        ]
+        words = self._random_words()
 
         def differs(first: Tensor, second: Tensor) -> bool:
             errors = rounding.relative_error(first, second, self.floor).nan_to_num(0, 0)
-            return bool(errors.max() > 100 * rounding.allowance(self.dtype, width))
+            return bool(errors.max() > 100 * rounding.allowance(self.dtype, words.shape[1]))
 
         outputs = self._padded(words.clone())
         if differs(outputs, self._padded(words.clone())):
@@ -158,6 +161,18 @@ class Probe:
         if differs(outputs[:2], self._padded(words[:2].clone())):
             return "A word's output depends on the rest of its batch. For BatchNorm, try eval()."
         return None
+
+    def _random_words(self) -> Tensor:
+        letters = torch.tensor(self.theory.alphabet)
+        shape = min(64, 2 * self.batch), int(min(4, self.max_length))
+        rng = torch.Generator().manual_seed(0)
+        return letters[torch.randint(len(letters), shape, generator=rng)]
+
+    def _unmasked(self, outputs: Tensor) -> Tensor:
+        if self._masks is None:
+            return outputs
+        gaps = (outputs / self._masks - 1).abs()
+        return outputs.masked_fill(gaps <= rounding.allowance(self.dtype, SHORT), 0)
 
     def _sides(self, pairs: Sequence[Pair]) -> Sequence[Tensor]:
         return self([u for u, _ in pairs] + [v for _, v in pairs]).chunk(2)
@@ -167,6 +182,9 @@ class Probe:
         return torch.cat([rounding.magnitude(self._padded(part)) for part in chunks]) / self._unit
 
     def _padded(self, words: Tensor) -> Tensor:
+        return self._unmasked(self._in_chunks(words))
+
+    def _in_chunks(self, words: Tensor) -> Tensor:
         rows = max(2, _LETTERS_PER_CALL // words.shape[1])
         return torch.cat([self._call(chunk) for chunk in words.split(rows)])
 
@@ -227,6 +245,15 @@ def as_outputs(result: Any, count: int) -> Tensor:
     if outputs.is_complex():
         return torch.view_as_real(outputs.resolve_conj())
     return outputs if outputs.is_floating_point() else outputs.long()
+
+
+def _find_masks(outputs: Tensor) -> Tensor | None:
+    """Huge constant entries, such as masked logits, which would dwarf every error; else NaN."""
+    if not outputs.is_floating_point():
+        return None
+    constant = (outputs == outputs[0]).all(0)
+    masks = constant & (outputs[0].abs() >= _SMALLEST_MASK)
+    return outputs[0].where(masks, math.nan) if masks.any() and not constant.all() else None
 
 
 def _is_finite(outputs: Tensor) -> Tensor:

@@ -26,6 +26,17 @@ def allowance(dtype: torch.dtype, steps: Any) -> Any:
     return epsilon(dtype) * _margin(dtype) * (steps + _FIXED_STEPS)
 
 
+def working_dtype(values: Tensor) -> torch.dtype:
+    """float32 for float64 `values` that were only widened, as `tolist` does; else their own."""
+    if values.dtype != torch.float64:
+        return values.dtype
+    finite = values[values.isfinite()]
+    # Whole numbers and short binary fractions fit any dtype, so they are no evidence.
+    fractions = finite[finite != finite.round()].float()
+    fills_float32 = (fractions.view(torch.int32) % 4 != 0).any()
+    return torch.float32 if fills_float32 and (finite.float() == finite).all() else values.dtype
+
+
 def magnitude(values: Tensor) -> Tensor:
     """The largest finite entry of each row of `[batch, ...]`, in float64."""
     return _rows(values).double().nan_to_num(0, 0, 0).abs().amax(1)

@@ -237,7 +237,7 @@ class WordSearch:
 
     def _counterexample(self, case: Case, error: float) -> Counterexample:
         theory, (u, v) = self._probe.theory, case.pair()
-        left, right = self._probe([u, v])
+        left, right = self._probe.outputs([u, v])
         sides = format_word(u, theory), format_word(v, theory)
         return Counterexample(
             case.move.describe(theory), sides, (left, right), error, (list(u), list(v))

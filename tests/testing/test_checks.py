@@ -49,6 +49,23 @@ def test_tolerances_are_relative(scale):
     assert not ad.check(lambda w: scale * signed_counts(w).float(), B3, **QUICK).passed
 
 
+def test_a_masked_logit_hides_no_fault():
+    def masked(function):
+        return lambda w: nn.functional.pad(function(w).flatten(1).float(), (0, 1), value=-1e9)
+
+    assert ad.check(masked(zoo.CORRECT["growing in float32"].build()), B3, **QUICK).passed
+    report = ad.check(masked(signed_counts), B3, **QUICK)
+    assert failed(report) == {"braid"}
+    assert report["braid"].counterexample.outputs[0].tolist() == [2, 1, -1e9]
+
+
+def test_widened_outputs_are_allowed_the_rounding_of_float32():
+    narrow = zoo.numpy_product(zoo.table_of(zoo.disguised(zoo.SL2)))
+    assert ad.check(lambda w: narrow(w).tolist(), B3, **QUICK).passed
+    halves = ad.check(lambda w: sl2(w).double() / 2 + 1e-8 * (zoo.letters(w) > 6), B3, **QUICK)
+    assert not halves.passed
+
+
 def test_a_tolerance_replaces_rounding():
     model = zoo.BROKEN["a thousandth in float32"].build()
     report = ad.check(model, B3, tolerance=0.5, pairs=300, max_length=6)
@@ -147,9 +164,16 @@ def test_no_word_is_longer_than_max_length_and_calls_are_bounded():
 
 
 def test_a_relation_that_does_not_fit_is_not_passed():
-    report = ad.check(lambda w: w.sum(1), "Cyclic(20)", **QUICK)
+    report = ad.check(lambda w: w.sum(1), "Cyclic(40)", **QUICK)
     assert not report.passed
     assert [law.verdict for law in report.laws if not law.passed] == ["untested"]
+    assert "could not be tested on 1 of" in str(report)
+
+
+def test_a_long_relation_is_halved_to_fit():
+    assert ad.check(lambda w: w.sum(1) % 20, "Cyclic(20)", **QUICK).passed
+    report = ad.check(lambda w: w.sum(1), "Cyclic(20)", **QUICK)
+    assert report.counterexample == ([1] * 10, [-1] * 10)
 
 
 def test_a_function_that_refuses_long_words_is_tested_on_the_rest():

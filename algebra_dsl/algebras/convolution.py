@@ -93,7 +93,7 @@ class Convolution(Algebra[Tensor]):
     def represent(self, prepared: Tensor) -> Tensor:
         """The features of every row, `[batch, rows, channels]`; zero where it pads."""
         present = prepared[..., -1:] > 0
-        return self._convolve(prepared * present, present[..., 0]) * present
+        return self._convolve(torch.where(present, prepared, 0), present[..., 0]) * present
 
     def embed(self, prepared: Tensor) -> Tensor:
         features, present = self.represent(prepared), prepared[..., -1:]

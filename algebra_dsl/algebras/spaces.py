@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.nn.modes import untraced
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Operation, Theory
 
@@ -67,7 +68,7 @@ class VectorSpace(Algebra[Tensor]):
             return as_vectors(self.floats(inputs), [self.feature_size])
         if isinstance(inputs, Tensor | np.ndarray):
             inputs = inputs.tolist()
-        words = read_words([inputs] if isinstance(inputs, str) else inputs, self.theory)
+        words = untraced(read_words)([inputs] if isinstance(inputs, str) else inputs, self.theory)
         return torch.from_numpy(words).to(self.anchor.device)
 
     def represent(self, prepared: Tensor) -> Tensor:

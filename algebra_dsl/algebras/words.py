@@ -14,6 +14,7 @@ from algebra_dsl.algebras.base import Algebra, Features, Latents, Verdict
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords, prefix_products, word_product
 from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.nn.modes import untraced
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Law, Letters, Term, Theory
 from algebra_dsl.theory.models import Call
@@ -65,9 +66,8 @@ class WordAlgebra(Algebra[Tensor]):
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf":
             inputs = torch.tensor(inputs)
         if not isinstance(inputs, Tensor):
-            compiling = torch.compiler.is_compiling()
-            read = torch.compiler.disable(read_words) if compiling else read_words
-            return torch.from_numpy(read(inputs, self.theory)).to(self.anchor.device)
+            words = untraced(read_words)(inputs, self.theory)
+            return torch.from_numpy(words).to(self.anchor.device)
         if inputs.ndim != 2 or inputs.is_floating_point() or inputs.dtype == torch.bool:
             raise AlgebraError(
                 "words must be an integer tensor [batch, length], "

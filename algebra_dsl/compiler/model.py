@@ -13,6 +13,7 @@ from algebra_dsl.compiler.ledger import Ledger, build_ledger
 from algebra_dsl.compiler.readout import build_readout
 from algebra_dsl.compiler.settings import read_task, read_train_settings
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.nn.modes import untraced
 from algebra_dsl.syntax import parse_term
 from algebra_dsl.theory import Term, Theory
 from algebra_dsl.theory.models import ModelSpec
@@ -86,7 +87,7 @@ class Model(nn.Module):
     def evaluate(self, term: str | Term, /, **values: Any) -> Any:
         """The value of `term`, with a batch of elements for each of its variables."""
         if isinstance(term, str):
-            term = parse_term(term, self.theory, values)
+            term = untraced(parse_term)(term, self.theory, values)
         used = variables_of(term)
         missing = [f"`{name}`" for name in used if name not in values]
         if missing:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn import lie_maps
 from algebra_dsl.nn.lie_logarithm import Logarithm
+from algebra_dsl.nn.modes import untraced, without_autocast
 from algebra_dsl.representations.lie_actions import Action, find_action, nilpotency, rank
 from algebra_dsl.theory import Theory
 
@@ -113,7 +114,7 @@ class LieGroup:
             logs = self.from_standard(standard)
         else:
             logarithm = Logarithm(self.generators.to(elements.device, torch.float64))
-            return logarithm(elements.double(), restart=self.fixed).to(elements)
+            return untraced(logarithm.__call__)(elements.double(), restart=self.fixed).to(elements)
         return logs.flatten(-2) @ self._dual.to(logs)
 
     def __repr__(self) -> str:
@@ -139,7 +140,7 @@ class LearnedGroup(LieGroup):
 
 def in_full_precision(function: Callable[[Tensor], Any], tensor: Tensor) -> Any:
     """`function(tensor)` in float32 or better, whatever autocast says."""
-    with torch.autocast(tensor.device.type, enabled=False):
+    with without_autocast(tensor):
         return function(tensor.to(torch.promote_types(tensor.dtype, torch.float32)))
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.bags import sum_rows
 from algebra_dsl.nn.lie_groups import LieGroup, as_group, in_full_precision
 from algebra_dsl.nn.lie_inputs import read_mask, require_shape, require_sizes
 from algebra_dsl.theory import Theory
@@ -124,12 +125,8 @@ class LieSequenceConv(nn.Module):
         logs = self._steps() if self.lift is None else self._relative_logs(self.lift(table), rows)
         coefficients = self.kernel(logs) * self._windows(present)[..., None]
         picks = self._windows(rows)[..., None] * basis + torch.arange(basis, device=rows.device)
-        outputs = functional.embedding_bag(
-            picks.view(-1, self.window * basis),
-            filtered,
-            mode="sum",
-            per_sample_weights=coefficients.to(filtered).reshape(-1, self.window * basis),
-        )
+        terms = (-1, self.window * basis)
+        outputs = sum_rows(filtered, picks.view(terms), coefficients.to(filtered).reshape(terms))
         return outputs.view(*rows.shape, channels) + self.bias
 
     def _relative_logs(self, lifts: Tensor, rows: Tensor) -> Tensor:

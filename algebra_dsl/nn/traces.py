@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from algebra_dsl.nn.modes import without_autocast
+
 _LOGARITHMIC = 30.0
 """Beyond e to this power, asinh x is log 2x to rounding."""
 _LARGEST_EXPONENT = 80.0
@@ -18,7 +20,7 @@ def power_traces(matrices: Tensor, powers: int) -> Tensor:
     """
     # Half precision would lose a trace within a few powers.
     exact = matrices.to(torch.promote_types(matrices.dtype, torch.float32))
-    with torch.autocast(matrices.device.type, enabled=False):
+    with without_autocast(matrices):
         base, base_scale = _rescaled(exact, exact.new_zeros(()))
         lower, lower_scale = base, base_scale
         traces, scales = [base.diagonal(dim1=-2, dim2=-1).sum(-1)], [base_scale]

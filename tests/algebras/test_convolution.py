@@ -123,3 +123,10 @@ def test_bad_declarations_are_explained(name, algebra, cause):
 def test_bad_inputs_are_explained(inputs):
     with pytest.raises(ad.AlgebraError, match=r"\[batch, rows, 3\]|arrays of numbers"):
         compiled("SE2", POINTS)(inputs)
+
+
+def test_what_a_padding_row_holds_does_not_matter():
+    model, cloud = compiled("SE2", POINTS), random(1, 9, 3)
+    padding = torch.tensor([[[torch.nan, torch.nan, torch.nan, 0]]])
+    padded = torch.cat([functional.pad(cloud, (0, 1), value=1), padding], dim=1)
+    torch.testing.assert_close(model(padded), model(cloud))

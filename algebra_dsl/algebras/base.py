@@ -110,6 +110,10 @@ class Algebra(nn.Module, ABC, Generic[Element]):
         """A linear combination; zero if there are no summands."""
         raise AlgebraError("this algebra has no linear combinations")
 
+    def refutation(self, law: Law) -> dict[str, Tensor]:
+        """For each variable a batch of one, at which `law` is known to fail; or else nothing."""
+        return {}
+
     def properties(self) -> tuple[Property, ...]:
         return ()
 
@@ -200,7 +204,18 @@ class Algebra(nn.Module, ABC, Generic[Element]):
         rng: torch.Generator | None = None,
         sizes: Mapping[str, int] | None = None,
     ) -> dict[str, Tensor]:
-        """Well-shaped values for the variables. `sizes` gives each of `law_sizes(law)`."""
+        """Well-shaped values for the variables. `sizes` gives each of `law_sizes(law)`.
+
+        A known refutation comes first, since it may lie where random values never fall.
+        """
+        values = self._random_values(law, count, rng, sizes)
+        for name, value in self.refutation(law).items():
+            values[name] = torch.cat([value.to(values[name]), values[name][1:]])
+        return values
+
+    def _random_values(
+        self, law: Law, count: int, rng: torch.Generator | None, sizes: Mapping[str, int] | None
+    ) -> dict[str, Tensor]:
         if sizes is None:
             sizes = {
                 name: int(torch.randint(1, _LARGEST_SAMPLED_EXTENT + 1, (), generator=rng))
@@ -222,7 +237,7 @@ class Algebra(nn.Module, ABC, Generic[Element]):
         for name, weight in weights.items():
             law = self.theory.law(name)
             values = (
-                self.sample_values(law, _PENALTY_SAMPLES)
+                self._random_values(law, _PENALTY_SAMPLES, None, None)
                 if latents is None
                 else draw_from(latents, law)
             )
@@ -265,9 +280,12 @@ def draw_from(latents: Latents, law: Law) -> dict[str, Tensor]:
     """For each variable of `law`, the latents of its sort in a random order."""
     pools = {}
     for variable in law.variables:
-        pool = latents if isinstance(latents, Tensor) else latents.get(variable.sort.name)
-        if pool is None or len(pool) == 0:
-            raise AlgebraError(f"the law `{law.name}` needs latents of sort {variable.sort.name}")
+        pool = latents.get(variable.sort.name) if isinstance(latents, Mapping) else latents
+        if not isinstance(pool, Tensor) or pool.ndim < 2 or len(pool) == 0:
+            raise AlgebraError(
+                f"the law `{law.name}` needs latents of sort {variable.sort.name}",
+                hint="Give a tensor with one in each row; for several sorts, a dictionary of them.",
+            )
         pools[variable.name] = pool
     count = min(map(len, pools.values()), default=0)
     return {name: pool[torch.randperm(len(pool))[:count]] for name, pool in pools.items()}

@@ -86,6 +86,12 @@ class Transport(VectorSpace):
         flow = "your flow, tested to be invertible," if is_foreign(self.flows) else "the flow"
         return Verdict(True, f"{flow} carries it over from the base: {verdict.reason}")
 
+    @torch.no_grad()
+    def refutation(self, law: Law) -> dict[str, Tensor]:
+        sorts, maps = {each.name: each.sort.name for each in law.variables}, self._maps()
+        images = self.base.refutation(law).items()
+        return {name: maps[sorts[name]].inverse(self._finite(image)) for name, image in images}
+
     def describe(self) -> dict[str, Any]:
         return self.base.describe()
 

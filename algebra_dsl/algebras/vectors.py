@@ -58,6 +58,12 @@ class Vectors(LearnedGenerators):
             return Verdict(None, f"it depends on the learned generators: {proof.counterexample}")
         return Verdict(False, proof.reason)
 
+    def refutation(self, law: Law) -> dict[str, Tensor]:
+        found = self.proof(law).counterexample if law in self.theory.laws else None
+        if found is None:
+            return {}
+        return {each.name: self.floats([found.values[each.name]]) for each in law.variables}
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"operations": dict(self.expressions)}
 

@@ -22,6 +22,7 @@ from algebra_dsl.training.source import Pool, Source, in_eval_mode, random_rows
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 _VALIDATION_TERMS = 32
+_MOST_DRAWS = 32
 _SETTINGS_FOR_WORDS_ONLY = ("separation", "restarts", "goal", "polish")
 
 
@@ -116,13 +117,17 @@ class _TermObjective(Objective):
             word = random.choices(range(1, len(theory.generators) + 1), k=size)
             rows = pool.take(indices)
             return algebra.act([word], rows.latents), sort, self.source.act(word, rows.elements)
-        drawn = random_term(theory, size, random)
-        taken = {
-            name: pools[sort.name].take(random_rows(len(indices), random) if place else indices)
-            for place, (name, sort) in enumerate(drawn.variables.items())
-        }
+        for _ in range(_MOST_DRAWS):
+            drawn = random_term(theory, size, random)
+            taken = {
+                name: pools[sort.name].take(random_rows(len(indices), random) if place else indices)
+                for place, (name, sort) in enumerate(drawn.variables.items())
+            }
+            truth = self.source.value(drawn.term, {x: row.elements for x, row in taken.items()})
+            # No latent decodes to an infinity, such as the zero of max-plus.
+            if not truth.isinf().any():
+                break
         result = algebra.evaluate(drawn.term, {name: row.latents for name, row in taken.items()})
-        truth = self.source.value(drawn.term, {name: row.elements for name, row in taken.items()})
         return result, drawn.sort.name, truth
 
     def _error(self, result: Tensor, sort: str, truth: Tensor) -> Tensor:

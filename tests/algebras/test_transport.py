@@ -275,3 +275,18 @@ def test_latents_of_the_wrong_shape_are_refused(wrap):
         model.evaluate("add(u, u)", u=vectors(2, 5))
     with pytest.raises(ad.AlgebraError, match="of sort Scalar"):
         model.evaluate("scale(s, u)", s=vectors(2, 6), u=vectors(2, 6))
+
+
+@pytest.mark.parametrize("wrap", ["{}", "transport({})"])
+def test_check_fails_a_law_that_is_refuted_far_from_the_samples(wrap):
+    capped = "vectors(3, low=min(p, q, 50), high=max(p, q))"
+    model = build("Order", wrap.format(capped), "check soaks")
+    disturb(model.algebra, 0.1)
+    assert "refuted" in model.ledger["soaks"].reason
+    assert not ad.check(model).passed
+
+
+@pytest.mark.parametrize("latents", [torch.ones(6), torch.ones(4, 6).numpy(), {}])
+def test_latents_are_rows_of_a_tensor(latents):
+    with pytest.raises(ad.AlgebraError, match="one in each row"):
+        build("Order", "networks(6, hidden=[4])").law_loss(latents)

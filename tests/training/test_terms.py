@@ -111,3 +111,18 @@ def test_self_consistency_is_one_exactly_where_the_laws_hold():
     assert score(f"transport({MIN_MAX})", 8) == pytest.approx(1, abs=1e-6)
     assert score("vectors(6, meet=min(x, y), join=x + y)", 8) < 0.9
     assert score("networks(6)", 8) < score("networks(6)", 1) < score("networks(6)", 0) == 1
+
+
+def test_an_infinite_constant_does_not_stop_training():
+    model = ad.parse("""model M of Semiring {
+      algebra transport(vectors(4, plus=max(x, y), times=x + y, zero=-inf, one=0), flow=scale)
+    }""").compile()
+    bottom = torch.full((4,), -torch.inf)
+    result = ad.fit(
+        model,
+        torch.rand(40, 4, generator=torch.Generator().manual_seed(0)),
+        operations={"+": torch.maximum, "*": torch.add, "zero": bottom, "one": torch.zeros(4)},
+        epochs=40,
+        progress=False,
+    )
+    assert result.metrics["validation_loss"] < 1e-6

@@ -104,7 +104,9 @@ def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:
     document = Document.from_bundle(manifest["sources"])
     model = compile_model(document, manifest["model"], manifest["seed"], bind, manifest["notes"])
     model.to(DTYPES[manifest["dtype"]]).load_state_dict(safetensors.torch.load(weights))
-    model.record = TrainingRecord(**manifest["record"])
+    model.record = record = TrainingRecord(**manifest["record"])
+    if not isinstance(record.metrics, dict) or len(record.classes or ()) > model.out_size:
+        raise _damaged(folder, f"the record in {MANIFEST} does not fit the model")
     return model
 
 

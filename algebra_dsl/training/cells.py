@@ -120,7 +120,7 @@ def _looks(text: str) -> str:
 
 def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.ndarray]:
     """The columns of one file, which all use a decimal point or all a decimal comma."""
-    texts = [column.texts.str.normalize("NFKC").str.replace_all("−", "-") for column in columns]
+    texts = [_plain_digits(column.texts) for column in columns]
     doubt = _doubtful_mark(pl.concat(texts), separator)
     numbers = []
     for column, text in zip(columns, texts, strict=True):
@@ -146,6 +146,11 @@ def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.nd
             )
         numbers.append(value.to_numpy())
     return numbers
+
+
+def _plain_digits(texts: pl.Series) -> pl.Series:
+    """Wide digits become plain ones. Raised digits must not, or `10³` would be 103."""
+    return texts.str.replace_all(r"\p{No}", "?").str.normalize("NFKC").str.replace_all("−", "-")
 
 
 def _doubtful_mark(texts: pl.Series, separator: str | None) -> str | None:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import Task
 from algebra_dsl.errors import AlgebraError, listing
@@ -34,9 +33,10 @@ class Dataset:
 
 
 def require_word_model(model: Model) -> None:
-    if not isinstance(model.algebra, WordAlgebra):
+    if not (model.theory.has_words and model.theory.generators):
         raise AlgebraError(
-            f"`{model.name}` does not take words, and data files hold only words",
+            "data files hold words in the generators of a group or monoid, "
+            f"and {model.theory.name} is not one with generators",
             model.spec.algebra.span,
             "In Python, train it with `ad.fit(model, inputs, targets)` and call `model(inputs)`.",
         )

@@ -181,6 +181,14 @@ def test_files_that_sample_writes_train_as_they_are(capsys, project, theory, fla
     assert len(set(map(str, classes))) == len(classes)
 
 
+def test_words_in_vectors_are_trained_and_predicted(capsys, project):
+    sums = "vectors(dim=4, product=x + y, identity=0, inverse=-x)"
+    (project / "model.alg").write_text(source(algebra=sums, rest="train epochs=60, rate=0.1"))
+    assert command(capsys, *TRAIN, "run")[0] == 0
+    _, *rows = parse_csv(command(capsys, "predict", "run", "--data", "data.csv")[1])
+    assert [round(float(answer)) for _, answer in rows] == WRITHES
+
+
 def test_other_algebras_are_pointed_to_fit(capsys, project):
     (project / "model.alg").write_text("model M of Lattice { algebra networks(dim=2) }")
     status, _, err = command(capsys, *TRAIN, "run")

@@ -100,6 +100,8 @@ def edit_manifest(folder, **changes):
         (lambda run: (run / "model.json").unlink(), "not a saved model"),
         (lambda run: edit_manifest(run, weights="../other"), "damaged"),
         (lambda run: edit_manifest(run, sources=3), "damaged"),
+        (lambda run: edit_manifest(run, record={"metrics": None}), "damaged"),
+        (lambda run: edit_manifest(run, record={"classes": list(range(999))}), "damaged"),
         (lambda run: edit_manifest(run, format=2), "Upgrade"),
     ],
 )

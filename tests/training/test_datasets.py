@@ -75,6 +75,7 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, co
         ("word,y,\ns1,1,,5\n", "row 2: it has more cells"),
         ('word,y\ns1,1\n"s1,2\ns2,3\n', "row 3: a quote is left open"),
         ('word,y\ns1,1"\ns1,2\ns2,3"\n', "row 2: a quote"),
+        ("word,y\ns1,10³\n", "row 2, column `y`: `10³` is not a number"),
         ("word,y\ns1,nan\n", "row 2, column `y`: `nan` is not a finite number"),
         ("word,y\ns1,1\ns1,1e50\n", "row 3, column `y`: .*infinite in float32"),
         ('word,y\ns1,"1,234"\ns2,12\n', "row 2, .*decimals or thousands"),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from algebra_dsl.representations.ball import images
 from algebra_dsl.representations.evaluation import Floats, letter_matrices, word_matrix
@@ -19,6 +20,10 @@ from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import free_reduce, invert
 
 _SAME = 1e-9
+_APART = 1e-3
+"""Near a multiple root, a monoid's relations hold to rounding on matrices that are nearly this
+far from a solution. A smaller difference may belong to no representation."""
+_NEAREST_PAIRS = 16
 _MOST_ENTRIES = 30_000_000
 _MOST_QUESTIONS = 2_000
 _POWERED_WORDS = 40
@@ -76,7 +81,8 @@ def _by_orbits(subject: Subject, generators: Floats) -> Faithfulness | None:
 def _by_short_words(subject: Subject, letters: Floats, probe: Floats) -> Faithfulness:
     ball, radius = subject.ball, subject.ball.radius
     first = int(subject.theory.kind == "semigroup")
-    pairs = _collisions(images(ball, letters, probe)[first:, 0]) + first
+    rows = images(ball, letters, probe)[first:, 0]
+    pairs = _collisions(rows) + first
     suspects = [(ball.words[later], ball.words[earlier]) for later, earlier in pairs.tolist()]
     for asked, pair in enumerate(suspects):
         if not _same_matrix(letters, pair):
@@ -87,6 +93,10 @@ def _by_short_words(subject: Subject, letters: Floats, probe: Floats) -> Faithfu
         if answer is Answer.UNKNOWN:
             radius = min(radius, len(pair[0]) - 1)
     if ball.whole and ball.distinct:
+        if close := _too_close(ball.words[first:], rows, letters):
+            reason = f"two different elements have matrices within {_APART:g} of each other"
+            radius = min(max(len(u), len(v)) for u, v in close) - 1
+            return Faithfulness("unknown", reason, radius=radius)
         return Faithfulness(
             True, f"its {len(ball.words) - first:,} elements have different matrices"
         )
@@ -108,6 +118,21 @@ def _collisions(rows: Floats) -> np.ndarray:
     earliest = np.unique(clusters, return_index=True)[1][clusters]
     later = np.flatnonzero(earliest < np.arange(len(rows)))
     return np.stack([later, earliest[later]], axis=1)
+
+
+def _too_close(words: Sequence[Letters], rows: Floats, letters: Floats) -> list[Pair]:
+    """Of the words whose `rows` are nearest to each other, those whose matrices barely differ."""
+    if len(words) < 2:
+        return []
+    shadows = rows @ np.random.default_rng(1).normal(size=(rows.shape[1], 6))
+    distances, nearest = KDTree(shadows).query(shadows, k=2)
+    closest = nearest[distances[:, 1].argsort()[:_NEAREST_PAIRS]].tolist()
+    pairs = ((words[one], words[other]) for one, other in closest)
+    return [
+        (u, v)
+        for u, v in pairs
+        if np.abs(word_matrix(letters, u) - word_matrix(letters, v)).max() < _APART
+    ]
 
 
 def _same_matrix(letters: Floats, pair: Pair) -> bool:

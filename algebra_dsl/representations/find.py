@@ -101,9 +101,12 @@ def _of_whole(subject: Subject, dim: int | None) -> Representation:
         law = theory.identities[0].name
         raise _none_found(subject, dim, f"a numerical search cannot keep `{law}` for all elements")
     found = search(subject, dim)
+    if found is None and not subject.seconds_left:
+        raise _none_found(subject, dim, "the budget ran out")
     if found is None:
         raise _none_found(subject, dim, "the numerical search found only trivial solutions")
-    if subject.size is not None and found.faithful is False:
+    unproved = found.faithful is not True and subject.ball.whole
+    if unproved or (subject.size is not None and found.faithful is False):
         raise _none_found(subject, dim, "every solution of the numerical search had a kernel")
     if subject.hopeless:
         reason = "no matrices can be, since an inverse on one side is one on both sides"

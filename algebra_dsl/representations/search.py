@@ -77,7 +77,7 @@ def _sizes(subject: Subject, dim: int | None, folded: Action | None) -> list[int
 
 def _holds_up(subject: Subject, found: Representation) -> bool:
     """Not refuted, and not just because the engine could not tell short words apart."""
-    if found.radius is None:
+    if found.radius is None or subject.ball.whole:
         return found.faithful is True
     return found.radius >= min(subject.ball.radius, _CONVINCING_RADIUS)
 

@@ -126,3 +126,10 @@ def test_a_law_with_variables_can_be_refuted():
     theory = ad.parse("group B { generators a, b  law cube(x): x^3 = 1 }").theory("B")
     with pytest.raises(BrokenLaw, match="`cube`"):
         require_laws(theory, read_generators(theory, [[2, 3, 1, 4], [1, 3, 4, 2]]))
+
+
+def test_a_difference_that_rounding_lets_through_proves_nothing():
+    # 1e-7 is no solution of a^3 = a^2, and yet its residual is 1e-14.
+    theory = ad.theory("monoid <a | a^3 = a^2>")
+    assert describe_representation(theory, [[[1e-7]]]).faithful == "unknown"
+    assert describe_representation(theory, [[[0, 1], [0, 0]]]).faithful is True

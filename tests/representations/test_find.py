@@ -168,6 +168,11 @@ def test_a_finite_monoid_acts_on_its_elements():
     assert (found.dim, found.faithful, count_products(found.matrices)) == (6, True, 6)
 
 
+def test_a_finite_monoid_never_gets_matrices_that_barely_differ():
+    with pytest.raises(NoRepresentation):
+        find_representation(ad.theory("monoid <a | a^3 = a^2>"), 1)
+
+
 def test_the_bicyclic_monoid_is_never_called_faithful():
     found = found_exactly("monoid <p, q | p q = 1>")
     assert (found.faithful, found.witness) == (False, ((2, 1), ()))
@@ -205,3 +210,9 @@ def test_laws_with_variables_are_kept_too():
     strip = found_exactly(program.theory("Strip"))
     assert (strip.dim, strip.faithful, twist(strip.matrices) < 1e-14) == (4, True, True)
     assert program.compile().ledger["cube"].status == "exact"
+
+
+def test_a_search_that_is_cut_short_blames_the_budget():
+    higman = ad.theory("<a, b, c, d | a^b = a^2, b^c = b^2, c^d = c^2, d^a = d^2>")
+    with pytest.raises(NoRepresentation, match="the budget ran out"):
+        find_representation(higman, budget=ad.Budget(seconds=0.2))

@@ -16,7 +16,7 @@ _MARGIN = " \t\r\n$"
 _LATEX_LAYOUT = re.compile(r"\\\\|\\[ ()\[\]]|[~&]|\\(?:begin|end)\{[a-z]+\*?\}")
 _LATEX_FONT = re.compile(r"\\(?:math[a-z]{2,3}|text(?:rm|it|bf)?|operatorname)\{([\w ]*)\}")
 _DISPLAY_STYLE = re.compile(r"\A\s*\{\\(?:display|text)style(.*)\}\s*\Z", re.DOTALL)
-_ACCENT = re.compile(r"\\(bar|overline|hat|tilde)(?:\{(\\?[A-Za-z]+)\}| ([A-Za-z]))")
+_ACCENT = re.compile(r"\\(bar|overline|hat|tilde)(?:\{(\\?[A-Za-z]+)\}|( [A-Za-z]|\\[a-z]+))")
 _COMBINING = {"bar": "\u0304", "overline": "\u0304", "hat": "\u0302", "tilde": "\u0303"}
 _OWNER_OF_IDENTITY = re.compile(r"(?<=[=\s]1)_(?:[A-Z]\b|\{[A-Z]\})")
 _NO_RELATIONS = re.compile(
@@ -56,7 +56,7 @@ def _unwrapped(match: re.Match[str]) -> str:
 
 def _accented(match: re.Match[str]) -> str:
     """`\\bar{e}` is the name `ē`, and has nothing to do with `e`."""
-    return (plain_name(match[2] or match[3]) + _COMBINING[match[1]]).rjust(len(match[0]))
+    return (plain_name(match[2] or match[3].strip()) + _COMBINING[match[1]]).rjust(len(match[0]))
 
 
 def _without_font(match: re.Match[str]) -> str:

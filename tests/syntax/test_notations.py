@@ -31,6 +31,7 @@ DIHEDRAL = [([1, 1, 1], []), ([2, 2], []), ([2, 1, -2], [-1])]
         r"<x_1, x_{2} | x₁³, x[2]^2, x_2x_1x_{2}^{-1} = X1>",
         r"{\displaystyle S_{3}=\langle a,b\mid a^{3}=b^{2}=1_{G},baB=A\rangle .}",
         r"\langle a, \bar{a} \mid a^3 = 1_G, \bar a^2, \bar{a}a\overline{a}^{-1} = A \rangle",
+        r"\langle a, \hat\sigma \mid a^3, \hat{\sigma}^2, \hat\sigma a \hat\sigma^{-1} = A \rangle",
         "<क, कि | क^3, कि^2, कि क कि^-1 = क^-1>",
         "<甲, 乙 | 甲甲甲, 乙², 乙甲乙⁻¹ = 甲⁻¹>",
     ],

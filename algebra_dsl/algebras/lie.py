@@ -18,6 +18,7 @@ from algebra_dsl.algebras.base import Algebra, Latents, Verdict
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.lie_groups import LearnedGroup, LieGroup
+from algebra_dsl.nn.modes import without_autocast
 from algebra_dsl.representations.lie import MAX_LIE_SIZE, constants_of, represent_lie, require_room
 from algebra_dsl.representations.lie_search import independence_floor
 from algebra_dsl.syntax import parse_theory, read_words
@@ -96,8 +97,9 @@ class LieMatrices(Algebra[Tensor]):
         steps = max(prepared.shape[1], 1)
         padding = (1 << (steps - 1).bit_length()) - prepared.shape[1]
         factors = self.group.exp(functional.pad(prepared, (0, 0, 0, padding)))
-        while factors.shape[1] > 1:
-            factors = factors[:, ::2] @ factors[:, 1::2]
+        with without_autocast(factors):
+            while factors.shape[1] > 1:
+                factors = factors[:, ::2] @ factors[:, 1::2]
         return factors[:, 0].to(self.anchor)
 
     def describe(self) -> dict[str, Any]:

@@ -79,7 +79,9 @@ def _usable_device(name: str) -> Any:
     import torch
 
     try:
-        return torch.empty(0, device=name).device
+        probe = torch.zeros(1, device=name)
+        probe.item()  # `meta` holds no values.
+        return probe.device
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0].split(". ")[0]
         message = f"cannot use the device `{name}`: {cause}"

@@ -7,7 +7,7 @@ import re
 from algebra_dsl.syntax.spelling import plain_name
 
 _TITLE = re.compile(
-    r"\A(?![\s\ufeff]*(?:#|(?:theory|group|monoid|semigroup|lie|model|use)\s+\w))"
+    r"\A(?![\s\ufeff]*(?:#|(?:theory|group|monoid|semigroup|lie|model)\s+\w|use\s*\"))"
     r"\s*+[^<⟨〈=(]{1,40}?(?:\([^<⟨〈=]{0,40}\)\s*+)?(?::?=|≅|\\cong|\\simeq)"
     r"(?=[\s$]*(?:<|⟨|〈|\\langle|\\left|\\[bB]ig))"
 )

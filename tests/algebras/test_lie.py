@@ -104,3 +104,10 @@ def test_a_saved_model_gives_the_same_outputs(algebra, tmp_path):
 def test_impossible_models_are_refused(algebra, clause, cause):
     with pytest.raises(ad.AlgebraError, match=cause):
         compiled("Heisenberg", algebra, clause)
+
+
+def test_autocast_leaves_the_product_of_a_path_in_full_precision():
+    model, paths = compiled("SO3", "representation()"), torch.linspace(-1, 1, 24).view(2, 4, 3)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = model.represent(paths)
+    torch.testing.assert_close(mixed, model.represent(paths))

@@ -46,7 +46,7 @@ def test_a_fault_gets_status_2_and_a_caret(name, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"), [(["--device", "nowhere"], "device"), (["--model", "N"], "no model `N`")]
+    ("flags", "cause"), [(["--device", "meta"], "device"), (["--model", "N"], "no model `N`")]
 )
 def test_a_bad_flag_names_the_cause(model_file, capsys, flags, cause):
     status, _, err = command(capsys, "explain", model_file, *flags)

@@ -96,3 +96,9 @@ def test_which_theory_a_source_means(tmp_path):
     assert order(tmp_path / "two.alg", "B(7)") == 7
     assert order(tmp_path / "model.alg") == order(tmp_path / "model.alg", "M") == 5
     assert "A, B(n) or C" in refusal(read_theory, str(tmp_path / "two.alg")).hint
+
+
+def test_a_leading_use_is_not_taken_for_the_title_of_a_paste(tmp_path):
+    (tmp_path / "lib.alg").write_text("group B = <b | b^3>")
+    (tmp_path / "main.alg").write_text('use "lib.alg"\ngroup A = <a | a^2>')
+    assert read_document(tmp_path / "main.alg").theory("product(A, B)").generators == ("a", "b")

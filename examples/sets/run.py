@@ -27,7 +27,7 @@ from examples.sets.data import OPERATIONS, iou, random_sets, true_set
 HERE = Path(__file__).parent
 LATTICE = ad.theory("DistributiveLattice")
 DIM = 144
-RATES = (0.002, 0.004, 0.008)
+RATES = (0.001, 0.002, 0.004)
 REWRITES = (0, 1, 2, 4, 6, 8)
 
 
@@ -150,7 +150,7 @@ def main() -> None:
             flush=True,
         )
     plots.consistency(REWRITES, curves, arguments.out / "consistency.png")
-    shown = questions[:5]
+    shown = questions[:4]
     rows = {"true": [each.truth for each in shown]} | {
         name: [experiment.predict(model, each) for each in shown] for name, model in models.items()
     }

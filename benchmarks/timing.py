@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 
-_SHORTEST_SAMPLE_SECONDS = 0.01
+_SHORTEST_SAMPLE_SECONDS = 0.05
 
 
 def best_times(
@@ -32,7 +32,7 @@ def best_time(job: Callable[[], object], repeats: int = 5, budget_seconds: float
 
 
 def _sample(job: Callable[[], object]) -> float:
-    """The mean over enough calls to dwarf the clock's resolution."""
+    """The mean over enough calls to dwarf the first, whose caches the job before has emptied."""
     calls, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < _SHORTEST_SAMPLE_SECONDS or calls == 0:
         job()

@@ -77,14 +77,20 @@ def flops_done(generators: int, batch: int, length: int) -> int:
 
 def on_two_threads() -> None:
     model = matrix_model("Free(9)")
-    for batch, length in [(4096, 64), (1024, 1024)]:
-        job = with_backward(model.represent, random_words(9, batch, length))
+    jobs = {
+        f"{batch} x {length}": with_backward(model.represent, random_words(9, batch, length))
+        for batch, length in [(4096, 64), (1024, 1024)]
+    }
+    # What the machine allows: two virtual cores may share one real one.
+    square = torch.randn(1500, 1500)
+    jobs["torch's own product of two large matrices"] = lambda: square @ square
+    for name, job in jobs.items():
         seconds: dict[int, list[float]] = {1: [], 2: []}
         for threads in [1, 2] * 4:
             torch.set_num_threads(threads)
             seconds[threads].append(best_time(job, 3))
         speedup = min(seconds[1]) / min(seconds[2])
-        print(f"Two threads on {batch} x {length}: {speedup:.2f}x (target 1.6x)")
+        print(f"Two threads on {name}: {speedup:.2f}x")
 
 
 def first_call() -> None:

@@ -19,7 +19,7 @@ from algebra_dsl.algebras.rotations import Rotations
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.errors import AlgebraError, listing, suggest
-from algebra_dsl.nn.shifts import MatrixShift, PhaseShift, Shift, grid_sum
+from algebra_dsl.nn.shifts import MatrixShift, PhaseShift, Shift, fourier_sum, grid_sum
 from algebra_dsl.theory import Equation, Generator, Law, Product, Theory
 from algebra_dsl.theory.models import Call, Expression, Name
 from algebra_dsl.theory.tiling import axes_that_must_commute, joined_axis
@@ -90,7 +90,11 @@ class Directional(Algebra[Tile]):
         if isinstance(cells, Tile):
             return cells
         shape = cells.shape[: 1 + len(self.generators)]
-        vector = grid_sum(cells.reshape(*shape, self.channels), self.lift, self._shifts())
+        cells = cells.reshape(*shape, self.channels)
+        if self.channels == 1 and isinstance(self.operators, Rotations):
+            vector = fourier_sum(cells, self._angles(self.operators))
+        else:
+            vector = grid_sum(cells, self.lift, self._shifts())
         return Tile(vector, tuple(reversed(shape[1:])))
 
     def coordinates(self, element: Tile) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -71,13 +72,39 @@ def grid_sum(cells: Tensor, lift: Tensor, shifts: Sequence[Shift]) -> Tensor:
     `cells` is `[batch, ..., height, width, channels]`, `lift` is `[channels, dim]`, and
     `shifts` starts with X, the operator of the innermost axis.
     """
-    table, waiting = lift, list(shifts)
-    # An axis goes into the table while that is cheaper than gathering along it for every input.
-    while waiting and len(table) <= cells.shape[:-2].numel():
-        table = waiting.pop(0).spread(cells.shape[-2], table).flatten(0, 1)
-        cells = cells.flatten(-2)
-    vectors = cells @ table
-    for shift in waiting:
+    table, lengths = lift, _lengths_in_table(cells.shape)
+    for shift, length in zip(shifts, lengths, strict=False):
+        table = shift.spread(length, table).flatten(0, 1)
+    return _sum_with_table(cells, table, shifts[len(lengths) :])
+
+
+def fourier_sum(cells: Tensor, angles: Tensor) -> Tensor:
+    """`grid_sum` for one channel, the lift (1, 0, 1, 0, ...) and `angles` `[axes, planes]`.
+
+    Phases add, and a sine is a shifted cosine, so the whole table takes one `cos`.
+    """
+    phases = angles.new_tensor([[0, -math.pi / 2] * angles.shape[1]])
+    lengths = _lengths_in_table(cells.shape)
+    for turn, length in zip(angles.repeat_interleave(2, dim=1), lengths, strict=False):
+        steps = torch.arange(length, dtype=angles.dtype, device=angles.device)
+        phases = torch.addcmul(phases, steps[:, None, None], turn).flatten(0, 1)
+    rest = [PhaseShift(angles[axis]) for axis in range(len(lengths), len(angles))]
+    return _sum_with_table(cells, phases.cos().to(cells.dtype), rest)
+
+
+def _lengths_in_table(shape: torch.Size) -> list[int]:
+    """Axes go into the table, innermost first, while that is cheaper than gathering along them."""
+    *outer, rows = shape
+    lengths = []
+    while len(outer) > 1 and rows <= math.prod(outer[:-1]):
+        lengths.append(outer.pop())
+        rows *= lengths[-1]
+    return lengths
+
+
+def _sum_with_table(cells: Tensor, table: Tensor, outer_shifts: Sequence[Shift]) -> Tensor:
+    vectors = cells.flatten(1 + len(outer_shifts)) @ table
+    for shift in outer_shifts:
         vectors = shift.gather(vectors)
     return vectors
 

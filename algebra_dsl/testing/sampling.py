@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from random import Random
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from algebra_dsl.testing.moves import Case, Move, Rewrite
 from algebra_dsl.theory import Letters
@@ -29,16 +32,26 @@ def random_cases(
     max_length: float = math.inf,
 ) -> list[Case]:
     """Random moves, each amid random letters whose number is one of `lengths`, if that fits."""
-    cases = []
-    chosen = random.choices(moves, _weights(moves), k=count)
-    for move, length in zip(chosen, random.choices(lengths, k=count), strict=True):
-        if length + move.size > max_length:
-            length = max(0, int(max_length) - move.size)
-        context = tuple(random.choices(alphabet, k=length))
-        # A quarter each at the two ends, where padding and recurrent models go wrong.
-        cut = min(max(int((2 * random.random() - 0.5) * (length + 1)), 0), length)
-        cases.append(Case(move, context[:cut], context[cut:]))
-    return cases
+    rng, weights = _bulk(random), np.array(_weights(moves))
+    chosen = rng.choice(len(moves), count, p=weights / weights.sum())
+    room = np.maximum(max_length - np.array([move.size for move in moves]), 0)
+    sizes = np.minimum(rng.choice(lengths, count), room[chosen]).astype(int)
+    # A quarter each at the two ends, where padding and recurrent models go wrong.
+    cuts = ((2 * rng.random(count) - 0.5) * (sizes + 1)).astype(int).clip(0, sizes)
+    contexts = zip(chosen.tolist(), _random_words(alphabet, sizes, rng), cuts.tolist(), strict=True)
+    return [Case(moves[move], word[:cut], word[cut:]) for move, word, cut in contexts]
+
+
+def _bulk(random: Random) -> np.random.Generator:
+    """Drawing letters one at a time would take longer than running a small model on them."""
+    return np.random.default_rng(random.getrandbits(64))
+
+
+def _random_words(
+    alphabet: Letters, lengths: np.ndarray, rng: np.random.Generator
+) -> list[Letters]:
+    letters = tuple(rng.choice(alphabet, lengths.sum()).tolist())
+    return [letters[start:end] for start, end in pairwise([0, *lengths.cumsum().tolist()])]
 
 
 def _weights(moves: Sequence[Move]) -> list[float]:
@@ -94,16 +107,20 @@ class Walker:
                 # Short insertions are listed more often, to keep the words from swelling.
                 self._insertions += [step] * max(1, (_USUAL_SIZE // max(len(step.new), 2)) ** 2)
 
-    def chain(self, length: int, steps: int, random: Random) -> Chain:
-        """Up to `steps` rewrites of a random word of `length` that holds sides of relations."""
-        length = int(min(length, max(0, self._max_length - 2)))
-        letters = random.choices(self._alphabet, k=length)
+    def chains(self, lengths: Sequence[int], count: int, random: Random) -> list[Chain]:
+        """Rewrites of random words that hold sides of relations; more of them in longer words."""
+        rng = _bulk(random)
+        sizes = np.minimum(rng.choice(lengths, count), max(0, self._max_length - 2)).astype(int)
+        return [self._chain(word, random) for word in _random_words(self._alphabet, sizes, rng)]
+
+    def _chain(self, word: Letters, random: Random) -> Chain:
+        length, steps = len(word), 2 + len(word) // 6
         for _ in range(steps // 2 if self._sides else 0):
             side = _pick(self._sides, random)
             if len(side) <= length:
                 place = int(random.random() * (length - len(side) + 1))
-                letters[place : place + len(side)] = side
-        return self.walk(tuple(letters), steps, random)
+                word = word[:place] + side + word[place + len(side) :]
+        return self.walk(word, steps, random)
 
     def walk(self, start: Letters, steps: int, random: Random) -> Chain:
         word, taken = start, []

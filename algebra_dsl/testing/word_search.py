@@ -103,10 +103,7 @@ class WordSearch:
         if not count or not rewrites:
             return
         walker = Walker(rewrites, self._probe.theory.alphabet, self._probe.max_length)
-        chains = [
-            walker.chain(length, 2 + length // 6, random)
-            for length in random.choices(lengths, k=count)
-        ]
+        chains = walker.chains(lengths, count, random)
         pads = any(rewrite.pads for rewrite in rewrites)
         pairs = [
             (self._rounded_up(start), self._rounded_up(end)) if pads else (start, end)

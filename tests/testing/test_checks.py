@@ -74,7 +74,7 @@ def test_a_tolerance_replaces_rounding():
 
 
 def test_the_report_tells_rounding_from_violation_and_shows_growth():
-    report = ad.check(zoo.BROKEN["a thousandth in float32"].build(), B3, pairs=1000)
+    report = ad.check(zoo.BROKEN["a thousandth in float32"].build(), B3)
     assert [law.verdict for law in report.laws] == ["no error", "rounding", "violated"]
     growth = report["inverse"].growth
     assert [point.length for point in growth] == [0, 1, 2, 4, 8, 16, 32, 64, 128]

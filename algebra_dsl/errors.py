@@ -17,6 +17,14 @@ class Source:
     name: str
     text: str = field(repr=False)
 
+    @classmethod
+    def given(cls, name: str, text: object) -> Source:
+        """For an argument of a public call, which may be anything."""
+        if not isinstance(text, str):
+            message = f"expected a text, not {type(text).__name__}"
+            raise AlgebraError(message, hint="To read a file, call `ad.load(path)`.")
+        return cls(name, text.removeprefix("\ufeff"))
+
 
 @dataclass(frozen=True)
 class Span:

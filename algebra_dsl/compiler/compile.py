@@ -25,6 +25,9 @@ def compile_model(
     """`notes` are the results of an earlier compilation's searches, to be used again."""
     if not 0 <= seed < 2**63:
         raise AlgebraError(f"a seed is a whole number from 0 to 2^63 - 1, not {seed}")
+    if not isinstance(name, str | None):
+        message = f"the name of a model is a text, not {type(name).__name__}"
+        raise AlgebraError(message, hint="A seed is given as `compile(seed=1)`.")
     spec = _choose(document, name)
     context = Context(
         spec.theory, seed, document.visible_models, bind or {}, dict(notes or {}), (spec.name,)

@@ -60,7 +60,7 @@ class Document:
 
     def theory(self, expression: str) -> Theory:
         """The theory that `expression` denotes here, such as `A5` or `Braid(4)`."""
-        source = Source("<expression>", expression)
+        source = Source.given("<expression>", expression)
         node = parse_value(source, "a theory, such as `Braid(4)` or `<a | a^2>`")
         return Expansion().expression(node, source, self._names)
 
@@ -200,7 +200,7 @@ def read_source(path: Path, span: Span | None = None) -> Source:
 
 def parse_document(text: str, name: str = "<text>", folder: str | Path | None = None) -> Document:
     """`use` looks for files in `folder`, or in the working folder."""
-    return _Files().parse(Source(name, text.removeprefix("\ufeff")), Path(folder or ""))
+    return _Files().parse(Source.given(name, text), Path(folder or ""))
 
 
 def read_document(path: str | PathLike[str]) -> Document:

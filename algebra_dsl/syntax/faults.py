@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from lark import UnexpectedInput, UnexpectedToken
+from lark import Token, UnexpectedInput, UnexpectedToken
 
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
 
@@ -63,6 +63,8 @@ _MAGMA = re.compile(r":=\s*(\w*Group|\w*Monoid|Semigroup|quo)\s*<|>\s*:=")
 def syntax_error(error: UnexpectedInput, source: Source) -> AlgebraError:
     text = source.text
     accepted = set(error.interactive_parser.accepts())
+    if misspelt := _misspelt_opening(error, source):
+        return misspelt
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
         start = len(text.rstrip())
         span, message = Span(source, start, start + 1), "the text ends too soon"
@@ -74,6 +76,17 @@ def syntax_error(error: UnexpectedInput, source: Source) -> AlgebraError:
     if expected := _expected(accepted):
         message += f"; expected {expected}"
     return AlgebraError(message, span, _hint(span, accepted))
+
+
+def _misspelt_opening(error: UnexpectedInput, source: Source) -> AlgebraError | None:
+    """A file may be one expression, so the parser takes a wrong first keyword for a name."""
+    read = error.interactive_parser.parser_state.value_stack
+    if len(read) != 1 or not isinstance(read[0], Token) or read[0].type != "NAME":
+        return None
+    word, start = str(read[0]), read[0].start_pos or 0
+    hint = _respelt(word, (*_KEYWORDS["KIND"], "use", "model"))
+    span = Span(source, start, start + len(word))
+    return AlgebraError(f"`{word}` is not a keyword", span, hint) if hint else None
 
 
 def _described(text: str) -> str:
@@ -113,14 +126,20 @@ def _hint(span: Span, accepted: set[str]) -> str | None:
         for pattern, system in ((_MAGMA, "Magma"), (_GAP, "GAP")):
             if pattern.search(text):
                 return f"This looks like {system}: read it with `--from {system.lower()}`."
+    if text.startswith(("//", "/*", "%"), span.start):
+        return "A comment starts with `#`."
     line = text[max(span.start - span.column + 1, span.start - 500) : span.start]
     words = re.findall(r"\w+", line)
     if respelt := _respelt(span.text, _keywords(accepted)):
         return respelt
     if words and (respelt := _respelt(words[0], _FORMS)):  # It was taken for a name.
         return respelt
+    begins_definition = span.text in (*_KEYWORDS["KIND"], "model")
+    if begins_definition and accepted <= {"$END", "PLUS", "MINUS", "TIMES", "POWER"}:
+        return f"What comes before it has no keyword. {_FORMS['group']}"
+    block_ends = begins_definition or not span.text.strip()
     for terminal, opening in _CLOSERS.items():
-        if terminal in accepted and (terminal != "BRACE_CLOSE" or not span.text.strip()):
+        if terminal in accepted and (terminal != "BRACE_CLOSE" or block_ends):
             return f"A `{opening}` is still open here: a `,` or the closing bracket may be missing."
     return next((_FORMS[word] for word in reversed(words) if word in _FORMS), None)
 

@@ -174,6 +174,11 @@ class Expansion:
     ) -> Theory:
         if kind != "theory" and not any(base.kind in _COUNTS_AS[kind] for base in bases):
             bases = [self._axioms(kind), *bases]
+        group = next((base for base in bases if base.kind == "group"), None)
+        if group and block.generators and kind in ("monoid", "semigroup"):
+            message = f"{group.name} is a group, so the new generators would get inverses too"
+            hint = "Begin with `group`, or extend a monoid such as `monoid <a | a^2 = 1>`."
+            raise scope.error(message, at, hint)
         return self._finished(blocks.build_theory(name, block, bases, at, scope), at, scope)
 
     def _axioms(self, kind: str) -> Theory:

@@ -14,7 +14,7 @@ from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
 from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
 from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
-from algebra_dsl.syntax.pasting import subscripts_first, without_surroundings
+from algebra_dsl.syntax.pasting import tidied_source, tidied_term
 
 _TOKEN = re.compile(r"#.*|\w+|\S")
 _SHORTER = "Families, `for` and powers say the same in less."
@@ -47,8 +47,7 @@ def is_name(text: str) -> bool:
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     """The statements of a file, or the one expression that it holds."""
     check_length(source)
-    text = subscripts_first(without_surroundings(source.text))
-    return run_parser(language_parser(), source, "source", text)
+    return run_parser(language_parser(), source, "source", tidied_source(source.text))
 
 
 def parse_value(source: Source, wanted: str) -> Node:
@@ -60,7 +59,7 @@ def parse_value(source: Source, wanted: str) -> Node:
 
 def parse_one_term(source: Source) -> Node:
     check_length(source)
-    return run_parser(language_parser(), source, "term", subscripts_first(source.text))
+    return run_parser(language_parser(), source, "term", tidied_term(source.text))
 
 
 def run_parser(parser: Lark, source: Source, start: str, text: str) -> Any:

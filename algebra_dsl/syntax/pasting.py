@@ -6,11 +6,16 @@ import re
 
 from algebra_dsl.syntax.spelling import plain_name
 
+_COMMENT_OR_TEXT = re.compile(r"""#[^\r\n]*|"[^"\r\n]*"|“[^“”\r\n]*”|(?<![\w'])'[^'\r\n]*'""")
 _TITLE = re.compile(
-    r"\A(?![\s\ufeff]*(?:#|(?:theory|group|monoid|semigroup|lie|model)\s+\w|use\s*\"))"
-    r"\s*+[^<⟨〈=(]{1,40}?(?:\([^<⟨〈=]{0,40}\)\s*+)?(?::?=|≅|\\cong|\\simeq)"
+    r"\A\s*+(?:Let\s|[Tt]he group\s)?"
+    r"(?P<name>[^<⟨〈=(]{1,40}?)(?:\([^<⟨〈=]{0,40}\)\s*+)?(?::?=|≅|\\cong|\\simeq)"
     r"(?=[\s$]*(?:<|⟨|〈|\\langle|\\left|\\[bB]ig))"
 )
+_PROSE = re.compile(r'(?<![\\\w])[^\W\d_]{3,}\s+[\w\\]|"|(?i:monoid|semigroup)')
+"""A title is one formula. Words before it are statements, right or misspelt, for the parser."""
+_DEFINITION = re.compile(r"\b(?:theory|group|monoid|semigroup|lie|model)\s++(?!\\l)[\w\\]")
+_LATEX_PRESENTATION = re.compile(r"\\langle(?:(?!\\[lr]angle).)*+\\rangle", re.DOTALL)
 _CLOSERS = (">", "⟩", "〉", r"\rangle")
 _MARGIN = " \t\r\n$"
 _LATEX_LAYOUT = re.compile(r"\\\\|\\[ ()\[\]]|[~&]|\\(?:begin|end)\{[a-z]+\*?\}")
@@ -18,31 +23,52 @@ _LATEX_FONT = re.compile(r"\\(?:math[a-z]{2,3}|text(?:rm|it|bf)?|operatorname)\{
 _DISPLAY_STYLE = re.compile(r"\A\s*\{\\(?:display|text)style(.*)\}\s*\Z", re.DOTALL)
 _ACCENT = re.compile(r"\\(bar|overline|hat|tilde)(?:\{(\\?[A-Za-z]+)\}|( [A-Za-z]|\\[a-z]+))")
 _COMBINING = {"bar": "\u0304", "overline": "\u0304", "hat": "\u0302", "tilde": "\u0303"}
-_OWNER_OF_IDENTITY = re.compile(r"(?<=[=\s]1)_(?:[A-Z]\b|\{[A-Z]\})")
+_OWNER_OF_IDENTITY = re.compile(r"(?<=(?<![^=\s,])1)_(?:[A-Z]\b|\{[A-Z]\})")
 _NO_RELATIONS = re.compile(
     r"(?:(?<=[|∣:])|(?<=\\mid))\s*+(?:[-−–—∅]|\\emptyset|\\varnothing)\s*+(?=(?:>|⟩|\\rangle)[\s$]*\Z)"
 )
 _EXPONENT_FIRST = re.compile(
-    r"(\^(?:\{[^{}]{1,20}\}|-?[0-9]{1,7})|⁻?[⁰¹²³⁴-⁹]{1,7})(_\{[^{}]{1,20}\}|_[0-9]+|[₀-₉]+)"
+    r"(?<![0-9])(\^(?:\{[^{}]{1,20}\}|-?[0-9]{1,7})|⁻?[⁰¹²³⁴-⁹]{1,7})"
+    r"(_\{[^{}]{1,20}\}|_[0-9]+|[₀-₉]+)"
 )
 
 
-def subscripts_first(text: str) -> str:
-    """`s_1^2` for `s^2_1`, which typesets the same."""
-    return _EXPONENT_FIRST.sub(r"\2\1", text)
+def tidied_source(text: str) -> str:
+    """A file or an expression, ready to parse. Comments and quoted texts have no say in it."""
+    masked = _COMMENT_OR_TEXT.sub(_masked, text)
+    characters = list(tidied_term(_without_surroundings(masked)).ljust(len(text)))
+    for match in _COMMENT_OR_TEXT.finditer(text):
+        if not match[0].startswith("#"):
+            characters[match.start() : match.end()] = match[0]
+    return "".join(characters)
 
 
-def without_surroundings(text: str) -> str:
+def tidied_term(text: str) -> str:
+    """`1` for `1_G`, and `s_1^2` for `s^2_1`, which typesets the same."""
+    return _EXPONENT_FIRST.sub(r"\2\1", _OWNER_OF_IDENTITY.sub(blank, text))
+
+
+def _without_surroundings(text: str) -> str:
     """Blank what surrounds a presentation: layout, `G =`, a full stop, `∅` for no relations."""
-    if r"\langle" in text and not re.search(r"\b(op|model)\s", text):
-        text = _ACCENT.sub(_accented, _DISPLAY_STYLE.sub(_unwrapped, text))
-        text = _LATEX_LAYOUT.sub(blank, _LATEX_FONT.sub(_without_font, text))
+    if _DEFINITION.search(text):  # Elsewhere in a file, `&` and `~` are operations.
+        text = _LATEX_PRESENTATION.sub(lambda match: _without_latex(match[0]), text)
+    elif r"\langle" in text:
+        text = _without_latex(_DISPLAY_STYLE.sub(_unwrapped, text))
     body = text.rstrip(_MARGIN)
     if body.endswith((".", ",", ";")) and body[:-1].rstrip(_MARGIN).endswith(_CLOSERS):
         text = body[:-1]
-    if text.rstrip(_MARGIN).endswith(_CLOSERS):
-        text = _OWNER_OF_IDENTITY.sub(blank, text)
-    return _NO_RELATIONS.sub(blank, _TITLE.sub(blank, text))
+    title = _TITLE.match(text)
+    if title and not _PROSE.search(title["name"]):
+        text = blank(title) + text[title.end() :]
+    return _NO_RELATIONS.sub(blank, text)
+
+
+def _without_latex(text: str) -> str:
+    return _LATEX_LAYOUT.sub(blank, _LATEX_FONT.sub(_without_font, _ACCENT.sub(_accented, text)))
+
+
+def _masked(match: re.Match[str]) -> str:
+    return blank(match) if match[0].startswith("#") else '"' * len(match[0])
 
 
 def blank(match: re.Match[str]) -> str:

@@ -23,7 +23,7 @@ _FILE_NAME = re.compile(r".*\.alg|[^<⟨〈|;\n(\[{$]*(\.[A-Za-z]\w{0,5}|/[^<⟨
 
 def parse_theory(text: str, notation: str | None = None) -> Theory:
     """The theory of an expression, a presentation or a printed theory. No file is read."""
-    return _theory_of(Source("<text>", text), notation)
+    return _theory_of(Source.given("<text>", text), notation)
 
 
 def read_theory(source: str, notation: str | None = None, name: str | None = None) -> Theory:

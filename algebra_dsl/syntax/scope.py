@@ -190,7 +190,13 @@ class Scope:
             raise self.error("division by zero", node)
         return self.bounded(_ARITHMETIC[symbol](left, right), node)
 
+    def ambiguous_power(self, node: Node) -> AlgebraError:
+        hint = "Add brackets: `(a^m)^n` or `a^(m^n)`."
+        return self.error(f"{self.quoted(node)} is ambiguous", node, hint)
+
     def _power(self, node: Node) -> Rational:
+        if node.parts[0].kind == "power" and not node.parts[0].enclosed:
+            raise self.ambiguous_power(node)
         base, exponent = self.rational(node.parts[0]), self.integer(node.parts[1])
         if base == 0 and exponent < 0:
             raise self.error("division by zero", node)

@@ -154,9 +154,8 @@ class _Session:
         value = self._value(node) if value is None else value
         if not isinstance(value, Node) or value.kind in ("text", "call"):
             raise self._wrong(node, "a word")
-        return replace(
-            value, start=node.start, end=node.end, enclosed=value.enclosed or node.kind == "name"
-        )
+        enclosed = value.enclosed or node.kind in ("name", "subscripted")
+        return replace(value, start=node.start, end=node.end, enclosed=enclosed)
 
     def _group(self, node: Node) -> _Presented:
         value = self._value(node)

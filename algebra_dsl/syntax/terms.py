@@ -68,7 +68,12 @@ class TermReader(TermBuilder):
         ):
             return [self._operation(operation, (), node)]
         if name in IDENTITY_NAMES and self.roles and self.roles.identity:
-            return [self.identity(node)]
+            letters = self.vocabulary.spellings.split(name)
+            if letters is None:
+                return [self.identity(node)]
+            if len(letters) > 1:
+                message = f"`{name}` is ambiguous: the identity, or `{' '.join(name)}`"
+                raise self.scope.error(message, node, "Write `1`, or put a space between them.")
         return self._spelled(_INDEX_LETTER.sub(self._index_value, name), node)
 
     def _index_value(self, subscript: re.Match[str]) -> str:
@@ -97,6 +102,11 @@ class TermReader(TermBuilder):
 
     def _unknown(self, name: str, node: Node) -> AlgebraError:
         written = self.scope.quoted(node)
+        if name in self.scope.values:
+            hint = f"Put a whole exponent in brackets: `a^(2*{name})`, `a^({name})(a b)`."
+            return self.scope.error(
+                f"`{name}` is a parameter or an index, not an element", node, hint
+            )
         if self.variables or not (self.flat or self.theory.generators):
             known = [*self.variables, *self.theory.generators, *self.vocabulary.operations]
             close, listed = suggest(name[:40], known), ", ".join([*self.variables, name[:40]])
@@ -132,10 +142,11 @@ class TermReader(TermBuilder):
         if self.vocabulary.product is None:
             raise self._no_symbol(node.symbols[0], 2)
         *before, last = self._factor_list(base)
-        if self.scope.is_number(exponent):
-            if base.kind == "power" and not base.enclosed and self.scope.is_number(base.parts[1]):
-                hint = "Add brackets: `(a^m)^n` or `a^(m^n)`."
-                raise self.scope.error(f"{self.scope.quoted(node)} is ambiguous", node, hint)
+        is_number = self._is_number(exponent)
+        stacked = base.kind == "power" and not base.enclosed
+        if stacked and (is_number or not self.scope.is_number(base.parts[1])):  # `a^2^b` is clear.
+            raise self.scope.ambiguous_power(node)
+        if is_number:
             return [*before, self.power(last, self.scope.integer(exponent), node)]
         if exponent.kind == "prefix" and exponent.symbols[0].text == "-":
             last, exponent = self.power(last, -1, node), exponent.parts[0]
@@ -147,6 +158,15 @@ class TermReader(TermBuilder):
             )
             raise self.scope.error(f"the exponent `{written}` is ambiguous", exponent, hint)
         return [*before, self.conjugate(last, by[0], node)]
+
+    def _is_number(self, node: Node) -> bool:
+        """For places where an element could stand too, such as an exponent."""
+        named = node.parts[0] if node.kind == "prefix" else node
+        is_element = named.text in self.vocabulary.generators or named.text in self.variables
+        if named.kind == "name" and is_element and named.text in self.scope.values:
+            message = f"`{named.text}` is ambiguous: it names both an element and a number"
+            raise self.scope.error(message, named, "Rename the parameter or the index.")
+        return self.scope.is_number(node)
 
     def _call(self, node: Node) -> list[Built]:
         if operation := self.vocabulary.operations.get(node.text):
@@ -183,7 +203,8 @@ class TermReader(TermBuilder):
         raise self.scope.error(message, node, hint)
 
     def _infix(self, node: Node) -> Built:
-        operands = [self.read(part) for part in node.parts]
+        rest = map(self._right_operand, node.symbols, node.parts[1:])
+        operands = [self.read(node.parts[0]), *rest]
         if self.flat and all(self._multiplies(symbol.text) for symbol in node.symbols):
             return self.multiply(operands, node)
         result = operands[0]
@@ -193,6 +214,16 @@ class TermReader(TermBuilder):
             result = self._by_symbol(symbol, (result, operand), so_far)
             self.places[id(result.term)] = so_far
         return result
+
+    def _right_operand(self, symbol: Node, node: Node) -> Built:
+        if symbol.text != "/" or ("/", 2) in self.vocabulary.symbols or not self._divides("/"):
+            return self.read(node)
+        divisor, *others = self._factor_list(node)
+        if others:
+            message = f"the divisor {self.scope.quoted(node)} is ambiguous"
+            raise self.scope.error(message, node, "Add brackets: `a/(b c)` or `(a/b) c`.")
+        self.places[id(divisor.term)] = node
+        return divisor
 
     def _multiplies(self, symbol: str) -> bool:
         operation = self.vocabulary.symbols.get((symbol, 2))
@@ -226,7 +257,7 @@ class TermReader(TermBuilder):
 
     def _bracket(self, parts: Sequence[Node], node: Node) -> Built:
         """A Tietze list, or a commutator. `[a, b, c]` is `[[a, b], c]`."""
-        if self.flat and all(map(self.scope.is_number, parts)):
+        if self.flat and all(map(self.scope.is_number, parts)) and all(map(self._is_number, parts)):
             return self.multiply([self._tietze_letter(part) for part in parts], node)
         if node.kind == "brackets" and len(parts) > 1 and all(map(self._is_tietze_list, parts)):
             raise self.scope.error(

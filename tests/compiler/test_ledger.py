@@ -126,3 +126,9 @@ def test_a_bias_free_readout_is_positively_homogeneous():
 def test_prefixes_are_the_outputs_of_the_shorter_words():
     model, word = compile_model("readout linear(out=2)"), [1, -2, 3, 1]
     torch.testing.assert_close(model.prefixes([word])[0], model([word[:n] for n in (1, 2, 3, 4)]))
+
+
+def test_a_seed_is_not_taken_for_the_name_of_a_model():
+    program = ad.parse("model M of Cyclic(2) { algebra matrices(dim=2) }")
+    with pytest.raises(ad.AlgebraError, match="name of a model"):
+        program.compile(0)

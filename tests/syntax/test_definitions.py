@@ -136,7 +136,7 @@ def test_a_message_has_place_line_caret_and_mend():
         ("group G { generators a relation x: a }", "relation", "Did you mean `law`"),
         ("group G { generators a law a^2 = 1 }", "^", "`law name:"),
         ("group G { generators a", "", "`{` is still open"),
-        ("grop G {}", "G", "`group`"),
+        ("grop G {}", "grop", "`group`"),
         ("<a | a\u0007>", "\u0007", "U+0007"),
     ],
 )

@@ -98,7 +98,13 @@ def test_which_theory_a_source_means(tmp_path):
     assert "A, B(n) or C" in refusal(read_theory, str(tmp_path / "two.alg")).hint
 
 
-def test_a_leading_use_is_not_taken_for_the_title_of_a_paste(tmp_path):
-    (tmp_path / "lib.alg").write_text("group B = <b | b^3>")
-    (tmp_path / "main.alg").write_text('use "lib.alg"\ngroup A = <a | a^2>')
+@pytest.mark.parametrize("read", [parse_document, parse_theory, parse_document("").theory])
+def test_only_a_text_is_read(read, tmp_path):
+    assert "expected a text" in refusal(read, tmp_path).message
+
+
+@pytest.mark.parametrize("path", ['"lib.alg"', "'lib.alg'", "“lib.alg”", '"l^2_1.alg"', '"#.alg"'])
+def test_a_leading_use_is_not_taken_for_a_paste(tmp_path, path):
+    (tmp_path / path[1:-1]).write_text("group B = <b | b^3>")
+    (tmp_path / "main.alg").write_text(f"use {path}\ngroup A = <a | a^2>", encoding="utf-8")
     assert read_document(tmp_path / "main.alg").theory("product(A, B)").generators == ("a", "b")

@@ -23,6 +23,11 @@ DIHEDRAL = [([1, 1, 1], []), ([2, 2], []), ([2, 1, -2], [-1])]
         "S_3 = <a, b | a^3, b^2, b a b^-1 = a^-1>.",
         "\\begin{equation}\n \\pi_1(X) = \\langle a, b | a^3, b^2, baB = A \\rangle,\n"
         "\\end{equation}",
+        "# from a paper\nLet G = <a, b | a^3, b^2, baB = A>.  # see <1>",
+        "# a model of S3\n"
+        r"\langle a, \bar{b} | a^3,~\bar{b}^2, \bar{b}a\bar{b}^{-1} = A \rangle",
+        r"group G = \langle a, b \mid a^3 = 1_G,\ b^2, baB = A \rangle"
+        "\nmodel M of G { algebra matrices(dim=2) }",
         "Finitely presented group < a, b | a^3, b^2, b*a*b^-1 = a^-1 >",
         r"$\langle a, b \mid a^{3} = b^2 = 1,\ b \cdot ab^{-1} = a^{-1} \rangle$",
         r"\[ D_{6} \cong \left\langle\, a,b \;\middle|\; a^3,~"
@@ -54,6 +59,9 @@ def test_spellings_of_one_presentation(text):
         ("a(ba)^2", [1, 2, 1, 2, 1]),
         ("a[a,b]^-1", [1, -2, -1, 2, 1]),
         ("(a^2)^-2", [-1, -1, -1, -1]),
+        ("a^2^b", [-2, 1, 1, 2]),
+        ("a/b*a", [1, -2, 1]),
+        ("a/(b a)", [1, -1, -2]),
         ("a^(2*3-4) b^0 e 1", [1, 1]),
     ],
 )
@@ -65,6 +73,27 @@ def test_declared_names_win_over_conventions():
     assert relations("<a, A, e | aAe>") == [([1, 2, 3], [])]
     assert relations("<a, b, ab | ab, ba>") == [([3], []), ([2, 1], [])]
     assert relations("<s[1..12] | s1s12s11>") == [([1, 12, 11], [])]
+    assert relations("<epsilon | ε^2>") == [([1, 1], [])]
+
+
+@pytest.mark.parametrize("opening", ["\u200bmonoid M", "monoid # of p\nM", r"monoid \Sigma"])
+def test_the_head_of_a_definition_is_no_title(opening):
+    assert parse_theory(f"{opening} = <p | p^2 = p>").kind == "monoid"
+
+
+def test_latex_layout_is_blanked_only_in_a_presentation():
+    law = "theory T extends Semiring { law odd(a, b): a & b = a }"
+    assert_refused(f"# \\langle a \\rangle\n{law}", "&", "means nothing")
+    assert_refused(f"group G = \\langle a \\rangle\n{law}", "&", "means nothing")
+
+
+def test_a_digit_separator_is_no_subscript():
+    assert parse_theory("Cyclic(2^1_0)") == parse_theory("Cyclic(1024)")
+
+
+def test_an_entry_of_a_gap_list_is_one_factor():
+    script = 'F := FreeGroup("a", "b"); w := [F.1^F.2]; G := F / [w[1]^2];'
+    assert relations(script, "gap") == [([-2, 1, 2, -2, 1, 2], [])]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +120,23 @@ def test_only_a_chain_without_the_identity_is_open():
         ("<a, b, ab | abab>", "abab", "`a b a b` and as `ab ab`"),
         ("<a, b | a^ba>", "ba", "ambiguous"),
         ("<a | a^2^3>", "a^2^3", "ambiguous"),
+        ("<a | a^(2^3^2)>", "(2^3^2)", "ambiguous"),
+        ("<a, b | a^b^-1>", "a^b^-1", "ambiguous"),
+        ("<a, b | a^b^a>", "a^b^a", "ambiguous"),
+        ("<a, b | a/b a>", "b a", "ambiguous"),
+        ("<i, d | id>", "id", "ambiguous"),
+        ("group Q(k) = <j, k | j^k> group G = Q(2)", "k", "ambiguous"),
+        ("group G { generators i, j law x: [i, j] for i in 1..2, j in 1..2 }", "i", "ambiguous"),
+        ("group D(n) = <a | a^2n> group G = D(2)", "n", "`a^(2*n)`"),
+        ("monoid Z extends Cyclic(2) { generators z law zero: z z = z }", "Z", "inverses"),
+        ("monid M = <p | p^2 = p>", "monid", "`monoid`"),
+        ("Monoid M = <p | p^2 = p>", "Monoid", "`monoid`"),
+        ("monoid = <p | p^2 = p>", "=", "a name"),
+        ('import "lib.alg"\ngroup G = <a | a^2>', "import", "`use`"),
+        ("// mine\nmonoid M = <p | p^2 = p>", "/", "`#`"),
+        ("A = <a | a^2>\ngroup B = <b | b^3>", "group", "no keyword"),
+        ("group G = <a | a^2\nmodel M of G { algebra matrices(dim=2) }", "model", "`<` is still"),
+        ("group G { generators a law x: a^2\ngroup H = <b | b^2>", "group", "`{` is still"),
         ("<a, b | {a^2, b^3}>", "{a^2, b^3}", "means nothing"),
         ("<a, b | [[1, 1], [2, 2]]>", "[[1, 1], [2, 2]]", "ambiguous"),
         ("<s_1, s1 | >", "s1", "twice"),

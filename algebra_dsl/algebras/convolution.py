@@ -28,6 +28,7 @@ from algebra_dsl.nn.lie_equivariance import (
 from algebra_dsl.nn.lie_lifts import LIFTS
 from algebra_dsl.nn.lie_points import LiePointConv
 from algebra_dsl.nn.lie_sequences import MOST_DEFAULT_BASIS, LieSequenceConv
+from algebra_dsl.nn.modes import seeded
 from algebra_dsl.theory import Law
 from algebra_dsl.theory.models import Call
 
@@ -182,8 +183,7 @@ class PointConvolution(Convolution):
         count, size = 1 if lift.is_random else 4, min(self.first.neighbours, 64) + 8
         rest = self._random_rows(count, size, rng)[..., lift.dimension :]
         points = self.floats(random_clouds(lift, count, size, rng))
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(rng.initial_seed())
+        with seeded(rng.initial_seed()):
             trials = equivariance_trials(
                 lambda cloud: self.represent(torch.cat([cloud, rest], dim=-1)),
                 lift,

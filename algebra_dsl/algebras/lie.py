@@ -17,16 +17,15 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra, Latents, Verdict
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.nn.lie_groups import LearnedGroup, LieGroup
-from algebra_dsl.nn.modes import without_autocast
 from algebra_dsl.representations.lie import MAX_LIE_SIZE, constants_of, represent_lie, require_room
 from algebra_dsl.representations.lie_search import independence_floor
 from algebra_dsl.syntax import parse_theory, read_words
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
-
-_ROUNDING = 1e-10
 
 
 class LieMatrices(Algebra[Tensor]):
@@ -127,7 +126,7 @@ class FixedLieMatrices(LieMatrices):
         precise = LieMatrices(self.theory, self.group.size).double()
         precise.group = self.group
         residual = max(float((lhs - rhs).abs().max()) for lhs, rhs in precise.sides(law, {}))
-        holds = residual <= _ROUNDING * float(self.group.generators.abs().max()) ** 2
+        holds = residual <= EXACT_RESIDUAL * float(self.group.generators.abs().max()) ** 2
         return Verdict(holds, f"residual {residual:.0e} on fixed matrices: {self.method}")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -18,8 +17,9 @@ from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import Blocks, WordAlgebra, require_words
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.limits import MAX_MATRIX_SIZE
-from algebra_dsl.theory import Law, Letters, Theory
+from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.words import exponent_sums
 
 Frequency = tuple[int, ...]
 
@@ -70,7 +70,7 @@ class Rotations(WordAlgebra):
         return torch.stack([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2))
 
     def _holds_when_commuting(self, law: Law) -> bool:
-        return all(_exponent_sums(u) == _exponent_sums(v) for u, v in self.theory.word_pairs(law))
+        return all(exponent_sums(u) == exponent_sums(v) for u, v in self.theory.word_pairs(law))
 
 
 def build(call: Call, context: Context) -> Rotations:
@@ -139,9 +139,3 @@ def _by_size(periods: Sequence[int], ranges: Sequence[range] | None) -> Iterator
 
 def _is_positive(frequency: Frequency) -> bool:
     return frequency > (0,) * len(frequency)
-
-
-def _exponent_sums(word: Letters) -> Counter[int]:
-    sums = Counter(letter for letter in word if letter > 0)
-    sums.subtract(-letter for letter in word if letter < 0)
-    return sums

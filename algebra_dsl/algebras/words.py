@@ -17,14 +17,12 @@ from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.nn.modes import untraced
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Law, Letters, Term, Theory
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
 from algebra_dsl.theory.terms import Power, Variable, subterms
 
 Blocks = list[Tensor]
 """Block-diagonal matrices: one tensor `[..., count, size, size]` for each run of equal blocks."""
-
-EXACT_RESIDUAL = 1e-10
-"""The largest relative residual, in float64, at which fixed matrices keep a relation exactly."""
 
 _OUTSIDE_EVERY_TABLE = 2**40
 _SAMPLED_WORD_LENGTH = 4

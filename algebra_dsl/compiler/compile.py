@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
 from algebra_dsl.algebras import Context
 from algebra_dsl.compiler.ledger import build_ledger
 from algebra_dsl.compiler.model import Model, Origin
 from algebra_dsl.errors import AlgebraError, Span, listing, suggest
+from algebra_dsl.nn.modes import seeded
 from algebra_dsl.syntax import Document
 from algebra_dsl.theory.models import ModelSpec
 
@@ -32,8 +31,7 @@ def compile_model(
     context = Context(
         spec.theory, seed, document.visible_models, bind or {}, dict(notes or {}), (spec.name,)
     )
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         algebra = context.algebra(spec.algebra)
         model = Model(spec, algebra, Origin(document.bundle(), seed, context.notes))
     # A model that lends its algebra has demands too, and they must hold as well.

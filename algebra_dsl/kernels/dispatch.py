@@ -1,7 +1,8 @@
-"""When the native loops may run, and how their backward pass gives way to torch's."""
+"""Torch's modes: when the native loops may run, and how they give way to torch's own path."""
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,11 @@ def is_eager(tensor: Tensor) -> bool:
         or tensor._is_zerotensor()
         or torch.autograd.forward_ad._current_level >= 0
     )
+
+
+def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
+    """Autocast would round every factor to a few bits, and the errors add up along a product."""
+    return nullcontext() if tensor.is_meta else torch.autocast(tensor.device.type, enabled=False)
 
 
 def runs_natively(matrices: Tensor) -> bool:

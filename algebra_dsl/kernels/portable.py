@@ -4,11 +4,12 @@ Neighbours are multiplied in pairs, so a word of n letters takes about log n cal
 """
 
 import math
-from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 
 import torch
 from torch import Tensor
+
+from algebra_dsl.kernels.dispatch import without_autocast
 
 LARGEST_LOG_ENTRY = 1e6
 """Squaring multiplies the rounding error by the norm, so past this even a rotation is wrong."""
@@ -39,20 +40,13 @@ def word_product(table: Tensor, words: Tensor) -> Tensor:
     in_cache = table.is_cpu and not torch.compiler.is_compiling()
     entries = _CPU_GATHERED_ENTRIES if in_cache else _DEVICE_GATHERED_ENTRIES
     pieces = rows.split(max(1, entries // column_entries))
-    with _own_precision(table):
+    with without_autocast(table):
         return reduce(torch.matmul, (_multiply_all(_gather(table, piece)) for piece in pieces))
 
 
 def prefix_products(table: Tensor, words: Tensor) -> Tensor:
-    with _own_precision(table):
+    with without_autocast(table):
         return _scan(_gather(_with_identity(table), _rows(table, words))).transpose(0, 1)
-
-
-def _own_precision(table: Tensor) -> AbstractContextManager[object]:
-    """Autocast would round every factor to a few bits, and the errors add up along a word."""
-    if table.is_meta:
-        return nullcontext()
-    return torch.autocast(table.device.type, enabled=False)
 
 
 def _with_identity(table: Tensor) -> Tensor:

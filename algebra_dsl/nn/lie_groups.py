@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.nn import lie_maps
 from algebra_dsl.nn.lie_logarithm import Logarithm
-from algebra_dsl.nn.modes import untraced, without_autocast
+from algebra_dsl.nn.modes import untraced
 from algebra_dsl.representations.lie_actions import Action, find_action, nilpotency, rank
 from algebra_dsl.theory import Theory
 

@@ -1,19 +1,22 @@
-"""Step out of autocast or `torch.compile` for the parts that they would only harm."""
+"""Step out of `torch.compile`, or of the caller's random state, for a part of the work."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
-    return nullcontext() if tensor.is_meta else torch.autocast(tensor.device.type, enabled=False)
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds torch's CPU generator, and puts its state back afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def untraced(function: _Function) -> _Function:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from algebra_dsl.nn.modes import without_autocast
+from algebra_dsl.kernels.dispatch import without_autocast
 
 _LOGARITHMIC = 30.0
 """Beyond e to this power, asinh x is log 2x to rounding."""

@@ -14,9 +14,9 @@ from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
 from algebra_dsl.representations.result import Representation, proved, too_small, trivial_blocks
 from algebra_dsl.symbolic.actions import Action
 from algebra_dsl.symbolic.coxeter_diagrams import read_diagram
-from algebra_dsl.symbolic.lattice import exponent_sums
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.words import exponent_sums
 
 _Coordinate = tuple[int, list[int]]
 """A cyclic factor's order (0 for Z), and each generator's exponent in it."""

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from algebra_dsl.representations.evaluation import (
-    EXACT,
     residual,
 )
 from algebra_dsl.representations.faithfulness import decide_faithfulness
@@ -20,6 +19,7 @@ from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Budget
 from algebra_dsl.symbolic.budget import OutOfBudget
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
 _NEARBY = 0.15
 """How far matrices may be, relative to their norm, from the exact ones described for them."""
@@ -36,7 +36,10 @@ def describe_representation(
     subject = Subject(theory, budget=budget)
     generators = read_generators(theory, matrices)
     exact = generators
-    if residual(theory, generators) > EXACT / 100 and generators.shape[-1] <= _LARGEST_PROJECTED:
+    if (
+        residual(theory, generators) > EXACT_RESIDUAL / 100
+        and generators.shape[-1] <= _LARGEST_PROJECTED
+    ):
         exact, _ = project(theory, generators, seconds=subject.seconds_left / 4)
     if np.linalg.norm(exact - generators) > _NEARBY * np.linalg.norm(generators):
         exact = generators
@@ -48,7 +51,7 @@ def describe_representation(
     except OutOfBudget:
         verdict = Faithfulness("unknown", "the budget ran out", radius=0)
     method = "given"
-    if residual(theory, generators) > EXACT:
+    if residual(theory, generators) > EXACT_RESIDUAL:
         method += f"; described by exact matrices within {np.abs(exact - generators).max():.1g}"
     described = with_pieces(subject, Representation(theory, [exact], method, verdict))
     return replace(described, blocks=[generators])

@@ -14,9 +14,6 @@ from algebra_dsl.theory import Relation, Theory
 Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]
 
-EXACT = 1e-10
-"""The largest residual at which matrices count as satisfying a relation."""
-
 
 def letter_matrices(theory: Theory, generators: Floats) -> Floats:
     """Indexed by Tietze letter: row 0 is the identity, and in a group row -k inverts row k."""

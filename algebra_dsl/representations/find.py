@@ -18,7 +18,7 @@ from algebra_dsl.representations.constructions import (
     reflection_matrices,
 )
 from algebra_dsl.representations.describe import with_pieces
-from algebra_dsl.representations.evaluation import EXACT, Floats
+from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.representations.finite import from_action, from_characters
 from algebra_dsl.representations.result import (
     Faithfulness,
@@ -35,6 +35,7 @@ from algebra_dsl.symbolic.factors import is_commutative
 from algebra_dsl.symbolic.identities import identities_of, with_simple_instances
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
 _LARGEST_MINIMISED_PRODUCT = 2_000
 """Up to this order, a product gets fewer dimensions than its block sum where that is possible."""
@@ -56,7 +57,7 @@ def find_representation(
         found = _find(subject, dim)
     except OutOfBudget:
         raise _none_found(subject, dim, "the budget ran out") from None
-    if not found.residual <= EXACT:
+    if not found.residual <= EXACT_RESIDUAL:
         raise _none_found(subject, dim, f"rounding leaves a residual of {found.residual:.0e}")
     return with_pieces(subject, found)
 

@@ -11,7 +11,6 @@ import numpy as np
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import (
-    EXACT,
     Floats,
     letter_matrices,
     relation_error,
@@ -19,6 +18,7 @@ from algebra_dsl.representations.evaluation import (
 )
 from algebra_dsl.symbolic.identities import Identity
 from algebra_dsl.theory import Relation, Theory
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.printing import format_word
 
 _SHOWN_LETTERS = 60
@@ -81,7 +81,7 @@ def require_laws(theory: Theory, generators: Floats) -> None:
             raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
     letters = letter_matrices(theory, generators)
     for relation in (*theory.relations, *_instances(theory)):
-        if (error := relation_error(letters, relation)) > EXACT:
+        if (error := relation_error(letters, relation)) > EXACT_RESIDUAL:
             sides = (format_word(word, theory) for word in (relation.lhs, relation.rhs))
             equation = " = ".join(
                 shorten(side, _SHOWN_LETTERS, placeholder=" ...") for side in sides
@@ -107,10 +107,10 @@ def _instances(theory: Theory) -> Iterator[Relation]:
 def _mend(theory: Theory, generators: Floats, error: float) -> str | None:
     if error < 0.01:
         return (
-            f"A relation must hold to {EXACT:.0e}. Give entries in float64, "
+            f"A relation must hold to {EXACT_RESIDUAL:.0e}. Give entries in float64, "
             "or in a model as formulas such as `sqrt(3)/2` and `cos(2*pi/5)`."
         )
-    if not theory.identities and residual(theory, generators.mT) <= EXACT:
+    if not theory.identities and residual(theory, generators.mT) <= EXACT_RESIDUAL:
         return "Their transposes would do: `u v` is M(u) @ M(v), and permutations apply u first."
     return None
 

@@ -12,7 +12,6 @@ from scipy.spatial.distance import pdist, squareform
 
 from algebra_dsl.representations.ball import images
 from algebra_dsl.representations.evaluation import (
-    EXACT,
     Floats,
     block_sum,
     letter_matrices,
@@ -24,6 +23,7 @@ from algebra_dsl.representations.result import Representation, trivial_blocks
 from algebra_dsl.representations.starts import Start, folded_action, quotient_starts, random_starts
 from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Action
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
 _SIZES = (2, 3, 4, 5, 6, 8)
 _LARGEST_DIRECT_SIZE = 8
@@ -150,7 +150,7 @@ def _descend_all(subject: Subject, starts: list[Start]) -> Iterator[_Candidate]:
         generators = descend(subject.theory, start, directions, seconds, _MOST_STEPS)
         if subject.theory.kind == "group":
             generators = _near_unit_determinant(generators)
-        if residual(subject.theory, generators) < EXACT / 20 and (
+        if residual(subject.theory, generators) < EXACT_RESIDUAL / 20 and (
             score := _score(subject, generators)
         ):
             yield _Candidate(generators, directions, score)

@@ -10,12 +10,12 @@ import numpy as np
 from algebra_dsl.symbolic.actions import Action, disjoint_union, unpadded
 from algebra_dsl.symbolic.answers import INFINITE, Size
 from algebra_dsl.symbolic.budget import Meter, OutOfBudget
-from algebra_dsl.symbolic.lattice import Lattice, exponent_sums, prime_powers
+from algebra_dsl.symbolic.lattice import Lattice, prime_powers
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solver import Solver
 from algebra_dsl.symbolic.tables import Table
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import free_reduce
+from algebra_dsl.theory.words import exponent_sums, free_reduce
 
 
 class Free(Solver):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from math import gcd, prod
 
 from algebra_dsl.symbolic.answers import INFINITE, Size
@@ -87,13 +86,6 @@ class Lattice:
                 vector[column] = entry
             else:
                 del vector[column]
-
-
-def exponent_sums(word: Iterable[int]) -> Vector:
-    """Column k - 1 counts generator k."""
-    counts = Counter(word)
-    sums = {abs(letter) - 1: counts[abs(letter)] - counts[-abs(letter)] for letter in counts}
-    return {column: total for column, total in sums.items() if total}
 
 
 def prime_powers(number: int) -> list[int]:

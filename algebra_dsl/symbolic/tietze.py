@@ -14,7 +14,7 @@ from algebra_dsl.symbolic.budget import Work
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.solver import Solver
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import free_reduce, invert
+from algebra_dsl.theory.words import free_reduce, invert, substitute_words
 
 _LONGEST_IMAGE = 60
 _MOST_GROWTH = 4
@@ -34,13 +34,7 @@ class Elimination:
 
 def substitute(word: Letters, images: Mapping[int, Letters]) -> Letters:
     """`word` with the generators in `images` replaced, freely reduced."""
-    return free_reduce(
-        new
-        for letter in word
-        for new in (
-            images.get(letter, (letter,)) if letter > 0 else invert(images.get(-letter, (-letter,)))
-        )
-    )
+    return free_reduce(substitute_words(word, images))
 
 
 def eliminate(presentation: Presentation) -> Work[Elimination | None]:

@@ -15,7 +15,7 @@ from algebra_dsl.testing.knowledge import engine_for
 from algebra_dsl.theory import Apply, Law, Letters, Product, Theory
 from algebra_dsl.theory.printing import format_word
 from algebra_dsl.theory.terms import subterms
-from algebra_dsl.theory.words import invert
+from algebra_dsl.theory.words import invert, substitute_words
 
 Pair = tuple[Letters, Letters]
 Invariance = str | Mapping[str, str | Sequence[int]]
@@ -120,23 +120,18 @@ def _instances(law: Law, theory: Theory, random: Random) -> list[Rewrite]:
     """`law` with each choice of letters for its variables, and if need be with random words."""
     roles = theory.word_operations
     assert roles is not None
-    first = len(theory.generators) + 1
-    letters = {variable.name: first + place for place, variable in enumerate(law.variables)}
-    patterns = [
-        (roles.letters(equation.lhs, letters), roles.letters(equation.rhs, letters))
-        for equation in law.equations
-    ]
+    first, count, patterns = len(theory.generators) + 1, len(law.variables), theory.word_pairs(law)
     if all(lhs == rhs for lhs, rhs in patterns):
         sides = (side for equation in law.equations for side in (equation.lhs, equation.rhs))
         identities = (Product(), Apply(str(roles.identity)))
         has_identity = any(part in identities for side in sides for part in subterms(side))
         return _pad_runs(law.name) if has_identity else []
     # What an axiom says of a word follows from what it says of letters; x^3 = 1 does not.
-    samples = 0 if theory.holds_freely(law) else _RANDOM_INSTANCES * len(letters)
+    samples = 0 if theory.holds_freely(law) else _RANDOM_INSTANCES * count
     rewrites = (
-        Rewrite(law.name, _substitute(lhs, images), _substitute(rhs, images))
-        for values in _values(len(letters), samples, theory, random)
-        for images in [dict(zip(letters.values(), values, strict=True))]
+        Rewrite(law.name, substitute_words(lhs, images), substitute_words(rhs, images))
+        for values in _values(count, samples, theory, random)
+        for images in [dict(enumerate(values, first))]
         for lhs, rhs in patterns
     )
     return [rewrite for rewrite in dict.fromkeys(rewrites) if rewrite.lhs != rewrite.rhs]
@@ -154,15 +149,6 @@ def _values(
 
 def _pad_runs(law: str) -> list[Rewrite]:
     return [Rewrite(law, (), (0,) * count) for count in _PAD_RUNS]
-
-
-def _substitute(word: Letters, images: Mapping[int, Letters]) -> Letters:
-    parts = (images.get(abs(letter), (abs(letter),)) for letter in word)
-    return tuple(
-        letter
-        for original, part in zip(word, parts, strict=True)
-        for letter in (invert(part) if original < 0 else part)
-    )
 
 
 def symmetries_of(invariances: Invariance | Iterable[Invariance], theory: Theory) -> list[Symmetry]:
@@ -211,7 +197,7 @@ def _automorphism(
             raise AlgebraError(f"`{source}` is not a generator of {theory.name}", hint=hint)
         images[word[0]] = read_word([target] if isinstance(target, int) else target, theory)
     for relation in theory.relations:
-        lhs, rhs = _substitute(relation.lhs, images), _substitute(relation.rhs, images)
+        lhs, rhs = substitute_words(relation.lhs, images), substitute_words(relation.rhs, images)
         if engine_for(theory).equal(lhs, rhs) is Answer.NO:
             raise AlgebraError(
                 f"this map is not an automorphism of {theory.name}: it breaks `{relation.law}`",
@@ -221,4 +207,4 @@ def _automorphism(
         f"{format_word((letter,), theory)} -> {format_word(image, theory)}"
         for letter, image in images.items()
     )
-    return Symmetry(name, f"the map {arrows}", lambda u, v: _substitute(u + v, images))
+    return Symmetry(name, f"the map {arrows}", lambda u, v: substitute_words(u + v, images))

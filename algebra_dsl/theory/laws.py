@@ -9,6 +9,9 @@ from algebra_dsl.errors import Span
 from algebra_dsl.theory.signature import Parameter
 from algebra_dsl.theory.terms import Generator, Term, children, with_children
 
+EXACT_RESIDUAL = 1e-10
+"""The largest residual, in float64, at which fixed matrices keep a law exactly."""
+
 
 @dataclass(frozen=True)
 class Equation:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
@@ -84,6 +85,24 @@ def free_reduce(word: Iterable[int]) -> Letters:
         elif letter:
             reduced.append(letter)
     return tuple(reduced)
+
+
+def substitute_words(word: Letters, images: Mapping[int, Letters]) -> Letters:
+    """`word` with the generators in `images` replaced, unreduced."""
+    return tuple(
+        new
+        for letter in word
+        for new in (
+            images.get(letter, (letter,)) if letter > 0 else invert(images.get(-letter, (-letter,)))
+        )
+    )
+
+
+def exponent_sums(word: Iterable[int]) -> dict[int, int]:
+    """Column k - 1 counts generator k. Zeros are left out."""
+    counts = Counter(word)
+    sums = {abs(letter) - 1: counts[abs(letter)] - counts[-abs(letter)] for letter in counts}
+    return {column: total for column, total in sums.items() if total}
 
 
 def word_term(word: Iterable[int]) -> Term:

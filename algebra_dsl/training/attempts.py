@@ -10,6 +10,7 @@ import torch
 from algebra_dsl.compiler import Model, compile_model
 from algebra_dsl.compiler.settings import Task, TrainSettings
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.modes import seeded
 from algebra_dsl.syntax import Document
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
@@ -97,8 +98,7 @@ def _attempt(job: Job, seed: int, progress: bool, checkpoint: Checkpoint | None)
         progress=progress,
         checkpoint=checkpoint,
     )
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         attempt = distributed.from_first_rank(lambda: _conclude(job))
     attempt["metrics"]["epochs"] = len(history)
     return attempt | {"history": history}
@@ -188,8 +188,7 @@ def _reinitialise(model: Model, start: dict[str, torch.Tensor], seed: int) -> No
 
 
 def _reset_layers(model: Model, seed: int) -> None:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         for layer in model.modules():
             reset = getattr(layer, "reset_parameters", None)
             if reset and all(weights.requires_grad for weights in layer.parameters()):

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.matrices import Matrices
-from algebra_dsl.algebras.words import EXACT_RESIDUAL
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import Task
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.projection import project
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.objectives import (
     IGNORED,

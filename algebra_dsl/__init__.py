@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import Any
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.moved import forward_old_names
 from algebra_dsl.theory import Theory
 
 __version__ = "0.1.0"
+
+forward_old_names()
 
 # Imported on first use, so that symbolic work never waits for torch.
 _HOMES = {
@@ -28,9 +31,9 @@ _HOMES = {
     "load_model": "compiler",
     "fit": "training",
     "predict": "training",
-    "polish": "training.polish",
+    "polish": "training.polish.projection",
     "check": "testing",
-    "self_consistency": "testing.consistency",
+    "self_consistency": "testing.term_laws.consistency",
     "html_report": "report",
 }
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 import algebra_dsl as ad
-from algebra_dsl.nn.lie_groups import LieGroup
-from algebra_dsl.nn.lie_sequences import LieSequenceConv
+from algebra_dsl.nn.lie.groups import LieGroup
+from algebra_dsl.nn.lie.sequences import LieSequenceConv
 from benchmarks.memory import allocated_bytes
 from benchmarks.timing import best_times
 

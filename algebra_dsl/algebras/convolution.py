@@ -19,15 +19,15 @@ from algebra_dsl.algebras.base import Algebra, Latents, Property, Verdict
 from algebra_dsl.algebras.lie import LieMatrices
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.lie_equivariance import (
+from algebra_dsl.nn.lie.equivariance import (
     FLOAT32_TOLERANCE,
     equivariance_trials,
     random_clouds,
     relative_gap,
 )
-from algebra_dsl.nn.lie_lifts import LIFTS
-from algebra_dsl.nn.lie_points import LiePointConv
-from algebra_dsl.nn.lie_sequences import MOST_DEFAULT_BASIS, LieSequenceConv
+from algebra_dsl.nn.lie.lifts import LIFTS
+from algebra_dsl.nn.lie.points import LiePointConv
+from algebra_dsl.nn.lie.sequences import MOST_DEFAULT_BASIS, LieSequenceConv
 from algebra_dsl.nn.modes import seeded
 from algebra_dsl.theory import Law
 from algebra_dsl.theory.models import Call

@@ -18,9 +18,14 @@ from algebra_dsl.algebras.base import Algebra, Latents, Verdict
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import without_autocast
-from algebra_dsl.nn.lie_groups import LearnedGroup, LieGroup
-from algebra_dsl.representations.lie import MAX_LIE_SIZE, constants_of, represent_lie, require_room
-from algebra_dsl.representations.lie_search import independence_floor
+from algebra_dsl.nn.lie.groups import LearnedGroup, LieGroup
+from algebra_dsl.representations.lie.find import (
+    MAX_LIE_SIZE,
+    constants_of,
+    represent_lie,
+    require_room,
+)
+from algebra_dsl.representations.lie.search import independence_floor
 from algebra_dsl.syntax import parse_theory, read_words
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS

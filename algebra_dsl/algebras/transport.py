@@ -12,10 +12,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.action import Action
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra, Verdict
 from algebra_dsl.algebras.flow_choice import read_flow
+from algebra_dsl.algebras.latent_group import LatentGroup
 from algebra_dsl.algebras.spaces import VectorSpace
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import WordAlgebra
@@ -112,7 +112,9 @@ def build(call: Call, context: Context) -> Algebra[Any]:
     flow = arguments.given.get("flow", Call("coupling", (), (), call.span))
     if isinstance(base, WordAlgebra):
         dim = arguments.integer("dim", base.dim, least=base.dim)
-        return Action(base, read_flow(flow, dim, base.theory.sorts[0].name, context.bindings), dim)
+        return LatentGroup(
+            base, read_flow(flow, dim, base.theory.sorts[0].name, context.bindings), dim
+        )
     if not isinstance(base, VectorSpace):
         raise AlgebraError(
             "this algebra cannot be transported",

@@ -12,10 +12,10 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Verdict
 from algebra_dsl.algebras.spaces import LearnedGenerators, read_widths
 from algebra_dsl.algebras.table import Context
+from algebra_dsl.answers import Answer
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.symbolic.answers import Answer
-from algebra_dsl.symbolic.formulas import Formula, evaluate, read_formula
-from algebra_dsl.symbolic.proofs import MirroredAlgebra, Proof
+from algebra_dsl.prover.formulas import Formula, evaluate, read_formula
+from algebra_dsl.prover.proofs import MirroredAlgebra, Proof
 from algebra_dsl.theory import Generator, Law, Operation
 from algebra_dsl.theory.models import Call
 from algebra_dsl.theory.terms import subterms

@@ -23,9 +23,9 @@ def run(arguments: argparse.Namespace) -> int:
         )
     model = common.open_model(arguments)
 
+    from algebra_dsl.data.tables import open_table
     from algebra_dsl.training.datasets import require_word_model
     from algebra_dsl.training.prediction_files import predictions_as_csv
-    from algebra_dsl.training.tables import open_table
 
     require_word_model(model)
     with open_table(arguments.data, arguments.encoding) as table:

@@ -22,7 +22,7 @@ from algebra_dsl.representations import (
 )
 from algebra_dsl.representations.files import file_format, read_matrices, write_matrices
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
-from algebra_dsl.representations.lie import NoLieRepresentation, represent_lie
+from algebra_dsl.representations.lie.find import NoLieRepresentation, represent_lie
 from algebra_dsl.representations.subject import DEFAULT_BUDGET
 from algebra_dsl.theory import Theory
 

@@ -13,8 +13,14 @@ from typing import Literal
 from algebra_dsl.cli import common
 from algebra_dsl.cli.budgets import add_budget, read_budget
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.symbolic.labels import Label
-from algebra_dsl.symbolic.sampling import DEFAULT_COUNT, DEFAULT_LENGTHS, SPLITS, Sample, sample
+from algebra_dsl.symbolic.sampling.labels import Label
+from algebra_dsl.symbolic.sampling.samples import (
+    DEFAULT_COUNT,
+    DEFAULT_LENGTHS,
+    SPLITS,
+    Sample,
+    sample,
+)
 from algebra_dsl.theory import Letters
 
 _HELD_OUT = 0.1

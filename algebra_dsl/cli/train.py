@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _plan(model: Model, arguments: argparse.Namespace) -> Job:
     from algebra_dsl.training.fitting import plan_job
-    from algebra_dsl.training.polish import can_polish
+    from algebra_dsl.training.polish.projection import can_polish
 
     from_file = isinstance(arguments.validation, Path)
     settings = model.settings.override(
@@ -105,9 +105,9 @@ def _plan(model: Model, arguments: argparse.Namespace) -> Job:
 def _read(
     model: Model, path: Path, encoding: str | None, targets: list[str], classes: list[Any] | None
 ) -> Dataset:
+    from algebra_dsl.data.tables import open_table
     from algebra_dsl.training.datasets import read_dataset
     from algebra_dsl.training.distributed import announce
-    from algebra_dsl.training.tables import open_table
 
     with open_table(path, encoding) as table:
         data = read_dataset(model, table, targets, classes)

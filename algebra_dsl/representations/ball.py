@@ -9,7 +9,7 @@ import numpy as np
 
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.symbolic import Engine
-from algebra_dsl.symbolic.actions import SchreierTree, padded
+from algebra_dsl.symbolic.permutations.tables import SchreierTree, padded
 from algebra_dsl.theory import Letters
 
 _LARGEST_RADIUS = 24

@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
 from algebra_dsl.representations.result import Representation, proved, too_small, trivial_blocks
-from algebra_dsl.symbolic.actions import Action
-from algebra_dsl.symbolic.coxeter_diagrams import read_diagram
+from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.solvers.coxeter_diagrams import read_diagram
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.words import exponent_sums
 
@@ -22,12 +22,12 @@ _Coordinate = tuple[int, list[int]]
 """A cyclic factor's order (0 for Z), and each generator's exponent in it."""
 
 
-def action_matrices(action: Action) -> Floats:
+def action_matrices(action: PointMaps) -> Floats:
     """Row p has its 1 in the column of the image of p, so that products run left to right."""
     return np.eye(action.shape[1])[action]
 
 
-def action_blocks(action: Action) -> list[Floats]:
+def action_blocks(action: PointMaps) -> list[Floats]:
     """`action_matrices`, with one block for each orbit."""
     points = np.broadcast_to(np.arange(action.shape[1]), action.shape)
     links = coo_array((np.ones(action.size), (points.ravel(), action.ravel())))

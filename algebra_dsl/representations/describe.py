@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from algebra_dsl.budget import OutOfBudget
 from algebra_dsl.representations.evaluation import (
     residual,
 )
 from algebra_dsl.representations.faithfulness import decide_faithfulness
+from algebra_dsl.representations.finite.splitting import split
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import Faithfulness, Representation
-from algebra_dsl.representations.splitting import split
 from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Budget
-from algebra_dsl.symbolic.budget import OutOfBudget
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 

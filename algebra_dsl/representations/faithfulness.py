@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 
 from algebra_dsl.representations.ball import images
 from algebra_dsl.representations.evaluation import Floats, letter_matrices, word_matrix
-from algebra_dsl.representations.orbits import image_order, kernel_word, short_orbit
+from algebra_dsl.representations.finite.orbits import image_order, kernel_word, short_orbit
+from algebra_dsl.representations.finite.splitting import split
 from algebra_dsl.representations.result import Faithfulness
-from algebra_dsl.representations.splitting import split
 from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Answer
-from algebra_dsl.symbolic.actions import disjoint_union
+from algebra_dsl.symbolic.permutations.tables import disjoint_union
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import free_reduce, invert
 

@@ -9,9 +9,9 @@ from itertools import combinations
 
 import numpy as np
 
+from algebra_dsl.budget import OutOfBudget
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.limits import MAX_MATRIX_SIZE, MAX_PARAMETERS
-from algebra_dsl.representations.characters import CharacterTable
 from algebra_dsl.representations.constructions import (
     abelian_representation,
     action_blocks,
@@ -19,7 +19,8 @@ from algebra_dsl.representations.constructions import (
 )
 from algebra_dsl.representations.describe import with_pieces
 from algebra_dsl.representations.evaluation import Floats
-from algebra_dsl.representations.finite import from_action, from_characters
+from algebra_dsl.representations.finite.characters import CharacterTable
+from algebra_dsl.representations.finite.faithful import from_action, from_characters
 from algebra_dsl.representations.result import (
     Faithfulness,
     NoRepresentation,
@@ -30,10 +31,9 @@ from algebra_dsl.representations.result import (
 from algebra_dsl.representations.search import search
 from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Budget
-from algebra_dsl.symbolic.budget import OutOfBudget
-from algebra_dsl.symbolic.factors import is_commutative
-from algebra_dsl.symbolic.identities import identities_of, with_simple_instances
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
+from algebra_dsl.symbolic.solvers.factors import is_commutative
+from algebra_dsl.symbolic.solvers.identities import identities_of, with_simple_instances
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 

@@ -16,7 +16,7 @@ from algebra_dsl.representations.evaluation import (
     relation_error,
     residual,
 )
-from algebra_dsl.symbolic.identities import Identity
+from algebra_dsl.symbolic.solvers.identities import Identity
 from algebra_dsl.theory import Relation, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.printing import format_word

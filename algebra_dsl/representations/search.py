@@ -22,7 +22,7 @@ from algebra_dsl.representations.projection import Directions, descend
 from algebra_dsl.representations.result import Representation, trivial_blocks
 from algebra_dsl.representations.starts import Start, folded_action, quotient_starts, random_starts
 from algebra_dsl.representations.subject import Subject
-from algebra_dsl.symbolic import Action
+from algebra_dsl.symbolic import PointMaps
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
 _SIZES = (2, 3, 4, 5, 6, 8)
@@ -65,7 +65,7 @@ def search(subject: Subject, dim: int | None) -> Representation | None:
     return _widen(subject, candidates, dim)
 
 
-def _sizes(subject: Subject, dim: int | None, folded: Action | None) -> list[int]:
+def _sizes(subject: Subject, dim: int | None, folded: PointMaps | None) -> list[int]:
     """The size asked for, if it is small enough to search directly; then the others, ascending."""
     direct = [dim] if dim is not None and dim <= _LARGEST_DIRECT_SIZE else []
     if direct and subject.size is not None:
@@ -113,7 +113,7 @@ def _best(
     return next(iter(failed), None), candidates
 
 
-def _solve(subject: Subject, size: int, folded: Action | None) -> list[_Candidate]:
+def _solve(subject: Subject, size: int, folded: PointMaps | None) -> list[_Candidate]:
     """Solutions of one size, best first."""
     theory = subject.theory
     letters = sum(len(relation.lhs) + len(relation.rhs) + 10 for relation in theory.relations)

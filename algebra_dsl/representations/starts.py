@@ -13,7 +13,7 @@ from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
 from algebra_dsl.representations.projection import Directions, skew
 from algebra_dsl.representations.subject import Subject
-from algebra_dsl.symbolic.actions import Action
+from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.theory import Equation, Generator, Law, Power, Product, Theory
 
 Start = tuple[Floats, Directions | None]
@@ -51,7 +51,7 @@ def random_starts(
                 yield expm(_strictly_upper(noise)), _strictly_upper
 
 
-def folded_action(subject: Subject) -> Action | None:
+def folded_action(subject: Subject) -> PointMaps | None:
     """Of the quotient by the generators' squares, which for an Artin group is its Coxeter group."""
     theory = subject.theory
     if theory.kind != "group" or subject.size is not None:
@@ -62,7 +62,7 @@ def folded_action(subject: Subject) -> Action | None:
     return action if action is not None and 3 <= action.shape[1] <= _LARGEST_DEGREE else None
 
 
-def quotient_starts(subject: Subject, size: int, folded: Action | None) -> list[Start]:
+def quotient_starts(subject: Subject, size: int, folded: PointMaps | None) -> list[Start]:
     """Permutation matrices of finite quotients, whole or without their trivial piece."""
     actions = [] if folded is None else [folded]
     if subject.theory.kind == "group" and subject.size is None and size < _LOW_INDEX:

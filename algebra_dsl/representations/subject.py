@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
+from algebra_dsl.budget import Meter
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.ball import Ball
-from algebra_dsl.representations.elements import MOST_ELEMENTS, Elements
+from algebra_dsl.representations.finite.elements import MOST_ELEMENTS, Elements
 from algebra_dsl.symbolic import Answer, Budget, Engine
-from algebra_dsl.symbolic.actions import Action
-from algebra_dsl.symbolic.budget import Meter
+from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.theory import Letters, Theory
 
 DEFAULT_BUDGET = Budget(seconds=40.0, megabytes=1500.0)
@@ -62,7 +62,7 @@ class Subject:
         return self.order if isinstance(self.order, int) else None
 
     @cached_property
-    def action(self) -> Action | None:
+    def action(self) -> PointMaps | None:
         """Faithful, and on the elements for a monoid."""
         return None if self.size is None else self.engine.faithful_action()
 

@@ -10,18 +10,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from algebra_dsl.answers import INFINITE, UNKNOWN, Answer, Order, Size
+from algebra_dsl.budget import Budget, Meter, OutOfBudget, Result
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.symbolic.actions import Action, SchreierTree, padded, unpadded
-from algebra_dsl.symbolic.answers import INFINITE, UNKNOWN, Answer, Order, Size
-from algebra_dsl.symbolic.budget import Budget, Meter, OutOfBudget, Result
-from algebra_dsl.symbolic.cosets import enumerate_cosets
-from algebra_dsl.symbolic.covers import abelianisation
-from algebra_dsl.symbolic.identities import IdentitySearch, identities_of, with_simple_instances
-from algebra_dsl.symbolic.low_index import search_low_index
+from algebra_dsl.symbolic.cosets.covers import abelianisation
+from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
+from algebra_dsl.symbolic.cosets.low_index import search_low_index
+from algebra_dsl.symbolic.permutations.tables import PointMaps, SchreierTree, padded, unpadded
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.search import Search
-from algebra_dsl.symbolic.solver import Solver
+from algebra_dsl.symbolic.solvers.base import Solver
+from algebra_dsl.symbolic.solvers.identities import (
+    IdentitySearch,
+    identities_of,
+    with_simple_instances,
+)
 from algebra_dsl.symbolic.strategies import start_search
 from algebra_dsl.symbolic.subtheories import direct_factors
 from algebra_dsl.syntax import read_word
@@ -135,7 +139,7 @@ class Engine:
         for row, order in enumerate(orders):
             yield order or self.element_order(*unpadded(np.asarray(words)[row : row + 1]))
 
-    def coset_action(self, subgroup_words: Iterable[Word]) -> Action | None:
+    def coset_action(self, subgroup_words: Iterable[Word]) -> PointMaps | None:
         """The action on the right cosets of the subgroup, which is point 0."""
         words = [self._letters(word) for word in subgroup_words]
         presentation = Presentation.of_group(self.theory, "a coset action")
@@ -145,13 +149,13 @@ class Engine:
                 return SchreierTree.of(action, presentation.letters).action.astype(np.int64)
         return None
 
-    def low_index_actions(self, max_index: int, partial: bool = False) -> list[Action] | None:
+    def low_index_actions(self, max_index: int, partial: bool = False) -> list[PointMaps] | None:
         """One transitive action for each conjugacy class of subgroups, smallest degree first.
 
         If the budget ends the search, None; or with `partial`, those found by then.
         """
         presentation = Presentation.of_group(self.theory, "the search for subgroups")
-        found: list[Action] = []
+        found: list[PointMaps] = []
         complete = max_index < 1
         with self._question():
             for _ in search_low_index(presentation, max_index, found.append):
@@ -160,7 +164,7 @@ class Engine:
         actions = [action.astype(np.int64) for action in found if action.shape[1] <= max_index]
         return sorted(actions, key=np.size) if complete or partial else None
 
-    def faithful_action(self) -> Action | None:
+    def faithful_action(self) -> PointMaps | None:
         """If finite, a faithful action: of small degree for a group, else on the elements."""
         if self.order() in (INFINITE, UNKNOWN):
             return None

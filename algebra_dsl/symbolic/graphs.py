@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from algebra_dsl.answers import INFINITE
+from algebra_dsl.budget import Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.symbolic.actions import unpadded
-from algebra_dsl.symbolic.answers import INFINITE
-from algebra_dsl.symbolic.budget import Meter, OutOfBudget
+from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.symbolic.spheres import extended, spheres
 from algebra_dsl.theory import Letters
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from algebra_dsl.symbolic.actions import padded
-from algebra_dsl.symbolic.answers import INFINITE, Size
-from algebra_dsl.symbolic.budget import Meter, Work
-from algebra_dsl.symbolic.solver import Solver
+from algebra_dsl.answers import INFINITE, Size
+from algebra_dsl.budget import Meter, Work
+from algebra_dsl.symbolic.permutations.tables import padded
+from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.theory import Letters
 
 

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from algebra_dsl.symbolic.answers import Answer, Size
-from algebra_dsl.symbolic.budget import OutOfBudget, Work
-from algebra_dsl.symbolic.solver import Solver
+from algebra_dsl.answers import Answer, Size
+from algebra_dsl.budget import OutOfBudget, Work
+from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.theory import Letters
 
 SLICE = 1000

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
-from algebra_dsl.symbolic.budget import Meter
+from algebra_dsl.budget import Meter
 
 _BYTES_FOR_AN_ELEMENT = 300
 

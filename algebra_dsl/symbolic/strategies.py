@@ -8,27 +8,27 @@ from math import lcm, prod
 
 import numpy as np
 
-from algebra_dsl.symbolic.abelian import Abelian, Cyclic, Free, quotient_action
-from algebra_dsl.symbolic.actions import Action
-from algebra_dsl.symbolic.answers import INFINITE, Answer, Size
-from algebra_dsl.symbolic.braids import Braids
-from algebra_dsl.symbolic.budget import Meter, Work
-from algebra_dsl.symbolic.cosets import enumerate_cosets
-from algebra_dsl.symbolic.covers import Cover, abelianisation, regular_action
-from algebra_dsl.symbolic.coxeter import Coxeter, FiniteCoxeter, Triangle
-from algebra_dsl.symbolic.coxeter_diagrams import Diagram, largest_parabolic, read_diagram
-from algebra_dsl.symbolic.cyclic_cosets import enumerate_over_cycle
-from algebra_dsl.symbolic.factors import Parts, direct_parts, free_parts, is_commutative
-from algebra_dsl.symbolic.knuth_bendix import RewritingSystem, rewriting_systems
-from algebra_dsl.symbolic.low_index import search_low_index
-from algebra_dsl.symbolic.monoid_cosets import enumerate_monoid
-from algebra_dsl.symbolic.normal_words import Rewriting, count_avoiding, count_untouched
+from algebra_dsl.answers import INFINITE, Answer, Size
+from algebra_dsl.budget import Meter, Work
+from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation, regular_action
+from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
+from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
+from algebra_dsl.symbolic.cosets.low_index import search_low_index
+from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
+from algebra_dsl.symbolic.cosets.towers import climb
+from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
-from algebra_dsl.symbolic.products import DirectProduct, FreeProduct
+from algebra_dsl.symbolic.rewriting.knuth_bendix import RewritingSystem, rewriting_systems
+from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding, count_untouched
+from algebra_dsl.symbolic.rewriting.tietze import Elimination, Substituted, eliminate
 from algebra_dsl.symbolic.search import SLICE, Search
-from algebra_dsl.symbolic.tables import Table
-from algebra_dsl.symbolic.tietze import Elimination, Substituted, eliminate
-from algebra_dsl.symbolic.towers import climb
+from algebra_dsl.symbolic.solvers.abelian import Abelian, Cyclic, Free, quotient_action
+from algebra_dsl.symbolic.solvers.braids import Braids
+from algebra_dsl.symbolic.solvers.coxeter import Coxeter, FiniteCoxeter, Triangle
+from algebra_dsl.symbolic.solvers.coxeter_diagrams import Diagram, largest_parabolic, read_diagram
+from algebra_dsl.symbolic.solvers.factors import Parts, direct_parts, free_parts, is_commutative
+from algebra_dsl.symbolic.solvers.products import DirectProduct, FreeProduct
+from algebra_dsl.symbolic.solvers.tables import Table
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
 
@@ -196,7 +196,7 @@ class WholeSearch(Search):
             if action is not None:
                 self.solver = FiniteCoxeter(coxeter, action, coxeter.order, self._meter)
 
-    def _enumerate(self, work: Work[Action | None]) -> Work[None]:
+    def _enumerate(self, work: Work[PointMaps | None]) -> Work[None]:
         if (regular := (yield from work)) is not None:
             self._solve(Table(self._presentation, regular, self._meter), "coset enumeration")
 
@@ -230,7 +230,7 @@ class WholeSearch(Search):
             yield from self._examine(quotient_action(lattice, self._meter))
         searched = 1
         for step in count(1):
-            found: list[Action] = []
+            found: list[PointMaps] = []
             bound = searched + 1 + step // 3
             for work in search_low_index(self._presentation, bound, found.append):
                 yield work
@@ -239,7 +239,7 @@ class WholeSearch(Search):
                         yield from self._examine(action)
             searched = bound
 
-    def _examine(self, action: Action) -> Work[None]:
+    def _examine(self, action: PointMaps) -> Work[None]:
         kernel = regular_action(action, _LARGEST_KERNEL_INDEX)
         yield _LARGEST_KERNEL_INDEX * action.size // 8
         for points in (

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from algebra_dsl.symbolic.factors import direct_parts
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
+from algebra_dsl.symbolic.solvers.factors import direct_parts
 from algebra_dsl.theory import Equation, Law, Theory
 from algebra_dsl.theory.words import free_reduce, word_term
 

@@ -13,8 +13,8 @@ from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
 from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
+from algebra_dsl.syntax.foreign.pasting import tidied_source, tidied_term
 from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
-from algebra_dsl.syntax.pasting import tidied_source, tidied_term
 
 _TOKEN = re.compile(r"#.*|\w+|\S")
 _SHORTER = "Families, `for` and powers say the same in less."

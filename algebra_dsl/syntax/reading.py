@@ -9,10 +9,10 @@ from pathlib import Path
 
 from algebra_dsl.errors import AlgebraError, Source, suggest
 from algebra_dsl.syntax.document import lone_document, read_document, read_source
+from algebra_dsl.syntax.foreign.scripts import read_script
 from algebra_dsl.syntax.laws import only_sort, reader_for
 from algebra_dsl.syntax.parser import parse_one_term
 from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.scripts import read_script
 from algebra_dsl.syntax.sorts import SortInference
 from algebra_dsl.syntax.term_builder import Vocabulary
 from algebra_dsl.theory import Term, Theory

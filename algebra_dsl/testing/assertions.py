@@ -8,11 +8,11 @@ from typing import Any
 from torch import Tensor
 
 from algebra_dsl.compiler import Model
+from algebra_dsl.testing.action_laws.equivariance import check_equivariance
 from algebra_dsl.testing.checks import check
-from algebra_dsl.testing.equivariance import check_equivariance
-from algebra_dsl.testing.moves import Invariance
-from algebra_dsl.testing.probe import WordFunction
 from algebra_dsl.testing.results import Report
+from algebra_dsl.testing.word_laws.moves import Invariance
+from algebra_dsl.testing.word_laws.probe import WordFunction
 from algebra_dsl.theory import Theory
 
 

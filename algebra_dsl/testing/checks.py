@@ -9,15 +9,21 @@ from algebra_dsl.algebras.base import Latents
 from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.testing.adapters import Adapter
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.model_checks import check_model
-from algebra_dsl.testing.moves import Invariance, Move, Symmetry, rewrites_of, symmetries_of
 from algebra_dsl.testing.options import name_of, require_count, require_tolerance, word_theory
-from algebra_dsl.testing.probe import Probe, WordFunction
 from algebra_dsl.testing.results import Report
-from algebra_dsl.testing.separation import separate_words
-from algebra_dsl.testing.word_search import WordSearch
+from algebra_dsl.testing.word_laws.adapters import Adapter
+from algebra_dsl.testing.word_laws.moves import (
+    Invariance,
+    Move,
+    Symmetry,
+    rewrites_of,
+    symmetries_of,
+)
+from algebra_dsl.testing.word_laws.probe import Probe, WordFunction
+from algebra_dsl.testing.word_laws.search import WordSearch
+from algebra_dsl.testing.word_laws.separation import separate_words
 from algebra_dsl.theory import Theory
 
 DEFAULT_PAIRS = 20_000

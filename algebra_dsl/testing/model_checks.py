@@ -13,14 +13,14 @@ from algebra_dsl.algebras.base import Latents, Property
 from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import listing
-from algebra_dsl.testing.collapse import find_collapse
-from algebra_dsl.testing.moves import Symmetry, rewrites_of, symmetries_of
-from algebra_dsl.testing.probe import Probe
 from algebra_dsl.testing.results import LawResult, Report, Separation, verdict_of
 from algebra_dsl.testing.rounding import allowance
-from algebra_dsl.testing.separation import separate_words
-from algebra_dsl.testing.term_laws import LawSearch
-from algebra_dsl.testing.word_search import WordSearch
+from algebra_dsl.testing.term_laws.collapse import find_collapse
+from algebra_dsl.testing.term_laws.search import LawSearch
+from algebra_dsl.testing.word_laws.moves import Symmetry, rewrites_of, symmetries_of
+from algebra_dsl.testing.word_laws.probe import Probe
+from algebra_dsl.testing.word_laws.search import WordSearch
+from algebra_dsl.testing.word_laws.separation import separate_words
 
 _PAIRS = 8000
 _FEWEST_PAIRS = 32

@@ -109,7 +109,7 @@ def _conclude(job: Job) -> Attempt:
     model, polished, refusal = job.model, None, None
     if job.settings.polish:
         # It brings in much of scipy, for which `predict` and most fits need not wait.
-        from algebra_dsl.training.polish import can_polish, polish_examples
+        from algebra_dsl.training.polish.projection import can_polish, polish_examples
 
         polished = polish_examples(model, job.task, job.training, job.validation).to_json()
         refusal = polished["message"] if can_polish(model) else None

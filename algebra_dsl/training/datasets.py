@@ -11,10 +11,10 @@ import torch
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import Task
+from algebra_dsl.data.cells import Values, read_labels, read_numbers, read_word_cells
+from algebra_dsl.data.tables import Rows, Table
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.training.cells import Values, read_labels, read_numbers, read_word_cells
 from algebra_dsl.training.objectives import Examples
-from algebra_dsl.training.tables import Rows, Table
 from algebra_dsl.training.targets import (
     ExampleError,
     default_task,

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.compiler import Model
-from algebra_dsl.training.cells import Values, guard_formulas, read_word_cells
-from algebra_dsl.training.layouts import WORD
+from algebra_dsl.data.cells import Values, guard_formulas, read_word_cells
+from algebra_dsl.data.layouts import WORD
+from algebra_dsl.data.tables import Rows, Table
 from algebra_dsl.training.prediction import classes_of, encoded_predictions
-from algebra_dsl.training.tables import Rows, Table
 from algebra_dsl.training.targets import ExampleError, word_lengths
 
 _MOST_PADDED_CHARACTERS = 2**22

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.action import Action
+from algebra_dsl.algebras.latent_group import LatentGroup
 from algebra_dsl.algebras.spaces import VectorSpace
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.theory import Apply, Generator, Term, Theory, Variable
@@ -40,13 +40,15 @@ class Source:
 
     def __init__(
         self,
-        algebra: Action | VectorSpace,
+        algebra: LatentGroup | VectorSpace,
         operations: Mapping[str, Any] | None,
         encoder: Any,
         decoder: Any,
     ) -> None:
         self.theory, self.algebra = algebra.theory, algebra
-        self.operations = _read_operations(operations, self.theory, isinstance(algebra, Action))
+        self.operations = _read_operations(
+            operations, self.theory, isinstance(algebra, LatentGroup)
+        )
         self.encoders, self.decoders = (
             _functions(given, self.theory, role)
             for given, role in ((encoder, "encoder"), (decoder, "decoder"))

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.action import Action
+from algebra_dsl.algebras.latent_group import LatentGroup
 from algebra_dsl.algebras.spaces import VectorSpace
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
@@ -53,7 +53,7 @@ def fit_terms(
         if getattr(settings, name):
             raise AlgebraError(f"`{name}` does not apply to training on terms", hint="Remove it.")
     source = Source(algebra, operations, encoder, decoder)
-    usual = (1, 4) if isinstance(algebra, Action) else (2, 10)
+    usual = (1, 4) if isinstance(algebra, LatentGroup) else (2, 10)
     lengths = read_sizes(usual if sizes is None else sizes)
     with in_eval_mode(source.modules):
         pools = source.pools(elements, "elements")
@@ -112,7 +112,7 @@ class _TermObjective(Objective):
     ) -> tuple[Tensor, str, Tensor]:
         """A random term's latent value, its sort, and its value in the source."""
         theory, algebra, size = self.model.theory, self.model.algebra, random.choice(self.sizes)
-        if isinstance(algebra, Action):
+        if isinstance(algebra, LatentGroup):
             ((sort, pool),) = pools.items()
             word = random.choices(range(1, len(theory.generators) + 1), k=size)
             rows = pool.take(indices)
@@ -134,9 +134,9 @@ class _TermObjective(Objective):
         return self._loss[0](*self.source.comparable(result, sort, truth)).mean()
 
 
-def _latent_algebra(model: Model) -> Action | VectorSpace:
+def _latent_algebra(model: Model) -> LatentGroup | VectorSpace:
     algebra = model.algebra
-    if not isinstance(algebra, Action | VectorSpace):
+    if not isinstance(algebra, LatentGroup | VectorSpace):
         raise AlgebraError(
             f"{model.name} has no latent space to train on terms",
             hint="Use `transport(...)` or `networks(...)` as its algebra.",

@@ -14,11 +14,11 @@ from torch import nn
 
 import algebra_dsl as ad
 from algebra_dsl.compiler.settings import Task, TrainSettings
+from algebra_dsl.data.tables import open_table
 from algebra_dsl.kernels import pad_words
 from algebra_dsl.training.datasets import read_dataset
 from algebra_dsl.training.fitting import split_indices
 from algebra_dsl.training.objectives import Examples, score
-from algebra_dsl.training.tables import open_table
 from examples.baseline_training import SEEDS, count_weights, percent_range, train_seeds
 from examples.braid3.data import all_words, multiplicities, random_words
 from examples.sequence_baselines import WordLSTM, WordMLP, WordTransformer

@@ -16,7 +16,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 import algebra_dsl as ad
 from algebra_dsl.compiler import Model
-from algebra_dsl.symbolic.proofs_ranking import rank
+from algebra_dsl.prover.ranking import rank
 from algebra_dsl.theory import Term
 from algebra_dsl.theory.printing import format_term
 from algebra_dsl.theory.random_terms import random_term

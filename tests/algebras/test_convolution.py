@@ -4,7 +4,7 @@ from torch.nn import functional
 
 import algebra_dsl as ad
 from algebra_dsl.algebras.convolution import PointConvolution
-from algebra_dsl.nn.lie_sequences import LieSequenceConv
+from algebra_dsl.nn.lie.sequences import LieSequenceConv
 from tests.lie_algebras import compiled
 
 POINTS = "convolution(representation(), features=1, channels=[8, 8], neighbours=6)"

@@ -6,16 +6,16 @@ from itertools import product
 import numpy as np
 import pytest
 
+from algebra_dsl.budget import Meter
 from algebra_dsl.symbolic import Budget, cosets
-from algebra_dsl.symbolic.actions import SchreierTree
-from algebra_dsl.symbolic.budget import Meter
-from algebra_dsl.symbolic.coxeter_diagrams import coxeter_order, read_diagram
-from algebra_dsl.symbolic.cyclic_cosets import enumerate_over_cycle
-from algebra_dsl.symbolic.knuth_bendix import rewriting_systems
-from algebra_dsl.symbolic.monoid_cosets import enumerate_monoid
-from algebra_dsl.symbolic.normal_words import Rewriting, count_avoiding
+from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
+from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
+from algebra_dsl.symbolic.cosets.towers import climb
+from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
-from algebra_dsl.symbolic.towers import climb
+from algebra_dsl.symbolic.rewriting.knuth_bendix import rewriting_systems
+from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding
+from algebra_dsl.symbolic.solvers.coxeter_diagrams import coxeter_order, read_diagram
 from tests.symbolic.presentations import JONES, M11, PSL27, Q8, coxeter, engine, fibonacci
 
 

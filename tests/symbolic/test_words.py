@@ -9,7 +9,7 @@ from sympy.combinatorics import Permutation, PermutationGroup
 
 from algebra_dsl import AlgebraError
 from algebra_dsl.symbolic import Answer
-from algebra_dsl.symbolic.actions import padded
+from algebra_dsl.symbolic.permutations.tables import padded
 from algebra_dsl.theory.words import free_reduce, invert
 from tests.symbolic.presentations import (
     FIGURE_EIGHT,

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import algebra_dsl as ad
-from algebra_dsl.training import tables
-from algebra_dsl.training.cells import guard_formulas
+from algebra_dsl.data import tables
+from algebra_dsl.data.cells import guard_formulas
+from algebra_dsl.data.tables import open_table
 from algebra_dsl.training.datasets import read_dataset
 from algebra_dsl.training.objectives import IGNORED
-from algebra_dsl.training.tables import open_table
 from tests.training.helpers import build, write_csv
 
 CLEAN = 'word,y\n"[1,-2]",1.5\n[],-2\n[2],0.25\n'

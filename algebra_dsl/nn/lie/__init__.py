@@ -1,0 +1,1 @@
+"""Matrix Lie groups, and convolutions over them."""

@@ -1,0 +1,1 @@
+"""Representations of finite groups, as sums of real irreducibles."""

@@ -1,0 +1,1 @@
+"""Matrices that satisfy the brackets of a Lie algebra."""

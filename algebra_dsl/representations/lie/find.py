@@ -1,0 +1,196 @@
+"""Linearly independent matrices that satisfy the brackets of a Lie algebra."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+
+from algebra_dsl.budget import Budget, Meter, OutOfBudget
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.lie.points import nilpotency, rank
+from algebra_dsl.representations.lie.search import bracket_errors, search_brackets
+from algebra_dsl.representations.subject import DEFAULT_BUDGET
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.brackets import structure_constants
+
+MAX_LIE_GENERATORS = 64
+MAX_LIE_SIZE = 128
+_SIZES_TRIED = 4
+
+
+class NoLieRepresentation(AlgebraError):
+    """The request was understood, but there are no such matrices, or none were found."""
+
+    impossible = True
+
+
+class LieSearchFailed(NoLieRepresentation):
+    impossible = False
+
+
+@dataclass(frozen=True)
+class LieRepresentation:
+    matrices: np.ndarray
+    """float64 `[generators, dim, dim]`."""
+    residual: float
+    """The largest entry of any bracket's error."""
+    faithful: bool
+    """Whether the matrices are linearly independent."""
+    method: str
+
+
+def represent_lie(
+    theory: Theory,
+    dim: int | None = None,
+    seed: int = 0,
+    compact: bool | None = None,
+    budget: Budget = DEFAULT_BUDGET,
+) -> LieRepresentation:
+    """The adjoint where it is faithful and fits in `dim`, else constructed or solved matrices.
+
+    Brackets cannot tell rotations that commute from translations, so `compact` chooses. By
+    default a lone generator rotates and several translate.
+    """
+    constants = constants_of(theory)
+    if dim is not None and not 1 <= dim <= MAX_LIE_SIZE:
+        raise AlgebraError(f"the size of a Lie algebra's matrices is from 1 to {MAX_LIE_SIZE}")
+    if not constants.any():
+        matrices, method = _commuting(theory, dim, compact)
+    elif compact is not None:
+        raise AlgebraError(
+            f"`compact` is for generators that all commute, and those of {theory.name} do not",
+            hint="Leave it out: the brackets decide.",
+        )
+    else:
+        matrices, method = _noncommuting(theory, constants, dim, seed, Meter(budget))
+    spare = (dim or matrices.shape[-1]) - matrices.shape[-1]
+    matrices = np.pad(matrices, ((0, 0), (0, spare), (0, spare))) + 0.0  # No negative zeros.
+    residual = float(np.abs(bracket_errors(matrices, constants)).max(initial=0))
+    return LieRepresentation(matrices, residual, rank(matrices) == len(matrices), method)
+
+
+def constants_of(theory: Theory) -> np.ndarray:
+    """The structure constants in float64."""
+    if theory.linear and not 1 <= len(theory.generators) <= MAX_LIE_GENERATORS:
+        raise AlgebraError(
+            f"{theory.name} has {len(theory.generators)} generators, and matrices are made for "
+            f"Lie algebras of 1 to {MAX_LIE_GENERATORS}",
+            theory.span,
+        )
+    return np.array(structure_constants(theory), dtype=float)
+
+
+def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:
+    """Refuse a size at which no independent matrices can exist, and say why."""
+    if obstacle := _obstacle(constants, dim):
+        least = _least_size(constants)
+        raise NoLieRepresentation(
+            f"{theory.name} has no independent matrices of size {dim}: {obstacle}",
+            hint=f"Use a size of at least {least}.",
+        )
+
+
+def _obstacle(constants: np.ndarray, dim: int) -> str | None:
+    count = len(constants)
+    brackets = rank(constants.reshape(-1, count))
+    if count > dim * dim:
+        return f"it has {count} generators, and such matrices span only {dim * dim} dimensions"
+    if not brackets:
+        most = dim * dim // 4 + 1
+        return f"at most {most} of them commute (Schur's bound)" if count > most else None
+    if brackets >= dim * dim:
+        return f"brackets have trace zero, so they span under {dim * dim} dimensions"
+    steps = nilpotency(constants.transpose(0, 2, 1))
+    if steps is not None and steps >= dim:
+        return f"it is nilpotent, and a bracket of {steps} such matrices would then be zero"
+    killing = np.einsum("iab,jba->ij", constants, constants)
+    if dim == 2 and (np.linalg.eigvalsh(killing) < -1e-9 * np.abs(killing).max()).sum() > 1:
+        return "it has several independent rotations, and the plane has only one"
+    return None
+
+
+def _least_size(constants: np.ndarray) -> int:
+    return next(dim for dim in range(1, MAX_LIE_SIZE) if _obstacle(constants, dim) is None)
+
+
+def _commuting(theory: Theory, dim: int | None, compact: bool | None) -> tuple[np.ndarray, str]:
+    count = len(theory.generators)
+    needed = 2 * count if compact else count + 1
+    if dim is not None and dim < needed:
+        require_room(theory, np.zeros((count, count, count)), dim)
+        if compact is not None:
+            raise NoLieRepresentation(
+                f"{count} independent {'rotations' if compact else 'translations'} do not fit in "
+                f"matrices of size {dim}",
+                hint=f"Use a size of at least {needed}.",
+            )
+        return _commuting_block(count, dim), "a block of commuting matrices"
+    each = np.arange(count)
+    matrices = np.zeros((count, needed, needed))
+    if compact or (compact is None and count == 1):
+        matrices[each, 2 * each + 1, 2 * each], matrices[each, 2 * each, 2 * each + 1] = 1, -1
+        return matrices, "rotations, one plane for each generator"
+    matrices[each, each, count] = 1
+    return matrices, "translations in homogeneous coordinates"
+
+
+def _commuting_block(count: int, dim: int) -> np.ndarray:
+    """Matrix units of an off-diagonal block, and then the identity: the most that can commute."""
+    one = np.eye(dim)
+    units = [np.outer(row, column) for row in one[: dim // 2] for column in one[dim // 2 :]]
+    return np.array([*units[:count], one][:count])
+
+
+def _noncommuting(
+    theory: Theory, constants: np.ndarray, dim: int | None, seed: int, meter: Meter
+) -> tuple[np.ndarray, str]:
+    known = _constructed(constants)
+    if known is not None and (dim is None or known[0].shape[-1] <= dim):
+        return known
+    least = _least_size(constants)
+    if dim is None:
+        sizes = list(range(least, least + _SIZES_TRIED))
+    else:
+        require_room(theory, constants, dim)
+        # Smaller matrices are found faster, and zeros pad them.
+        sizes = sorted({*range(least, min(dim, least + _SIZES_TRIED)), dim})
+    with suppress(OutOfBudget):
+        for size in sizes:
+            if (found := search_brackets(constants, size, seed, meter)) is not None:
+                return found, "solved numerically from the brackets"
+    if dim is None and (affine := _two_step(constants)) is not None:
+        return affine, "the action of the group on its own coordinates"
+    raise LieSearchFailed(
+        f"found no independent matrices of size up to {sizes[-1]} that satisfy the brackets of "
+        f"{theory.name}; there may be none",
+        hint=f"Size {known[0].shape[-1]} works." if known else "Try another size, seed or budget.",
+    )
+
+
+def _constructed(constants: np.ndarray) -> tuple[np.ndarray, str] | None:
+    """The adjoint, beside translations that show its kernel if that holds no bracket."""
+    count = len(constants)
+    adjoint = constants.transpose(0, 2, 1)
+    if rank(adjoint) == count:
+        return adjoint, "the adjoint representation"
+    characters = null_space(constants.reshape(-1, count))
+    size = count + characters.shape[1] + 1
+    matrices = np.zeros((count, size, size))
+    matrices[:, :count, :count], matrices[:, count:-1, -1] = adjoint, characters
+    if rank(matrices) < count or size > MAX_LIE_SIZE:
+        return None
+    return matrices, "the adjoint representation beside translations for the centre"
+
+
+def _two_step(constants: np.ndarray) -> np.ndarray | None:
+    """y -> x + [x, y] / 2 is a faithful affine action when every double bracket is zero."""
+    adjoint = constants.transpose(0, 2, 1)
+    if nilpotency(adjoint) != 2:
+        return None
+    count = len(constants)
+    matrices = np.zeros((count, count + 1, count + 1))
+    matrices[:, :count, :count], matrices[:, :count, count] = adjoint / 2, np.eye(count)
+    return matrices

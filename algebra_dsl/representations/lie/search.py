@@ -1,0 +1,109 @@
+"""Solve brackets for matrices by Levenberg-Marquardt, holding the matrices apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from algebra_dsl.budget import Meter
+from algebra_dsl.representations.lie.points import find_geometry, nilpotency
+
+_STARTS = 8
+_STEPS = 80
+_MOST_UNKNOWNS = 1_000
+_SOLVED = 1e-12
+_LONGEST = 100
+"""Matrices this many times their expected size are running off towards a mere limit."""
+
+
+def bracket_errors(matrices: np.ndarray, constants: np.ndarray) -> np.ndarray:
+    """[X_i, X_j] - sum over k of c_ijk X_k, for each i < j."""
+    first, second = np.triu_indices(len(matrices), 1)
+    left, right = matrices[first], matrices[second]
+    return left @ right - right @ left - np.tensordot(constants[first, second], matrices, 1)
+
+
+def independence_floor(constants: np.ndarray) -> float:
+    """How far apart to hold the matrices: a bound on the least singular value of their stack.
+
+    Zero satisfies every bracket. The bound is below the size that the brackets themselves force.
+    """
+    return 0.5 * float(np.abs(constants[constants != 0]).min(initial=1))
+
+
+def search_brackets(constants: np.ndarray, dim: int, seed: int, meter: Meter) -> np.ndarray | None:
+    """Independent matrices of size `dim`, or None if no start leads to any."""
+    rng = np.random.default_rng(seed)
+    count, scale = len(constants), np.abs(constants).max()
+    for pattern in _patterns(constants, dim):
+        if not count <= pattern.sum() <= _MOST_UNKNOWNS / count:
+            continue
+        for _ in range(_STARTS):
+            start = pattern * rng.standard_normal((count, dim, dim)) / np.sqrt(dim)
+            if (found := _solve(start, pattern, constants / scale, meter)) is not None:
+                return _tidy(found * scale)
+    return None
+
+
+def _patterns(constants: np.ndarray, dim: int) -> Iterator[np.ndarray]:
+    """Which entries may be nonzero. Triangular and affine matrices have the simpler groups."""
+    full = np.ones((dim, dim), dtype=bool)
+    if nilpotency(constants.transpose(0, 2, 1)) is not None:
+        yield np.triu(full, 1)
+    yield full & (np.arange(dim) < dim - 1)[:, None]
+    yield full
+
+
+def _solve(
+    matrices: np.ndarray, pattern: np.ndarray, constants: np.ndarray, meter: Meter
+) -> np.ndarray | None:
+    damping, floor = 0.1, independence_floor(constants)
+    errors = _errors(matrices, constants, floor)
+    for _ in range(_STEPS):
+        solved = np.abs(errors[: -len(matrices)]).max() < _SOLVED and errors.max() < floor / 2
+        if damping > 1e6 or np.abs(matrices).max() > _LONGEST:
+            break
+        meter.check(2 * errors.nbytes * len(matrices) * pattern.sum())
+        jacobian = _jacobian(matrices, pattern, constants, floor)
+        normal = jacobian.T @ jacobian
+        normal[np.diag_indices_from(normal)] += damping * np.linalg.norm(errors) + 1e-13
+        trial = matrices.copy()
+        trial[:, pattern] -= np.linalg.solve(normal, jacobian.T @ errors).reshape(len(trial), -1)
+        trial_errors = _errors(trial, constants, floor)
+        if np.linalg.norm(trial_errors) < np.linalg.norm(errors):
+            matrices, errors, damping = trial, trial_errors, damping / 3
+        else:
+            damping *= 8
+        if solved:  # That last step reached rounding level, which large constants magnify.
+            return matrices
+    return None
+
+
+def _errors(matrices: np.ndarray, constants: np.ndarray, floor: float) -> np.ndarray:
+    """The errors of the brackets, then how far each singular value falls short of the floor."""
+    spread = np.linalg.svd(matrices.reshape(len(matrices), -1), compute_uv=False)
+    return np.append(bracket_errors(matrices, constants), np.maximum(floor - spread, 0))
+
+
+def _jacobian(
+    matrices: np.ndarray, pattern: np.ndarray, constants: np.ndarray, floor: float
+) -> np.ndarray:
+    """Of `_errors`, in the entries of each matrix that `pattern` leaves free."""
+    count, dim, _ = matrices.shape
+    first, second = np.triu_indices(count, 1)
+    pairs, units = np.arange(len(first)), np.eye(dim * dim)[pattern.ravel()].reshape(-1, dim, dim)
+    commutators = matrices[:, None] @ units - units @ matrices[:, None]
+    brackets = -constants[first, second, :, None, None, None] * units
+    brackets[pairs, second] += commutators[first]
+    brackets[pairs, first] -= commutators[second]
+    brackets = brackets.reshape(len(pairs), -1, dim * dim).transpose(0, 2, 1)
+    left, spread, right = np.linalg.svd(matrices.reshape(count, -1), full_matrices=False)
+    shortfalls = -np.einsum("s,ks,se->ske", spread < floor, left, right[:, pattern.ravel()])
+    return np.vstack([*brackets, shortfalls.reshape(count, -1)])
+
+
+def _tidy(matrices: np.ndarray) -> np.ndarray:
+    """Rigid motions in the basis where their rotations are orthogonal."""
+    action = find_geometry(matrices)
+    return action.basis @ matrices @ np.linalg.inv(action.basis) if action.rotates else matrices

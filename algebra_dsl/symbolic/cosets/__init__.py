@@ -1,0 +1,1 @@
+"""Coset enumeration, and what subgroups of finite index prove."""

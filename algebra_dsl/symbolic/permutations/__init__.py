@@ -1,0 +1,1 @@
+"""Groups and monoids through their permutations and maps of finitely many points."""

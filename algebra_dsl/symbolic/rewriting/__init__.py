@@ -1,0 +1,1 @@
+"""String rewriting: completion, normal forms and the elimination of generators."""

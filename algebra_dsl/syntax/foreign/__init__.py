@@ -1,0 +1,1 @@
+"""Presentations as other programs and papers write them: GAP, Magma and LaTeX."""

@@ -1,0 +1,1 @@
+"""Search for values at which operations break a law with variables."""

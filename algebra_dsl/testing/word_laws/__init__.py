@@ -1,0 +1,1 @@
+"""Search for equal words on which a function differs."""

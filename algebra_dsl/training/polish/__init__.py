@@ -1,0 +1,1 @@
+"""Polish: make the relations of a trained model exact, and refit the rest around them."""

@@ -1,0 +1,202 @@
+"""Polish: make the relations of a trained model exact, and refit the rest around them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from algebra_dsl.algebras.matrices import Matrices
+from algebra_dsl.compiler import Model
+from algebra_dsl.compiler.settings import Task
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.projection import project
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
+from algebra_dsl.training.collapse import collapse_of
+from algebra_dsl.training.objectives import (
+    IGNORED,
+    Examples,
+    Scores,
+    is_per_prefix,
+    merit,
+    score,
+    task_loss,
+)
+from algebra_dsl.training.polish.second_order import fit_exactly
+from algebra_dsl.training.targets import encode_examples, encode_validation, task_of
+
+_REFIT_STEPS = 40
+_MOST_REFIT_ENTRIES = 2_000_000
+_LOSS_SLACK = 1.05
+_ACCURACY_SLACK = 0.002
+"""What polish may cost in validation before it counts as hurting: less is chance."""
+
+
+@dataclass(frozen=True)
+class PolishResult:
+    applied: bool
+    message: str
+    residual: float | None = None
+    """The largest error of any relation after projection, in float64."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def can_polish(model: Model) -> bool:
+    """Whether the model has learned generators, and relations that they could keep exactly."""
+    algebra = model.algebra
+    return isinstance(algebra, Matrices) and not algebra.pinned and bool(model.theory.relations)
+
+
+def polish(
+    model: Model, inputs: Any = None, targets: Any = None, *, validation: Any = None
+) -> PolishResult:
+    """Make the relations exact, in place, unless that collapses the model or hurts validation.
+
+    Examples are as for `fit`; without them the readout is left as it is. `validation` is a pair
+    `(inputs, targets)`, and defaults to the examples themselves.
+    """
+    if inputs is None:
+        return polish_examples(model, None, None, None)
+    task = task_of(model, targets)
+    training, classes = encode_examples(model, task, inputs, targets, model.record.classes)
+    held_out = validation and encode_validation(model, task, validation, classes)[0]
+    return polish_examples(model, task, training, held_out)
+
+
+def polish_examples(
+    model: Model, task: Task | None, training: Examples | None, validation: Examples | None
+) -> PolishResult:
+    if not can_polish(model):
+        return PolishResult(False, "there are no learned generators with relations to make exact")
+    work = copy.deepcopy(model).cpu().double().eval()
+    try:
+        residual = _pin_projection(work, _generators(work))
+    except AlgebraError as error:
+        return _kept(error.message)
+    if not residual <= EXACT_RESIDUAL:
+        return _kept(f"no exact solution lies near the generators (error {residual:.1e})")
+    collapse = collapse_of(work)
+    if collapse and (collapse != collapse_of(model) or "trivial" in collapse):
+        return _kept(f"it would collapse the model ({collapse})", residual)
+    if training is None or task is None:
+        model.load_state_dict(work.state_dict())
+        return _applied(residual)
+    work.task = task
+    return _adopt_best(model, task, _candidates(work, residual, training), validation or training)
+
+
+def _adopt_best(
+    model: Model, task: Task, candidates: Iterator[tuple[Model, float]], validation: Examples
+) -> PolishResult:
+    """Candidates are scored in the model's own dtype, as they would be used."""
+    trial = copy.deepcopy(model)
+    scored = []
+    for candidate, residual in candidates:
+        trial.load_state_dict(candidate.state_dict())
+        scored.append((score(trial, task, validation), candidate, residual))
+    after, best, residual = max(scored, key=lambda entry: merit(task, entry[0]))
+    harm = _harm(task, score(model, task, validation), after)
+    if harm:
+        return _kept(f"it would hurt validation ({harm})", residual)
+    model.load_state_dict(best.state_dict())
+    return _applied(residual)
+
+
+def _candidates(
+    projected: Model, residual: float, training: Examples
+) -> Iterator[tuple[Model, float]]:
+    words, targets = (tensor.cpu() for tensor in training)
+    targets = targets.double() if targets.is_floating_point() else targets
+    yield projected, residual
+    if not any(weights.requires_grad for weights in projected.readout.parameters()):
+        return
+    refitted = copy.deepcopy(projected)
+    exact = fit_exactly(refitted, words, targets)
+    if exact is not None:
+        moved = _pin_projection(refitted, exact)
+        if moved <= EXACT_RESIDUAL and not collapse_of(refitted):
+            yield refitted, moved
+            return
+        refitted = copy.deepcopy(projected)
+    _refit_readout(refitted, words, targets)
+    yield refitted, residual
+
+
+def _matrices(model: Model) -> Matrices:
+    assert isinstance(model.algebra, Matrices)
+    return model.algebra
+
+
+def _generators(model: Model) -> Tensor:
+    return _matrices(model).tables()[0][1 : len(model.theory.generators) + 1].detach()
+
+
+def _pin_projection(model: Model, generators: Tensor) -> float:
+    """Project each channel of `[count, channels, size, size]`, and pin the result if exact."""
+    algebra = _matrices(model)
+    channels, residuals = zip(
+        *(project(model.theory, each.numpy(), algebra.orthogonal) for each in generators.unbind(1)),
+        strict=True,
+    )
+    if max(residuals) <= EXACT_RESIDUAL:
+        algebra.pin(torch.from_numpy(np.stack(channels, axis=1)))
+    return max(residuals)
+
+
+@torch.enable_grad()
+def _refit_readout(model: Model, words: Tensor, targets: Tensor) -> None:
+    task, readout = model.task, model.readout
+    assert task is not None
+    features, targets = _refit_examples(model, words, targets)
+    optimizer = torch.optim.LBFGS(
+        readout.parameters(),
+        max_iter=_REFIT_STEPS,
+        tolerance_grad=0,
+        tolerance_change=0,
+        line_search_fn="strong_wolfe",
+    )
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = task_loss(task, readout(features), targets)
+        value.backward()
+        return value
+
+    optimizer.step(loss)
+
+
+@torch.no_grad()
+def _refit_examples(model: Model, words: Tensor, targets: Tensor) -> Examples:
+    """Features and targets of as many examples as a full-batch step can afford, evenly spaced."""
+    widths = [layer.out_features for layer in model.modules() if isinstance(layer, nn.Linear)]
+    entries = targets[0].numel() if is_per_prefix(targets) else 1
+    entries *= max(model.feature_size, *widths)
+    stride = -(-len(words) * entries // _MOST_REFIT_ENTRIES)
+    words, targets = words[::stride], targets[::stride]
+    if not is_per_prefix(targets):
+        return model.features(words), targets
+    labelled = targets != IGNORED
+    return model.features_of(model.algebra.embed_prefixes(words))[labelled], targets[labelled]
+
+
+def _harm(task: Task, before: Scores, after: Scores) -> str | None:
+    (old_accuracy, old_gain), (new_accuracy, new_gain) = merit(task, before), merit(task, after)
+    if task.kind == "classification":
+        hurt = new_accuracy < old_accuracy - _ACCURACY_SLACK
+        return f"accuracy {old_accuracy:.4g} -> {new_accuracy:.4g}" if hurt else None
+    return f"loss {-old_gain:.3g} -> {-new_gain:.3g}" if new_gain < _LOSS_SLACK * old_gain else None
+
+
+def _applied(residual: float) -> PolishResult:
+    return PolishResult(True, f"the relations are now exact (residual {residual:.0e})", residual)
+
+
+def _kept(cause: str, residual: float | None = None) -> PolishResult:
+    return PolishResult(False, f"kept the model as trained: {cause}", residual)

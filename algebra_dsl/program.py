@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from algebra_dsl.syntax import Document, parse_document, read_document
+from algebra_dsl.syntax import Document, parse_document, parse_theory, read_document
 from algebra_dsl.theory import Theory
 
 if TYPE_CHECKING:
@@ -62,3 +62,16 @@ def load(path: str | PathLike[str]) -> Program:
 def parse(text: str) -> Program:
     """Read `.alg` text. Its `use` lines are relative to the working folder."""
     return Program(parse_document(text))
+
+
+def theory(text: str, notation: str | None = None) -> Theory:
+    """Read one theory expression, with the prelude in scope.
+
+    Args:
+        text: a name such as `"Braid(4)"`, or a presentation such as `"<a, b | a b a = b a b>"`.
+        notation: `"gap"` or `"magma"` for a script in that language. None reads ours.
+
+    >>> theory("<r, f | r^4, f^2, (r f)^2>").generators
+    ('r', 'f')
+    """
+    return parse_theory(text, notation)

@@ -1,60 +1,15 @@
-"""What the compiler asks of an algebra, and the one evaluator of terms."""
+"""What the compiler asks of an algebra: an interpretation that also encodes a model's inputs."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
-from functools import reduce
-from itertools import chain
-from typing import Any, Generic, TypeVar, cast
+from collections.abc import Mapping
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.theory import (
-    Apply,
-    Combination,
-    Generator,
-    Law,
-    Power,
-    Product,
-    Term,
-    Theory,
-    Variable,
-)
+from algebra_dsl.laws.interpretation import Element, Interpretation
 from algebra_dsl.theory.models import Call
-
-Element = TypeVar("Element")
-"""A batch of elements: a tensor whose first axis is the batch, or an algebra's own type."""
-
-Latents = Tensor | Mapping[str, Tensor]
-"""Values to draw a law's variables from; one tensor for each sort where there are several."""
-
-_PENALTY_SAMPLES = 64
-_LARGEST_SAMPLED_EXTENT = 3
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """Whether a law holds for every value of the weights: proved, refuted, or (None) neither."""
-
-    holds: bool | None
-    reason: str
-
-
-@dataclass(frozen=True)
-class Property:
-    """A law that an algebra states beyond its theory, such as equivariance."""
-
-    name: str
-    verdict: Verdict
-    measure: Callable[[torch.Generator], float]
-    """The largest relative error on inputs drawn with the given CPU generator."""
-    tolerance: float | None = None
-    """None allows rounding only."""
 
 
 class Features(nn.Module):
@@ -63,70 +18,34 @@ class Features(nn.Module):
     size: int
 
 
-class Algebra(nn.Module, ABC, Generic[Element]):
-    """An interpretation of a theory in tensors.
+class Algebra(Interpretation[Element]):
+    """An interpretation that can stand in a model block, because it turns inputs into features.
 
-    A *value* is what a user passes for a variable (vectors, words, a grid of cells), and
-    `element` turns it into what the operations work on. Operations broadcast a batch of one.
+    A subclass sets `feature_size` and defines `operate` and `sample`. Inputs then pass through
+    `prepare`, `embed` and `features` to the readout, and each of those has a default.
+
+    >>> class Sums(Algebra):
+    ...     feature_size = 4
+    ...     def operate(self, operation, *arguments):
+    ...         return sum(arguments)
+    ...     def sample(self, sort, extents, count, rng):
+    ...         return torch.randn(count, 4, generator=rng)
     """
 
     feature_size: int
     """The last axis of `features`."""
-
-    def __init__(self, theory: Theory) -> None:
-        super().__init__()
-        self.theory = theory
-        self.anchor: Tensor
-        # Follows `.to()`, so that an algebra without weights has a dtype and a device too.
-        self.register_buffer("anchor", torch.empty(0), persistent=False)
-
-    @abstractmethod
-    def operate(self, operation: str, *arguments: Element) -> Element:
-        """The named operation of the theory. A constant is a batch of one."""
-
-    @abstractmethod
-    def sample(
-        self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
-    ) -> Tensor:
-        """`count` random values, drawn on the CPU. Zeroing or rounding entries keeps them valid."""
-
-    @abstractmethod
-    def verdict(self, law: Law) -> Verdict:
-        """`holds=True` needs a construction or a proof. Samples can only refute."""
-
-    def element(self, value: Any) -> Element:
-        """A user's value as an element; raises AlgebraError if it has the wrong shape."""
-        return cast(Element, self.floats(value))
-
-    def coordinates(self, element: Element) -> Tensor:
-        """The numbers `[batch, ...]` by which two elements are compared."""
-        return cast(Tensor, element)
-
-    def generator(self, index: int) -> Element:
-        """Generator `index`, from 1, as a batch of one."""
-        raise AlgebraError(f"this algebra gives no value to `{self.theory.generators[index - 1]}`")
-
-    def combine(self, summands: Sequence[tuple[Fraction, Element]]) -> Element:
-        """A linear combination; zero if there are no summands."""
-        raise AlgebraError("this algebra has no linear combinations")
-
-    def refutation(self, law: Law) -> dict[str, Tensor]:
-        """For each variable a batch of one, at which `law` is known to fail; or else nothing."""
-        return {}
-
-    def properties(self) -> tuple[Property, ...]:
-        return ()
+    reads_words = False
+    """Whether prepared inputs are padded Tietze words, and `represent` gives their matrices."""
+    letter_cost = 1
+    """About how many multiplications one letter of a word takes, by which searches are sized."""
+    acts_on_latents = False
+    """Whether `act` moves latents by words."""
+    widths: Mapping[str, int] | None = None
+    """The size of each sort's latent vectors, where there are any."""
 
     def describe(self) -> dict[str, Any]:
         """Facts for `explain`, as JSON values."""
         return {}
-
-    @property
-    def learns(self) -> bool:
-        """Whether a regularizer has anything to move."""
-        return any(parameter.requires_grad for parameter in self.parameters())
-
-    # Prediction: inputs -> prepare -> embed -> features -> readout.
 
     def prepare(self, inputs: Any) -> Tensor:
         """A user's inputs as one validated tensor, batch first. Preparing twice changes nothing."""
@@ -162,130 +81,6 @@ class Algebra(nn.Module, ABC, Generic[Element]):
             "`invariant conjugation` needs a group or monoid in `matrices` or `representation`.",
         )
 
-    def floats(self, value: Any) -> Tensor:
-        """`value` as a tensor of this algebra's dtype and device."""
-        try:
-            return torch.as_tensor(value, dtype=self.anchor.dtype, device=self.anchor.device)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise AlgebraError(f"this model takes arrays of numbers: {error}") from None
-
-    # Terms and laws.
-
-    def evaluate(self, term: Term, assignment: Mapping[str, Element]) -> Element:
-        match term:
-            case Variable(name):
-                return assignment[name]
-            case Generator(index):
-                return self.generator(index)
-            case Apply(operation, arguments):
-                return self.operate(operation, *(self.evaluate(a, assignment) for a in arguments))
-            case Product(factors):
-                return self._product([self.evaluate(factor, assignment) for factor in factors])
-            case Power(base, exponent):
-                return self._power(self.evaluate(base, assignment), exponent)
-            case Combination(summands):
-                return self.combine([(c, self.evaluate(part, assignment)) for c, part in summands])
-
-    def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
-        """The coordinates of the two sides of each equation, broadcast to one shape."""
-        assignment = {name: self.element(value) for name, value in values.items()}
-        return [
-            torch.broadcast_tensors(
-                self.coordinates(self.evaluate(equation.lhs, assignment)),
-                self.coordinates(self.evaluate(equation.rhs, assignment)),
-            )
-            for equation in law.equations
-        ]
-
-    def sample_values(
-        self,
-        law: Law,
-        count: int,
-        rng: torch.Generator | None = None,
-        sizes: Mapping[str, int] | None = None,
-    ) -> dict[str, Tensor]:
-        """Well-shaped values for the variables. `sizes` gives each of `law_sizes(law)`.
-
-        A known refutation comes first, since it may lie where random values never fall.
-        """
-        values = self._random_values(law, count, rng, sizes)
-        for name, value in self.refutation(law).items():
-            values[name] = torch.cat([value.to(values[name]), values[name][1:]])
-        return values
-
-    def _random_values(
-        self, law: Law, count: int, rng: torch.Generator | None, sizes: Mapping[str, int] | None
-    ) -> dict[str, Tensor]:
-        if sizes is None:
-            sizes = {
-                name: int(torch.randint(1, _LARGEST_SAMPLED_EXTENT + 1, (), generator=rng))
-                for name in law_sizes(law)
-            }
-        return {
-            variable.name: self.sample(
-                variable.sort.name,
-                tuple(extent.value(sizes) for extent in variable.sort.extents),
-                count,
-                rng,
-            )
-            for variable in law.variables
-        }
-
-    def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
-        """The weighted sum of the named laws' mean squared errors."""
-        total = self.anchor.new_zeros(())
-        for name, weight in weights.items():
-            law = self.theory.law(name)
-            values = (
-                self._random_values(law, _PENALTY_SAMPLES, None, None)
-                if latents is None
-                else draw_from(latents, law)
-            )
-            for lhs, rhs in self.sides(law, values):
-                total = total + weight * (lhs - rhs).square().mean()
-        return total
-
-    def _word_operation(self, role: str) -> str:
-        name = getattr(self.theory.word_operations, role, None)
-        if name is None:
-            raise AlgebraError(f"{self.theory.name} has no {role}")
-        return name
-
-    def _product(self, factors: Sequence[Element]) -> Element:
-        if not factors:
-            return self.operate(self._word_operation("identity"))
-        product = self._word_operation("product")
-        return reduce(lambda left, right: self.operate(product, left, right), factors)
-
-    def _power(self, base: Element, exponent: int) -> Element:
-        if exponent < 0:
-            base, exponent = self.operate(self._word_operation("inverse"), base), -exponent
-        factors = []
-        while exponent:
-            exponent, odd = divmod(exponent, 2)
-            if odd:
-                factors.append(base)
-            if exponent:
-                base = self._product([base, base])
-        return self._product(factors)
-
-
-def law_sizes(law: Law) -> tuple[str, ...]:
-    """The free sizes in the extents of a law's variables."""
-    extents = chain.from_iterable(variable.sort.extents for variable in law.variables)
-    return tuple(dict.fromkeys(name for extent in extents for name, _ in extent.multiples))
-
-
-def draw_from(latents: Latents, law: Law) -> dict[str, Tensor]:
-    """For each variable of `law`, the latents of its sort in a random order."""
-    pools = {}
-    for variable in law.variables:
-        pool = latents.get(variable.sort.name) if isinstance(latents, Mapping) else latents
-        if not isinstance(pool, Tensor) or pool.ndim < 2 or len(pool) == 0:
-            raise AlgebraError(
-                f"the law `{law.name}` needs latents of sort {variable.sort.name}",
-                hint="Give a tensor with one in each row; for several sorts, a dictionary of them.",
-            )
-        pools[variable.name] = pool
-    count = min(map(len, pools.values()), default=0)
-    return {name: pool[torch.randperm(len(pool))[:count]] for name, pool in pools.items()}
+    def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
+        """Why the embedding of these inputs is not finite, and what would mend it, if known."""
+        return None

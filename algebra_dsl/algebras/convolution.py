@@ -15,10 +15,11 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
-from algebra_dsl.algebras.base import Algebra, Latents, Property, Verdict
+from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.lie import LieMatrices
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.interpretation import Latents, Property, Verdict
 from algebra_dsl.nn.lie.equivariance import (
     FLOAT32_TOLERANCE,
     equivariance_trials,

@@ -14,11 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
-from algebra_dsl.algebras.base import Algebra, Verdict
-from algebra_dsl.algebras.rotations import Rotations
+from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.errors import AlgebraError, listing, suggest
+from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.nn.shifts import MatrixShift, PhaseShift, Shift, fourier_sum, grid_sum
 from algebra_dsl.theory import Equation, Generator, Law, Product, Theory
 from algebra_dsl.theory.models import Call, Expression, Name
@@ -91,8 +91,8 @@ class Directional(Algebra[Tile]):
             return cells
         shape = cells.shape[: 1 + len(self.generators)]
         cells = cells.reshape(*shape, self.channels)
-        if self.channels == 1 and isinstance(self.operators, Rotations):
-            vector = fourier_sum(cells, self._angles(self.operators))
+        if self.channels == 1 and (angles := self._angles()) is not None:
+            vector = fourier_sum(cells, angles)
         else:
             vector = grid_sum(cells, self.lift, self._shifts())
         return Tile(vector, tuple(reversed(shape[1:])))
@@ -121,9 +121,8 @@ class Directional(Algebra[Tile]):
         Seen from a corner, a small change of frequency would turn the whole feature.
         """
         vector = embedded.vector * math.prod(embedded.extents) ** -0.5
-        if not isinstance(self.operators, Rotations):
+        if (angles := self._angles()) is None:
             return vector
-        angles = self._angles(self.operators)
         to_centre = angles.new_tensor([(extent - 1) / 2 for extent in embedded.extents]) @ angles
         return PhaseShift(to_centre).apply(-1, vector)
 
@@ -155,12 +154,13 @@ class Directional(Algebra[Tile]):
         operators = {name: names[self.generators[axis] - 1] for name, axis in self.axes.items()}
         return self.operators.describe() | {"operators": operators, "channels": self.channels}
 
-    def _angles(self, rotations: Rotations) -> Tensor:
-        return rotations.angles()[[generator - 1 for generator in self.generators]]
+    def _angles(self) -> Tensor | None:
+        angles = self.operators.angles()
+        return None if angles is None else angles[[number - 1 for number in self.generators]]
 
     def _shifts(self) -> list[Shift]:
-        if isinstance(self.operators, Rotations):
-            return [PhaseShift(angles) for angles in self._angles(self.operators)]
+        if (angles := self._angles()) is not None:
+            return [PhaseShift(of_axis) for of_axis in angles]
         matrices = self.operators.generator_matrices()
         return [MatrixShift(matrices[generator - 1]) for generator in self.generators]
 

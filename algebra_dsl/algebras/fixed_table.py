@@ -31,6 +31,11 @@ class FixedTable(nn.Module):
         self.bits.copy_(generators.detach().cpu().double().contiguous().view(torch.int64))
         self.rebuild()
 
+    @property
+    def generators(self) -> Tensor:
+        """In the model's dtype."""
+        return self.table[1 : len(self.bits) + 1]
+
     def exact_table(self) -> Tensor:
         """The table in float64, on the CPU."""
         return table_of(self.bits.cpu().view(torch.float64), self.invertible)

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.base import Latents, Verdict
 from algebra_dsl.algebras.spaces import as_vectors
 from algebra_dsl.algebras.words import Blocks, WordAlgebra
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.flows import Flow, Maps, is_foreign
 from algebra_dsl.theory import Law
 
@@ -25,6 +25,7 @@ class LatentGroup(WordAlgebra):
     that are left over stay fixed.
     """
 
+    acts_on_latents = True
     probes: Tensor
 
     def __init__(self, base: WordAlgebra, flow: Flow, latent_dim: int) -> None:

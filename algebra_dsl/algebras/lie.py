@@ -14,10 +14,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Algebra, Latents, Verdict
+from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.algebras.pinning import Pinnable
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.lie.groups import LearnedGroup, LieGroup
 from algebra_dsl.representations.lie.find import (
     MAX_LIE_SIZE,
@@ -33,7 +36,7 @@ from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
 
 
-class LieMatrices(Algebra[Tensor]):
+class LieMatrices(Algebra[Tensor], GeneratorMatrices):
     """Terms take their values in the Lie algebra, and inputs stand for elements of its group.
 
     An input is coordinates x, which stand for exp(x), or a path of them, which stands for the
@@ -52,6 +55,9 @@ class LieMatrices(Algebra[Tensor]):
 
     def generator(self, index: int) -> Tensor:
         return self.group.generators[index - 1 : index].to(self.anchor, copy=True)
+
+    def generator_matrices(self) -> Tensor:
+        return self.group.generators.to(self.anchor)
 
     def combine(self, summands: Sequence[tuple[Fraction, Tensor]]) -> Tensor:
         zero = self.anchor.new_zeros(1, self.group.size, self.group.size)
@@ -135,13 +141,17 @@ class FixedLieMatrices(LieMatrices):
         return Verdict(holds, f"residual {residual:.0e} on fixed matrices: {self.method}")
 
 
-class LearnedLieMatrices(LieMatrices):
+class LearnedLieMatrices(LieMatrices, Pinnable):
     def __init__(self, theory: Theory, dim: int, constants: np.ndarray) -> None:
         super().__init__(theory, dim)
         self.floor, self.scale = independence_floor(constants), float(np.abs(constants).max())
         start = nn.init.orthogonal_(torch.empty(len(constants), dim * dim), 2 * self.floor)
         self.generators = nn.Parameter(start.view(-1, dim, dim))
+        self.make_room_to_pin(1, dim)
         self.group = LearnedGroup(self)
+
+    def generator_matrices(self) -> Tensor:
+        return self.fixed.generators[:, 0] if self.pinned else self.generators
 
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
         """The brackets' errors, plus a cost for nearing dependence, since zero keeps them all."""
@@ -154,6 +164,12 @@ class LearnedLieMatrices(LieMatrices):
         magnifier = 1 + (self.scale / sizes.clamp(min=self.floor / 2)).square().mean()
         shortfall = (self.floor - sizes).relu().square().sum()
         return (magnifier * errors + max(weights.values()) * shortfall).to(errors)
+
+    def _bracket_verdict(self, law: Law) -> Verdict:
+        if not self.pinned:
+            return super()._bracket_verdict(law)
+        generators = self.fixed.exact_table()[1:, 0]
+        return FixedLieMatrices(self.theory, generators, "polish").verdict(law)
 
 
 def build_representation(call: Call, context: Context) -> FixedLieMatrices:

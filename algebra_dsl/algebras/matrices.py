@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
-from algebra_dsl.algebras.fixed_table import FixedTable
+from algebra_dsl.algebras.pinning import LearnedWords
 from algebra_dsl.algebras.table import Context
-from algebra_dsl.algebras.words import Blocks, WordAlgebra, require_words
+from algebra_dsl.algebras.words import require_words
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels import letter_table
 from algebra_dsl.limits import MAX_MATRIX_SIZE
@@ -42,14 +40,10 @@ class MatrixBlock(nn.Module):
         return activated if self.network is None else self.network(activated)
 
 
-class Matrices(WordAlgebra):
-    """A group's generator is exp(A); a monoid's is I + A, which may be singular.
-
-    `pin` replaces the learned generators with fixed ones, whose relations can then be exact.
-    """
+class Matrices(LearnedWords):
+    """A group's generator is exp(A); a monoid's is I + A, which may be singular."""
 
     signs: Tensor | None
-    pinned_flag: Tensor
 
     def __init__(
         self,
@@ -60,48 +54,24 @@ class Matrices(WordAlgebra):
         orthogonal: bool,
         signs: Tensor | None,
     ) -> None:
-        super().__init__(theory, [size] * channels)
+        super().__init__(theory, size, channels)
         self.block = block
         self.orthogonal = orthogonal
         self.register_buffer("signs", signs)
-        self._shape = (len(theory.generators), channels, size, size)
-        self.fixed = FixedTable(torch.eye(size).expand(self._shape), theory.kind == "group")
-        self.register_buffer("pinned_flag", torch.tensor(False))
-        self.pinned = False
-        self.register_load_state_dict_post_hook(_follow_flag)
 
-    def tables(self) -> Blocks:
-        if self.pinned:
-            return [self.fixed.table]
-        logs = self.block().view(self._shape).to(self.anchor.dtype)
+    def learned_generators(self) -> Tensor:
+        return self.learned_table()[1 : self.shape[0] + 1]
+
+    def learned_table(self) -> Tensor:
+        logs = self.block().view(self.shape).to(self.anchor.dtype)
         if self.orthogonal:
             logs = logs - logs.mT
         if self.theory.kind == "group":
-            return [letter_table(logs, self.signs)]
+            return letter_table(logs, self.signs)
         if self.orthogonal or self.signs is not None:
-            return [letter_table(logs, self.signs)[: len(logs) + 1]]
+            return letter_table(logs, self.signs)[: len(logs) + 1]
         identity = torch.eye(logs.shape[-1], dtype=logs.dtype, device=logs.device)
-        return [torch.cat([torch.zeros_like(logs[:1]), logs]) + identity]
-
-    def fixed_tables(self) -> Blocks | None:
-        return [self.fixed.exact_table()] if self.pinned else None
-
-    def pin(self, generators: Tensor | None) -> None:
-        """Fix the generators at `[count, channels, size, size]`; None returns to the learned."""
-        if generators is not None:
-            self.fixed.assign(generators)
-        self.pinned_flag.fill_(generators is not None)
-        _follow_flag(self)
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"orthogonal": self.orthogonal, "polished": self.pinned}
-
-
-def _follow_flag(algebra: Matrices, _keys: Any = None) -> None:
-    # A Python copy of the flag spares every forward pass a read from the device.
-    if algebra.pinned != bool(algebra.pinned_flag):
-        algebra.pinned = not algebra.pinned
-        algebra.block.requires_grad_(not algebra.pinned)
+        return torch.cat([torch.zeros_like(logs[:1]), logs]) + identity
 
 
 def build(call: Call, context: Context) -> Matrices:

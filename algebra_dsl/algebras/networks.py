@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
-from algebra_dsl.algebras.base import Verdict
 from algebra_dsl.algebras.spaces import LearnedGenerators, read_widths
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.nn.readouts import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.theory import Apply, Law, Operation, Product, Term, Theory
 from algebra_dsl.theory.models import Call, Items, Name

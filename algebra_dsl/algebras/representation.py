@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Verdict
 from algebra_dsl.algebras.fixed_table import FixedTable
 from algebra_dsl.algebras.literals import read_array
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import Blocks, WordAlgebra, require_words
 from algebra_dsl.errors import AlgebraError, Span
+from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations import (
     Representation,

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Verdict
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import Blocks, WordAlgebra, require_words
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.models import Call

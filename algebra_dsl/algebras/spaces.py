@@ -22,6 +22,8 @@ from algebra_dsl.theory import Operation, Theory
 class VectorSpace(Algebra[Tensor]):
     """Elements are `[batch, width]`, whatever the extents of their sort."""
 
+    widths: dict[str, int]
+
     def __init__(self, theory: Theory, widths: Mapping[str, int]) -> None:
         super().__init__(theory)
         self.widths = dict(widths)

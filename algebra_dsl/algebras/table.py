@@ -33,12 +33,25 @@ _BUILT_IN_FOR_LIE = {
     "matrices": "lie:build_matrices",
     "representation": "lie:build_representation",
 }
+_RESERVED = frozenset(
+    [
+        "matrices",
+        "representation",
+        "rotations",
+        "directional",
+        "vectors",
+        "transport",
+        "networks",
+        "convolution",
+    ]
+)
+"""The algebras of the first release. A user's algebra wins over any that was built in later."""
 _registered: dict[str, Builder] = {}
 
 
 def register_algebra(name: str, builder: Builder) -> None:
     """Make `algebra name(...)` call `builder(call, context)`."""
-    if name in _BUILT_IN:
+    if name in _RESERVED:
         raise AlgebraError(f"`{name}` is a built-in algebra", hint="Choose another name.")
     _registered[name] = builder
 
@@ -87,12 +100,12 @@ class Context:
 
 def _find_builder(call: Call, theory: Theory) -> Builder:
     built_in = _BUILT_IN | _BUILT_IN_FOR_LIE if theory.linear else _BUILT_IN
-    if call.name in built_in:
-        return resolve_name(f"algebra_dsl.algebras.{built_in[call.name]}")
     if call.name in _registered:
         return _registered[call.name]
-    installed = entry_points(group=ENTRY_POINT_GROUP)
-    if call.name in installed.names:
-        return installed[call.name].load()
-    known = [*built_in, *_registered, *installed.names]
+    if call.name not in _RESERVED:
+        for installed in entry_points(group=ENTRY_POINT_GROUP, name=call.name):
+            return installed.load()
+    if call.name in built_in:
+        return resolve_name(f"algebra_dsl.algebras.{built_in[call.name]}")
+    known = [*built_in, *_registered, *entry_points(group=ENTRY_POINT_GROUP).names]
     raise AlgebraError(f"there is no algebra `{call.name}`", call.span, suggest(call.name, known))

@@ -13,13 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Algebra, Verdict
+from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.flow_choice import read_flow
 from algebra_dsl.algebras.latent_group import LatentGroup
 from algebra_dsl.algebras.spaces import VectorSpace
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.nn.flows import Flow, Maps, is_foreign
 from algebra_dsl.theory import Apply, Law, Operation, Term, Theory, Variable
 from algebra_dsl.theory.models import Call

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Verdict
 from algebra_dsl.algebras.spaces import LearnedGenerators, read_widths
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.answers import Answer
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.prover.formulas import Formula, evaluate, read_formula
 from algebra_dsl.prover.proofs import MirroredAlgebra, Proof
 from algebra_dsl.theory import Generator, Law, Operation

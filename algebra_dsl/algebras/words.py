@@ -10,10 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.base import Algebra, Features, Latents, Verdict
+from algebra_dsl.algebras.base import Algebra, Features
+from algebra_dsl.algebras.invariants import build_invariant
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords, prefix_products, word_product
 from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.modes import untraced
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Law, Letters, Term, Theory
@@ -26,11 +29,13 @@ Blocks = list[Tensor]
 
 _OUTSIDE_EVERY_TABLE = 2**40
 _SAMPLED_WORD_LENGTH = 4
+_BOUNDED = "`orthogonal=true` keeps every product bounded."
 
 
-class WordAlgebra(Algebra[Tensor]):
+class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
     """Elements are matrices `[batch, dim, dim]`; a subclass gives the matrix of each letter."""
 
+    reads_words = True
     relation_laws: Tensor
 
     def __init__(self, theory: Theory, blocks: Sequence[int]) -> None:
@@ -38,6 +43,7 @@ class WordAlgebra(Algebra[Tensor]):
         self.blocks = tuple(blocks)
         self.dim = sum(blocks)
         self.feature_size = sum(size * size for size in blocks)
+        self.letter_cost = sum(size**3 for size in blocks) + self.dim**2
         relations = theory.relations
         laws = dict.fromkeys(relation.law for relation in relations)
         self._law_places = {name: place for place, name in enumerate(laws)}
@@ -54,9 +60,12 @@ class WordAlgebra(Algebra[Tensor]):
         return None
 
     def generator_matrices(self) -> Tensor:
-        """`[generators, dim, dim]`."""
         count = len(self.theory.generators)
         return block_diagonal([table[1 : count + 1] for table in self.tables()])
+
+    def angles(self) -> Tensor | None:
+        """`[generators, planes]`, if every generator does nothing but turn the same planes."""
+        return None
 
     def prepare(self, inputs: Any) -> Tensor:
         if isinstance(inputs, str):
@@ -87,8 +96,6 @@ class WordAlgebra(Algebra[Tensor]):
         return torch.cat([blocks.flatten(-3) for blocks in embedded], dim=-1)
 
     def invariant(self, call: Call) -> Features:
-        from algebra_dsl.algebras.invariants import build_invariant
-
         return build_invariant(call, self.blocks)
 
     def element(self, value: Any) -> Tensor:
@@ -165,6 +172,18 @@ class WordAlgebra(Algebra[Tensor]):
 
     def describe(self) -> dict[str, Any]:
         return {"dim": self.dim, "blocks": list(self.blocks)}
+
+    def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
+        try:
+            finite_letters = all(table.isfinite().all() for table in self.tables())
+        except AlgebraError:
+            finite_letters = False
+        if not finite_letters:
+            return "the matrix exponential of a generator overflowed", _BOUNDED
+        if not all(blocks.isfinite().all() for blocks in self.embed(prepared)):
+            longest = int((prepared != 0).sum(1).max())
+            return f"the product of a word of up to {longest:,} letters overflowed", _BOUNDED
+        return None
 
     def _require_letters(self, words: Tensor) -> Tensor:
         if words.numel() == 0:

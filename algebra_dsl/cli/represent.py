@@ -111,11 +111,11 @@ def _lie_result(
 def _saved_generators(folder: str) -> tuple[Theory, np.ndarray]:
     import torch
 
-    from algebra_dsl.algebras.words import WordAlgebra
     from algebra_dsl.compiler import load_model
+    from algebra_dsl.laws.generators import GeneratorMatrices
 
     model = load_model(folder, dtype=torch.float64)
-    if not isinstance(model.algebra, WordAlgebra):
+    if not isinstance(model.algebra, GeneratorMatrices) or not model.theory.has_words:
         raise AlgebraError(
             f"the model in {folder} does not give a group's or monoid's generators matrices",
             hint=f"`algebra-dsl explain {folder}` shows what it holds.",

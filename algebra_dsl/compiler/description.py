@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
-from algebra_dsl.algebras.matrices import Matrices
-from algebra_dsl.algebras.words import block_diagonal
 from algebra_dsl.compiler.model import Model
+from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.representations import describe_representation
 from algebra_dsl.symbolic import Budget
 
@@ -16,10 +16,9 @@ _BUDGET = Budget(seconds=8)
 def describe_algebra(model: Model) -> dict[str, Any]:
     """Polished generators add whether they are faithful, their kernel and irreducible pieces."""
     algebra = model.algebra
-    if not isinstance(algebra, Matrices) or not algebra.pinned:
+    if not (isinstance(algebra, GeneratorMatrices) and algebra.pinned and model.theory.has_words):
         return algebra.describe()
-    table = algebra.fixed.exact_table()
-    generators = block_diagonal([table[1 : len(model.theory.generators) + 1]])
+    generators = copy.deepcopy(algebra).cpu().double().generator_matrices()
     learned = describe_representation(model.theory, generators, budget=_BUDGET).summary()
     return algebra.describe() | {
         key: text for key, text in learned.items() if key not in ("dimension", "method")

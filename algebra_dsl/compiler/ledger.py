@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, Literal
 
-from algebra_dsl.algebras import Algebra, Arguments, Verdict
+from algebra_dsl.algebras import Arguments
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.laws.interpretation import Interpretation, Verdict
 from algebra_dsl.theory.models import Call, Demand, ModelSpec
 
 Status = Literal["exact", "regularized", "checked"]
@@ -84,7 +85,7 @@ class Ledger(Mapping[str, Entry]):
         return f"<table><tr><th>law</th><th>status</th><th>reason</th></tr>{rows}</table>"
 
 
-def build_ledger(spec: ModelSpec, algebra: Algebra[Any]) -> Ledger:
+def build_ledger(spec: ModelSpec, algebra: Interpretation[Any]) -> Ledger:
     """Meet the demands of `spec` with the verdicts of `algebra`, or say why they can't be met."""
     properties = algebra.properties()
     added = [*(added.name for added in properties), *(call.name for call in spec.invariants)]

@@ -8,16 +8,14 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.base import Algebra, Features, Latents
+from algebra_dsl.algebras.base import Algebra, Features
 from algebra_dsl.compiler.ledger import Ledger, build_ledger
 from algebra_dsl.compiler.readout import build_readout
 from algebra_dsl.compiler.settings import read_task, read_train_settings
-from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.nn.modes import untraced
-from algebra_dsl.syntax import parse_term
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.interpretation import Latents
 from algebra_dsl.theory import Term, Theory
 from algebra_dsl.theory.models import ModelSpec
-from algebra_dsl.theory.terms import variables_of
 
 
 @dataclass(frozen=True)
@@ -86,18 +84,7 @@ class Model(nn.Module):
 
     def evaluate(self, term: str | Term, /, **values: Any) -> Any:
         """The value of `term`, with a batch of elements for each of its variables."""
-        if isinstance(term, str):
-            term = untraced(parse_term)(term, self.theory, values)
-        used = variables_of(term)
-        missing = [f"`{name}`" for name in used if name not in values]
-        if missing:
-            raise AlgebraError(f"no value is given for {listing(missing)}")
-        assignment = {name: self.algebra.element(values[name]) for name in used}
-        batches = {name: len(self.algebra.coordinates(each)) for name, each in assignment.items()}
-        if len(set(batches.values()) - {1}) > 1:
-            sizes = listing(f"`{name}` has {size}" for name, size in batches.items())
-            raise AlgebraError(f"the batches differ in size: {sizes}")
-        return self.algebra.evaluate(term, assignment)
+        return self.algebra.value_of(term, values)
 
     def act(self, words: Any, latents: Any) -> Tensor:
         """Each latent moved by its word, for a group that is transported onto a latent space."""

@@ -14,17 +14,21 @@ _JIT_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 
 def is_eager(tensor: Tensor) -> bool:
     """Whether the tensor holds plain numbers, with no tracer or transform following them."""
-    return not (
-        torch.compiler.is_compiling()
-        or type(tensor) not in (Tensor, nn.Parameter)
-        or tensor.is_meta
-        or torch.jit.is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or not torch._C._has_storage(tensor)
-        or tensor._is_zerotensor()
-        or torch.autograd.forward_ad._current_level >= 0
-    )
+    if torch.compiler.is_compiling() or type(tensor) not in (Tensor, nn.Parameter):
+        return False
+    try:
+        return not (
+            tensor.is_meta
+            or torch.jit.is_tracing()
+            or torch._C._are_functorch_transforms_active()
+            or torch._C._len_torch_dispatch_stack() > 0
+            or not torch._C._has_storage(tensor)
+            or tensor._is_zerotensor()
+            or torch.autograd.forward_ad._current_level >= 0
+        )
+    except AttributeError:
+        # Five of these are private. In a torch without one, the plain path is the safe one.
+        return False
 
 
 def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:

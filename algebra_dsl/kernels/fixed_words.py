@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.kernels.products import word_product
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import padded
 
 _LONGEST_UNCUT_WORD = 64
 _PIECE_LENGTH = 8
@@ -56,8 +56,10 @@ def _shorten(word: Letters, pieces: dict[Letters, int], first: int) -> Letters:
 
 
 def pad_words(words: Sequence[Sequence[int]]) -> Tensor:
-    """`[len(words), longest]`, filled up with 0."""
-    padded = np.zeros((len(words), max(map(len, words), default=0)), dtype=np.int64)
-    for row, word in zip(padded, words, strict=True):
-        row[: len(word)] = word
-    return torch.from_numpy(padded)
+    """Tietze lists as one int64 tensor `[len(words), longest]`, filled up with 0.
+
+    >>> pad_words([[1, -2], [2]])
+    tensor([[ 1, -2],
+            [ 2,  0]])
+    """
+    return torch.from_numpy(padded(words))

@@ -1,1 +1,5 @@
-"""Plain torch modules: readouts, flows, traces and convolutions."""
+"""Plain torch modules that work without a compiled model. __init__.pyi lists them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -14,11 +14,10 @@ from matplotlib.figure import Figure
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 
-from algebra_dsl.algebras.lie import LieMatrices
-from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.description import describe_algebra
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.report import mathematics, plots
 from algebra_dsl.symbolic import Budget, Engine
 from algebra_dsl.syntax.highlighting import AlgLexer
@@ -78,9 +77,9 @@ def _figures(
 def _generators(model: Model) -> Figure | None:
     """The matrices of the outermost algebra that has any: `directional` only borrows its own."""
     for algebra in model.algebra.modules():
-        if isinstance(algebra, WordAlgebra | LieMatrices) and algebra.theory.generators:
+        if isinstance(algebra, GeneratorMatrices) and algebra.theory.generators:
             names = algebra.theory.generators[: plots.MOST_HEAT_MAPS]
-            matrices = torch.cat([algebra.generator(index + 1) for index in range(len(names))])
+            matrices = algebra.generator_matrices()[: len(names)]
             return plots.heat_maps(names, matrices.cpu().double().numpy())
     return None
 

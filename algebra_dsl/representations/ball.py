@@ -9,8 +9,9 @@ import numpy as np
 
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.symbolic import Engine
-from algebra_dsl.symbolic.permutations.tables import SchreierTree, padded
+from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import padded
 
 _LARGEST_RADIUS = 24
 _CANDIDATES = 12

@@ -16,7 +16,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic.cosets.covers import abelianisation
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
-from algebra_dsl.symbolic.permutations.tables import PointMaps, SchreierTree, padded, unpadded
+from algebra_dsl.symbolic.permutations.tables import PointMaps, SchreierTree, unpadded
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.search import Search
@@ -30,7 +30,7 @@ from algebra_dsl.symbolic.strategies import start_search
 from algebra_dsl.symbolic.subtheories import direct_factors
 from algebra_dsl.syntax import read_word
 from algebra_dsl.theory import Letters, Theory
-from algebra_dsl.theory.words import free_reduce
+from algebra_dsl.theory.words import free_reduce, padded
 
 if TYPE_CHECKING:
     import networkx

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter, Work
-from algebra_dsl.symbolic.permutations.tables import padded
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import padded
 
 
 def count_powers(solver: Solver, word: Letters, meter: Meter) -> Work[Size]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from random import Random
 
-from algebra_dsl.algebras.base import Latents
-from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.interpretation import Latents
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.model_checks import check_model
 from algebra_dsl.testing.options import name_of, require_count, require_tolerance, word_theory
@@ -59,11 +58,11 @@ def check(
     max_length = None if max_length is None else require_count("max_length", max_length)
     require_tolerance(tolerance)
     if theory is None and isinstance(model, Model):
-        if invariances and not isinstance(model.algebra, WordAlgebra):
+        if invariances and not model.algebra.reads_words:
             raise AlgebraError(
                 f"`invariances` are for models of words, and {model.name} is not one"
             )
-        if latents is not None and isinstance(model.algebra, WordAlgebra):
+        if latents is not None and model.algebra.reads_words:
             raise AlgebraError(f"{model.name} is a model of words, whose laws need no `latents`")
         symmetries = symmetries_of(invariances, model.theory)
         with isolated(model, seed):
@@ -95,7 +94,7 @@ def _check_function(
     random, pairs = Random(seed), pairs or DEFAULT_PAIRS
     moves: list[Move] = [*rewrites_of(theory, random, max_length), *symmetries]
     gauge = None
-    if isinstance(function, Model) and isinstance(function.algebra, WordAlgebra):
+    if isinstance(function, Model) and function.algebra.reads_words:
         gauge = Probe(function.represent, theory, max_length)
     probe = Probe(function, theory, max_length, gauge)
     search = WordSearch(probe, moves, {move.law: tolerance for move in moves})

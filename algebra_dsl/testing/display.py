@@ -9,8 +9,8 @@ from html import escape
 
 from torch import Tensor
 
+from algebra_dsl.laws.rounding import relative_error
 from algebra_dsl.testing.results import Counterexample, LawResult, Report
-from algebra_dsl.testing.rounding import relative_error
 
 _MOST_ROWS = 20
 _MOST_COUNTEREXAMPLES = 4

@@ -9,13 +9,12 @@ from random import Random
 
 import torch
 
-from algebra_dsl.algebras.base import Latents, Property
-from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import listing
-from algebra_dsl.testing.results import LawResult, Report, Separation, verdict_of
-from algebra_dsl.testing.rounding import allowance
-from algebra_dsl.testing.term_laws.collapse import find_collapse
+from algebra_dsl.laws.collapse import Separation, find_collapse
+from algebra_dsl.laws.interpretation import Latents, Property
+from algebra_dsl.laws.rounding import allowance
+from algebra_dsl.testing.results import LawResult, Report, verdict_of
 from algebra_dsl.testing.term_laws.search import LawSearch
 from algebra_dsl.testing.word_laws.moves import Symmetry, rewrites_of, symmetries_of
 from algebra_dsl.testing.word_laws.probe import Probe
@@ -52,8 +51,8 @@ def check_model(
     separation: Separation | None
     notes: Sequence[str] = ()
     assignments = pairs or _ASSIGNMENTS
-    if isinstance(algebra, WordAlgebra):
-        cost = sum(size**3 for size in algebra.blocks) + algebra.dim**2
+    if algebra.reads_words:
+        cost = algebra.letter_cost
         pairs = pairs or min(_PAIRS, max(_FEWEST_PAIRS, _MULTIPLICATIONS // cost))
         assignments = pairs // 16 + 1
         found, separation, notes = _check_words(
@@ -65,8 +64,8 @@ def check_model(
         latents = {sort: algebra.floats(pool) for sort, pool in latents.items()}
     elif latents is not None:
         latents = algebra.floats(latents)
-    # An algebra of words with `sides` of its own does more than its matrices show.
-    own_sides = type(algebra).sides is not WordAlgebra.sides
+    # What words do to latents is more than their matrices show.
+    own_sides = algebra.acts_on_latents
     for law in model.theory.laws:
         known = found.get(law.name)
         if known is None or (own_sides and known.passed and not (law.variables or known.tolerance)):

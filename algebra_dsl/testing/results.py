@@ -11,10 +11,9 @@ from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.json_values import strict_json
+from algebra_dsl.laws.collapse import Separation, WordPair
 
 Verdict = Literal["no error", "rounding", "within tolerance", "violated", "not finite", "untested"]
-Collapse = Literal["constant", "abelian", "quotient"]
-WordPair = tuple[list[int], list[int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,27 +82,6 @@ class LawResult:
             "cases": self.cases,
             "counterexample": self.counterexample and self.counterexample.to_json(),
             "growth": [asdict(point) for point in self.growth],
-        }
-
-
-@dataclass(frozen=True)
-class Separation:
-    """Whether elements that are known to differ get different outputs."""
-
-    summary: str
-    passed: bool = True
-    collapse: Collapse | None = None
-    witness: WordPair | None = None
-    """Two words that differ in the theory and get the same output."""
-    distances: tuple[float, ...] = field(default=(), repr=False)
-    """The relative distance between the outputs, for each sampled pair that is known to differ."""
-    threshold: float = 0.0
-    """Outputs no further apart than this count as the same."""
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {
-            "pairs": len(self.distances),
-            "separated": sum(distance > self.threshold for distance in self.distances),
         }
 
 

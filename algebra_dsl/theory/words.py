@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 
+import numpy as np
+
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory.terms import (
     Apply,
@@ -113,3 +115,11 @@ def word_term(word: Iterable[int]) -> Term:
         generator = Generator(abs(letter))
         factors.append(generator if exponent == 1 else Power(generator, exponent))
     return factors[0] if len(factors) == 1 else Product(tuple(factors))
+
+
+def padded(words: Sequence[Sequence[int]]) -> np.ndarray:
+    """int64 `[len(words), longest]`, filled up with 0."""
+    batch = np.zeros((len(words), max(map(len, words), default=0)), dtype=np.int64)
+    for row, word in zip(batch, words, strict=True):
+        row[: len(word)] = word
+    return batch

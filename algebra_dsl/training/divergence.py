@@ -5,22 +5,14 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
-from algebra_dsl.errors import AlgebraError
-
-_BOUNDED = "`orthogonal=true` keeps every product bounded."
 
 
 def diagnose_model(model: Model, inputs: Tensor, targets: Tensor) -> tuple[str, str] | None:
     """The cause of a loss that is not finite on finite weights and data, and a mend."""
     algebra = model.algebra
-    if isinstance(algebra, WordAlgebra):
-        if not _has_finite_letters(algebra):
-            return "the matrix exponential of a generator overflowed", _BOUNDED
-        if not _finite(*algebra.embed(inputs)):
-            longest = int((inputs != 0).sum(1).max())
-            return f"the product of a word of up to {longest:,} letters overflowed", _BOUNDED
+    if cause := algebra.diagnose(inputs):
+        return cause
     if not _finite(model.features(inputs)):
         return "the algebra's features overflowed", "Scale the inputs to about 1, or use float64."
     if not _finite(model(inputs)):
@@ -34,13 +26,6 @@ def diagnose_model(model: Model, inputs: Tensor, targets: Tensor) -> tuple[str, 
         largest = float(targets.abs().max())
         return f"the loss overflowed on a target of size {largest:.3g}", "Scale the targets down."
     return None
-
-
-def _has_finite_letters(algebra: WordAlgebra) -> bool:
-    try:
-        return _finite(*algebra.tables())
-    except AlgebraError:
-        return False
 
 
 def _finite(*tensors: Tensor) -> bool:

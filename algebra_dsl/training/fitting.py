@@ -2,32 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
-
-import torch
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import Task, TrainSettings
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.training.attempts import Job, best_attempt
 from algebra_dsl.training.checkpoint import Checkpoint
-from algebra_dsl.training.loop import History, derive_seed
 from algebra_dsl.training.objectives import Examples, is_per_prefix
+from algebra_dsl.training.outcome import FitResult, read_seed, split_indices
 from algebra_dsl.training.targets import encode_examples, encode_validation, task_of
+from algebra_dsl.training.terms import fit_terms
 
 _TERM_KEYWORDS = {"operations", "encoder", "decoder"}
-
-
-@dataclass(frozen=True)
-class FitResult:
-    """Both parts are also kept in `model.record`, and saved with the model."""
-
-    metrics: dict[str, Any]
-    """Measured on the final weights."""
-    history: History = field(repr=False)
-    """One entry for each epoch."""
 
 
 def fit(model: Model, inputs: Any, targets: Any = None, **keywords: Any) -> FitResult:
@@ -44,8 +31,6 @@ def fit(model: Model, inputs: Any, targets: Any = None, **keywords: Any) -> FitR
             hint='Get one with `ad.load("model.alg").compile()`.',
         )
     if _TERM_KEYWORDS & keywords.keys():
-        from algebra_dsl.training.terms import fit_terms
-
         if targets is not None:
             raise AlgebraError("with `operations`, the targets are computed", hint="Give none.")
         return fit_terms(model, inputs, **keywords)
@@ -61,21 +46,6 @@ def fit(model: Model, inputs: Any, targets: Any = None, **keywords: Any) -> FitR
     if held_out is not None:
         validation, classes = encode_validation(model, task, held_out, classes)
     return run_job(plan_job(model, task, training, validation, classes, settings, seed), progress)
-
-
-def read_seed(model: Model, seed: Any) -> int:
-    if seed is None:
-        return model.origin.seed
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise AlgebraError(f"a seed is a whole number from 0 up, not {seed!r}")
-    return int(seed)
-
-
-def split_indices(count: int, share: float, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """The examples to train on and those to hold out. The share is rounded down."""
-    order = torch.randperm(count, generator=torch.Generator().manual_seed(derive_seed(seed)))
-    held_out = min(int(count * share + 1e-9), count - 1)
-    return order[held_out:], order[:held_out]
 
 
 def plan_job(

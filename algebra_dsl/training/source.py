@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.latent_group import LatentGroup
-from algebra_dsl.algebras.spaces import VectorSpace
-from algebra_dsl.errors import AlgebraError, listing, suggest
+from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.laws.functions import read_operations
 from algebra_dsl.theory import Apply, Generator, Term, Theory, Variable
 
 _ENCODING_BATCH = 1024
@@ -40,15 +40,14 @@ class Source:
 
     def __init__(
         self,
-        algebra: LatentGroup | VectorSpace,
+        algebra: Algebra[Any],
         operations: Mapping[str, Any] | None,
         encoder: Any,
         decoder: Any,
     ) -> None:
         self.theory, self.algebra = algebra.theory, algebra
-        self.operations = _read_operations(
-            operations, self.theory, isinstance(algebra, LatentGroup)
-        )
+        self.operations = read_operations(operations, self.theory, algebra.acts_on_latents)
+        self.widths = algebra.widths or {}
         self.encoders, self.decoders = (
             _functions(given, self.theory, role)
             for given, role in ((encoder, "encoder"), (decoder, "decoder"))
@@ -113,9 +112,9 @@ class Source:
     def _encode(self, sort: str, elements: Tensor) -> Tensor:
         encoder = self.encoders.get(sort)
         latents = self.algebra.floats(elements if encoder is None else encoder(elements))
-        if latents.shape != (len(elements), self.algebra.widths[sort]):
+        if latents.shape != (len(elements), self.widths[sort]):
             raise AlgebraError(
-                f"the model takes latents [batch, {self.algebra.widths[sort]}], "
+                f"the model takes latents [batch, {self.widths[sort]}], "
                 f"and {len(elements)} elements gave {list(latents.shape)}",
                 hint="Give `encoder=...`."
                 if encoder is None
@@ -166,24 +165,3 @@ def _functions(given: Any, theory: Theory, role: str) -> dict[str, Any]:
     if not all(function is None or callable(function) for function in functions.values()):
         raise AlgebraError(f"the {role} must be a function or a module")
     return {sort: function for sort, function in functions.items() if function is not None}
-
-
-def _read_operations(given: Mapping[str, Any] | None, theory: Theory, acts: bool) -> dict[str, Any]:
-    """By name; an operation may also be given by its symbol."""
-    declared = () if acts else theory.operations
-    names = [*(operation.name for operation in declared), *theory.generators]
-    if not isinstance(given, Mapping):
-        raise AlgebraError(f"`operations` must be a dictionary with the keys {listing(names)}")
-    symbols = {operation.symbol: operation.name for operation in declared}
-    operations = {symbols.get(key, key): value for key, value in given.items()}
-    functions = names if acts else [operation.name for operation in declared if operation.arity]
-    for name, value in operations.items():
-        if name not in names:
-            message = f"`operations` has `{name}`, which {theory.name} does not need"
-            raise AlgebraError(message, hint=suggest(str(name), names))
-        if name in functions and not callable(value):
-            raise AlgebraError(f"`{name}` in `operations` must be a function")
-    missing = [f"`{name}`" for name in names if name not in operations]
-    if missing:
-        raise AlgebraError(f"`operations` lacks {listing(missing)}")
-    return operations

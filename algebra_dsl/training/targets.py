@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import LOSSES, Task
 from algebra_dsl.errors import AlgebraError, listing
@@ -150,7 +149,7 @@ def _encode_labels(
 
 
 def _without_padding(model: Model, words: Tensor, rows: list[list[Any]]) -> list[list[Any]]:
-    if not isinstance(model.algebra, WordAlgebra):
+    if not model.algebra.reads_words:
         raise AlgebraError(
             f"classification takes one label for each example, not a list of {len(rows[0])}",
             hint="Give the labels themselves, not one-hot rows.",

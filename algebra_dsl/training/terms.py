@@ -10,13 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.latent_group import LatentGroup
-from algebra_dsl.algebras.spaces import VectorSpace
+from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory.random_terms import random_term, read_sizes
-from algebra_dsl.training.fitting import FitResult, read_seed, split_indices
 from algebra_dsl.training.loop import Objective, derive_seed, run_epochs
+from algebra_dsl.training.outcome import FitResult, read_seed, split_indices
 from algebra_dsl.training.source import Pool, Source, in_eval_mode, random_rows
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -53,7 +52,7 @@ def fit_terms(
         if getattr(settings, name):
             raise AlgebraError(f"`{name}` does not apply to training on terms", hint="Remove it.")
     source = Source(algebra, operations, encoder, decoder)
-    usual = (1, 4) if isinstance(algebra, LatentGroup) else (2, 10)
+    usual = (1, 4) if algebra.acts_on_latents else (2, 10)
     lengths = read_sizes(usual if sizes is None else sizes)
     with in_eval_mode(source.modules):
         pools = source.pools(elements, "elements")
@@ -112,7 +111,7 @@ class _TermObjective(Objective):
     ) -> tuple[Tensor, str, Tensor]:
         """A random term's latent value, its sort, and its value in the source."""
         theory, algebra, size = self.model.theory, self.model.algebra, random.choice(self.sizes)
-        if isinstance(algebra, LatentGroup):
+        if algebra.acts_on_latents:
             ((sort, pool),) = pools.items()
             word = random.choices(range(1, len(theory.generators) + 1), k=size)
             rows = pool.take(indices)
@@ -134,9 +133,9 @@ class _TermObjective(Objective):
         return self._loss[0](*self.source.comparable(result, sort, truth)).mean()
 
 
-def _latent_algebra(model: Model) -> LatentGroup | VectorSpace:
+def _latent_algebra(model: Model) -> Algebra[Any]:
     algebra = model.algebra
-    if not isinstance(algebra, LatentGroup | VectorSpace):
+    if algebra.widths is None:
         raise AlgebraError(
             f"{model.name} has no latent space to train on terms",
             hint="Use `transport(...)` or `networks(...)` as its algebra.",

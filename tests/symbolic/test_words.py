@@ -9,8 +9,7 @@ from sympy.combinatorics import Permutation, PermutationGroup
 
 from algebra_dsl import AlgebraError
 from algebra_dsl.symbolic import Answer
-from algebra_dsl.symbolic.permutations.tables import padded
-from algebra_dsl.theory.words import free_reduce, invert
+from algebra_dsl.theory.words import free_reduce, invert, padded
 from tests.symbolic.presentations import (
     FIGURE_EIGHT,
     HEISENBERG,

@@ -123,7 +123,7 @@ class LieGroup:
 
 
 class LearnedGroup(LieGroup):
-    """The group of a module's parameter `generators`, as it stands at each call."""
+    """The group of a module's `generator_matrices()`, as they stand at each call."""
 
     fixed = False
 
@@ -136,7 +136,7 @@ class LearnedGroup(LieGroup):
 
     @property
     def generators(self) -> Tensor:
-        return self._owner.generators  # type: ignore[return-value]
+        return self._owner.generator_matrices()  # type: ignore[operator]
 
 
 def in_full_precision(function: Callable[[Tensor], Any], tensor: Tensor) -> Any:

@@ -11,12 +11,10 @@ from scipy.linalg import null_space
 from algebra_dsl.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.lie.points import nilpotency, rank
-from algebra_dsl.representations.lie.search import bracket_errors, search_brackets
+from algebra_dsl.representations.lie.search import bracket_errors, constants_of, search_brackets
 from algebra_dsl.representations.subject import DEFAULT_BUDGET
 from algebra_dsl.theory import Theory
-from algebra_dsl.theory.brackets import structure_constants
 
-MAX_LIE_GENERATORS = 64
 MAX_LIE_SIZE = 128
 _SIZES_TRIED = 4
 
@@ -70,17 +68,6 @@ def represent_lie(
     matrices = np.pad(matrices, ((0, 0), (0, spare), (0, spare))) + 0.0  # No negative zeros.
     residual = float(np.abs(bracket_errors(matrices, constants)).max(initial=0))
     return LieRepresentation(matrices, residual, rank(matrices) == len(matrices), method)
-
-
-def constants_of(theory: Theory) -> np.ndarray:
-    """The structure constants in float64."""
-    if theory.linear and not 1 <= len(theory.generators) <= MAX_LIE_GENERATORS:
-        raise AlgebraError(
-            f"{theory.name} has {len(theory.generators)} generators, and matrices are made for "
-            f"Lie algebras of 1 to {MAX_LIE_GENERATORS}",
-            theory.span,
-        )
-    return np.array(structure_constants(theory), dtype=float)
 
 
 def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:

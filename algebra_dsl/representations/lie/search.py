@@ -6,15 +6,30 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from algebra_dsl.budget import Meter
+from algebra_dsl.budget import Budget, Meter
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.brackets import structure_constants
 
+MAX_LIE_GENERATORS = 64
 _STARTS = 8
 _STEPS = 80
 _MOST_UNKNOWNS = 1_000
 _SOLVED = 1e-12
 _LONGEST = 100
 """Matrices this many times their expected size are running off towards a mere limit."""
+
+
+def constants_of(theory: Theory) -> np.ndarray:
+    """The structure constants in float64."""
+    if theory.linear and not 1 <= len(theory.generators) <= MAX_LIE_GENERATORS:
+        raise AlgebraError(
+            f"{theory.name} has {len(theory.generators)} generators, and matrices are made for "
+            f"Lie algebras of 1 to {MAX_LIE_GENERATORS}",
+            theory.span,
+        )
+    return np.array(structure_constants(theory), dtype=float)
 
 
 def bracket_errors(matrices: np.ndarray, constants: np.ndarray) -> np.ndarray:
@@ -44,6 +59,23 @@ def search_brackets(constants: np.ndarray, dim: int, seed: int, meter: Meter) ->
             if (found := _solve(start, pattern, constants / scale, meter)) is not None:
                 return _tidy(found * scale)
     return None
+
+
+def project_brackets(theory: Theory, start: np.ndarray) -> tuple[np.ndarray, float]:
+    """Independent matrices near `start` that satisfy the brackets, and their relative error.
+
+    If there are none nearby, `start` comes back with its own error.
+    """
+    constants = constants_of(theory)
+    if not np.isfinite(start).all():
+        return start, np.inf
+    scale, free = np.abs(constants).max() or 1.0, np.ones(start.shape[1:], dtype=bool)
+    found = None
+    if start.size <= _MOST_UNKNOWNS:
+        found = _solve(start / scale, free, constants / scale, Meter(Budget()))
+    matrices = start if found is None else found * scale
+    errors = np.abs(bracket_errors(matrices, constants)).max(initial=0)
+    return matrices, float(errors / np.abs(matrices).max() ** 2) if errors else 0.0
 
 
 def _patterns(constants: np.ndarray, dim: int) -> Iterator[np.ndarray]:

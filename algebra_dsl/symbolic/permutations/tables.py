@@ -82,13 +82,6 @@ def disjoint_union(actions: Sequence[PointMaps]) -> PointMaps:
     return np.concatenate(shifted, axis=1)
 
 
-def padded(words: Sequence[Sequence[int]]) -> np.ndarray:
-    batch = np.zeros((len(words), max(map(len, words), default=0)), dtype=np.int64)
-    for row, word in zip(batch, words, strict=True):
-        row[: len(word)] = word
-    return batch
-
-
 def unpadded(words: np.ndarray) -> Iterator[Letters]:
     return (tuple(filter(None, word)) for word in words.tolist())
 

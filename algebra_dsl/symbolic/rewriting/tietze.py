@@ -10,11 +10,11 @@ import numpy as np
 
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Work
-from algebra_dsl.symbolic.permutations.tables import PointMaps, letter_moves, padded, word_map
+from algebra_dsl.symbolic.permutations.tables import PointMaps, letter_moves, word_map
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import free_reduce, invert, substitute_words
+from algebra_dsl.theory.words import free_reduce, invert, padded, substitute_words
 
 _LONGEST_IMAGE = 60
 _MOST_GROWTH = 4

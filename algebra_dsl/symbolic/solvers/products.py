@@ -9,11 +9,12 @@ from math import lcm, prod
 import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
-from algebra_dsl.symbolic.permutations.tables import PointMaps, disjoint_union, padded, unpadded
+from algebra_dsl.symbolic.permutations.tables import PointMaps, disjoint_union, unpadded
 from algebra_dsl.symbolic.presentation import project, renumbering
 from algebra_dsl.symbolic.solvers.base import Solver, number_type
 from algebra_dsl.symbolic.solvers.factors import Parts
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import padded
 
 Syllable = tuple[int, Letters]
 """A factor's place, and a normal form in that factor's own letters."""

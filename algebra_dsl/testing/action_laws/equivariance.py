@@ -12,17 +12,11 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.testing import rounding
+from algebra_dsl.laws import rounding
+from algebra_dsl.laws.collapse import Separation
 from algebra_dsl.testing.isolation import device_of, isolated
 from algebra_dsl.testing.options import name_of, require_count, require_tolerance, word_theory
-from algebra_dsl.testing.results import (
-    Counterexample,
-    GrowthPoint,
-    LawResult,
-    Report,
-    Separation,
-    verdict_of,
-)
+from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Report, verdict_of
 from algebra_dsl.testing.value_shrinking import Values, shrink_values
 from algebra_dsl.testing.word_laws.probe import as_outputs
 from algebra_dsl.theory import Letters, Theory

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.laws.rounding import epsilon
 from algebra_dsl.nn.lie.equivariance import (
     FLOAT32_TOLERANCE,
     Action,
@@ -23,7 +24,6 @@ from algebra_dsl.testing.action_laws.equivariance import as_batch, constancy
 from algebra_dsl.testing.isolation import device_of, isolated, module_of
 from algebra_dsl.testing.options import name_of, require_count, require_tolerance
 from algebra_dsl.testing.results import Counterexample, LawResult, Report, verdict_of
-from algebra_dsl.testing.rounding import epsilon
 from algebra_dsl.theory import Theory
 
 _CLOUDS = 4

@@ -1,4 +1,4 @@
-"""Test any law on any algebra, through the algebra's own evaluator."""
+"""Test any law on any interpretation, through its own evaluator."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.base import Algebra, Latents, draw_from, law_sizes
-from algebra_dsl.testing import rounding
+from algebra_dsl.laws import rounding
+from algebra_dsl.laws.interpretation import Interpretation, Latents, draw_from, law_sizes
 from algebra_dsl.testing.results import Counterexample, LawResult, verdict_of
 from algebra_dsl.testing.shrinking import Choices, shrink
 from algebra_dsl.testing.value_shrinking import Values, shrink_values
@@ -31,7 +31,11 @@ class LawSearch:
     """Searches batches of assignments for one that breaks `law`, and shrinks it."""
 
     def __init__(
-        self, algebra: Algebra[Any], law: Law, tolerance: float | None, latents: Latents | None
+        self,
+        algebra: Interpretation[Any],
+        law: Law,
+        tolerance: float | None,
+        latents: Latents | None,
     ) -> None:
         self._algebra = algebra
         self._law = law

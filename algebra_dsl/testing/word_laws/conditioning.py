@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.testing.rounding import allowance, epsilon
+from algebra_dsl.laws.rounding import allowance, epsilon
 from algebra_dsl.theory import Letters
 
 _MOST_CUTS = 257

@@ -9,9 +9,9 @@ from random import Random
 from typing import NamedTuple
 
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.laws.knowledge import engine_for
 from algebra_dsl.symbolic import Answer
 from algebra_dsl.syntax import read_word
-from algebra_dsl.testing.word_laws.knowledge import engine_for
 from algebra_dsl.theory import Apply, Law, Letters, Product, Theory
 from algebra_dsl.theory.printing import format_word
 from algebra_dsl.theory.terms import subterms

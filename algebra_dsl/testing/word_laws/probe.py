@@ -14,7 +14,7 @@ from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.fixed_words import pad_words
-from algebra_dsl.testing import rounding
+from algebra_dsl.laws import rounding
 from algebra_dsl.testing.isolation import device_of
 from algebra_dsl.testing.word_laws.conditioning import measure_parts, rounding_bound
 from algebra_dsl.testing.word_laws.moves import Pair

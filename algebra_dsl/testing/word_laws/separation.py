@@ -10,9 +10,10 @@ import torch
 from networkx import Graph, connected_components
 from torch import Tensor
 
-from algebra_dsl.testing.results import Collapse, LawResult, Separation
-from algebra_dsl.testing.rounding import allowance, epsilon, relative_error
-from algebra_dsl.testing.word_laws.knowledge import Distinctions, engine_for
+from algebra_dsl.laws.collapse import Collapse, Separation
+from algebra_dsl.laws.knowledge import Distinctions, engine_for
+from algebra_dsl.laws.rounding import allowance, epsilon, relative_error
+from algebra_dsl.testing.results import LawResult
 from algebra_dsl.testing.word_laws.moves import Pair, Rewrite
 from algebra_dsl.testing.word_laws.probe import SHORT, Probe
 from algebra_dsl.testing.word_laws.sampling import random_cases

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.matrices import Matrices
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import Task
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.representations.projection import project
+from algebra_dsl.laws.generators import GeneratorMatrices, pinnable
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.objectives import (
@@ -50,8 +48,8 @@ class PolishResult:
 
 def can_polish(model: Model) -> bool:
     """Whether the model has learned generators, and relations that they could keep exactly."""
-    algebra = model.algebra
-    return isinstance(algebra, Matrices) and not algebra.pinned and bool(model.theory.relations)
+    algebra, theory = pinnable(model.algebra), model.theory
+    return algebra is not None and not algebra.pinned and bool(theory.relations or theory.linear)
 
 
 def polish(
@@ -77,7 +75,7 @@ def polish_examples(
         return PolishResult(False, "there are no learned generators with relations to make exact")
     work = copy.deepcopy(model).cpu().double().eval()
     try:
-        residual = _pin_projection(work, _generators(work))
+        residual = _pin_projection(work, _matrices(work).generator_blocks())
     except AlgebraError as error:
         return _kept(error.message)
     if not residual <= EXACT_RESIDUAL:
@@ -129,25 +127,17 @@ def _candidates(
     yield refitted, residual
 
 
-def _matrices(model: Model) -> Matrices:
-    assert isinstance(model.algebra, Matrices)
+def _matrices(model: Model) -> GeneratorMatrices:
+    assert isinstance(model.algebra, GeneratorMatrices)
     return model.algebra
 
 
-def _generators(model: Model) -> Tensor:
-    return _matrices(model).tables()[0][1 : len(model.theory.generators) + 1].detach()
-
-
 def _pin_projection(model: Model, generators: Tensor) -> float:
-    """Project each channel of `[count, channels, size, size]`, and pin the result if exact."""
-    algebra = _matrices(model)
-    channels, residuals = zip(
-        *(project(model.theory, each.numpy(), algebra.orthogonal) for each in generators.unbind(1)),
-        strict=True,
-    )
-    if max(residuals) <= EXACT_RESIDUAL:
-        algebra.pin(torch.from_numpy(np.stack(channels, axis=1)))
-    return max(residuals)
+    """Project `[count, channels, size, size]` onto the laws, and pin the result if it is exact."""
+    projected, residual = _matrices(model).project(generators)
+    if residual <= EXACT_RESIDUAL:
+        _matrices(model).pin(projected)
+    return residual
 
 
 @torch.enable_grad()

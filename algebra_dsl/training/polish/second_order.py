@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from torch.func import jacrev, vmap
 
 from algebra_dsl.algebras.fixed_table import table_of
-from algebra_dsl.algebras.matrices import Matrices
 from algebra_dsl.compiler import Model
 from algebra_dsl.kernels import pad_words, word_product
+from algebra_dsl.laws.generators import GeneratorMatrices
 
 _WIDTHS = (2, 4, 6, 8, 10, 12, 16, 24)
 _NEARLY_FITTED = 1e-2
@@ -76,6 +76,8 @@ def fit_exactly(model: Model, words: Tensor, targets: Tensor) -> Tensor | None:
 
 
 def _applies(model: Model, words: Tensor) -> bool:
+    if not model.algebra.reads_words:
+        return False
     longest = max(max(len(r.lhs), len(r.rhs)) for r in model.theory.relations)
     return (
         model.task is not None
@@ -101,7 +103,7 @@ class _Problem:
     """The errors of the targets, the relations and orthogonality, as one least-squares problem."""
 
     def __init__(self, model: Model, words: Tensor, targets: Tensor) -> None:
-        assert isinstance(model.algebra, Matrices)
+        assert isinstance(model.algebra, GeneratorMatrices)
         assert isinstance(model.readout, nn.Sequential)
         self.model, self.algebra = model, model.algebra
         self.layers = [layer for layer in model.readout if isinstance(layer, nn.Linear)]
@@ -115,7 +117,7 @@ class _Problem:
         self.flops = 0.0
 
     def trained_point(self) -> _Point:
-        generators = self.algebra.tables()[0][1 : len(self.model.theory.generators) + 1]
+        generators = self.algebra.generator_blocks()
         first, last = (self._weights(self.layers[place]) for place in (0, -1))
         return _Point(generators, first if self.has_hidden else first[:0], last)
 

@@ -1,0 +1,34 @@
+from . import algebras as algebras
+from . import data as data
+from . import nn as nn
+from . import testing as testing
+from .algebras.table import register_algebra as register_algebra
+from .answers import Answer as Answer
+from .budget import Budget as Budget
+from .compiler.model import Model as Model
+from .compiler.saving import load_model as load_model
+from .errors import AlgebraError as AlgebraError
+from .laws.functions import interpret as interpret
+from .laws.interpretation import Interpretation as Interpretation
+from .program import Program as Program
+from .program import load as load
+from .program import parse as parse
+from .program import theory as theory
+from .report.page import html_report as html_report
+from .representations.describe import describe_representation as describe_representation
+from .representations.find import find_representation as find_representation
+from .representations.result import NoRepresentation as NoRepresentation
+from .representations.result import Representation as Representation
+from .symbolic.engine import Engine as Engine
+from .symbolic.sampling.samples import sample as sample
+from .symbolic.sympy_groups import from_sympy as from_sympy
+from .symbolic.sympy_groups import to_sympy as to_sympy
+from .testing.checks import check as check
+from .testing.term_laws.consistency import self_consistency as self_consistency
+from .theory.theory import Theory as Theory
+from .training.fitting import fit as fit
+from .training.outcome import FitResult as FitResult
+from .training.polish.projection import polish as polish
+from .training.prediction import predict as predict
+
+__version__: str

@@ -1,0 +1,1 @@
+from .tables import open_table as open_table

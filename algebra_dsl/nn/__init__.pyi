@@ -1,0 +1,9 @@
+from .flows import Chain as Chain
+from .flows import Coupling as Coupling
+from .flows import DiagonalScale as DiagonalScale
+from .flows import Flow as Flow
+from .flows import InvertibleLinear as InvertibleLinear
+from .lie.groups import LieGroup as LieGroup
+from .lie.points import LiePointConv as LiePointConv
+from .lie.sequences import LieSequenceConv as LieSequenceConv
+from .readouts import perceptron as perceptron

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from torch import Tensor, nn
@@ -42,6 +43,12 @@ class Algebra(Interpretation[Element]):
     """Whether `act` moves latents by words."""
     widths: Mapping[str, int] | None = None
     """The size of each sort's latent vectors, where there are any."""
+    input_size: int | None = None
+    """How many numbers an input is, where it is one row of a table."""
+    input_layout: str | None = None
+    """What those numbers are, in words, for a message about a table of another width."""
+    train_defaults: Mapping[str, Any] = MappingProxyType({})
+    """Settings of training that suit this algebra. The model's `train` line overrides them."""
 
     def describe(self) -> dict[str, Any]:
         """Facts for `explain`, as JSON values."""
@@ -80,6 +87,13 @@ class Algebra(Interpretation[Element]):
             call.span,
             "`invariant conjugation` needs a group or monoid in `matrices` or `representation`.",
         )
+
+    def adapt(self, inputs: Tensor, targets: Tensor) -> None:
+        """Take the scale of the data from prepared inputs and their encoded targets.
+
+        Training calls this once, before the first step of a model that was never trained, with
+        the training examples alone. Keep the result in buffers, so that it is saved.
+        """
 
     def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
         """Why the embedding of these inputs is not finite, and what would mend it, if known."""

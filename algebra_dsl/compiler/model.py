@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from algebra_dsl.algebras.base import Algebra, Features
 from algebra_dsl.compiler.ledger import Ledger, build_ledger
 from algebra_dsl.compiler.readout import build_readout
-from algebra_dsl.compiler.settings import read_task, read_train_settings
+from algebra_dsl.compiler.settings import TrainSettings, read_task, read_train_settings
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents
 from algebra_dsl.theory import Term, Theory
@@ -49,7 +49,9 @@ class Model(nn.Module):
         self.origin = origin
         self.record = TrainingRecord()
         self.task = read_task(spec.task)
-        self.settings = read_train_settings(spec.train)
+        self.settings = read_train_settings(
+            spec.train, TrainSettings().override(**algebra.train_defaults)
+        )
         self.algebra = algebra
         self.invariant = _build_invariant(spec, algebra)
         self.feature_size = algebra.feature_size if self.invariant is None else self.invariant.size

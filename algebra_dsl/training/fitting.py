@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import Task, TrainSettings
 from algebra_dsl.errors import AlgebraError
@@ -70,6 +72,9 @@ def plan_job(
             validation = inputs[held_out], targets[held_out]
     elif is_per_prefix(validation[1]) != is_per_prefix(targets):
         raise AlgebraError("training and validation must both have labels for prefixes, or neither")
+    if not model.record.history:
+        with torch.no_grad():
+            model.algebra.adapt(*examples)
     model.task, model.record.classes = task, classes
     return Job(model, task, examples, validation, settings, seed)
 

@@ -37,8 +37,11 @@ def sampled(theory: ad.Theory, seed: int) -> list[Words]:
 def count_seen(theory: ad.Theory, training: Words, test: Words) -> int:
     """How many test words are, as elements, among the training words."""
     engine = ad.Engine(theory)
-    known = set(engine.element_keys(training[0]))
-    return sum(key in known for key in engine.element_keys(test[0]))
+    trained, tested = engine.element_keys(training[0]), engine.element_keys(test[0])
+    assert trained is not None  # These groups are finite, so the engine decides them.
+    assert tested is not None
+    known = set(trained)
+    return sum(key in known for key in tested)
 
 
 def report(name: str, sym10: Path) -> None:

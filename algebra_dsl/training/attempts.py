@@ -18,12 +18,14 @@ from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.loop import Diverged, derive_seed, run_epochs
 from algebra_dsl.training.objectives import (
     Examples,
+    Penalty,
     Scores,
     TaskObjective,
     evaluating,
     finite_or_none,
     is_per_prefix,
     merit,
+    prefixed,
     score,
 )
 from algebra_dsl.training.packing import copy_weights, digest
@@ -42,6 +44,8 @@ class Job:
     validation: Examples | None
     settings: TrainSettings
     seed: int
+    penalty: Penalty | None = None
+    """The loss of laws that the caller of `fit` adds to the model's own."""
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for a run to be resumed."""
@@ -90,7 +94,7 @@ def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Att
 
 def _attempt(job: Job, seed: int, progress: bool, checkpoint: Checkpoint | None) -> Attempt:
     history = run_epochs(
-        TaskObjective(job.model, job.task, job.training, job.settings.separation),
+        TaskObjective(job.model, job.task, job.training, job.settings.separation, job.penalty),
         len(job.training[0]),
         job.settings,
         seed=seed,
@@ -116,8 +120,8 @@ def _conclude(job: Job) -> Attempt:
     on_training = score(model, job.task, job.training)
     scores = score(model, job.task, job.validation) if job.validation else on_training
     metrics = {
-        **_prefixed("train", on_training),
-        **_prefixed("validation", scores if job.validation else {}),
+        **prefixed("train", on_training),
+        **prefixed("validation", scores if job.validation else {}),
         "law_loss": _law_loss(model),
         "train_examples": len(job.training[0]),
         "validation_examples": len(job.validation[0]) if job.validation else 0,
@@ -136,16 +140,12 @@ def _conclude(job: Job) -> Attempt:
 def _law_and_validation_scores(job: Job) -> Scores:
     scores = score(job.model, job.task, job.validation) if job.validation else {}
     law = {"law_loss": _law_loss(job.model)} if job.model.ledger.weights() else {}
-    return law | _prefixed("validation", scores)
+    return law | prefixed("validation", scores)
 
 
 def _law_loss(model: Model) -> float | None:
     with evaluating(model):
         return finite_or_none(float(model.law_loss()))
-
-
-def _prefixed(prefix: str, scores: Scores) -> Scores:
-    return {f"{prefix}_{name}": value for name, value in scores.items()}
 
 
 def _shortfall(job: Job, attempt: Attempt) -> str | None:

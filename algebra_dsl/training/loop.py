@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,13 @@ class Objective(nn.Module):
         All of it must be computed here: DistributedDataParallel sees nothing else.
         """
         raise NotImplementedError
+
+    def epoch(self, examples: int, size: int) -> Iterable[Tensor]:
+        """The indices for each step of one epoch. Torch's generator has been seeded for it."""
+        return torch.randperm(examples).split(size)
+
+    def steps_per_epoch(self, examples: int, size: int) -> int:
+        return math.ceil(examples / size)
 
     def diagnose(self, indices: Tensor) -> tuple[str, str] | None:
         """Why the loss of these examples is not finite though the weights are, and a mend."""
@@ -121,7 +129,7 @@ class _Loop:
             )
         self.objective, self.examples, self.settings = objective, examples, settings
         self.seed, self.checkpoint = seed, checkpoint
-        self.steps_per_epoch = math.ceil(examples / settings.batch)
+        self.steps_per_epoch = objective.steps_per_epoch(examples, settings.batch)
         self.steps = settings.epochs * self.steps_per_epoch
         self.optimizer = _build_optimizer(self.parameters, settings)
         self.position = _Position()
@@ -138,13 +146,17 @@ class _Loop:
             epoch_seed = derive_seed(self.seed, epoch)
             reseed(epoch_seed)
             self.objective.train()
-            for batch in torch.randperm(self.examples).split(self.settings.batch)[done:]:
+            batches = self.objective.epoch(self.examples, self.settings.batch)
+            for batch in islice(batches, done, self.steps_per_epoch):
                 self._save_if_due()
                 reseed(epoch_seed + position.step + 1)
                 with self._naming_overflow(batch):
                     position.loss_sum += self._take_step(batch) * len(batch)
                 position.step += 1
                 bar.update()
+            if position.step != (epoch + 1) * self.steps_per_epoch:
+                message = f"epoch {epoch + 1} had fewer than {self.steps_per_epoch:,} batches"
+                raise AlgebraError(message, hint="The data must be as many in every epoch.")
             with self._naming_overflow(batch):
                 self._end_epoch(evaluate)
             last = position.history[-1]

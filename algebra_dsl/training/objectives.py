@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,8 @@ Examples = tuple[Tensor, Tensor]
 """Prepared inputs and encoded targets."""
 Scores = dict[str, float | None]
 """None stands for a score that overflowed."""
+Penalty = Callable[[Any, Any], Tensor]
+"""A weighted law loss, from a batch of inputs and the outputs that they were given."""
 
 IGNORED = -100
 
@@ -77,17 +80,27 @@ def score(module: nn.Module, task: Task, examples: Examples) -> Scores:
     """
     inputs, targets = examples
     rows = rows_at_once(inputs)
+    with evaluating(module):
+        parts = zip(inputs.split(rows), targets.split(rows), strict=True)
+        scores = mean_scores(measures(module, task, outputs_for(module, x, y), y) for x, y in parts)
+    if task.kind == "regression" and not targets.equal(targets.round()):
+        del scores["accuracy"]
+    return scores
+
+
+def mean_scores(parts: Iterable[Mapping[str, Tensor]]) -> Scores:
+    """The mean of each measure over all of its values, in every part."""
     sums: Counter[str] = Counter()
     counts: Counter[str] = Counter()
-    with evaluating(module):
-        for some_inputs, some_targets in zip(inputs.split(rows), targets.split(rows), strict=True):
-            outputs = outputs_for(module, some_inputs, some_targets)
-            for name, values in _measures(module, task, outputs, some_targets).items():
-                sums.update({name: values.sum().item()})
-                counts[name] += values.numel()
-    if task.kind == "regression" and not targets.equal(targets.round()):
-        del sums["accuracy"]
+    for part in parts:
+        for name, values in part.items():
+            sums.update({name: values.sum().item()})
+            counts[name] += values.numel()
     return {name: finite_or_none(total / max(counts[name], 1)) for name, total in sums.items()}
+
+
+def prefixed(prefix: str, scores: Scores) -> Scores:
+    return {f"{prefix}_{name}": value for name, value in scores.items()}
 
 
 def merit(task: Task, scores: Scores) -> tuple[float, float]:
@@ -121,16 +134,26 @@ class TaskObjective(Objective):
     """The task's loss on `examples`. A Model adds its law loss, and `separation` its penalty."""
 
     def __init__(
-        self, module: nn.Module, task: Task, examples: Examples, separation: float = 0.0
+        self,
+        module: nn.Module,
+        task: Task,
+        examples: Examples,
+        separation: float = 0.0,
+        penalty: Penalty | None = None,
     ) -> None:
         super().__init__()
         self.module, self.task, self.separation = module, task, separation
         self.inputs, self.targets = examples
+        self.penalty = penalty
         self.has_laws = isinstance(module, Model) and bool(module.ledger.weights())
 
     def forward(self, indices: Tensor, step: int) -> Tensor:
         model, targets = self.module, self.targets[indices]
-        loss = task_loss(self.task, outputs_for(model, self.inputs[indices], targets), targets)
+        inputs = self.inputs[indices]
+        outputs = outputs_for(model, inputs, targets)
+        loss = task_loss(self.task, outputs, targets)
+        if self.penalty is not None:
+            loss = loss + self.penalty(inputs, outputs)
         if self.has_laws and isinstance(model, Model):
             loss = loss + model.law_loss(step=step)
         if self.separation and isinstance(model, Model):
@@ -143,7 +166,7 @@ class TaskObjective(Objective):
         return diagnose_model(self.module, self.inputs[indices], self.targets[indices])
 
 
-def _measures(module: nn.Module, task: Task, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+def measures(module: nn.Module, task: Task, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
     """For each score, the values whose mean it is."""
     loss = task_loss(task, outputs, targets).expand(len(targets))
     if task.kind == "regression":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from algebra_dsl.cli import common
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.outputs import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise AlgebraError(f"{out} exists and is not a page", hint="Try `--out report.html`.")
     model = common.open_model(arguments).eval()
 
-    from algebra_dsl.compiler.files import write_atomically
     from algebra_dsl.report import html_report
     from algebra_dsl.testing import check
 

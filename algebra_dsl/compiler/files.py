@@ -1,19 +1,3 @@
-"""Write a file so that a crash or a full disk leaves the old one whole."""
+"""Kept until compiler/saving.py imports from `algebra_dsl.outputs`."""
 
-from __future__ import annotations
-
-import os
-from pathlib import Path
-from uuid import uuid4
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+from algebra_dsl.outputs import write_atomically as write_atomically

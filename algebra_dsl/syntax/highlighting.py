@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, ClassVar
 
 from pygments.lexer import RegexLexer, bygroups, words
@@ -20,6 +21,7 @@ class AlgLexer(RegexLexer):
     name = "algebra-dsl"
     aliases = ("alg", "algebra-dsl")
     filenames = ("*.alg",)
+    priority = 1  # Pygments' lexer for Portugol claims *.alg too.
 
     tokens: ClassVar[dict[str, list[Any]]] = {
         "root": [
@@ -39,3 +41,8 @@ class AlgLexer(RegexLexer):
             (r".", Operator),
         ]
     }
+
+    def analyse_text(text: Any) -> float:
+        """Given the text as well as the name, Pygments asks this and ignores `priority`."""
+        heads = rf"^(?:{'|'.join(_DECLARATIONS)}) +\w+ *(?:[=({{]|of\b|extends\b)|^[<⟨].*[|∣]"
+        return 0.1 if re.search(heads, text, re.MULTILINE) else 0.0

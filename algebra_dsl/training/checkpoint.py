@@ -12,8 +12,8 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from algebra_dsl.compiler.files import write_atomically
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.outputs import write_atomically
 from algebra_dsl.training.distributed import from_first_rank, rank
 from algebra_dsl.training.packing import digest, pack, unpack
 

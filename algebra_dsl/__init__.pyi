@@ -8,12 +8,14 @@ from .budget import Budget as Budget
 from .compiler.model import Model as Model
 from .compiler.saving import load_model as load_model
 from .errors import AlgebraError as AlgebraError
+from .errors import AlgebraWarning as AlgebraWarning
 from .laws.functions import interpret as interpret
 from .laws.interpretation import Interpretation as Interpretation
 from .program import Program as Program
 from .program import load as load
 from .program import parse as parse
 from .program import theory as theory
+from .prover.ranking import rank as rank
 from .report.page import html_report as html_report
 from .representations.describe import describe_representation as describe_representation
 from .representations.find import find_representation as find_representation
@@ -25,6 +27,9 @@ from .symbolic.sympy_groups import from_sympy as from_sympy
 from .symbolic.sympy_groups import to_sympy as to_sympy
 from .testing.checks import check as check
 from .testing.term_laws.consistency import self_consistency as self_consistency
+from .theory.printing import format_term as format_term
+from .theory.random_terms import random_term as random_term
+from .theory.terms import Term as Term
 from .theory.theory import Theory as Theory
 from .training.fitting import fit as fit
 from .training.outcome import FitResult as FitResult

@@ -64,7 +64,17 @@ class Span:
 
 
 class AlgebraError(ValueError):
-    """Bad input: the cause, where it stands, and a likely mend."""
+    """Bad input: the cause, where it stands, and a likely mend.
+
+    Args:
+        message: what is wrong.
+        span: the place in a text, with `line` and `column`, or None.
+        hint: what to do about it, or None.
+
+    >>> print(AlgebraError("there are no examples", hint="Give at least one."))
+    error: there are no examples
+      Give at least one.
+    """
 
     def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
         super().__init__(message, span, hint)
@@ -73,12 +83,27 @@ class AlgebraError(ValueError):
         self.hint = hint
 
     def __str__(self) -> str:
-        lines = [f"error: {self.message}"]
-        if self.span is not None:
-            lines = [f"{self.span}: {lines[0]}", self.span.excerpt()]
-        if self.hint:
-            lines.extend(f"  {line}" for line in self.hint.splitlines())
-        return "\n".join(lines)
+        return _described("error", self.message, self.span, self.hint)
+
+
+class AlgebraWarning(UserWarning):
+    """Input that has a meaning, but probably not the one that was meant.
+
+    It has the same three arguments as `AlgebraError`.
+
+    >>> print(AlgebraWarning("these two lines are multiplied", hint="Add a comma."))
+    warning: these two lines are multiplied
+      Add a comma.
+    """
+
+    def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
+        super().__init__(message, span, hint)
+        self.message = message
+        self.span = span
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return _described("warning", self.message, self.span, self.hint)
 
 
 def listing(names: Iterable[str], conjunction: str = "and", most: int = 12) -> str:
@@ -101,6 +126,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if close:
         return f"Did you mean `{by_folded[close[0]]}`?"
     return f"Use {listing((f'`{choice}`' for choice in choices), 'or')}."
+
+
+def _described(kind: str, message: str, span: Span | None, hint: str | None) -> str:
+    lines = [f"{kind}: {message}"]
+    if span is not None:
+        lines = [f"{span}: {lines[0]}", span.excerpt()]
+    if hint:
+        lines.extend(f"  {line}" for line in hint.splitlines())
+    return "\n".join(lines)
 
 
 def _display_width(text: str) -> int:

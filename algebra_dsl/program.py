@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 
 
 class Program:
-    """The definitions of one `.alg` text. Torch is imported only by `compile`."""
+    """The theories and models of one `.alg` text, as `ad.load` and `ad.parse` return them.
+
+    Torch is imported only by `compile`.
+
+    >>> program = parse("group A4 = <a, b | a^2, b^3, (a b)^3>")
+    >>> program.theory_names, program.theory("A4").generators
+    (('A4',), ('a', 'b'))
+    """
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -44,7 +51,15 @@ class Program:
     ) -> Model:
         """A new model, whose starting weights depend on `seed` alone.
 
-        `bind` gives the Python objects that the model block names, such as your own flow.
+        Args:
+            name: which model block to compile. It may be left out where there is only one.
+            seed: a whole number from 0 up. Torch's own random state is left as it was.
+            bind: the Python objects that the model block names, such as your own flow.
+            device: where the model goes; by default, the CPU.
+            dtype: its precision; by default, torch's.
+
+        >>> parse("model M of Braid(3) { algebra matrices(dim=4) }").compile(seed=1).name
+        'M'
         """
         from algebra_dsl.compiler import compile_model
 
@@ -55,12 +70,28 @@ class Program:
 
 
 def load(path: str | PathLike[str]) -> Program:
-    """Read an `.alg` file."""
+    """Read an `.alg` file, and the files that it names in `use` lines.
+
+    Args:
+        path: the file, in UTF-8. A fault in it raises `AlgebraError` with the line and column.
+
+    >>> from pathlib import Path
+    >>> _ = Path("square.alg").write_text("group Square = <r, f | r^4, f^2, (r f)^2>")
+    >>> load("square.alg").theory_names
+    ('Square',)
+    """
     return Program(read_document(path))
 
 
 def parse(text: str) -> Program:
-    """Read `.alg` text. Its `use` lines are relative to the working folder."""
+    """Read `.alg` text.
+
+    Args:
+        text: theories and model blocks. Its `use` lines are relative to the working folder.
+
+    >>> parse("model Traces of Sym(4) { algebra representation() }").model_names
+    ('Traces',)
+    """
     return Program(parse_document(text))
 
 

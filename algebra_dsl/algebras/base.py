@@ -47,6 +47,8 @@ class Algebra(Interpretation[Element]):
     """How many numbers an input is, where it is one row of a table."""
     input_layout: str | None = None
     """What those numbers are, in words, for a message about a table of another width."""
+    target_scale = 1.0
+    """The unit in which training measures the errors of a regression."""
     train_defaults: Mapping[str, Any] = MappingProxyType({})
     """Settings of training that suit this algebra. The model's `train` line overrides them."""
 
@@ -87,6 +89,9 @@ class Algebra(Interpretation[Element]):
             call.span,
             "`invariant conjugation` needs a group or monoid in `matrices` or `representation`.",
         )
+
+    def accept_readout(self, call: Call) -> None:
+        """Raise AlgebraError if this readout would break a law that the algebra calls exact."""
 
     def adapt(self, inputs: Tensor, targets: Tensor) -> None:
         """Take the scale of the data from prepared inputs and their encoded targets.

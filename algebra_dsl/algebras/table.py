@@ -50,7 +50,18 @@ _registered: dict[str, Builder] = {}
 
 
 def register_algebra(name: str, builder: Builder) -> None:
-    """Make `algebra name(...)` call `builder(call, context)`."""
+    """Add an algebra of your own, which model blocks can then name.
+
+    Args:
+        name: the word that follows `algebra` in a model block.
+        builder: a function of the call, as written, and a `Context`, which returns an `Algebra`.
+
+    >>> def build_same(call, context):
+    ...     return context.algebra(call.positional[0])
+    >>> register_algebra("same", build_same)
+    >>> ad.parse("model M of Braid(3) { algebra same(matrices(dim=2)) }").compile().feature_size
+    4
+    """
     if name in _RESERVED:
         raise AlgebraError(f"`{name}` is a built-in algebra", hint="Choose another name.")
     _registered[name] = builder
@@ -58,7 +69,18 @@ def register_algebra(name: str, builder: Builder) -> None:
 
 @dataclass(frozen=True)
 class Context:
-    """What a builder may ask for. Torch's CPU generator is seeded while builders run."""
+    """What the compiler hands to the builder of an algebra, beside the call.
+
+    Torch's CPU generator is seeded while builders run.
+
+    Attributes:
+        theory: the theory to interpret.
+        seed: that of `compile`.
+
+    >>> def build_wrapper(call, context):
+    ...     size = context.remember("size", lambda: len(context.theory.generators))
+    ...     return Wrapper(context.algebra(call.positional[0]), size)
+    """
 
     theory: Theory
     seed: int

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
+from typing import Any
 
 from algebra_dsl import __version__
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, AlgebraWarning
 
 COMMANDS = {
     "new": "write a starter model and data to try it on",
@@ -31,9 +35,16 @@ BROKEN_PIPE = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows, redirected output would otherwise be in a code page without Greek letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         arguments = _build_parser(words[0] if words else None).parse_args(words)
-        status = arguments.run(arguments)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", AlgebraWarning)
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
+            status = arguments.run(arguments)
         sys.stdout.flush()
     except AlgebraError as error:
         print(error, file=sys.stderr)
@@ -50,6 +61,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
     return status
+
+
+def _show_warning(usual: Callable[..., None], message: Any, *details: Any, **more: Any) -> None:
+    """Ours point into the user's text, so a line of our Python would only distract."""
+    if isinstance(message, AlgebraWarning):
+        print(message, file=sys.stderr)
+    else:
+        usual(message, *details, **more)
 
 
 def _build_parser(chosen: str | None) -> argparse.ArgumentParser:

@@ -8,6 +8,7 @@ import shlex
 from pathlib import Path
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.outputs import replacing
 
 _MODEL = """\
 # The symmetries of a triangle: `r` turns it by a third, and `f` flips it.
@@ -45,9 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
             hint = "Nothing was written. Name another folder: `algebra-dsl new DIR`."
             raise AlgebraError(f"{path} exists already", hint=hint)
     folder.mkdir(parents=True, exist_ok=True)
-    for path, text in files.items():
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+    with replacing(*files) as drafts:
+        for draft, text in zip(drafts, files.values(), strict=True):
+            draft.write_text(text, encoding="utf-8")
     model, data, longer, out = (shlex.quote(str(path)) for path in (*files, folder / "run"))
     print(
         f"Wrote {model}, {data} and {longer}. Next:\n\n"

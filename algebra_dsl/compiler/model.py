@@ -38,10 +38,28 @@ class TrainingRecord:
     history: list[dict[str, Any]] = field(default_factory=list)
     """One entry for each epoch."""
     metrics: dict[str, Any] = field(default_factory=dict)
+    inputs: list[str] | None = None
+    """The names of the input columns."""
 
 
 class Model(nn.Module):
-    """An ordinary module. Add `law_loss()` to your loss, and the regularized laws are learned."""
+    """A compiled model block. It is an ordinary module, which `Program.compile` makes.
+
+    Words are a list of strings, a list of lists of integers, or an integer tensor
+    `[batch, length]`, in which generator k is k, its inverse is -k, and 0 pads. Other inputs are
+    described with their algebra. In a loop of your own, add `law_loss()` to your loss.
+
+    Attributes:
+        ledger: for each law, whether it is `exact`, `regularized` or only `checked`, and why.
+        algebra: the part that turns inputs into features.
+        readout: the part that turns features into the outputs `[batch, out_size]`.
+        record: the `metrics`, `history`, `classes` and `columns` of its training.
+
+    >>> text = "model M of Sym(3) { algebra representation() readout linear(out=5) }"
+    >>> model = ad.parse(text).compile()
+    >>> model(["s1 s2", "s2"]).shape, model.ledger["braid"].status
+    (torch.Size([2, 5]), 'exact')
+    """
 
     def __init__(self, spec: ModelSpec, algebra: Algebra[Any], origin: Origin) -> None:
         super().__init__()
@@ -55,6 +73,8 @@ class Model(nn.Module):
         self.algebra = algebra
         self.invariant = _build_invariant(spec, algebra)
         self.feature_size = algebra.feature_size if self.invariant is None else self.invariant.size
+        if spec.readout is not None:
+            algebra.accept_readout(spec.readout)
         self.readout, self.out_size = build_readout(spec.readout, self.feature_size)
         self.ledger: Ledger = build_ledger(spec, algebra)
         self.register_load_state_dict_post_hook(_update_ledger_after_loading)

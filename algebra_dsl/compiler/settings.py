@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+import math
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from algebra_dsl.algebras import Arguments
@@ -41,6 +42,15 @@ class TrainSettings:
     """The validation accuracy (for regression, the loss) at which restarts end."""
     polish: bool | None = None
     """None leaves it to the caller: the command line polishes where it can, `fit` does not."""
+    steps: int = 0
+    """About how many steps to take, whatever the size of the data. It replaces `epochs`."""
+
+    def for_examples(self, count: int) -> TrainSettings:
+        """These settings, with `steps` turned into the epochs that take as many."""
+        if not self.steps:
+            return self
+        epochs = math.ceil(self.steps / math.ceil(count / self.batch))
+        return replace(self, epochs=epochs, steps=0)
 
     def override(self, **keywords: Any) -> TrainSettings:
         """These settings with `keywords`, held to the rules of a `train` line. None keeps one."""
@@ -77,7 +87,13 @@ def read_train_settings(call: Call | None, defaults: TrainSettings | None = None
         restarts=arguments.integer("restarts", defaults.restarts, least=0),
         goal=arguments.number("goal", defaults.goal),
         polish=arguments.flag("polish", defaults.polish),
+        steps=arguments.integer(
+            "steps", 0 if "epochs" in arguments else defaults.steps, most=_MOST
+        ),
     )
+    if "steps" in arguments and "epochs" in arguments:
+        message = "`steps` and `epochs` both say how long to train"
+        raise AlgebraError(message, arguments.span("steps"), "Keep one.")
     if settings.rate == 0:
         raise AlgebraError("`rate` must be above 0", arguments.span("rate"), "Try `rate=0.01`.")
     if settings.validation >= 1:

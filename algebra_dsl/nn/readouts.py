@@ -20,7 +20,16 @@ ODD_ACTIVATIONS = ("tanh", "softsign", "linear")
 
 
 def perceptron(sizes: Sequence[int], activation: str = "relu", bias: bool = True) -> nn.Sequential:
-    """Linear layers through `sizes`, with the activation between them and none at the end."""
+    """Linear layers through `sizes`, with the activation between them and none at the end.
+
+    Args:
+        sizes: the widths, from the input's to the output's.
+        activation: `relu`, `gelu`, `silu`, `sigmoid`, `tanh`, `softsign` or `linear`.
+        bias: whether each layer has one.
+
+    >>> perceptron([4, 16, 2])(torch.zeros(3, 4)).shape
+    torch.Size([3, 2])
+    """
     layers: list[nn.Module] = []
     for size_in, size_out in pairwise(sizes):
         layers += [nn.Linear(size_in, size_out, bias=bias), ACTIVATIONS[activation]()]

@@ -28,7 +28,16 @@ _LARGEST_DRAWN_ORDER = 120
 
 
 def html_report(model: Model, checked: Report | None = None) -> str:
-    """The page, as text. `checked` is the model's `check`, if that has been run already."""
+    """One self-contained HTML page about a model, as text.
+
+    Args:
+        model: a compiled model, trained or not.
+        checked: its report from `ad.check`. Without one, the model is checked first.
+
+    >>> model = ad.parse("model M of Cyclic(2) { algebra representation() }").compile()
+    >>> "<html" in html_report(model, ad.check(model, pairs=10))
+    True
+    """
     checked = check(model) if checked is None else checked
     theory = model.theory
     engine = Engine(theory, _BUDGET) if theory.has_words and theory.generators else None

@@ -76,7 +76,7 @@ def plan_job(
         with torch.no_grad():
             model.algebra.adapt(*examples)
     model.task, model.record.classes = task, classes
-    return Job(model, task, examples, validation, settings, seed)
+    return Job(model, task, examples, validation, settings.for_examples(len(examples[0])), seed)
 
 
 def run_job(job: Job, progress: bool = True, checkpoint: Checkpoint | None = None) -> FitResult:

@@ -69,7 +69,12 @@ def fit_terms(
 
         count = max(map(len, pools.values()))
         history = run_epochs(
-            objective, count, settings, seed=seed, evaluate=evaluate, progress=progress
+            objective,
+            count,
+            settings.for_examples(count),
+            seed=seed,
+            evaluate=evaluate,
+            progress=progress,
         )
         metrics = {"loss": objective.score(pools, settings.batch, seed), **evaluate()}
     model.record.metrics, model.record.history = metrics, history

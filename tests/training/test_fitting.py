@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.training import polish as polishing
 from algebra_dsl.training import predict
+from algebra_dsl.training.polish import projection as polishing
 from tests.training.helpers import CORNERS, WORDS, WRITHES, build, fit, same_weights, writhe
 
 PADDED = torch.tensor([word + [0] * (3 - len(word)) for word in WORDS])
@@ -253,3 +253,12 @@ def test_predict_refuses_a_word_that_overflows():
     model = classifier(algebra="matrices(dim=4, scale=2)")
     with pytest.raises(ad.AlgebraError, match=r"inputs\[1\] .* not finite in float32"):
         predict(model, [[1], [1] * 999 + [-2] * 999])
+
+
+def test_steps_become_epochs_and_a_later_epochs_wins():
+    model = build(rest="train steps=20, batch=16, validation=0")
+    steps_per_epoch = -(-len(WORDS) // 16)
+    assert len(fit(model, WORDS, WRITHES).history) == -(-20 // steps_per_epoch)
+    assert len(fit(model, WORDS, WRITHES, epochs=1).history) == 1
+    with pytest.raises(ad.AlgebraError, match="both say how long"):
+        fit(model, WORDS, WRITHES, epochs=1, steps=5)

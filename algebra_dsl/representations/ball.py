@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.symbolic import Engine
-from algebra_dsl.symbolic.permutations.tables import SchreierTree
+from algebra_dsl.symbolic.permutations.tables import SchreierTree, unpadded
+from algebra_dsl.symbolic.spheres import spheres
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import padded
 
 _LARGEST_RADIUS = 24
 _CANDIDATES = 12
@@ -34,32 +35,28 @@ class Ball:
     @classmethod
     def grow(cls, engine: Engine, size: int, finite: bool = False) -> Ball:
         """Whole layers, until there are `size` words. If words are undecided, all reduced ones."""
-        theory = engine.theory
-        words: list[Letters] = [()]
-        parents, ends = [0], [0, 1]
-        decided = finite or engine.word_method() is not None
-        keys = engine.element_keys(np.zeros((1, 1), dtype=np.int64)) if decided else None
-        seen, distinct = set(keys or ()), keys is not None
-        while len(words) < size and (layer := range(ends[-2], ends[-1])):
-            crowded = len(words) > 1 and len(layer) * len(theory.alphabet) > _CANDIDATES * size
-            if crowded or (not finite and len(words[-1]) >= _LARGEST_RADIUS):
-                break
-            longer = [
-                (parent, (*words[parent], letter))
-                for parent in layer
-                for letter in theory.alphabet
-                if words[parent][-1:] != (-letter,)
-            ]
-            keys = engine.element_keys(padded([word for _, word in longer])) if distinct else None
-            distinct = keys is not None
-            for place, (parent, word) in enumerate(longer):
-                if keys is None or keys[place] not in seen:
-                    seen.add(word if keys is None else keys[place])
-                    words.append(word)
-                    parents.append(parent)
+        alphabet = engine.theory.alphabet
+        distinct = finite or engine.word_method() is not None
+
+        def keys(words: np.ndarray) -> Sequence[Hashable]:
+            nonlocal distinct
+            found = engine.element_keys(words) if distinct else None
+            distinct = found is not None
+            return [object() for _ in words] if found is None else found
+
+        words: list[Letters] = []
+        parents, ends, whole = [], [0, 0], False
+        for radius, (layer, prefixes) in enumerate(spheres(keys, alphabet)):
+            words += unpadded(layer)
+            parents.append(ends[-2] + prefixes)
             ends.append(len(words))
+            crowded = radius > 0 and len(layer) * len(alphabet) > _CANDIDATES * size
+            if len(words) >= size or crowded or (not finite and radius >= _LARGEST_RADIUS):
+                break
+        else:
+            whole = True
         last_letters = np.array([0, *(word[-1] for word in words[1:])])
-        return cls(words, np.array(parents), last_letters, ends[1:], distinct, ends[-2] == ends[-1])
+        return cls(words, np.concatenate(parents), last_letters, ends[2:], distinct, whole)
 
     @property
     def radius(self) -> int:

@@ -16,6 +16,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic.cosets.covers import abelianisation
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
+from algebra_dsl.symbolic.graphs import cayley_ball
 from algebra_dsl.symbolic.permutations.tables import PointMaps, SchreierTree, unpadded
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
@@ -177,14 +178,10 @@ class Engine:
 
     def ball(self, radius: int) -> networkx.MultiDiGraph:
         """The Cayley graph within `radius` of the identity. See `cayley_graph`."""
-        from algebra_dsl.symbolic.graphs import cayley_ball
-
         return cayley_ball(self, radius)
 
     def cayley_graph(self) -> networkx.MultiDiGraph:
         """Nodes are shortest words; the edge from w to w g has the name of g as its key."""
-        from algebra_dsl.symbolic.graphs import cayley_ball
-
         return cayley_ball(self, None)
 
     @cached_property

@@ -12,12 +12,17 @@ _BYTES_FOR_AN_ELEMENT = 300
 
 
 def spheres(
-    keys: Callable[[np.ndarray], Sequence[Hashable]], letters: Sequence[int], meter: Meter
-) -> Iterator[np.ndarray]:
-    """For r = 0, 1, ..., the shortlex-least words [elements, r] of the elements of length r."""
-    words = np.zeros((1, 0), dtype=np.int64)
+    keys: Callable[[np.ndarray], Sequence[Hashable]],
+    letters: Sequence[int],
+    meter: Meter | None = None,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For r = 0, 1, ..., the shortlex-least words [elements, r] of the elements of length r.
+
+    Each sphere comes with its parents: the row of each word's prefix in the sphere before.
+    """
+    words, parents = np.zeros((1, 0), dtype=np.int64), np.zeros(1, dtype=np.int64)
     seen: set[Hashable] = set()
-    while True:
+    while len(words):
         fresh = []
         for row, key in enumerate(keys(words)):
             if key not in seen:
@@ -25,9 +30,12 @@ def spheres(
                 fresh.append(row)
         if not fresh:
             return
-        yield (words := words[fresh])
-        meter.check((len(seen) + len(words) * len(letters)) * _BYTES_FOR_AN_ELEMENT)
+        yield (words := words[fresh]), parents[fresh]
+        if meter:
+            meter.check((len(seen) + len(words) * len(letters)) * _BYTES_FOR_AN_ELEMENT)
         words = extended(words, letters)
+        reduced = np.flatnonzero(words[:, -2:].sum(axis=1))
+        words, parents = words[reduced], reduced // len(letters)
 
 
 def extended(words: np.ndarray, letters: Sequence[int]) -> np.ndarray:

@@ -10,13 +10,13 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Answer, Size
 from algebra_dsl.budget import Meter, Work
-from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation, regular_action
+from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation
 from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
 from algebra_dsl.symbolic.cosets.towers import climb
-from algebra_dsl.symbolic.permutations.tables import PointMaps
+from algebra_dsl.symbolic.permutations.tables import PointMaps, regular_action
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.rewriting.knuth_bendix import RewritingSystem, rewriting_systems
 from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding, count_untouched

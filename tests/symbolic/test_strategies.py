@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from algebra_dsl.budget import Meter
-from algebra_dsl.symbolic import Budget, cosets
+from algebra_dsl.symbolic import Budget
+from algebra_dsl.symbolic.cosets import enumeration as cosets
 from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
 from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
 from algebra_dsl.symbolic.cosets.towers import climb

@@ -85,19 +85,3 @@ def abelianisation(presentation: Presentation, meter: Meter) -> Work[Cover]:
     cover = Cover(presentation, np.zeros((presentation.rank, 1), dtype=np.int32), meter)
     yield from cover.relate()
     return cover
-
-
-def regular_action(action: PointMaps, most_elements: int) -> PointMaps | None:
-    """The action of the image on itself, whose stabiliser is the kernel. None if too large."""
-    generators = action.tolist()
-    elements = [tuple(range(action.shape[1]))]
-    numbers, rows = {elements[0]: 0}, []
-    for element in elements:
-        products = [tuple(map(generator.__getitem__, element)) for generator in generators]
-        for product in products:
-            if numbers.setdefault(product, len(elements)) == len(elements):
-                elements.append(product)
-        if len(elements) > most_elements:
-            return None
-        rows.append([numbers[product] for product in products])
-    return np.array(rows, dtype=np.int32).T

@@ -130,7 +130,8 @@ class IdentitySearch(Search):
 
     def _broken_instances(self, solver: Solver) -> Work[list[Pair]]:
         """Some instances that fail in a finite solver; none only if all have been tried."""
-        layers = list(spheres(solver.keys, self._presentation.letters, self._meter))
+        found = spheres(solver.keys, self._presentation.letters, self._meter)
+        layers = [words for words, _ in found]
         elements = [word for layer in layers[self._shortest :] for word in unpadded(layer)]
         for law in self._laws:
             values = product(elements, repeat=len(law.variables))

@@ -258,7 +258,7 @@ def test_predict_refuses_a_word_that_overflows():
 def test_steps_become_epochs_and_a_later_epochs_wins():
     model = build(rest="train steps=20, batch=16, validation=0")
     steps_per_epoch = -(-len(WORDS) // 16)
-    assert len(fit(model, WORDS, WRITHES).history) == -(-20 // steps_per_epoch)
+    assert len(fit(model, WORDS, WRITHES, epochs=None).history) == -(-20 // steps_per_epoch)
     assert len(fit(model, WORDS, WRITHES, epochs=1).history) == 1
     with pytest.raises(ad.AlgebraError, match="both say how long"):
         fit(model, WORDS, WRITHES, epochs=1, steps=5)

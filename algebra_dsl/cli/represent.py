@@ -20,10 +20,10 @@ from algebra_dsl.representations import (
     describe_representation,
     find_representation,
 )
+from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.files import file_format, read_matrices, write_matrices
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
 from algebra_dsl.representations.lie.find import NoLieRepresentation, represent_lie
-from algebra_dsl.representations.subject import DEFAULT_BUDGET
 from algebra_dsl.theory import Theory
 
 NOTHING_FOUND = 1

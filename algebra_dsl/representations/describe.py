@@ -11,12 +11,12 @@ from algebra_dsl.budget import OutOfBudget
 from algebra_dsl.representations.evaluation import (
     residual,
 )
+from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
 from algebra_dsl.representations.finite.splitting import split
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import Faithfulness, Representation
-from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Budget
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
@@ -33,19 +33,19 @@ def describe_representation(
 
     Matrices that nearly satisfy the relations are described by the exact ones nearest to them.
     """
-    subject = Subject(theory, budget=budget)
+    facts = TheoryFacts(theory, budget=budget)
     generators = read_generators(theory, matrices)
     exact = generators
     if (
         residual(theory, generators) > EXACT_RESIDUAL / 100
         and generators.shape[-1] <= _LARGEST_PROJECTED
     ):
-        exact, _ = project(theory, generators, seconds=subject.seconds_left / 4)
+        exact, _ = project(theory, generators, seconds=facts.seconds_left / 4)
     if np.linalg.norm(exact - generators) > _NEARBY * np.linalg.norm(generators):
         exact = generators
     try:
         require_laws(theory, exact)
-        verdict = decide_faithfulness(subject, exact)
+        verdict = decide_faithfulness(facts, exact)
     except BrokenLaw as error:
         return Representation(theory, [generators], "given", Faithfulness("unknown", error.message))
     except OutOfBudget:
@@ -53,15 +53,15 @@ def describe_representation(
     method = "given"
     if residual(theory, generators) > EXACT_RESIDUAL:
         method += f"; described by exact matrices within {np.abs(exact - generators).max():.1g}"
-    described = with_pieces(subject, Representation(theory, [exact], method, verdict))
+    described = with_pieces(facts, Representation(theory, [exact], method, verdict))
     return replace(described, blocks=[generators])
 
 
-def with_pieces(subject: Subject, found: Representation) -> Representation:
+def with_pieces(facts: TheoryFacts, found: Representation) -> Representation:
     """`found` with its irreducible pieces, if the group is finite."""
-    if not subject.is_finite_group:
+    if not facts.is_finite_group:
         return found
     verdict = replace(found.verdict, kernel_order=1) if found.faithful is True else found.verdict
-    components = split(found.matrices, subject.rng)
+    components = split(found.matrices, facts.rng)
     pieces = sorted((each.piece for each in components or ()), reverse=True)
     return replace(found, verdict=verdict, pieces=tuple(pieces) or None)

@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 
 from algebra_dsl.representations.ball import images
 from algebra_dsl.representations.evaluation import Floats, letter_matrices, word_matrix
+from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.finite.orbits import image_order, kernel_word, short_orbit
 from algebra_dsl.representations.finite.splitting import split
 from algebra_dsl.representations.result import Faithfulness
-from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Answer
 from algebra_dsl.symbolic.permutations.tables import disjoint_union
 from algebra_dsl.theory import Letters
@@ -33,20 +33,20 @@ _REFUTED = "two different elements have the same matrix"
 Pair = tuple[Letters, Letters]
 
 
-def decide_faithfulness(subject: Subject, generators: Floats) -> Faithfulness:
-    letters = letter_matrices(subject.theory, generators)
+def decide_faithfulness(facts: TheoryFacts, generators: Floats) -> Faithfulness:
+    letters = letter_matrices(facts.theory, generators)
     # A random vector is fixed only by the identity matrix, so it can stand for the whole space.
     probe = np.random.default_rng(0).normal(size=(1, generators.shape[-1]))
     with np.errstate(all="ignore"):
         return (
-            _by_all_elements(subject, letters, probe)
-            or _by_orbits(subject, generators)
-            or _by_short_words(subject, letters, probe)
+            _by_all_elements(facts, letters, probe)
+            or _by_orbits(facts, generators)
+            or _by_short_words(facts, letters, probe)
         )
 
 
-def _by_all_elements(subject: Subject, letters: Floats, probe: Floats) -> Faithfulness | None:
-    group = subject.elements
+def _by_all_elements(facts: TheoryFacts, letters: Floats, probe: Floats) -> Faithfulness | None:
+    group = facts.elements
     if group is None or group.order * probe.size > _MOST_ENTRIES:
         return None
     moved = np.abs(images(group.tree, letters, probe) - probe).max(axis=(1, 2))
@@ -54,40 +54,40 @@ def _by_all_elements(subject: Subject, letters: Floats, probe: Floats) -> Faithf
     if len(kernel) == 1:
         return Faithfulness(True, f"its {group.order:,} elements have different matrices")
     word = group.tree.word(kernel[1])
-    if subject.theory.kind != "group":
+    if facts.theory.kind != "group":
         return None
     return Faithfulness(False, _REFUTED, (word, ()), kernel_order=len(kernel))
 
 
-def _by_orbits(subject: Subject, generators: Floats) -> Faithfulness | None:
-    if subject.theory.kind != "group" or subject.action is None or subject.size is None:
+def _by_orbits(facts: TheoryFacts, generators: Floats) -> Faithfulness | None:
+    if facts.theory.kind != "group" or facts.action is None or facts.size is None:
         return None
-    components = split(generators, subject.rng) or []
+    components = split(generators, facts.rng) or []
     found = [short_orbit(component) for component in components]
     orbits = [orbit for orbit in found if orbit is not None]
     if not orbits:
         return None
-    seen = image_order(orbits, subject.size, subject.meter)
-    if seen == subject.size:
+    seen = image_order(orbits, facts.size, facts.meter)
+    if seen == facts.size:
         return Faithfulness(True, f"it permutes vectors in {seen:,} different ways")
     if len(orbits) < len(found):
         return None
-    word = kernel_word(subject.action, disjoint_union(orbits), subject.rng)
+    word = kernel_word(facts.action, disjoint_union(orbits), facts.rng)
     if word is None:
         return None
-    return Faithfulness(False, _REFUTED, (word, ()), kernel_order=subject.size // seen)
+    return Faithfulness(False, _REFUTED, (word, ()), kernel_order=facts.size // seen)
 
 
-def _by_short_words(subject: Subject, letters: Floats, probe: Floats) -> Faithfulness:
-    ball, radius = subject.ball, subject.ball.radius
-    first = int(subject.theory.kind == "semigroup")
+def _by_short_words(facts: TheoryFacts, letters: Floats, probe: Floats) -> Faithfulness:
+    ball, radius = facts.ball, facts.ball.radius
+    first = int(facts.theory.kind == "semigroup")
     rows = images(ball, letters, probe)[first:, 0]
     pairs = _collisions(rows) + first
     suspects = [(ball.words[later], ball.words[earlier]) for later, earlier in pairs.tolist()]
     for asked, pair in enumerate(suspects):
         if not _same_matrix(letters, pair):
             continue
-        answer = Answer.UNKNOWN if asked >= _MOST_QUESTIONS else subject.equal(*pair)
+        answer = Answer.UNKNOWN if asked >= _MOST_QUESTIONS else facts.equal(*pair)
         if ball.distinct or answer is Answer.NO:
             return Faithfulness(False, _REFUTED, pair)
         if answer is Answer.UNKNOWN:
@@ -100,8 +100,8 @@ def _by_short_words(subject: Subject, letters: Floats, probe: Floats) -> Faithfu
         return Faithfulness(
             True, f"its {len(ball.words) - first:,} elements have different matrices"
         )
-    for word in islice(_likely_kernel_words(subject, letters), _MOST_QUESTIONS):
-        if subject.equal(word, ()) is Answer.NO:
+    for word in islice(_likely_kernel_words(facts, letters), _MOST_QUESTIONS):
+        if facts.equal(word, ()) is Answer.NO:
             return Faithfulness(False, _REFUTED, (word, ()))
     reason = f"different elements have different matrices up to length {radius}"
     return Faithfulness("unknown", reason, radius=radius)
@@ -124,8 +124,8 @@ def _too_close(words: Sequence[Letters], rows: Floats, letters: Floats) -> list[
     """Of the words whose `rows` are nearest to each other, those whose matrices barely differ."""
     if len(words) < 2:
         return []
-    shadows = rows @ np.random.default_rng(1).normal(size=(rows.shape[1], 6))
-    distances, nearest = KDTree(shadows).query(shadows, k=2)
+    projections = rows @ np.random.default_rng(1).normal(size=(rows.shape[1], 6))
+    distances, nearest = KDTree(projections).query(projections, k=2)
     closest = nearest[distances[:, 1].argsort()[:_NEAREST_PAIRS]].tolist()
     pairs = ((words[one], words[other]) for one, other in closest)
     return [
@@ -143,19 +143,19 @@ def _same_matrix(letters: Floats, pair: Pair) -> bool:
     return bool(np.abs(left - right).max() <= _SAME * max(1, np.abs(left).max()))
 
 
-def _likely_kernel_words(subject: Subject, letters: Floats) -> Iterator[Letters]:
+def _likely_kernel_words(facts: TheoryFacts, letters: Floats) -> Iterator[Letters]:
     """Words beyond the ball whose matrix is the identity: powers, and nested commutators."""
-    if subject.theory.kind == "semigroup":
+    if facts.theory.kind == "semigroup":
         return
-    for word in subject.ball.words[1:_POWERED_WORDS]:
+    for word in facts.ball.words[1:_POWERED_WORDS]:
         power = matrix = word_matrix(letters, word)
         for exponent in range(2, _HIGHEST_POWER + 1):
             power = power @ matrix
             if np.abs(power - letters[0]).max() <= _SAME:
                 yield word * exponent
                 break
-    if subject.theory.kind == "group":
-        level: list[Letters] = [(letter,) for letter in subject.theory.alphabet if 0 < letter <= 4]
+    if facts.theory.kind == "group":
+        level: list[Letters] = [(letter,) for letter in facts.theory.alphabet if 0 < letter <= 4]
         level += [(*word, 1) for word in level[1:]]
         for _ in range(3):
             brackets = (free_reduce(invert(v + u) + u + v) for u, v in combinations(level, 2))

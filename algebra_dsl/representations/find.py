@@ -19,6 +19,7 @@ from algebra_dsl.representations.constructions import (
 )
 from algebra_dsl.representations.describe import with_pieces
 from algebra_dsl.representations.evaluation import Floats
+from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.faithful import from_action, from_characters
 from algebra_dsl.representations.result import (
@@ -29,7 +30,6 @@ from algebra_dsl.representations.result import (
     trivial_blocks,
 )
 from algebra_dsl.representations.search import search
-from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import Budget
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.solvers.factors import is_commutative
@@ -40,7 +40,7 @@ from algebra_dsl.theory.laws import EXACT_RESIDUAL
 _LARGEST_MINIMISED_PRODUCT = 2_000
 """Up to this order, a product gets fewer dimensions than its block sum where that is possible."""
 
-Factor = tuple[Sequence[int], Subject]
+Factor = tuple[Sequence[int], TheoryFacts]
 
 
 def find_representation(
@@ -52,14 +52,14 @@ def find_representation(
     known kernel, and an infinite one never the trivial ones: NoRepresentation is raised instead.
     """
     _require_size(theory, 1 if dim is None else dim)
-    subject = Subject(theory, seed, budget)
+    facts = TheoryFacts(theory, seed, budget)
     try:
-        found = _find(subject, dim)
+        found = _find(facts, dim)
     except OutOfBudget:
-        raise _none_found(subject, dim, "the budget ran out") from None
+        raise _none_found(facts, dim, "the budget ran out") from None
     if not found.residual <= EXACT_RESIDUAL:
-        raise _none_found(subject, dim, f"rounding leaves a residual of {found.residual:.0e}")
-    return with_pieces(subject, found)
+        raise _none_found(facts, dim, f"rounding leaves a residual of {found.residual:.0e}")
+    return with_pieces(facts, found)
 
 
 def _require_size(theory: Theory, dim: int) -> None:
@@ -73,83 +73,83 @@ def _require_size(theory: Theory, dim: int) -> None:
         )
 
 
-def _find(subject: Subject, dim: int | None) -> Representation:
-    summed = _of_product(subject, dim)
+def _find(facts: TheoryFacts, dim: int | None) -> Representation:
+    summed = _of_product(facts, dim)
     if summed is None:
-        return _of_whole(subject, dim)
-    if dim is None and summed.faithful is True and _is_small_group(subject):
-        whole = _of_whole(subject, None)
+        return _of_whole(facts, dim)
+    if dim is None and summed.faithful is True and _is_small_group(facts):
+        whole = _of_whole(facts, None)
         return whole if whole.dim < summed.dim else replace(summed, minimal=whole.minimal)
     return summed
 
 
-def _of_whole(subject: Subject, dim: int | None) -> Representation:
-    theory = subject.theory
-    if _is_abelian_group(subject):
+def _of_whole(facts: TheoryFacts, dim: int | None) -> Representation:
+    theory = facts.theory
+    if _is_abelian_group(facts):
         presentation = with_simple_instances(Presentation.of(theory), identities_of(theory))
         return abelian_representation(theory, presentation, dim)
-    if subject.size == 1:
+    if facts.size == 1:
         return proved(theory, [], "the identity", "it has one element", dim, dim in (None, 1))
     found = (
-        _of_action(subject, dim)
-        or _of_listed_group(subject, dim)
-        or _of_reflections(subject, dim)
-        or _of_large_group(subject, dim)
+        _of_action(facts, dim)
+        or _of_listed_group(facts, dim)
+        or _of_reflections(facts, dim)
+        or _of_large_group(facts, dim)
     )
     if found is not None:
         return found
     if theory.identities:
         law = theory.identities[0].name
-        raise _none_found(subject, dim, f"a numerical search cannot keep `{law}` for all elements")
-    found = search(subject, dim)
-    if found is None and not subject.seconds_left:
-        raise _none_found(subject, dim, "the budget ran out")
+        raise _none_found(facts, dim, f"a numerical search cannot keep `{law}` for all elements")
+    found = search(facts, dim)
+    if found is None and not facts.seconds_left:
+        raise _none_found(facts, dim, "the budget ran out")
     if found is None:
-        raise _none_found(subject, dim, "the numerical search found only trivial solutions")
-    unproved = found.faithful is not True and subject.ball.whole
-    if unproved or (subject.size is not None and found.faithful is False):
-        raise _none_found(subject, dim, "every solution of the numerical search had a kernel")
-    if subject.hopeless:
+        raise _none_found(facts, dim, "the numerical search found only trivial solutions")
+    unproved = found.faithful is not True and facts.ball.whole
+    if unproved or (facts.size is not None and found.faithful is False):
+        raise _none_found(facts, dim, "every solution of the numerical search had a kernel")
+    if facts.one_sided_inverse:
         reason = "no matrices can be, since an inverse on one side is one on both sides"
-        return replace(found, verdict=Faithfulness(False, reason, (subject.hopeless, ())))
+        return replace(found, verdict=Faithfulness(False, reason, (facts.one_sided_inverse, ())))
     return found
 
 
-def _is_small_group(subject: Subject) -> bool:
-    small = subject.size is not None and subject.size <= _LARGEST_MINIMISED_PRODUCT
-    return small and subject.is_finite_group
+def _is_small_group(facts: TheoryFacts) -> bool:
+    small = facts.size is not None and facts.size <= _LARGEST_MINIMISED_PRODUCT
+    return small and facts.is_finite_group
 
 
-def _is_abelian_group(subject: Subject) -> bool:
-    theory = subject.theory
+def _is_abelian_group(facts: TheoryFacts) -> bool:
+    theory = facts.theory
     if theory.kind != "group" or not theory.identities:
         return theory.kind == "group" and is_commutative(Presentation.of(theory))
     pairs = combinations(range(1, len(theory.generators) + 1), 2)
-    return all(subject.equal(pair, pair[::-1]) for pair in pairs)
+    return all(facts.equal(pair, pair[::-1]) for pair in pairs)
 
 
-def _of_listed_group(subject: Subject, dim: int | None) -> Representation | None:
-    if subject.elements is None or subject.action is None:
+def _of_listed_group(facts: TheoryFacts, dim: int | None) -> Representation | None:
+    if facts.elements is None or facts.action is None:
         return None
-    if (table := CharacterTable.of(subject.elements, subject.rng)) is None:
+    if (table := CharacterTable.of(facts.elements, facts.rng)) is None:
         return None
-    return from_characters(subject.theory, table, subject.action, dim, subject.rng)
+    return from_characters(facts.theory, table, facts.action, dim, facts.rng)
 
 
-def _of_action(subject: Subject, dim: int | None) -> Representation | None:
+def _of_action(facts: TheoryFacts, dim: int | None) -> Representation | None:
     """Zeros and ones, whose products never round: a monoid's, or a group's if just that size."""
-    if subject.size is None or (subject.is_finite_group and dim is None):
+    if facts.size is None or (facts.is_finite_group and dim is None):
         return None
-    if (action := subject.action) is None or (degree := action.shape[1]) > (dim or MAX_MATRIX_SIZE):
+    if (action := facts.action) is None or (degree := action.shape[1]) > (dim or MAX_MATRIX_SIZE):
         return None
-    if subject.is_finite_group and degree != dim:
+    if facts.is_finite_group and degree != dim:
         return None
     method = f"an action on {degree} points"
-    return proved(subject.theory, action_blocks(action), method, "the action is faithful", dim)
+    return proved(facts.theory, action_blocks(action), method, "the action is faithful", dim)
 
 
-def _of_reflections(subject: Subject, dim: int | None) -> Representation | None:
-    theory, rank = subject.theory, len(subject.theory.generators)
+def _of_reflections(facts: TheoryFacts, dim: int | None) -> Representation | None:
+    theory, rank = facts.theory, len(facts.theory.generators)
     fits = rank <= (dim or rank) and rank**3 <= MAX_PARAMETERS
     plain = theory.kind == "group" and not theory.identities
     if not (fits and plain) or (matrices := reflection_matrices(theory)) is None:
@@ -158,22 +158,20 @@ def _of_reflections(subject: Subject, dim: int | None) -> Representation | None:
     return proved(theory, [matrices], "reflections", reason, dim)
 
 
-def _of_large_group(subject: Subject, dim: int | None) -> Representation | None:
-    if not subject.is_finite_group or subject.action is None or subject.size is None:
+def _of_large_group(facts: TheoryFacts, dim: int | None) -> Representation | None:
+    if not facts.is_finite_group or facts.action is None or facts.size is None:
         return None
-    return from_action(
-        subject.theory, subject.action, subject.size, dim, subject.rng, subject.meter
-    )
+    return from_action(facts.theory, facts.action, facts.size, dim, facts.rng, facts.meter)
 
 
-def _of_product(subject: Subject, dim: int | None) -> Representation | None:
+def _of_product(facts: TheoryFacts, dim: int | None) -> Representation | None:
     """A block for each direct factor, with spare dimensions shared evenly; None if too large."""
-    if len(parts := subject.engine.direct_factors()) < 2:
+    if len(parts := facts.engine.direct_factors()) < 2:
         return None
     factors: list[Factor] = []
     found = []
     for place, (generators, theory) in enumerate(parts):
-        factors.append((generators, subject.related(theory, 1 / min(4, len(parts) - place))))
+        factors.append((generators, facts.about(theory, 1 / min(4, len(parts) - place))))
         try:
             found.append(_of_whole(factors[-1][1], None))
         except NoRepresentation:
@@ -184,15 +182,15 @@ def _of_product(subject: Subject, dim: int | None) -> Representation | None:
     if dim is not None:
         shares = [len(range(place, spare, len(parts))) for place in range(len(parts))]
         found = list(map(_enlarged, (factor for _, factor in factors), found, shares))
-    return _block_sum(subject.theory, [generators for generators, _ in factors], found)
+    return _block_sum(facts.theory, [generators for generators, _ in factors], found)
 
 
-def _enlarged(subject: Subject, found: Representation, spare: int) -> Representation:
+def _enlarged(facts: TheoryFacts, found: Representation, spare: int) -> Representation:
     if spare and found.faithful is True:
         with suppress(NoRepresentation):
-            if (larger := _of_whole(subject, found.dim + spare)).faithful is True:
+            if (larger := _of_whole(facts, found.dim + spare)).faithful is True:
                 return larger
-    return replace(found, blocks=[*found.blocks, *trivial_blocks(subject.theory, spare)])
+    return replace(found, blocks=[*found.blocks, *trivial_blocks(facts.theory, spare)])
 
 
 def _block_sum(
@@ -221,11 +219,11 @@ def _renamed(verdict: Faithfulness, generators: Sequence[int]) -> Faithfulness:
     return replace(verdict, witness=(project(left, names), project(right, names)))
 
 
-def _none_found(subject: Subject, dim: int | None, because: str) -> NoRepresentation:
-    kind = "faithful " * (subject.size is not None)
+def _none_found(facts: TheoryFacts, dim: int | None, because: str) -> NoRepresentation:
+    kind = "faithful " * (facts.size is not None)
     size = f" in {dim} dimension{'s' * (dim > 1)}" if dim else ""
     other = "another dimension (or none), " if dim else ""
     return NoRepresentation(
-        f"found no {kind}representation of {subject.theory.name}{size}: {because}",
+        f"found no {kind}representation of {facts.theory.name}{size}: {because}",
         hint=f"One may still exist. Try {other}another seed or a larger budget.",
     )

@@ -17,11 +17,11 @@ from algebra_dsl.representations.evaluation import (
     letter_matrices,
     residual,
 )
+from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
 from algebra_dsl.representations.projection import Directions, descend
 from algebra_dsl.representations.result import Representation, trivial_blocks
 from algebra_dsl.representations.starts import Start, folded_action, quotient_starts, random_starts
-from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic import PointMaps
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
@@ -49,85 +49,85 @@ class _Candidate:
     """Whether it is clearly not commutative, and then how well it separates."""
 
 
-def search(subject: Subject, dim: int | None) -> Representation | None:
+def search(facts: TheoryFacts, dim: int | None) -> Representation | None:
     """The best representation found, faithful or not; None if there was only the trivial one."""
-    folded = folded_action(subject)
+    folded = folded_action(facts)
     best, candidates = None, []
-    for size in _sizes(subject, dim, folded):
-        found, ranked = _best(subject, _solve(subject, size, folded))
-        settled = found is not None and (_holds_up(subject, found) or subject.hopeless)
+    for size in _sizes(facts, dim, folded):
+        found, ranked = _best(facts, _solve(facts, size, folded))
+        settled = found is not None and (_holds_up(facts, found) or facts.one_sided_inverse)
         if found is not None and (settled or best is None or _gains(ranked[0], candidates[0])):
             best, candidates = found, ranked
-        if settled or not subject.seconds_left:
+        if settled or not facts.seconds_left:
             break
     if best is None or dim is None or best.dim == dim:
         return best
-    return _widen(subject, candidates, dim)
+    return _widen(facts, candidates, dim)
 
 
-def _sizes(subject: Subject, dim: int | None, folded: PointMaps | None) -> list[int]:
+def _sizes(facts: TheoryFacts, dim: int | None, folded: PointMaps | None) -> list[int]:
     """The size asked for, if it is small enough to search directly; then the others, ascending."""
     direct = [dim] if dim is not None and dim <= _LARGEST_DIRECT_SIZE else []
-    if direct and subject.size is not None:
+    if direct and facts.size is not None:
         return direct
     degrees = () if folded is None else (folded.shape[1] - 1, folded.shape[1])
     others = sorted({*_SIZES, *degrees}.difference(direct))
     return direct + [size for size in others if size <= (dim or size)]
 
 
-def _holds_up(subject: Subject, found: Representation) -> bool:
+def _holds_up(facts: TheoryFacts, found: Representation) -> bool:
     """Not refuted, and not just because the engine could not tell short words apart."""
-    if found.radius is None or subject.ball.whole:
+    if found.radius is None or facts.ball.whole:
         return found.faithful is True
-    return found.radius >= min(subject.ball.radius, _CONVINCING_RADIUS)
+    return found.radius >= min(facts.ball.radius, _CONVINCING_RADIUS)
 
 
 def _gains(new: _Candidate, old: _Candidate) -> bool:
     return new.score > (old.score[0], old.score[1] + 0.05)
 
 
-def _widen(subject: Subject, candidates: list[_Candidate], dim: int) -> Representation:
+def _widen(facts: TheoryFacts, candidates: list[_Candidate], dim: int) -> Representation:
     """A block sum of different solutions, which is cheaper to find and to multiply."""
     copies, spare = divmod(dim, candidates[0].generators.shape[-1])
     good = [each for each in candidates[:_MOST_DIFFERENT] if not _gains(candidates[0], each)]
     blocks = [good[place % len(good)].generators for place in range(copies)]
-    distinct = _judged(subject, blocks[: len(good)])
-    return replace(distinct, blocks=blocks + trivial_blocks(subject.theory, spare))
+    distinct = _judged(facts, blocks[: len(good)])
+    return replace(distinct, blocks=blocks + trivial_blocks(facts.theory, spare))
 
 
-def _judged(subject: Subject, blocks: list[Floats]) -> Representation:
-    verdict = decide_faithfulness(subject, block_sum(blocks))
-    return Representation(subject.theory, blocks, "numerical search", verdict)
+def _judged(facts: TheoryFacts, blocks: list[Floats]) -> Representation:
+    verdict = decide_faithfulness(facts, block_sum(blocks))
+    return Representation(facts.theory, blocks, "numerical search", verdict)
 
 
 def _best(
-    subject: Subject, candidates: list[_Candidate]
+    facts: TheoryFacts, candidates: list[_Candidate]
 ) -> tuple[Representation | None, list[_Candidate]]:
     """The first finalist that holds up, or else the first; and the candidates from it on."""
     failed = []
-    for place, candidate in enumerate(candidates[: _FINALISTS if subject.size is None else None]):
-        found = _judged(subject, [candidate.generators])
-        if _holds_up(subject, found):
+    for place, candidate in enumerate(candidates[: _FINALISTS if facts.size is None else None]):
+        found = _judged(facts, [candidate.generators])
+        if _holds_up(facts, found):
             return found, candidates[place:]
         failed.append(found)
     return next(iter(failed), None), candidates
 
 
-def _solve(subject: Subject, size: int, folded: PointMaps | None) -> list[_Candidate]:
+def _solve(facts: TheoryFacts, size: int, folded: PointMaps | None) -> list[_Candidate]:
     """Solutions of one size, best first."""
-    theory = subject.theory
+    theory = facts.theory
     letters = sum(len(relation.lhs) + len(relation.rhs) + 10 for relation in theory.relations)
     effort = max(letters * size, len(theory.generators) * size**3 // 2)
     count = int(np.clip(_EFFORT // effort, 8 if size > 3 else 24, 64)) * (
         size <= _LARGEST_DIRECT_SIZE
     )
-    starts = quotient_starts(subject, size, folded)
-    starts += islice(random_starts(theory, size, subject.is_finite_group, subject.rng), count)
-    candidates = _ranked(_descend_all(subject, starts))
+    starts = quotient_starts(facts, size, folded)
+    starts += islice(random_starts(theory, size, facts.is_finite_group, facts.rng), count)
+    candidates = _ranked(_descend_all(facts, starts))
     # Solutions often lie on a family, whose other members keep more elements apart.
-    for _ in range(_WALKS * (subject.size is None)):
-        nearby = [_shaken(subject, each) for each in candidates[:2]]
-        candidates = _ranked([*candidates, *_descend_all(subject, nearby)])
+    for _ in range(_WALKS * (facts.size is None)):
+        nearby = [_shaken(facts, each) for each in candidates[:2]]
+        candidates = _ranked([*candidates, *_descend_all(facts, nearby)])
     return candidates
 
 
@@ -135,23 +135,23 @@ def _ranked(candidates: Iterable[_Candidate]) -> list[_Candidate]:
     return sorted(candidates, key=lambda candidate: candidate.score, reverse=True)
 
 
-def _shaken(subject: Subject, candidate: _Candidate) -> Start:
+def _shaken(facts: TheoryFacts, candidate: _Candidate) -> Start:
     generators, directions = candidate.generators, candidate.directions
-    step = subject.rng.normal(size=generators.shape) * 0.4 / generators.shape[-1] ** 0.5
-    if directions is None and subject.theory.kind != "group":
+    step = facts.rng.normal(size=generators.shape) * 0.4 / generators.shape[-1] ** 0.5
+    if directions is None and facts.theory.kind != "group":
         return generators + step / 2, None
     return generators @ expm(step if directions is None else directions(step)), directions
 
 
-def _descend_all(subject: Subject, starts: list[Start]) -> Iterator[_Candidate]:
+def _descend_all(facts: TheoryFacts, starts: list[Start]) -> Iterator[_Candidate]:
     for start, directions in starts:
-        if not (seconds := subject.seconds_left):
+        if not (seconds := facts.seconds_left):
             return
-        generators = descend(subject.theory, start, directions, seconds, _MOST_STEPS)
-        if subject.theory.kind == "group":
+        generators = descend(facts.theory, start, directions, seconds, _MOST_STEPS)
+        if facts.theory.kind == "group":
             generators = _near_unit_determinant(generators)
-        if residual(subject.theory, generators) < EXACT_RESIDUAL / 20 and (
-            score := _score(subject, generators)
+        if residual(facts.theory, generators) < EXACT_RESIDUAL / 20 and (
+            score := _score(facts, generators)
         ):
             yield _Candidate(generators, directions, score)
 
@@ -166,13 +166,13 @@ def _near_unit_determinant(generators: Floats) -> Floats:
     return generators * np.exp((kept - 1) * logs)[:, None, None]
 
 
-def _score(subject: Subject, generators: Floats) -> tuple[bool, float] | None:
+def _score(facts: TheoryFacts, generators: Floats) -> tuple[bool, float] | None:
     """None for a solution that is of no use: near the trivial one, or badly conditioned."""
-    letters = letter_matrices(subject.theory, generators)
+    letters = letter_matrices(facts.theory, generators)
     growth = np.linalg.norm(letters, 2, axis=(1, 2)).max()
     if growth > _LARGEST_NORM:
         return None
-    flat = images(subject.ball, letters, letters[0], _SCORED_WORDS).reshape(-1, letters[0].size)
+    flat = images(facts.ball, letters, letters[0], _SCORED_WORDS).reshape(-1, letters[0].size)
     close = np.tril(squareform(pdist(flat, "chebyshev") < _APART), -1)
     apart = int((~close.any(axis=1)).sum())
     if apart == 1:

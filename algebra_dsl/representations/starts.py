@@ -11,8 +11,8 @@ from scipy.linalg import expm, null_space
 
 from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
+from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.projection import Directions, skew
-from algebra_dsl.representations.subject import Subject
 from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.theory import Equation, Generator, Law, Power, Product, Theory
 
@@ -51,22 +51,22 @@ def random_starts(
                 yield expm(_strictly_upper(noise)), _strictly_upper
 
 
-def folded_action(subject: Subject) -> PointMaps | None:
+def folded_action(facts: TheoryFacts) -> PointMaps | None:
     """Of the quotient by the generators' squares, which for an Artin group is its Coxeter group."""
-    theory = subject.theory
-    if theory.kind != "group" or subject.size is not None:
+    theory = facts.theory
+    if theory.kind != "group" or facts.size is not None:
         return None
     generators = map(Generator, range(1, len(theory.generators) + 1))
     squares = Law("squares", tuple(Equation(Power(each, 2), Product()) for each in generators))
-    action = subject.related(replace(theory, laws=(*theory.laws, squares)), 0.05).action
+    action = facts.about(replace(theory, laws=(*theory.laws, squares)), 0.05).action
     return action if action is not None and 3 <= action.shape[1] <= _LARGEST_DEGREE else None
 
 
-def quotient_starts(subject: Subject, size: int, folded: PointMaps | None) -> list[Start]:
+def quotient_starts(facts: TheoryFacts, size: int, folded: PointMaps | None) -> list[Start]:
     """Permutation matrices of finite quotients, whole or without their trivial piece."""
     actions = [] if folded is None else [folded]
-    if subject.theory.kind == "group" and subject.size is None and size < _LOW_INDEX:
-        engine = subject.related(subject.theory, 0.05).engine
+    if facts.theory.kind == "group" and facts.size is None and size < _LOW_INDEX:
+        engine = facts.about(facts.theory, 0.05).engine
         actions += (engine.low_index_actions(size + 1, partial=True) or [])[::-1]
     whole = [action_matrices(action) for action in actions if action.shape[1] == size][:_ACTIONS]
     larger = [action_matrices(action) for action in actions if action.shape[1] == size + 1]

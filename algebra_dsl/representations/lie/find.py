@@ -10,9 +10,9 @@ from scipy.linalg import null_space
 
 from algebra_dsl.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.lie.points import nilpotency, rank
 from algebra_dsl.representations.lie.search import bracket_errors, constants_of, search_brackets
-from algebra_dsl.representations.subject import DEFAULT_BUDGET
 from algebra_dsl.theory import Theory
 
 MAX_LIE_SIZE = 128

@@ -24,7 +24,7 @@ _BYTES_PER_ELEMENT = 2_000
 _MOST_OPEN_QUESTIONS = 10
 
 
-class Subject:
+class TheoryFacts:
     def __init__(self, theory: Theory, seed: int = 0, budget: Budget | None = None) -> None:
         if not theory.has_words or not theory.generators:
             raise AlgebraError(
@@ -47,10 +47,10 @@ class Subject:
     def meter(self) -> Meter:
         return Meter(self.budget)
 
-    def related(self, theory: Theory, share: float = 1.0) -> Subject:
-        """Another theory, with a share of the time that is left."""
+    def about(self, theory: Theory, share: float = 1.0) -> TheoryFacts:
+        """The facts about another theory, with a share of the time that is left."""
         seconds = max(share * self.seconds_left, self.budget.seconds / 100)
-        return Subject(theory, self.seed, replace(self.budget, seconds=seconds))
+        return TheoryFacts(theory, self.seed, replace(self.budget, seconds=seconds))
 
     @cached_property
     def order(self) -> int | str:
@@ -89,7 +89,7 @@ class Subject:
         return Ball.grow(self.engine, _BALL_SIZE)
 
     @cached_property
-    def hopeless(self) -> Letters | None:
+    def one_sided_inverse(self) -> Letters | None:
         """A word v u that is not 1 although u v is, which rules out faithful matrices."""
         if self.theory.kind != "monoid":
             return None

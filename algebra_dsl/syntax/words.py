@@ -13,7 +13,7 @@ from algebra_dsl.syntax.reading import parse_term
 from algebra_dsl.syntax.spelling import IDENTITY_NAMES, plain_name, spellings
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.names import member_name
-from algebra_dsl.theory.words import invert
+from algebra_dsl.theory.words import invert, on_strands, strand_count
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,6 +24,7 @@ _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _INTEGER = re.compile(r"\s*[-+−–]?[0-9]{1,18}\s*")
 _EMPTY = re.compile(r"1|\(1\)|∅|<identity \.\.\.>|(Id|One)\(\w+\)")
 _NUMBERS = re.compile(r"[-+−–0-9,;\s]+")
+_ON_STRANDS = re.compile(r"\{\s*([0-9]{1,9})\s*,\s*(\{[^{}]*\}|\[[^][]*\])\s*\}")
 _FACTOR = re.compile(
     r"(?P<run>\\[A-Za-z]+[0-9_]*|[A-Za-zα-ωΑ-Ω][A-Za-zα-ωΑ-Ω0-9₀-₉'_]*(?<!_))"
     r"(?:(?:\[(?=[0-9]+\])|_\{(?=[0-9]+\}))(?P<index>[1-9][0-9]{0,8})[\]}])?"
@@ -114,6 +115,8 @@ class _WordReader:
         return letters
 
     def _unusual(self, text: str) -> Sequence[int]:
+        if stated := _ON_STRANDS.fullmatch(text):
+            return self._on_strands(int(stated[1]), self._unusual(stated[2]))
         inside = text[1:-1] if _CLOSERS.get(text[0]) == text[-1] else text
         if _EMPTY.fullmatch(text) or not inside.strip():
             self.saw_one |= text == "1"
@@ -125,6 +128,21 @@ class _WordReader:
                 self.saw_bare_list |= inside is text
                 return self._integers([int(number.translate(_MINUS)) for number in numbers])
         return self._parsed(text)
+
+    def _on_strands(self, strands: int, letters: Sequence[int]) -> Letters:
+        """LinkInfo's `{3, {1, -2, 1}}`: a braid word and its number of strands."""
+        theory, least = self._theory, strand_count(letters)
+        most = len(theory.generators) + 1
+        if strands < least:
+            raise AlgebraError(f"this word needs {least} strands, but {strands} are stated")
+        if strands > most:
+            raise AlgebraError(
+                f"{strands} strands are stated, and {theory.name} has generators for {most}",
+                hint=f"Use a theory with more, such as Braid({strands}).",
+            )
+        if strands > least and theory.kind != "group":
+            raise AlgebraError(f"{theory.name} is not a group, so a word cannot have idle strands")
+        return on_strands(letters, strands)
 
     def _parsed(self, text: str) -> Letters:
         try:

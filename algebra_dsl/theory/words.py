@@ -89,6 +89,17 @@ def free_reduce(word: Iterable[int]) -> Letters:
     return tuple(reduced)
 
 
+def strand_count(word: Iterable[int]) -> int:
+    """The number of strands of a braid word: its highest generator + 1."""
+    return max(map(abs, word), default=0) + 1
+
+
+def on_strands(word: Sequence[int], strands: int) -> Letters:
+    """The same element on at least `strands` strands: a cancelling pair marks the last one."""
+    idle = strand_count(word) < strands
+    return (*word, strands - 1, 1 - strands) if idle else tuple(word)
+
+
 def substitute_words(word: Letters, images: Mapping[int, Letters]) -> Letters:
     """`word` with the generators in `images` replaced, unreduced."""
     return tuple(

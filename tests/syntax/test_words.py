@@ -109,3 +109,25 @@ def test_the_fast_path_agrees_with_the_parser(rest, theory):
 @given(st.lists(st.sampled_from(BRAID.alphabet)))
 def test_a_printed_word_reads_back(letters):
     assert read_word(format_word(letters, BRAID), BRAID) == tuple(letters)
+
+
+@pytest.mark.parametrize(
+    ("text", "letters"),
+    [
+        ("{3, {1, -2, 1}}", (1, -2, 1)),
+        ("{3,{1,1,1}}", (1, 1, 1, 2, -2)),
+        ("{ 4, [−1] }", (-1, 3, -3)),
+        ("{2, {}}", (1, -1)),
+        ("{1, {}}", ()),
+    ],
+)
+def test_a_stated_strand_count_stays_with_the_word(text, letters):
+    assert read_word(text, parse_theory("Braid(4)")) == letters
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("{2, {1, 2}}", "needs 3 strands"), ("{5, {1}}", "generators for 4")]
+)
+def test_a_strand_count_that_does_not_fit_is_refused(text, message):
+    with pytest.raises(AlgebraError, match=message):
+        read_word(text, parse_theory("Braid(4)"))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.json_values import strict_json
 from algebra_dsl.program import load
-from algebra_dsl.syntax import read_theory
+from algebra_dsl.syntax import NOTATIONS, read_theory
 from algebra_dsl.theory import Theory
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def add_source(parser: argparse.ArgumentParser) -> None:
         "source", metavar="SOURCE", help="a file, an inline presentation or a prelude expression"
     )
     parser.add_argument(
-        "--from", dest="notation", choices=("gap", "magma"), help="read SOURCE as GAP or Magma"
+        "--from", dest="notation", choices=NOTATIONS, help="read SOURCE as GAP, Magma or Sage"
     )
     parser.add_argument("--theory", metavar="NAME", help="which theory of a file, as `Braid(4)`")
 

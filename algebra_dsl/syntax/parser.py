@@ -15,6 +15,7 @@ from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
 from algebra_dsl.syntax.foreign.pasting import tidied_source, tidied_term
 from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
+from algebra_dsl.syntax.spelling import own_names_win
 
 _TOKEN = re.compile(r"#.*|\w+|\S")
 _SHORTER = "Families, `for` and powers say the same in less."
@@ -47,7 +48,9 @@ def is_name(text: str) -> bool:
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     """The statements of a file, or the one expression that it holds."""
     check_length(source)
-    return run_parser(language_parser(), source, "source", tidied_source(source.text))
+    return run_parser(
+        language_parser(), source, "source", own_names_win(tidied_source(source.text))
+    )
 
 
 def parse_value(source: Source, wanted: str) -> Node:

@@ -19,6 +19,17 @@ _SUBSCRIPT_MARK = re.compile(r"(?<=[^0-9_])_(?=[0-9])")
 _SHORT_NAME = re.compile(r"[^0-9_'][0-9_']*")
 _NUMBERED = re.compile(r"(.*?)([0-9]+)")
 _GREEK_NAMES = str.maketrans({letter: name for name, letter in GREEK.items()})
+_ACTION = re.compile(
+    r""""[^"\n]*"|“[^”\n]*”|(?<![\w'])'[^'\n]*'"""
+    r"""|(?<![\w'])(?:(?P<line>action(?=\s+[^\s=:,\[]+\s*(?:\[[^\]]*\]\s*)?=))|(?P<name>action\b))"""
+)
+
+
+def own_names_win(text: str) -> str:
+    """In a text that has `action` as a name, it is no keyword: a wide `a` is read as a name."""
+    if "action" not in text or not any(match["name"] for match in _ACTION.finditer(text)):
+        return text
+    return _ACTION.sub(lambda match: "\uff41ction" if match["line"] else match[0], text)
 
 
 def plain_name(written: str) -> str:

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory.terms import (
@@ -20,6 +19,9 @@ from algebra_dsl.theory.terms import (
     children,
     with_children,
 )
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Letters = tuple[int, ...]
 
@@ -130,6 +132,8 @@ def word_term(word: Iterable[int]) -> Term:
 
 def padded(words: Sequence[Sequence[int]]) -> np.ndarray:
     """int64 `[len(words), longest]`, filled up with 0."""
+    import numpy as np  # Reading a presentation does not wait for it.
+
     batch = np.zeros((len(words), max(map(len, words), default=0)), dtype=np.int64)
     for row, word in zip(batch, words, strict=True):
         row[: len(word)] = word

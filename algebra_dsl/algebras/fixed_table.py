@@ -8,6 +8,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl.kernels.exportable import inverse
+from algebra_dsl.theory.letter_matrices import letter_matrices
+
 
 class FixedTable(nn.Module):
     """The letter table of `generators`, `[count, blocks, size, size]`.
@@ -51,12 +54,8 @@ class FixedTable(nn.Module):
 
 
 def table_of(generators: Tensor, invertible: bool) -> Tensor:
-    """The identity, the generators and, if `invertible`, their inverses from last to first."""
-    identity = torch.eye(generators.shape[-1], dtype=generators.dtype, device=generators.device)
-    rows = [identity.expand(1, *generators.shape[1:]), generators]
-    if invertible:
-        rows.append(torch.linalg.inv(generators).flip(0))
-    return torch.cat(rows)
+    """The letter table of a tensor of generators, with gradients."""
+    return letter_matrices(generators, invertible, torch, inverse)
 
 
 def _rebuild_after_loading(module: FixedTable, _keys: Any) -> None:

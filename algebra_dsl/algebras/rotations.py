@@ -15,6 +15,7 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import Blocks, WordAlgebra, require_words
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels.exportable import widened
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.theory import Law, Theory
@@ -46,11 +47,15 @@ class Rotations(WordAlgebra):
             self.register_buffer("frequencies", frequencies)
 
     def angles(self) -> Tensor:
-        """`[generators, planes]`, in float64 so that their multiples keep their precision."""
-        return -2 * math.pi * self.frequencies.double() / self.periods
+        """`[generators, planes]`, in float64 so that their multiples keep their precision.
+
+        For a model on MPS, which has no float64, they are on the CPU.
+        """
+        frequencies = widened(self.frequencies)
+        return -2 * math.pi * frequencies / self.periods.to(frequencies.device)
 
     def tables(self) -> Blocks:
-        return [self._table().to(self.anchor.dtype)]
+        return [self._table().to(self.anchor.dtype).to(self.anchor.device)]
 
     def fixed_tables(self) -> Blocks | None:
         return None if self.learned else [self._table().cpu()]

@@ -15,6 +15,7 @@ from algebra_dsl.algebras.invariants import build_invariant
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords, prefix_products, word_product
 from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.modes import untraced
@@ -246,6 +247,6 @@ def _both_sides(relations: Sequence[tuple[Letters, Letters]]) -> FixedWords:
 def _invert(matrices: Tensor) -> Tensor:
     wide = matrices.to(torch.promote_types(matrices.dtype, torch.float32))
     try:
-        return torch.linalg.inv(wide).to(matrices.dtype)
+        return inverse(wide).to(matrices.dtype)
     except torch.linalg.LinAlgError:
         raise AlgebraError(f"a matrix is singular in {wide.dtype}, and has no inverse") from None

@@ -19,9 +19,9 @@ import safetensors.torch
 import torch
 
 from algebra_dsl.compiler.compile import compile_model
-from algebra_dsl.compiler.files import write_atomically
 from algebra_dsl.compiler.model import Model, TrainingRecord
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.outputs import write_atomically
 from algebra_dsl.syntax import Document
 
 FORMAT = 1

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.kernels.exportable import matrix_exp, widened
 
 LARGEST_LOG_ENTRY = 1e6
 """Squaring multiplies the rounding error by the norm, so past this even a rotation is wrong."""
@@ -20,10 +21,10 @@ _DEVICE_GATHERED_ENTRIES = 1 << 26
 
 
 def letter_table(logs: Tensor, signs: Tensor | None) -> Tensor:
-    wide = logs.cpu().double() if logs.is_mps else logs.double()  # MPS has no float64.
+    wide = widened(logs)
     trusted = (wide.abs() <= LARGEST_LOG_ENTRY).flatten(-2).all(-1)[..., None, None]
     wide = torch.where(trusted, wide, 0)
-    exponentials = torch.linalg.matrix_exp(torch.stack([wide, -wide]).contiguous())
+    exponentials = matrix_exp(torch.stack([wide, -wide]).contiguous())
     generators, inverses = torch.where(trusted, exponentials, torch.nan).unbind()
     identity = torch.eye(logs.shape[-1], dtype=wide.dtype, device=wide.device)
     if signs is not None:

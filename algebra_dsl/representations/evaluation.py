@@ -10,17 +10,10 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from algebra_dsl.theory import Relation, Theory
+from algebra_dsl.theory.letter_matrices import letter_matrices
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]
-
-
-def letter_matrices(theory: Theory, generators: Floats) -> Floats:
-    """Indexed by Tietze letter: row 0 is the identity, and in a group row -k inverts row k."""
-    rows = [np.eye(generators.shape[-1])[None], generators]
-    if theory.kind == "group":
-        rows.append(np.linalg.inv(generators)[::-1])
-    return np.concatenate(rows)
 
 
 def word_matrix(letters: Floats, word: Sequence[int]) -> Floats:
@@ -40,7 +33,7 @@ def relation_error(letters: Floats, relation: Relation) -> float:
 def residual(theory: Theory, generators: Floats) -> float:
     """The largest error of any relation; infinite if a group's generator is singular."""
     try:
-        letters = letter_matrices(theory, generators)
+        letters = letter_matrices(generators, theory.kind == "group")
     except np.linalg.LinAlgError:
         return float("inf")
     return max((relation_error(letters, relation) for relation in theory.relations), default=0.0)

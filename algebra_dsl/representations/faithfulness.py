@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from algebra_dsl.representations.ball import images
-from algebra_dsl.representations.evaluation import Floats, letter_matrices, word_matrix
+from algebra_dsl.representations.evaluation import Floats, word_matrix
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.finite.orbits import image_order, kernel_word, short_orbit
 from algebra_dsl.representations.finite.splitting import split
@@ -17,6 +17,7 @@ from algebra_dsl.representations.result import Faithfulness
 from algebra_dsl.symbolic import Answer
 from algebra_dsl.symbolic.permutations.tables import disjoint_union
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.letter_matrices import letter_matrices
 from algebra_dsl.theory.words import free_reduce, invert
 
 _SAME = 1e-9
@@ -34,7 +35,7 @@ Pair = tuple[Letters, Letters]
 
 
 def decide_faithfulness(facts: TheoryFacts, generators: Floats) -> Faithfulness:
-    letters = letter_matrices(facts.theory, generators)
+    letters = letter_matrices(generators, facts.theory.kind == "group")
     # A random vector is fixed only by the identity matrix, so it can stand for the whole space.
     probe = np.random.default_rng(0).normal(size=(1, generators.shape[-1]))
     with np.errstate(all="ignore"):

@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.outputs import write_atomically
 from algebra_dsl.representations.evaluation import Floats
 
 SUFFIXES = (".json", ".npy", ".npz")
@@ -45,7 +46,7 @@ def write_matrices(
                     with archive.open(f"{name}.npy", "w") as member:
                         np.save(member, matrix)
     try:
-        Path(path).write_bytes(content.getvalue())
+        write_atomically(path, content.getvalue())
     except OSError as error:
         raise AlgebraError(f"cannot write {path}: {error.strerror or error}") from error
 

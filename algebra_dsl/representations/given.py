@@ -12,13 +12,13 @@ from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import (
     Floats,
-    letter_matrices,
     relation_error,
     residual,
 )
 from algebra_dsl.symbolic.solvers.identities import Identity
 from algebra_dsl.theory import Relation, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
+from algebra_dsl.theory.letter_matrices import letter_matrices
 from algebra_dsl.theory.printing import format_word
 
 _SHOWN_LETTERS = 60
@@ -79,7 +79,7 @@ def require_laws(theory: Theory, generators: Floats) -> None:
     for name, matrix in zip(theory.generators, generators, strict=True):
         if theory.kind == "group" and np.linalg.cond(matrix) > 1e12:
             raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
-    letters = letter_matrices(theory, generators)
+    letters = letter_matrices(generators, theory.kind == "group")
     for relation in (*theory.relations, *_instances(theory)):
         if (error := relation_error(letters, relation)) > EXACT_RESIDUAL:
             sides = (format_word(word, theory) for word in (relation.lhs, relation.rhs))

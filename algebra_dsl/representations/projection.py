@@ -10,20 +10,22 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 from scipy.linalg import expm
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.descent import levenberg_marquardt
 from algebra_dsl.representations.evaluation import (
     Floats,
     Integers,
-    letter_matrices,
     nearest_orthogonal,
     residual,
 )
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.letter_matrices import letter_matrices
 
 Directions = Callable[[Floats], Floats]
 """An orthogonal projection of steps `[..., dim, dim]` onto those that are allowed."""
@@ -70,24 +72,19 @@ def descend(
     if not theory.relations:
         return start
     deadline = time.process_time() + seconds
+    history: list[float] = []
     with np.errstate(all="ignore"):
-        point = _Point(theory, start, directions)
-        trust, history = 0.1, [point.cost]
-        for _ in range(most_steps):
-            if not _ROUNDING < point.cost < np.inf or time.process_time() > deadline:
+        first = _Point(theory, start, directions)
+        for best in levenberg_marquardt(
+            first, attrgetter("cost"), attrgetter("moved"), 0.1, least_damping=1e-6
+        ):
+            history.append(best.cost)
+            floor = _ROUNDING * (1e3 if best.rejections else 1)
+            stalled = len(history) > _PATIENCE and best.cost > 0.9 * history[-_PATIENCE]
+            spent = len(history) > most_steps or time.process_time() > deadline
+            if not floor < best.cost < np.inf or stalled or spent:
                 break
-            # Damping in proportion to the error converges fast onto a whole manifold of solutions.
-            trial = point.moved(trust * point.cost)
-            if trial.cost < point.cost:
-                point, trust = trial, max(trust / 3, 1e-6)
-            elif point.cost < 1e3 * _ROUNDING:
-                break
-            else:
-                trust *= 8
-            history.append(point.cost)
-            if len(history) > _PATIENCE and point.cost > 0.9 * history[-_PATIENCE]:
-                break
-    return point.generators
+    return best.point.generators
 
 
 def _require_room(theory: Theory, dim: int) -> None:
@@ -117,7 +114,7 @@ class _Point:
         self.directions = directions
         self.multiplies = theory.kind == "group" or directions is not None
         try:
-            self.letters = letter_matrices(theory, generators)
+            self.letters = letter_matrices(generators, theory.kind == "group")
         except np.linalg.LinAlgError:
             self.cost = np.inf
             return
@@ -128,7 +125,9 @@ class _Point:
         self.errors = np.array([lhs[-1] - rhs[-1] for lhs, rhs in self.prefixes])
         self.cost = float(np.nan_to_num(np.linalg.norm(self.errors), nan=np.inf, posinf=np.inf))
 
-    def moved(self, damping: float) -> _Point:
+    def moved(self, relative_damping: float) -> _Point:
+        # Damping in proportion to the error converges fast onto a whole manifold of solutions.
+        damping = relative_damping * self.cost
         unknowns = self.generators.size
         dense = (
             unknowns <= _MOST_DENSE_UNKNOWNS and unknowns * self.errors.size <= _MOST_DENSE_ENTRIES

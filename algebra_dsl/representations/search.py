@@ -14,7 +14,6 @@ from algebra_dsl.representations.ball import images
 from algebra_dsl.representations.evaluation import (
     Floats,
     block_sum,
-    letter_matrices,
     residual,
 )
 from algebra_dsl.representations.facts import TheoryFacts
@@ -24,6 +23,7 @@ from algebra_dsl.representations.result import Representation, trivial_blocks
 from algebra_dsl.representations.starts import Start, folded_action, quotient_starts, random_starts
 from algebra_dsl.symbolic import PointMaps
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
+from algebra_dsl.theory.letter_matrices import letter_matrices
 
 _SIZES = (2, 3, 4, 5, 6, 8)
 _LARGEST_DIRECT_SIZE = 8
@@ -168,7 +168,7 @@ def _near_unit_determinant(generators: Floats) -> Floats:
 
 def _score(facts: TheoryFacts, generators: Floats) -> tuple[bool, float] | None:
     """None for a solution that is of no use: near the trivial one, or badly conditioned."""
-    letters = letter_matrices(facts.theory, generators)
+    letters = letter_matrices(generators, facts.theory.kind == "group")
     growth = np.linalg.norm(letters, 2, axis=(1, 2)).max()
     if growth > _LARGEST_NORM:
         return None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
 from algebra_dsl.budget import Budget, Meter
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.descent import levenberg_marquardt
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import structure_constants
@@ -90,25 +92,33 @@ def _patterns(constants: np.ndarray, dim: int) -> Iterator[np.ndarray]:
 def _solve(
     matrices: np.ndarray, pattern: np.ndarray, constants: np.ndarray, meter: Meter
 ) -> np.ndarray | None:
-    damping, floor = 0.1, independence_floor(constants)
-    errors = _errors(matrices, constants, floor)
-    for _ in range(_STEPS):
-        solved = np.abs(errors[: -len(matrices)]).max() < _SOLVED and errors.max() < floor / 2
-        if damping > 1e6 or np.abs(matrices).max() > _LONGEST:
+    floor = independence_floor(constants)
+
+    def cost(point: np.ndarray) -> float:
+        return float(np.linalg.norm(_errors(point, constants, floor)))
+
+    def linearize(point: np.ndarray) -> Callable[[float], np.ndarray]:
+        errors = _errors(point, constants, floor)
+        meter.check(2 * errors.nbytes * len(point) * pattern.sum())
+        jacobian = _jacobian(point, pattern, constants, floor)
+        normal, gradient = jacobian.T @ jacobian, jacobian.T @ errors
+
+        def step(damping: float) -> np.ndarray:
+            ridge = (damping * np.linalg.norm(errors) + 1e-13) * np.eye(len(normal))
+            trial = point.copy()
+            trial[:, pattern] -= np.linalg.solve(normal + ridge, gradient).reshape(len(trial), -1)
+            return trial
+
+        return step
+
+    steps = levenberg_marquardt(matrices, cost, linearize, 0.1)
+    for best in islice(steps, _STEPS):
+        if best.damping > 1e6 or np.abs(best.point).max() > _LONGEST:
             break
-        meter.check(2 * errors.nbytes * len(matrices) * pattern.sum())
-        jacobian = _jacobian(matrices, pattern, constants, floor)
-        normal = jacobian.T @ jacobian
-        normal[np.diag_indices_from(normal)] += damping * np.linalg.norm(errors) + 1e-13
-        trial = matrices.copy()
-        trial[:, pattern] -= np.linalg.solve(normal, jacobian.T @ errors).reshape(len(trial), -1)
-        trial_errors = _errors(trial, constants, floor)
-        if np.linalg.norm(trial_errors) < np.linalg.norm(errors):
-            matrices, errors, damping = trial, trial_errors, damping / 3
-        else:
-            damping *= 8
-        if solved:  # That last step reached rounding level, which large constants magnify.
-            return matrices
+        errors = _errors(best.point, constants, floor)
+        if np.abs(errors[: -len(matrices)]).max() < _SOLVED and errors.max() < floor / 2:
+            # One more step reaches rounding level, which large constants magnify.
+            return next(steps).point
     return None
 
 

@@ -7,7 +7,7 @@ fewest units that fit, and Levenberg-Marquardt moves those and the generators to
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ from algebra_dsl.algebras.fixed_table import table_of
 from algebra_dsl.compiler import Model
 from algebra_dsl.kernels import pad_words, word_product
 from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.representations.descent import levenberg_marquardt
 
 _WIDTHS = (2, 4, 6, 8, 10, 12, 16, 24)
 _NEARLY_FITTED = 1e-2
@@ -26,6 +27,7 @@ _NEARLY_FITTED = 1e-2
 _FITTED = 1e-13
 _ROUNDING = 1e-24
 _MOST_STEPS = 60
+_MOST_REJECTIONS = 12
 _PATIENCE = 8
 """A descent that has not halved its error in this many steps is at a local minimum."""
 _MOST_EQUATIONS = 4_000
@@ -155,26 +157,35 @@ class _Problem:
 
     def descend(self, point: _Point) -> _Point:
         unknowns = sum(tensor.numel() for tensor in point.tensors())
-        damping, history = 1.0 / self.scale**2, [self.error(point)]
-        while len(history) <= _MOST_STEPS and history[-1] > _ROUNDING:
-            stalled = len(history) > _PATIENCE and history[-1] > history[-_PATIENCE] / 2
-            errors = self._errors(point)
-            self.flops += 2.0 * len(errors) * unknowns**2
+        flops_per_step = 2.0 * len(self._errors(point)) * unknowns**2
+        history: list[float] = []
+        for best in levenberg_marquardt(
+            point, self.error, self._linearize, self.scale**-2, divisor=10, multiplier=5
+        ):
+            if best.rejections == _MOST_REJECTIONS:
+                break
+            if best.rejections:
+                continue
+            history.append(best.cost)
+            if len(history) > _MOST_STEPS or best.cost <= _ROUNDING:
+                break
+            self.flops += flops_per_step
+            stalled = len(history) > _PATIENCE and best.cost > history[-_PATIENCE] / 2
             if stalled or unknowns > _MOST_UNKNOWNS or self.flops > _MOST_FLOPS:
                 break
-            jacobian = self._jacobian(point)
-            normal, gradient = jacobian.T @ jacobian, jacobian.T @ errors
-            for _ in range(12):
-                factor, failed = torch.linalg.cholesky_ex(normal + damping * torch.eye(unknowns))
-                trial = point.moved(-torch.cholesky_solve(gradient[:, None], factor)[:, 0])
-                if not failed and (error := self.error(trial)) < history[-1]:
-                    point, damping = trial, damping / 10
-                    history.append(error)
-                    break
-                damping *= 5
-            else:
-                break
-        return point
+        return best.point
+
+    def _linearize(self, point: _Point) -> Callable[[float], _Point]:
+        jacobian = self._jacobian(point)
+        normal, gradient = jacobian.T @ jacobian, jacobian.T @ self._errors(point)
+
+        def step(damping: float) -> _Point:
+            factor, failed = torch.linalg.cholesky_ex(normal + damping * torch.eye(len(normal)))
+            if failed:
+                return point
+            return point.moved(-torch.cholesky_solve(gradient[:, None], factor)[:, 0])
+
+        return step
 
     def _table(self, generators: Tensor) -> Tensor:
         return table_of(generators, self.model.theory.kind == "group")

@@ -3,6 +3,7 @@ import stat
 
 import pytest
 
+from algebra_dsl.cli import main
 from algebra_dsl.outputs import guard_formula, is_draft, replacing, write_atomically
 
 
@@ -61,3 +62,23 @@ def test_only_text_that_could_run_is_guarded():
     risky = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\tx", " =A1", "'=x"]
     safe = ["-2", "+1.5e-3", "-", "a=b", "'tis", "[1,-2]", ""]
     assert list(map(guard_formula, risky + safe)) == [f"'{text}" for text in risky] + safe
+
+
+def test_sample_on_a_full_disk_keeps_the_old_files(tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    monkeypatch.chdir(tmp_path)
+    sample = ["sample", "Sym(4)", "--out", "a.csv", "--test", "b.csv", "--held-out", "0.9"]
+    assert main([*sample, "--count", "50"]) == 0
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, limits[1]))  # Room for a.csv alone.
+    try:
+        status = main([*sample, "--count", "5000", "--length", "64"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, contents(tmp_path)) == (2, before)
+
+
+def test_the_labels_of_sample_cannot_run(tmp_path, capsys):
+    (tmp_path / "f.py").write_text("def label(word): return {'=x': '=1+1', 'n': -1}")
+    assert main(["sample", "Cyclic(1)", "--ball", "0", "--label", f"{tmp_path}/f.py:label"]) == 0
+    assert capsys.readouterr().out == "word,'=x,n\n[],'=1+1,-1\n"

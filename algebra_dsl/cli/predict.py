@@ -1,4 +1,4 @@
-"""`algebra-dsl predict`: a saved model's answers for the words of a data file."""
+"""`algebra-dsl predict`: a saved model's answers for the rows of a data file."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from algebra_dsl.errors import AlgebraError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser, "DIR")
-    add_data(parser, "a table with a column `word`; - is standard input")
+    add_data(parser, "a table of inputs; - is standard input")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -24,12 +24,12 @@ def run(arguments: argparse.Namespace) -> int:
     model = common.open_model(arguments)
 
     from algebra_dsl.data.tables import open_table
-    from algebra_dsl.training.datasets import require_word_model
+    from algebra_dsl.training.datasets import header_names
     from algebra_dsl.training.prediction_files import predictions_as_csv
 
-    require_word_model(model)
-    with open_table(arguments.data, arguments.encoding) as table:
-        sys.stdout.writelines(predictions_as_csv(model, table))
+    inputs = arguments.input or model.record.inputs or []
+    with open_table(arguments.data, arguments.encoding, header_names(model, inputs, [])) as table:
+        sys.stdout.writelines(predictions_as_csv(model, table, inputs))
     if note := table.skipped():
         print(note, file=sys.stderr)
     return 0

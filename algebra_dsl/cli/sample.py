@@ -13,6 +13,7 @@ from typing import Literal
 from algebra_dsl.cli import common
 from algebra_dsl.cli.budgets import add_budget, read_budget
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.outputs import replacing
 from algebra_dsl.symbolic.sampling.labels import Label
 from algebra_dsl.symbolic.sampling.samples import (
     DEFAULT_COUNT,
@@ -64,8 +65,12 @@ def run(arguments: argparse.Namespace) -> int:
         budget=read_budget(arguments),
     )
     parts = _split(whole, arguments, len(held_out)) if held_out else [whole]
-    for part, path in zip(parts, [arguments.out, *held_out], strict=True):
-        part.write_csv(path or sys.stdout)
+    paths = [arguments.out, *held_out]
+    # All or none: a new training file beside an old test file would leak.
+    with replacing(*filter(None, paths)) as drafts:
+        for part, draft in zip(parts, [None] * (not arguments.out) + drafts, strict=True):
+            part.write_csv(draft or sys.stdout)
+    for part, path in zip(parts, paths, strict=True):
         if path:
             print(f"wrote {len(part)} words to {path}", file=sys.stderr)
     if dropped := len(whole) - sum(map(len, parts)):

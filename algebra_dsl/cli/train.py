@@ -1,8 +1,9 @@
-"""`algebra-dsl train`: fit a model of words to a data file, and save it."""
+"""`algebra-dsl train`: fit a model to a data file, and save it."""
 
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = {
     "epochs": (int, "passes over the data"),
+    "steps": (int, "train for about this many steps, in place of a number of epochs"),
     "batch": (int, "examples in each step, over all processes"),
     "rate": (float, "the peak learning rate"),
     "weight_decay": (float, "AdamW's weight decay"),
@@ -29,7 +31,7 @@ _SETTINGS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser, "FILE")
-    add_data(parser, "a table with a column `word` and the targets")
+    add_data(parser, "a table of inputs and targets")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="where to save")
     parser.add_argument(
         "--target",
@@ -37,11 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="the target columns (default: all but `word`)",
+        help="the target columns (default: all but the inputs)",
     )
     parser.add_argument(
         "--validation",
-        metavar="CSV|SHARE",
+        metavar="TABLE|SHARE",
         type=_share_or_file,
         help="a table of validation data, or the share of --data to hold out (default: 0.1)",
     )
@@ -60,23 +62,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.device == "cuda" and "LOCAL_RANK" in os.environ:  # Under torchrun, a GPU each.
+        arguments.device = f"cuda:{os.environ['LOCAL_RANK']}"
     model = common.open_model(arguments)
 
     from algebra_dsl.training import distributed
-    from algebra_dsl.training.datasets import require_word_model
-    from algebra_dsl.training.runs import claim_folder, train_into
+    from algebra_dsl.training.datasets import takes_numbers
+    from algebra_dsl.training.runs import claimed_folder, train_into
 
-    require_word_model(model)
-    with distributed.torchrun_group(model.algebra.anchor.device) as device:
-        claim_folder(arguments.out, arguments.force, arguments.resume)
-        job = _plan(model.to(device), arguments)
+    unit = "rows" if takes_numbers(model) else "words"
+    with (
+        distributed.torchrun_group(model.algebra.anchor.device),
+        claimed_folder(arguments.out, arguments.force, arguments.resume),
+    ):
+        job = _plan(model, arguments)
         try:
             metrics = train_into(job, arguments.out, arguments.force, arguments.resume)
         except KeyboardInterrupt:
             distributed.announce("To go on, repeat the command with `--resume`.")
             raise
         if distributed.rank() == 0:
-            _report(metrics, arguments)
+            _report(metrics, arguments, unit)
     return 0
 
 
@@ -92,31 +98,38 @@ def _plan(model: Model, arguments: argparse.Namespace) -> Job:
     )
     if settings.polish is None:
         settings = settings.override(polish=can_polish(model))
-    targets = arguments.target or model.record.columns or []
-    data = _read(model, arguments.data, arguments.encoding, targets, model.record.classes)
-    model.task, model.record.columns = data.task, data.columns
+    record = model.record
+    inputs, targets = arguments.input or record.inputs, arguments.target or record.columns
+    data = _read(model, arguments.data, arguments.encoding, inputs, targets, record.classes)
+    model.task, record.inputs, record.columns = data.task, data.inputs, data.columns
     validation, classes = None, data.classes
     if from_file:
-        held_out = _read(model, arguments.validation, arguments.encoding, data.columns, classes)
+        path, encoding = arguments.validation, arguments.encoding
+        held_out = _read(model, path, encoding, data.inputs, data.columns, classes)
         validation, classes = held_out.examples, held_out.classes
     return plan_job(model, data.task, data.examples, validation, classes, settings, arguments.seed)
 
 
 def _read(
-    model: Model, path: Path, encoding: str | None, targets: list[str], classes: list[Any] | None
+    model: Model,
+    path: Path,
+    encoding: str | None,
+    inputs: list[str] | None,
+    targets: list[str] | None,
+    classes: list[Any] | None,
 ) -> Dataset:
     from algebra_dsl.data.tables import open_table
-    from algebra_dsl.training.datasets import read_dataset
+    from algebra_dsl.training.datasets import header_names, read_dataset
     from algebra_dsl.training.distributed import announce
 
-    with open_table(path, encoding) as table:
-        data = read_dataset(model, table, targets, classes)
+    with open_table(path, encoding, header_names(model, inputs or [], targets or [])) as table:
+        data = read_dataset(model, table, targets or [], classes, inputs or [])
     if note := table.skipped():
         announce(note)
     return data
 
 
-def _report(metrics: dict[str, Any], arguments: argparse.Namespace) -> None:
+def _report(metrics: dict[str, Any], arguments: argparse.Namespace, unit: str) -> None:
     if arguments.json:
         common.print_json(metrics)
         return
@@ -124,7 +137,7 @@ def _report(metrics: dict[str, Any], arguments: argparse.Namespace) -> None:
         if metrics[f"{part}_examples"]:
             names = [name for name in ("loss", "mae", "accuracy") if f"{part}_{name}" in metrics]
             scores = ", ".join(f"{name} {_figure(metrics[f'{part}_{name}'])}" for name in names)
-            print(f"{part:<11} {metrics[f'{part}_examples']:,} words: {scores}")
+            print(f"{part:<11} {metrics[f'{part}_examples']:,} {unit}: {scores}")
     print(f"law loss    {_figure(metrics['law_loss'])}")
     if metrics["polish"]:
         print(f"polish      {metrics['polish']['message']}")

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,21 +15,21 @@ import polars as pl
 
 from algebra_dsl.data.tables import Rows
 from algebra_dsl.data.word_columns import read_word_column
+from algebra_dsl.outputs import FORMULA, HARMLESS
 from algebra_dsl.syntax import WordError
 from algebra_dsl.theory import Theory
 
-_FORMULA = r"^'*\s*[=+\-@\t\r＝＋－＠]"
-_HARMLESS = r"^[+-](?:(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?)?$"
 _WHOLE_NUMBER = r"^(?:0|-?[1-9][0-9]{0,17})$"
 _DECIMAL_COMMA = r"^[+-]?\d*,\d+(?:[eE][+-]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _GROUPED = r"^[+-]?\d{1,3}(?:[.,\s']\d{3})+(?:[.,]\d+)?$"
 _LIST_ITEM = r'"(?:[^"\\]|\\.)*"|[^\s,;"][^,;"]*'
+_BARE_ITEM = r"[^\s,;(){}]+"
 
 
 def guard_formulas(cells: pl.Series) -> pl.Series:
-    """Put `'` before text that a spreadsheet would run. Signed numbers and lone signs are safe."""
-    risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
+    """`guard_formula`, for a whole column."""
+    risky = cells.str.contains(FORMULA) & ~cells.str.contains(HARMLESS)
     return ("'" + cells).zip_with(risky, cells) if risky.any() else cells
 
 
@@ -72,12 +73,11 @@ class Values:
         if not self.texts.str.contains(r"(?s)^\[.*\]$").all():
             return None
         inside = self.texts.str.strip_prefix("[").str.strip_suffix("]")
-        lists = inside.str.extract_all(_LIST_ITEM)
-        counts = lists.list.len().to_numpy().astype(np.int64)
-        texts = lists.filter(counts > 0).explode().str.strip_chars()
-        quoted = texts.filter(texts.str.contains("^[\"']")).unique().to_list()
-        bare = texts.replace({text: _unquoted(text) for text in quoted})
-        return Values(self.rows, self.column, bare, counts)
+        return self._listed(inside.str.extract_all(_LIST_ITEM))
+
+    def bare_items(self) -> Values:
+        """The items, if the cells are taken for lists without square brackets, such as `3 0 7`."""
+        return self._listed(self.texts.str.extract_all(_BARE_ITEM))
 
     def refuse(self, faulty: pl.Series, cause: Callable[[str], str], hint: str | None) -> None:
         """Raise for the first of the texts that is `faulty`."""
@@ -91,8 +91,16 @@ class Values:
         ends = self.counts.cumsum()
         return [values[start:end] for start, end in zip(ends - self.counts, ends, strict=True)]
 
+    def _listed(self, lists: pl.Series) -> Values:
+        counts = lists.list.len().to_numpy().astype(np.int64)
+        texts = lists.filter(counts > 0).explode().str.strip_chars()
+        quoted = texts.filter(texts.str.contains("^[\"']")).unique().to_list()
+        bare = texts.replace({text: _unquoted(text) for text in quoted})
+        return Values(self.rows, self.column, bare, counts)
 
-def read_word_cells(words: Values, theory: Theory) -> np.ndarray:
+
+def read_word_cells(words: Values, theory: Theory) -> tuple[np.ndarray, np.ndarray]:
+    """The letters of all the words in a row, and how many each has."""
     try:
         return read_word_column(words.texts, theory)
     except WordError as error:
@@ -118,10 +126,37 @@ def _looks(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.ndarray]:
-    """The columns of one file, which all use a decimal point or all a decimal comma."""
-    texts = [_plain_digits(column.texts) for column in columns]
-    doubt = _doubtful_mark(pl.concat(texts), separator)
+def read_numbers(
+    rows: Rows, groups: Sequence[Sequence[int]], hints: Sequence[str | None]
+) -> list[np.ndarray]:
+    """For each group of columns, float64 `[rows, numbers]`. A lone column may hold lists.
+
+    All use a decimal point or all a decimal comma. Each group has a hint for a cell that is text.
+    """
+    grouped = [_number_cells(rows, group) for group in groups]
+    texts = [[_plain_digits(column.texts) for column in columns] for columns in grouped]
+    separator = getattr(rows.table.layout, "separator", None)
+    doubt = _doubtful_mark(pl.concat(chain.from_iterable(texts)), separator)
+    return [
+        np.stack(_parsed(*group, doubt), axis=1).reshape(len(rows), -1)
+        for group in zip(grouped, texts, hints, strict=True)
+    ]
+
+
+def _number_cells(rows: Rows, columns: Sequence[int]) -> list[Values]:
+    values = [Values.of(rows, column) for column in columns]
+    items = values[0].items() if len(values) == 1 else None
+    if items is None or items.counts is None:
+        return values
+    for row in np.flatnonzero(items.counts != items.counts[0])[:1]:
+        cause = f"the list has {items.counts[row]} numbers, and the first {items.counts[0]}"
+        raise rows.error(int(row), columns[0], cause)
+    return [items]
+
+
+def _parsed(
+    columns: Sequence[Values], texts: Sequence[pl.Series], mend: str | None, doubt: str | None
+) -> list[np.ndarray]:
     numbers = []
     for column, text in zip(columns, texts, strict=True):
         value = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -130,11 +165,7 @@ def read_numbers(columns: Sequence[Values], separator: str | None) -> list[np.nd
             lambda cell: f"`{cell}` has a thousands separator",
             "Save the numbers without one.",
         )
-        column.refuse(
-            value.is_null(),
-            lambda cell: f"`{cell}` is not a number",
-            "For class labels, write `task classification`. `--target` picks other columns.",
-        )
+        column.refuse(value.is_null(), lambda cell: f"`{cell}` is not a number", mend)
         hint = "Mend it, or remove the row."
         column.refuse(~value.is_finite(), lambda cell: f"`{cell}` is not a finite number", hint)
         if doubt:

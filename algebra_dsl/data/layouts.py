@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile, pairwise
+from operator import not_
+from typing import Any
 
 import polars as pl
 
-WORD = "word"
-
-_SEPARATORS = (",", ";", "\t", "|")
 _NO_SEPARATOR = "\x1f"
+_SEPARATORS = (_NO_SEPARATOR, ",", ";", "\t", "|")
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
@@ -78,7 +80,7 @@ class JsonLines:
     def records(self, lines: pl.DataFrame) -> pl.DataFrame:
         return lines.filter(pl.col("text").str.strip_chars() != "")
 
-    def cells(self, texts: pl.Series) -> list[pl.Series]:
+    def cells(self, texts: pl.Series, first: int = 0) -> list[pl.Series]:
         """Every value as text; lists keep their brackets."""
         schema = dict.fromkeys(self.names, pl.String)
         try:
@@ -86,8 +88,10 @@ class JsonLines:
         except pl.exceptions.ComputeError:
             if len(texts) == 1:
                 hint = 'Write {"word": "a b", "y": 1}. JSON has no NaN and no trailing commas.'
-                raise RecordError(0, "it is not one JSON object", hint) from None
-            return self._cells_by_halves(texts)
+                raise RecordError(first, "it is not one JSON object", hint) from None
+            middle = len(texts) // 2  # Polars does not say which line is faulty: narrow it down.
+            halves = self.cells(texts[:middle], first), self.cells(texts[middle:], first + middle)
+            return [pl.concat(parts) for parts in zip(*halves, strict=True)]
         return [column.str.strip_chars() for column in frame]
 
     def locate(self, text: str, column: int) -> tuple[int, int]:
@@ -95,66 +99,42 @@ class JsonLines:
         start = text.find(key)
         return (start, start + len(key)) if start >= 0 else (0, len(text))
 
-    def _cells_by_halves(self, texts: pl.Series) -> list[pl.Series]:
-        """Polars does not say which line is faulty, so narrow it down."""
-        middle = len(texts) // 2
-        first = self.cells(texts[:middle])
-        try:
-            second = self.cells(texts[middle:])
-        except RecordError as error:
-            raise RecordError(middle + error.index, error.cause, error.hint) from None
-        return [pl.concat(halves) for halves in zip(first, second, strict=True)]
-
 
 Layout = Delimited | JsonLines
 
 
-def find_layout(lines: Sequence[str]) -> tuple[Layout, int] | None:
-    """The layout of a file that begins with `lines`, and how many lie before its first record."""
+def find_layout(lines: Sequence[str], is_key: Callable[[str], Any]) -> tuple[Layout, int] | None:
+    """The layout of a file that begins with `lines`, and how many lie before its first record.
+
+    The header is the line with the most names for which `is_key` holds.
+    """
+
+    def keys(header: Delimited) -> list[int]:
+        return [at for at, name in enumerate(header.names) if is_key(name)]
+
     objects = [at for at, line in enumerate(lines) if line.lstrip().startswith("{")]
     for at in objects:
-        if names := _json_keys(lines[at]):
-            return JsonLines(names), objects[0]
-    headers = [(found, at + 1) for at, line in enumerate(lines) if (found := _read_header(line))]
+        with suppress(ValueError, RecursionError):
+            if any(map(is_key, names := tuple(json.loads(lines[at])))):
+                return JsonLines(names), objects[0]
+    readings = [max(_readings(line), key=lambda each: len(keys(each))) for line in lines]
+    most = max([1, *(len(keys(each)) for each in readings)])
+    headers = [(each, at + 1) for at, each in enumerate(readings) if len(keys(each)) == most]
     # A title such as "Word, length and order" looks like a header too, but the real one follows it.
-    for (header, start), (following, next_start) in pairwise(headers):
-        if "".join(lines[start : next_start - 1]).strip(" \t,;") or _could_be_row(
-            following, header
-        ):
+    for (header, start), (line, end) in pairwise(headers):
+        same_shape = (line.separator, len(line.names)) == (header.separator, len(header.names))
+        is_row = line == header or (same_shape and (most > 1 or keys(line) != keys(header)))
+        if is_row or "".join(lines[start : end - 1]).strip(" \t,;"):
             return header, start
     return headers[-1] if headers else None
 
 
-def _could_be_row(line: Delimited, header: Delimited) -> bool:
-    """Whether `line` repeats `header`, or is a row of it that has `word` for a label."""
-    same_shape = (line.separator, len(line.names)) == (header.separator, len(header.names))
-    first, second = (list(map(folded, each.names)).index(WORD) for each in (line, header))
-    return line == header or (same_shape and first != second)
-
-
-def _json_keys(line: str) -> tuple[str, ...] | None:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    return tuple(record) if WORD in map(folded, record) else None
-
-
-def _read_header(line: str) -> Delimited | None:
-    if WORD not in line.casefold():
-        return None
-    for separator in (_NO_SEPARATOR, *_SEPARATORS):
-        try:
-            # numpy.savetxt puts `# ` before the header.
-            cells = _split(pl.Series([line.removeprefix("# ")]), separator, 1)
-        except RecordError:
-            continue
-        names = [cell.item() for cell in cells]
-        while names and not names[-1]:
-            names.pop()
-        if WORD in map(folded, names):
-            return Delimited(separator, tuple(names))
-    return None
+def _readings(line: str) -> Iterator[Delimited]:
+    line = line.removeprefix("# ")[: csv.field_size_limit()]  # numpy.savetxt adds the `# `.
+    for separator in _SEPARATORS:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        names = list(dropwhile(not_, map(str.strip, reversed(cells))))
+        yield Delimited(separator, tuple(reversed(names)))
 
 
 def _split(texts: pl.Series, separator: str, least: int) -> list[pl.Series]:

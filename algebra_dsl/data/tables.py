@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import sys
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from os import PathLike
 from typing import TextIO
 
 import polars as pl
 
-from algebra_dsl.data.layouts import WORD, Delimited, Layout, RecordError, find_layout, folded
+from algebra_dsl.data.formats import open_text
+from algebra_dsl.data.layouts import Delimited, Layout, RecordError, find_layout, folded
 from algebra_dsl.errors import AlgebraError, Source, Span, listing, suggest
 
+WORD = "word"
+
+_NAME = re.compile(r"[^\W\d]")
 _LINES_TO_SEARCH = 200
 _CHUNK_CHARACTERS = 2**19
 _LONGEST_OPEN_QUOTE_LINES = 1_000
@@ -43,12 +47,17 @@ class Rows:
 
 
 class Table:
-    """A file with a `word` column, whose rows can be read once."""
+    """A file whose rows can be read once. Its header is the line that names `columns`."""
 
-    def __init__(self, file: TextIO, name: str) -> None:
+    def __init__(self, file: TextIO, name: str, columns: Sequence[str]) -> None:
         self.name, self._file = name, file
         head = [line.rstrip("\n") for line in islice(file, _LINES_TO_SEARCH)]
-        found = find_layout(head)
+        if head and "\0" in head[0]:
+            raise AlgebraError(f"{name} holds zero bytes", hint="Try `--encoding utf-16-le`.")
+        keys = {folded(key) for column in columns for key in (column, *column.split(","))}
+        # Without them, the line that looks most like a header serves, if only for a message.
+        found = find_layout(head, lambda cell: folded(cell) in (keys or {WORD}))
+        found = found or find_layout(head, _NAME.match)
         if found is None:
             raise _no_header(name, head)
         self.layout: Layout = found[0]
@@ -57,16 +66,15 @@ class Table:
         above = head[: self._start - isinstance(self.layout, Delimited)]
         self._title_lines = sum(bool(line.strip(" \t,;")) for line in above)
         self._blank_rows = 0
-        self.word_column = self.column(WORD)
 
-    def column(self, name: str) -> int:
+    def column(self, name: str, mend: str = "") -> int:
         """The index of the column of this name; failing that, of this name in another case."""
         exact = [at for at, other in enumerate(self.names) if other == name]
         found = exact or [
             at for at, other in enumerate(self.names) if folded(other) == folded(name)
         ]
         if not found:
-            hint = suggest(name, filter(None, self.names))
+            hint = f"{suggest(name, filter(None, self.names))} {mend}".strip()
             raise AlgebraError(f"{self.name} has no column `{name}`", hint=hint)
         if len(found) > 1:
             raise AlgebraError(f"{self.name} has {len(found)} columns `{name}`", hint="Rename one.")
@@ -124,25 +132,12 @@ class Table:
 
 
 @contextmanager
-def open_table(path: Path, encoding: str | None = None) -> Iterator[Table]:
-    """The table in `path`; `-` is standard input."""
-    piped = str(path) == "-"
-    name, source = ("<stdin>", sys.stdin.fileno()) if piped else (str(path), path)
-    try:
-        file = open(source, encoding=encoding or "utf-8-sig", closefd=not piped)  # noqa: SIM115
-    except LookupError:
-        hint = "Common ones are `utf-16` and `cp1252`."
-        raise AlgebraError(f"there is no text encoding `{encoding}`", hint=hint) from None
-    try:
-        with file:
-            yield Table(file, name)
-    except UnicodeEncodeError:
-        raise
-    except UnicodeError:
-        raise AlgebraError(
-            f"{name} is not {encoding or 'UTF-8'} text",
-            hint='Save it as "CSV UTF-8", or name its encoding, as in `--encoding utf-16`.',
-        ) from None
+def open_table(
+    path: str | PathLike[str], encoding: str | None = None, columns: Sequence[str] = ()
+) -> Iterator[Table]:
+    """The table in `path`, to be read a chunk at a time; `-` is standard input."""
+    with open_text(path, encoding) as (name, file):
+        yield Table(file, name, columns)
 
 
 def _span(name: str, line: int, text: str, start: int, end: int) -> Span:
@@ -156,9 +151,7 @@ def _no_header(name: str, head: Sequence[str]) -> AlgebraError:
         'or write one JSON object on each line, such as {"word": "a b", "y": 1}.'
     )
     for line, text in enumerate(head, 1):
-        if "\0" in text:
-            return AlgebraError(f"{name} holds zero bytes", hint="Try `--encoding utf-16-le`.")
         if text.strip():
             span = _span(name, line, text, 0, len(text))
-            return AlgebraError(f"there is no column `{WORD}`", span, hint)
+            return AlgebraError("there is no header that names the columns", span, hint)
     return AlgebraError(f"{name} is empty", hint=hint)

@@ -24,6 +24,7 @@ _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _INTEGER = re.compile(r"\s*[-+−–]?[0-9]{1,18}\s*")
 _EMPTY = re.compile(r"1|\(1\)|∅|<identity \.\.\.>|(Id|One)\(\w+\)")
 _NUMBERS = re.compile(r"[-+−–0-9,;\s]+")
+_DOTTED = re.compile(r"-?[^\W\d][\w']*(?:\.-?[^\W\d][\w']*)+")
 _ON_STRANDS = re.compile(r"\{\s*([0-9]{1,9})\s*,\s*(\{[^{}]*\}|\[[^][]*\])\s*\}")
 _FACTOR = re.compile(
     r"(?P<run>\\[A-Za-z]+[0-9_]*|[A-Za-zα-ωΑ-Ω][A-Za-zα-ωΑ-Ω0-9₀-₉'_]*(?<!_))"
@@ -35,6 +36,7 @@ _EXPONENT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−", "0123456789--", "
 _MINUS = str.maketrans("−–", "--")
 _MOST_REMEMBERED = 64
 _LONG_WORD = 10_000
+_FEWER = "Read them in smaller batches, or leave out the longest."
 
 
 class WordError(AlgebraError):
@@ -74,6 +76,9 @@ class _WordReader:
         self._letters = frozenset((0, *theory.alphabet))
         self._spellings = spellings(theory.generators, theory.kind == "group")
         self._operations = {operation.name for operation in theory.operations}
+        self._minus_inverts = theory.kind == "group" and all(
+            operation.symbol != "-" for operation in theory.operations
+        )
         self._number = _Remembered(self._read_number).__getitem__
         self._piece = _Remembered(self._read_piece).__getitem__
         self.saw_bare_list = False
@@ -94,6 +99,8 @@ class _WordReader:
             if text[:1] == "[" and text[-1] == "]":
                 return list(map(self._number, text[1:-1].split(",")))
             pieces = _starred_pieces(text) if "*" in text else text.split()
+            if "." in text and _DOTTED.fullmatch(text):
+                pieces = text.split(".")
             if len(text) > _LONG_WORD:
                 return self._long_word(pieces)
             return list(chain.from_iterable(map(self._piece, pieces)))
@@ -158,6 +165,8 @@ class _WordReader:
 
     def _read_piece(self, text: str) -> Letters:
         """The letters of text without spaces, such as `s1^-1*s2` or `σ₁σ₂⁻¹`."""
+        if text[:1] in ("-", "−") and self._minus_inverts and text[1:] in self._spellings.letters:
+            return (-self._spellings.letters[text[1:]],)  # As in the puzzle moves `u.-v.u`.
         letters: list[int] = []
         place = 0
         while place < len(text) and len(letters) <= MAX_EXPANDED_LETTERS:
@@ -239,7 +248,23 @@ def read_word(word: Word, theory: Theory) -> Letters:
 
 
 def read_words(words: Iterable[Word], theory: Theory) -> np.ndarray:
-    """An int64 array [batch, length], padded with 0. A 0 in a Tietze list keeps its place."""
+    """Words in any notation as Tietze letters: generator k is k, and its inverse is -k.
+
+    Args:
+        words: texts such as `"s1 s2^-1"`, or lists of letters. A 0 in a list keeps its place.
+        theory: the group or monoid whose generators they name.
+
+    Returns:
+        An int64 array `[batch, longest]`, padded with 0.
+
+    >>> read_words(["s1 s2^-1", "s2.-s1.s2", [2], ""], ad.theory("Braid(3)")).tolist()
+    [[1, -2, 0], [2, -1, 2], [2, 0, 0], [0, 0, 0]]
+    """
+    return pad_letters(*read_letters(words, theory))
+
+
+def read_letters(words: Iterable[Word], theory: Theory) -> tuple[np.ndarray, np.ndarray]:
+    """The letters of all the words in a row, and how many each word has."""
     import numpy as np  # A third of the start-up time of commands that read no words.
 
     if isinstance(words, str) or not isinstance(words, Iterable):
@@ -247,7 +272,6 @@ def read_words(words: Iterable[Word], theory: Theory) -> np.ndarray:
     reader = _WordReader(theory)
     letters: list[int] = []
     lengths: list[int] = []
-    longest = 0
     try:
         for word in words:
             row = reader.read(word)
@@ -256,17 +280,25 @@ def read_words(words: Iterable[Word], theory: Theory) -> np.ndarray:
                     "among lists without brackets, `1` is ambiguous: the identity, or `[1]`",
                     hint="Put every Tietze list in brackets, as `[1, -2]`.",
                 )
-            if len(row) > longest:
-                longest = len(row)
-            if longest * (len(lengths) + 1) > MAX_WORD_CELLS:
+            if len(letters) + len(row) > MAX_WORD_CELLS:
                 raise AlgebraError(
-                    f"padded to {longest:,} letters, the batch is past {MAX_WORD_CELLS:,} in all",
-                    hint="Read them in smaller batches, or leave out the longest.",
+                    f"the words have more than {MAX_WORD_CELLS:,} letters in all", hint=_FEWER
                 )
             letters += row
             lengths.append(len(row))
     except AlgebraError as error:
         raise WordError(error.message, error.span, error.hint, row=len(lengths)) from None
-    padded = np.zeros((len(lengths), longest), dtype=np.int64)
-    padded[np.arange(longest) < np.array(lengths, dtype=np.int64)[:, None]] = letters
-    return padded
+    return np.array(letters, dtype=np.int64), np.array(lengths, dtype=np.int64)
+
+
+def pad_letters(letters: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """What `read_letters` gives, as one row for each word."""
+    import numpy as np
+
+    longest = int(lengths.max(initial=0))
+    if longest * len(lengths) > MAX_WORD_CELLS:
+        message = f"padded to {longest:,} letters, the batch is past {MAX_WORD_CELLS:,} in all"
+        raise WordError(message, hint=_FEWER, row=int(lengths.argmax()))
+    words = np.zeros((len(lengths), longest), dtype=np.int64)
+    words[np.arange(longest) < lengths[:, None]] = letters
+    return words

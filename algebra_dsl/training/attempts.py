@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from algebra_dsl.compiler import Model, compile_model
 from algebra_dsl.compiler.settings import Task, TrainSettings
@@ -29,6 +29,7 @@ from algebra_dsl.training.objectives import (
     score,
 )
 from algebra_dsl.training.packing import copy_weights, digest
+from algebra_dsl.training.ragged import even_parts
 
 Attempt = dict[str, Any]
 """`weights`, `history`, `metrics`, the `scores` by which it is judged, and polish's `refusal`."""
@@ -50,13 +51,20 @@ class Job:
     def identity(self) -> dict[str, Any]:
         """What must be the same for a run to be resumed."""
         model = self.model
+        data = [each and _as_tensors(each) for each in (self.training, self.validation)]
+        settings = asdict(self.settings)
+        del settings["steps"]  # It has become `epochs` by now, and older checkpoints lack it.
         return {
             "model text": digest([model.name, model.spec.span.source.text, str(model.theory)]),
-            "data": digest([self.training, self.validation, model.record.classes]),
+            "data": digest([*data, model.record.classes]),
             "seed": self.seed,
             "dtype": str(model.algebra.anchor.dtype),
-            **{f"`{name}`": value for name, value in asdict(self.settings).items()},
+            **{f"`{name}`": value for name, value in settings.items()},
         }
+
+
+def _as_tensors(examples: Examples) -> list[Tensor]:
+    return [tensor for _, *part in even_parts(*examples) for tensor in part]
 
 
 def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Attempt:
@@ -173,7 +181,7 @@ def _standing(job: Job, attempt: Attempt) -> tuple[bool, bool, float, float]:
     return not _shortfall(job, attempt), not collapsed, *merit(job.task, attempt["scores"])
 
 
-def _reinitialise(model: Model, start: dict[str, torch.Tensor], seed: int) -> None:
+def _reinitialise(model: Model, start: dict[str, Tensor], seed: int) -> None:
     """Back to `start`, which undoes polish, with fresh values for the weights that are learned."""
     model.load_state_dict(start)
     document = Document.from_bundle(model.origin.sources)

@@ -72,9 +72,7 @@ class Checkpoint:
 
     def remove(self) -> None:
         if rank() == 0:
-            # A kill in the middle of a write leaves a partial file.
-            for path in (self.path, *self.path.parent.glob(f".{FILE_NAME}.*.partial")):
-                path.unlink(missing_ok=True)
+            self.path.unlink(missing_ok=True)
 
     @contextmanager
     def deferring_interrupts(self) -> Iterator[None]:

@@ -34,17 +34,16 @@ def announce(note: str) -> None:
 
 
 @contextmanager
-def torchrun_group(device: torch.device) -> Iterator[torch.device]:
-    """Join the processes that torchrun started, if it did. Gives this process's own device."""
+def torchrun_group(device: torch.device) -> Iterator[None]:
+    """Join the processes that torchrun started, if it did."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ or _joined():
-        yield device
+        yield
         return
-    if device.type == "cuda" and device.index is None:
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    if device.type == "cuda":
         torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
-        yield device
+        yield
     finally:
         dist.destroy_process_group()
 
@@ -69,7 +68,7 @@ def own_share(batch: Tensor) -> tuple[Tensor, float]:
 
 
 def average(value: Tensor) -> float:
-    total = value.detach().to("cpu", torch.float64, copy=True)
+    total = torch.tensor(value.item(), dtype=torch.float64, device=_meeting_place())
     dist.all_reduce(total)
     return float(total) / world_size()
 
@@ -82,11 +81,12 @@ def from_first_rank(compute: Callable[[], Any]) -> Any:
     if world_size() == 1:
         return compute()
     content = bytearray(pack(_compute_alone(compute)) if rank() == 0 else b"")
-    size = torch.tensor(len(content))
+    device = _meeting_place()
+    size = torch.tensor(len(content), device=device)
     dist.broadcast(size, 0)
-    buffer = torch.frombuffer(content.ljust(int(size)), dtype=torch.uint8)
+    buffer = torch.frombuffer(content.ljust(int(size)), dtype=torch.uint8).to(device)
     dist.broadcast(buffer, 0)
-    outcome = unpack(buffer.numpy().tobytes())
+    outcome = unpack(buffer.cpu().numpy().tobytes())
     if "refusal" in outcome:
         raise AlgebraError(outcome["refusal"], hint=outcome["hint"])
     return outcome["value"]
@@ -101,6 +101,13 @@ def _compute_alone(compute: Callable[[], Any]) -> dict[str, Any]:
         return {"refusal": error.message, "hint": error.hint}
     finally:
         _alone.reset(token)
+
+
+def _meeting_place() -> torch.device:
+    """Where tensors must be for a collective. A group that has only NCCL takes none on the CPU."""
+    kinds = [pair.partition(":")[0] for pair in dist.get_backend_config().split(",")]
+    # A device without a number is the current one, which NCCL's users set for each process.
+    return torch.device("cpu" if "cpu" in kinds else kinds[0])
 
 
 def _joined() -> bool:

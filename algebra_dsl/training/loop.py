@@ -28,6 +28,7 @@ from algebra_dsl.training.packing import copy_weights
 History = list[dict[str, Any]]
 
 _SHOWN = ("loss", "validation_loss")
+_SECONDS_BETWEEN_LINES = 30
 _WARM_UP_SHARE = 0.3
 _FIRST_RATE, _LAST_RATE = 1 / 25, 1 / 250_000
 _MOMENTUM, _MOMENTUM_AT_PEAK = 0.95, 0.85
@@ -49,7 +50,7 @@ class Objective(nn.Module):
 
     def epoch(self, examples: int, size: int) -> Iterable[Tensor]:
         """The indices for each step of one epoch. Torch's generator has been seeded for it."""
-        return torch.randperm(examples).split(size)
+        return torch.randperm(examples, device="cpu").split(size)
 
     def steps_per_epoch(self, examples: int, size: int) -> int:
         return math.ceil(examples / size)
@@ -274,13 +275,29 @@ def _own_random_state(device: torch.device) -> Iterator[Callable[[int], Any]]:
             yield torch.manual_seed
 
 
+class _ProgressLines(tqdm):
+    """For a pipe or a log: a plain line at the start, now and then, and at the end."""
+
+    monitor_interval = 0  # Its thread would redraw every ten seconds.
+
+    def display(self, *_: Any, **__: Any) -> None:
+        shown = "{desc}: step {n}/{total} [{elapsed}<{remaining}{postfix}]"
+        print(self.format_meter(**self.format_dict | {"bar_format": shown}), file=self.fp)
+
+    def close(self) -> None:
+        if not self.disable:
+            self.display()
+            self.disable = True
+            self._decr_instances(self)
+
+
 def _progress_bar(steps: int, done: int, shown: bool) -> tqdm:
-    return tqdm(
+    return (tqdm if sys.stderr.isatty() else _ProgressLines)(
         total=steps,
         initial=done,
         desc="training",
         unit="step",
         file=sys.stderr,
         disable=not shown or distributed.rank() != 0,
-        mininterval=0.2 if sys.stderr.isatty() else 5,
+        mininterval=0.2 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES,
     )

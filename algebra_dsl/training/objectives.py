@@ -21,9 +21,10 @@ from algebra_dsl.compiler.settings import Task
 from algebra_dsl.training.collapse import separation_penalty
 from algebra_dsl.training.divergence import diagnose_model
 from algebra_dsl.training.loop import Objective
+from algebra_dsl.training.ragged import even_parts
 
-Examples = tuple[Tensor, Tensor]
-"""Prepared inputs and encoded targets."""
+Examples = tuple[Any, Any]
+"""Prepared inputs and encoded targets: tensors, or Ragged for words of very different lengths."""
 Scores = dict[str, float | None]
 """None stands for a score that overflowed."""
 Penalty = Callable[[Any, Any], Tensor]
@@ -78,10 +79,13 @@ def score(module: nn.Module, task: Task, examples: Examples) -> Scores:
 
     Regression on whole numbers has an `accuracy` too: the share of rounded entries that are right.
     """
-    inputs, targets = examples
-    rows = rows_at_once(inputs)
+    targets = examples[1]
+    parts = (
+        pair
+        for _, x, y in even_parts(*examples)
+        for pair in zip(x.split(rows_at_once(x)), y.split(rows_at_once(x)), strict=True)
+    )
     with evaluating(module):
-        parts = zip(inputs.split(rows), targets.split(rows), strict=True)
         scores = mean_scores(measures(module, task, outputs_for(module, x, y), y) for x, y in parts)
     if task.kind == "regression" and not targets.equal(targets.round()):
         del scores["accuracy"]
@@ -148,12 +152,12 @@ class TaskObjective(Objective):
         self.has_laws = isinstance(module, Model) and bool(module.ledger.weights())
 
     def forward(self, indices: Tensor, step: int) -> Tensor:
-        model, targets = self.module, self.targets[indices]
-        inputs = self.inputs[indices]
-        outputs = outputs_for(model, inputs, targets)
-        loss = task_loss(self.task, outputs, targets)
-        if self.penalty is not None:
-            loss = loss + self.penalty(inputs, outputs)
+        model, parts = self.module, self._parts(indices)
+        losses = [self._loss(*part) for part in parts]
+        loss = losses[0]
+        if len(parts) > 1:
+            shares = loss.new_tensor([len(inputs) / len(indices) for inputs, _ in parts])
+            loss = torch.stack(losses) @ shares
         if self.has_laws and isinstance(model, Model):
             loss = loss + model.law_loss(step=step)
         if self.separation and isinstance(model, Model):
@@ -163,7 +167,20 @@ class TaskObjective(Objective):
     def diagnose(self, indices: Tensor) -> tuple[str, str] | None:
         if not isinstance(self.module, Model):
             return None
-        return diagnose_model(self.module, self.inputs[indices], self.targets[indices])
+        causes = (diagnose_model(self.module, *part) for part in self._parts(indices))
+        return next(filter(None, causes), None)
+
+    def _parts(self, indices: Tensor) -> list[tuple[Any, ...]]:
+        return [part[1:] for part in even_parts(self.inputs[indices], self.targets[indices])]
+
+    def _loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        outputs = outputs_for(self.module, inputs, targets)
+        scale = self.module.algebra.target_scale if isinstance(self.module, Model) else 1
+        if scale != 1 and self.task.kind == "regression":
+            loss = task_loss(self.task, outputs / scale, targets / scale)
+        else:
+            loss = task_loss(self.task, outputs, targets)
+        return loss if self.penalty is None else loss + self.penalty(inputs, outputs)
 
 
 def measures(module: nn.Module, task: Task, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:

@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 import torch
 from torch import Tensor
 
 from algebra_dsl.compiler import Model
-from algebra_dsl.data.cells import Values, guard_formulas, read_word_cells
-from algebra_dsl.data.layouts import WORD
-from algebra_dsl.data.tables import Rows, Table
-from algebra_dsl.training.prediction import classes_of, encoded_predictions
-from algebra_dsl.training.targets import ExampleError, word_lengths
+from algebra_dsl.data.cells import Values, guard_formulas, read_numbers
+from algebra_dsl.data.layouts import folded
+from algebra_dsl.data.tables import WORD, Rows, Table
+from algebra_dsl.training.datasets import (
+    INPUT_IS_TEXT,
+    input_columns,
+    placed,
+    read_inputs,
+    takes_numbers,
+)
+from algebra_dsl.training.prediction import classes_of, predicted_parts
+from algebra_dsl.training.targets import ExampleError, prepare_inputs, word_lengths
 
-_MOST_PADDED_CHARACTERS = 2**22
 
-
-def predictions_as_csv(model: Model, table: Table) -> Iterator[str]:
+def predictions_as_csv(model: Model, table: Table, inputs: Sequence[str] = ()) -> Iterator[str]:
     """Pieces of the text. The header comes with the first rows, so an early fault prints none."""
-    names = guard_formulas(pl.Series([WORD, *_column_names(model)]))
+    outputs = _column_names(model)
+    taken = [at for at, name in enumerate(table.names) if folded(name) in map(folded, outputs)]
+    columns = input_columns(model, table, inputs, taken)
+    given = [WORD if folded(table.names[at]) == WORD else table.names[at] for at in columns]
+    names = guard_formulas(pl.Series([*given, *outputs]))
     header = _csv([names[at : at + 1] for at in range(len(names))])
-    for chunk in table.chunks():
-        for rows in _evenly_padded(chunk):
-            yield header + _csv(_predict_rows(model, rows))
-            header = ""
+    for rows in table.chunks():
+        yield header + _csv(_predict_rows(model, rows, columns))
+        header = ""
     yield header
 
 
@@ -38,24 +46,19 @@ def _column_names(model: Model) -> list[str]:
     return [f"output{number}" for number in range(1, model.out_size + 1)]
 
 
-def _evenly_padded(rows: Rows) -> Iterator[Rows]:
-    """Cut the rows up where one long word would make the padding of the others large."""
-    lengths = rows.columns[rows.table.word_column].str.len_bytes().fill_null(0).to_numpy()
-    if len(rows) == 1 or len(rows) * int(lengths.max()) <= _MOST_PADDED_CHARACTERS:
-        yield rows
-    else:
-        yield from _evenly_padded(rows[: len(rows) // 2])
-        yield from _evenly_padded(rows[len(rows) // 2 :])
-
-
-def _predict_rows(model: Model, rows: Rows) -> list[pl.Series]:
-    cells = Values.of(rows, rows.table.word_column, may_be_empty=True)
-    words = model.algebra.prepare(torch.from_numpy(read_word_cells(cells, model.theory)))
+def _predict_rows(model: Model, rows: Rows, columns: list[int]) -> list[pl.Series]:
+    """The inputs, then the answers."""
+    numbers = read_numbers(rows, [columns], [INPUT_IS_TEXT])[0] if takes_numbers(model) else None
+    prepared = prepare_inputs(model, read_inputs(model, rows, columns, numbers))
     try:
-        answers = encoded_predictions(model, words).cpu()
+        parts, order = predicted_parts(model, prepared)
     except ExampleError as error:
-        raise rows.error(error.row, cells.column, f"it {error.cause}", error.hint) from None
-    return [guard_formulas(cells.texts), *_answer_columns(model, answers, words.cpu())]
+        raise placed(error, rows, columns) from None
+    pieces = [_answer_columns(model, answers.cpu(), inputs) for inputs, answers in parts]
+    answered = [pl.concat(each).gather(order.numpy()) for each in zip(*pieces, strict=True)]
+    if numbers is not None and numbers.shape[1] == len(columns):
+        return [*map(pl.Series, numbers.T), *answered]  # With decimal points, whatever came in.
+    return [guard_formulas(Values.of(rows, columns[0], may_be_empty=True).texts), *answered]
 
 
 def _answer_columns(model: Model, answers: Tensor, words: Tensor) -> list[pl.Series]:

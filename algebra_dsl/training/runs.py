@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from algebra_dsl.compiler import load_model
 from algebra_dsl.compiler.saving import MANIFEST
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.outputs import is_draft
 from algebra_dsl.training.attempts import Job
 from algebra_dsl.training.checkpoint import FILE_NAME, Checkpoint
 from algebra_dsl.training.distributed import announce, from_first_rank
@@ -17,10 +21,28 @@ from algebra_dsl.training.loop import Diverged
 from algebra_dsl.training.overlap import count_overlap
 from algebra_dsl.training.packing import digest
 
+_LOCK_NAME = ".train.lock"
 
-def claim_folder(folder: Path, force: bool, resume: bool) -> None:
-    """Refuse a folder that holds anything, before any time is spent."""
-    from_first_rank(lambda: _require_free(folder, force, resume))
+
+@contextmanager
+def claimed_folder(folder: Path, force: bool, resume: bool) -> Iterator[None]:
+    """Keep other runs out of `folder`, and refuse one that holds anything before time is spent.
+
+    The system drops the lock when its process ends, so a killed run blocks no later one.
+    """
+    lock, is_new = FileLock(folder / _LOCK_NAME, blocking=False), not folder.exists()
+    try:
+        from_first_rank(lambda: _claim(folder, lock, force, resume))
+        yield
+    finally:
+        if lock.is_locked:
+            # Before the release, or this could remove the next run's lock. Windows does it itself.
+            with suppress(OSError):
+                (folder / _LOCK_NAME).unlink()
+            lock.release()
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()  # If the run left nothing in it.
 
 
 def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, Any]:
@@ -40,8 +62,6 @@ def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, A
     except Diverged:
         # Resuming would only meet the same NaN.
         checkpoint.remove()
-        with contextlib.suppress(OSError):
-            folder.rmdir()
         raise
     metrics.update(validation_overlap=overlap, run=run)
     from_first_rank(lambda: job.model.save(folder))
@@ -49,18 +69,31 @@ def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, A
     return metrics
 
 
-def _require_free(folder: Path, force: bool, resume: bool) -> None:
+def _claim(folder: Path, lock: FileLock, force: bool, resume: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise AlgebraError(f"{folder} exists and is not a folder", hint="Give another `--out`.")
-    if force or not folder.exists():
-        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        hint = "Give another `--out`, or wait until that run has ended."
+        raise AlgebraError(f"another `train` is writing to {folder}", hint=hint) from None
+    except OSError as error:
+        raise AlgebraError(f"cannot write to {folder}: {error.strerror or error}") from None
+    if not force:
+        _require_free(folder, resume)
+    for path in filter(is_draft, folder.iterdir()):  # From a kill in the middle of a write.
+        path.unlink(missing_ok=True)
+
+
+def _require_free(folder: Path, resume: bool) -> None:
     unfinished, finished = (folder / FILE_NAME).exists(), (folder / MANIFEST).exists()
     if resume and (unfinished or finished):
         return
     if unfinished:
         hint = "Add `--resume` to go on with it, or `--force` to start over."
         raise AlgebraError(f"{folder} exists and holds an unfinished run", hint=hint)
-    if any(path.suffix != ".partial" for path in folder.iterdir()):
+    if any(not is_draft(path) and path.name != _LOCK_NAME for path in folder.iterdir()):
         hint = "Give another `--out`, or add `--force` to replace the model there."
         raise AlgebraError(f"{folder} exists already", hint=hint)
 
@@ -86,7 +119,7 @@ def _finished_metrics(folder: Path, run: str, force: bool) -> dict[str, Any] | N
 
 
 def _report_overlap(job: Job) -> int | None:
-    if job.validation is None:
+    if job.validation is None or job.training[0].is_floating_point():
         return None
     count = count_overlap(job.model.theory, job.training[0], job.validation[0])
     words, theory = f"{len(job.validation[0]):,} validation words", job.model.theory.name

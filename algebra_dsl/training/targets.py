@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -14,7 +15,9 @@ from torch import Tensor
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import LOSSES, Task
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.syntax.words import read_letters
 from algebra_dsl.training.objectives import IGNORED, Examples
+from algebra_dsl.training.ragged import Ragged, even_parts, is_uneven
 
 
 class ExampleError(AlgebraError):
@@ -41,19 +44,33 @@ def default_task(regression: bool) -> Task:
     return Task(kind, LOSSES[kind][0])
 
 
+def prepare_inputs(model: Model, inputs: Any) -> Any:
+    """What the algebra's `prepare` gives; but words of very different lengths stay Ragged."""
+    algebra = model.algebra
+    if algebra.reads_words and _are_uneven(inputs):
+        letters, lengths = read_letters(inputs, model.theory)
+        inputs = Ragged.of(torch.from_numpy(letters), lengths)
+    if not isinstance(inputs, Ragged):
+        return algebra.prepare(inputs)
+    if is_uneven(inputs.lengths):
+        return replace(inputs, values=inputs.values.to(algebra.anchor.device))
+    return algebra.prepare(inputs.padded())
+
+
 def encode_examples(
     model: Model, task: Task, inputs: Any, targets: Any, classes: Sequence[Any] | None = None
 ) -> tuple[Examples, list[Any] | None]:
     """The examples, and for classification the label of each output, keeping those of `classes`."""
-    prepared = model.algebra.prepare(inputs).detach()
+    prepared = prepare_inputs(model, inputs)
     if len(prepared) == 0:
         raise AlgebraError("there are no examples")
     if prepared.is_floating_point():
+        prepared = prepared.detach()
         _require_finite("inputs", prepared)
     if task.kind == "regression":
         return (prepared, _encode_numbers(model, targets, len(prepared))), None
     encoded, classes = _encode_labels(model, prepared, _as_rows(targets), classes or [])
-    return (prepared, encoded.to(prepared.device)), classes
+    return (prepared, encoded), classes
 
 
 def encode_validation(
@@ -68,9 +85,12 @@ def encode_validation(
         raise AlgebraError(message, error.span, error.hint) from None
 
 
-def word_lengths(words: Tensor) -> Tensor:
-    """The position of each word's last letter; the zeros after it are padding."""
-    return ((words != 0).flip(1).cumsum(1) > 0).sum(1)
+def word_lengths(words: Tensor | Ragged) -> Tensor:
+    """The position of each word's last letter, on the CPU; the zeros after it are padding."""
+    lengths = torch.zeros(len(words), dtype=torch.int64, device="cpu")
+    for rows, padded in even_parts(words):
+        lengths[rows] = ((padded != 0).flip(1).cumsum(1) > 0).sum(1).cpu()
+    return lengths
 
 
 def miscounted_labels(row: int, labels: int, letters: int) -> ExampleError:
@@ -78,6 +98,15 @@ def miscounted_labels(row: int, labels: int, letters: int) -> ExampleError:
     return ExampleError(
         "targets", row, f"has {labels} labels for a word of {letters} letters", hint
     )
+
+
+def _are_uneven(words: Any) -> bool:
+    """Judged before they are read, by the lengths of the texts or lists."""
+    if not isinstance(words, list | tuple) or not all(
+        isinstance(w, str | list | tuple) for w in words
+    ):
+        return False
+    return is_uneven(np.fromiter(map(len, words), np.int64, len(words)))
 
 
 def _encode_numbers(model: Model, targets: Any, count: int) -> Tensor:
@@ -127,8 +156,8 @@ def _plain(value: Any) -> Any:
 
 
 def _encode_labels(
-    model: Model, prepared: Tensor, rows: list[Any], known: Sequence[Any]
-) -> tuple[Tensor, list[Any]]:
+    model: Model, prepared: Tensor | Ragged, rows: list[Any], known: Sequence[Any]
+) -> tuple[Tensor | Ragged, list[Any]]:
     _require_count(len(rows), len(prepared))
     nested = all(isinstance(row, list) for row in rows)
     per_prefix = nested and (prepared.shape[1:] == (1,) or any(len(row) != 1 for row in rows))
@@ -138,25 +167,26 @@ def _encode_labels(
         rows = [[row] for row in rows]
     rows = [[_label(label, at) for label in row] for at, row in enumerate(rows)]
     labels = list(chain.from_iterable(rows))
+    padding = {IGNORED} if per_prefix else set()
+    classes = _assign_outputs(set(labels) - padding, known, model.out_size)
+    indices = _indices(labels, classes).to(model.algebra.anchor.device)
     if not per_prefix:
-        classes = _assign_outputs(set(labels), known, model.out_size)
-        return _indices(labels, classes), classes
-    classes = _assign_outputs(set(labels) - {IGNORED}, known, model.out_size)
-    lengths = torch.tensor([len(row) for row in rows])
-    encoded = torch.full(prepared.shape, IGNORED)
-    encoded[torch.arange(prepared.shape[1]) < lengths[:, None]] = _indices(labels, classes)
-    return encoded, classes
+        return indices, classes
+    encoded = Ragged.of(indices, np.fromiter(map(len, rows), np.int64), IGNORED)
+    return encoded if isinstance(prepared, Ragged) else encoded.padded(prepared.shape[1]), classes
 
 
-def _without_padding(model: Model, words: Tensor, rows: list[list[Any]]) -> list[list[Any]]:
+def _without_padding(
+    model: Model, words: Tensor | Ragged, rows: list[list[Any]]
+) -> list[list[Any]]:
     if not model.algebra.reads_words:
         raise AlgebraError(
             f"classification takes one label for each example, not a list of {len(rows[0])}",
             hint="Give the labels themselves, not one-hot rows.",
         )
-    lengths = word_lengths(words).tolist()
+    lengths, width = word_lengths(words).tolist(), words.shape[1]
     for at, (row, length) in enumerate(zip(rows, lengths, strict=True)):
-        if not length <= len(row) <= words.shape[1]:
+        if not length <= len(row) <= width:
             raise miscounted_labels(at, len(row), length)
     return [row[:length] for row, length in zip(rows, lengths, strict=True)]
 

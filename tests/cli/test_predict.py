@@ -3,7 +3,8 @@ import json
 import pytest
 import torch
 
-from algebra_dsl.training import predict, prediction_files, tables
+from algebra_dsl.data import tables
+from algebra_dsl.training import predict, ragged
 from tests.training.helpers import WORDS, WRITHES, build, command, fit, parse_csv, write_csv
 
 
@@ -22,7 +23,9 @@ def answers(capsys, tmp_path):
 def test_rows_come_out_in_order_however_they_are_cut(answers, monkeypatch, dtype):
     monkeypatch.setattr(tables, "_LINES_TO_SEARCH", 2)
     monkeypatch.setattr(tables, "_CHUNK_CHARACTERS", 300)
-    monkeypatch.setattr(prediction_files, "_MOST_PADDED_CHARACTERS", 100)
+    monkeypatch.setattr(ragged, "_SHORT", 1)
+    monkeypatch.setattr(ragged, "_FEW_CELLS", 0)
+    monkeypatch.setattr(ragged, "_MOST_CELLS_FOR_A_LETTER", 1)
     model = build("linear(out=2)")
     model.record.columns = ["=a", "b, c"]
     header, *rows = answers(model, WORDS, "--dtype", dtype)

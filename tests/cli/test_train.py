@@ -9,6 +9,7 @@ import pytest
 
 import algebra_dsl as ad
 from algebra_dsl.training import checkpoint, loop
+from algebra_dsl.training.runs import claimed_folder
 from tests.training.helpers import (
     CORNERS,
     WORDS,
@@ -142,8 +143,29 @@ main({[*TRAIN, "run"]})
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     command(capsys, *TRAIN, "whole")
+    (project / "run" / ".model.json.0123abcd.partial").touch()
     assert "7/10" in command(capsys, *TRAIN, "run", "--resume")[2]
     assert contents(project / "run") == contents(project / "whole")
+
+
+@pytest.mark.parametrize("flags", [[], ["--force"], ["--resume"]])
+def test_a_second_run_into_the_same_folder_is_refused(capsys, project, flags):
+    with claimed_folder(project / "run", force=False, resume=False):
+        status, _, err = command(capsys, *TRAIN, "run", *flags)
+        assert (status, "another `train` is writing to run" in err) == (2, True)
+        assert command(capsys, *TRAIN, "run", *flags)[0] == 2  # The refusal left the lock alone.
+    assert command(capsys, *TRAIN, "run", *flags)[0] == 0
+
+
+def test_progress_in_a_log_is_plain_lines(capsys):
+    err = command(capsys, *TRAIN, "run")[2]
+    steps = [line.split(" [")[0] for line in err.split("\n") if line.startswith("training")]
+    assert steps == ["training: step 0/10", "training: step 10/10"]
+
+
+def test_each_rank_takes_its_own_gpu(capsys, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "97")
+    assert "device `cuda:97`" in command(capsys, *TRAIN, "run", "--device", "cuda")[2]
 
 
 def test_a_full_disk_leaves_the_old_model_whole(capsys, monkeypatch, project):

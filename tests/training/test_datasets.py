@@ -82,14 +82,15 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, co
         ("word;y\ns1;12\ns2;1.234\n", "row 3, .*decimals or thousands"),
         ("word;y\ns1;1,5\ns2;2,5\ns2;1.250\n", "row 4, .*decimals or thousands"),
         ("word;y\ns1;1.234,5\n", "row 2, .*thousands separator"),
-        ("word,y\ns1,1\nword,y\ns2,2\n", "row 3, column `word`"),
+        ("word,y\ns1,1\nword,y\ns2,2\n", "row 3, column `y`"),
         ("word,y,z\ns1,1,2\n", "2 target column.*`y` and `z`(?s:.*)--target"),
         ("word,y,y\ns1,1,2\n", "2 columns `y`"),
         ("word\ns1\n", "no column but `word`"),
-        ("braid,y\ns1,1\n", "data.csv:1:1: .*no column `word`"),
+        ("braid,y\ns1,1\n", "no column `word`(?s:.*)`braid`.*--input"),
         ("word,y\n\n", "no rows"),
         ("", "is empty"),
-        (CLEAN.encode("utf-16"), "not UTF-8(?s:.*)--encoding"),
+        ("word,y\ns1,é".encode("cp1252"), "not UTF-8(?s:.*)--encoding"),
+        (CLEAN.encode("utf-16-le"), "zero bytes(?s:.*)--encoding"),
         ('{"word": "s1", "y": 1}\n{"word": "s1"}\n', "row 2, column `y`: the value is missing"),
         ('{"braid": "s1", "y": 1}\n{"word": "s1", "y": 1}\n', "row 1, column `word`"),
         ('{"word": "s1", "y": 1}\n' * 4 + "{oops}\n" * 2, "row 5: it is not one JSON object"),
@@ -109,8 +110,8 @@ def test_target_picks_columns_in_the_order_given(read):
 
 
 def test_an_encoding_can_be_named(read):
-    content = "word\tcolour\ns1\tgrün\n".encode("utf-16")
-    assert read(content, "classification", encoding="utf-16").classes == ["grün"]
+    content = "word\tcolour\ns1\tgrün\n".encode("cp1252")
+    assert read(content, "classification", encoding="cp1252").classes == ["grün"]
 
 
 @pytest.mark.parametrize(
@@ -171,3 +172,25 @@ def test_the_published_braid_data_is_read_whole(data_folder):
         data = read_dataset(model_for("regression", 3), table, (), None)
     assert data.columns == ["p1", "x", "p2"]
     assert [list(tensor.shape) for tensor in data.examples] == [[5461, 6], [5461, 3]]
+
+
+@pytest.mark.parametrize("cell", ["{} {} {}", '"{},{},{}"', "{};{};{}", '"({}, {}, {})"'])
+def test_a_label_for_each_letter_needs_no_brackets(read, cell):
+    content = f"word,y\ns1^3,{cell.format(1, 2, 0)}\n[],\ns2,2\n"
+    targets = read(content, "classification", 3).examples[1]
+    assert targets.tolist() == [[1, 2, 0], [IGNORED] * 3, [2, IGNORED, IGNORED]]
+    with pytest.raises(ad.AlgebraError, match="row 5, column `y`: it has 3 labels for a word of 2"):
+        read(f"{content}s1 s2,{cell.format(1, 2, 0)}\n", "classification", 3)
+
+
+def test_labels_that_include_the_empty_prefix_are_refused(read):
+    with pytest.raises(ad.AlgebraError, match=r"row 2, .*2 labels for a word of 1"):
+        read("word,y\ns1,0 1\ns1^2,0 1 2\ns1^3,0 1 2 0\n", "classification", 3)
+
+
+@pytest.mark.parametrize(
+    "labels", [("1 2 0", "0 2 1", "0 2 1"), ("very good", "good", "good"), ("a", "b", "a")]
+)
+def test_labels_with_spaces_that_do_not_follow_the_words_are_classes(read, labels):
+    content = "word,y\ns1^3,{}\ns2^3,{}\ns1,{}\n".format(*labels)
+    assert read(content, "classification", 2).classes == sorted(set(labels))

@@ -13,6 +13,7 @@ import numpy as np
 
 from algebra_dsl.budget import Budget
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.outputs import guard_formula, replacing
 from algebra_dsl.symbolic.engine import Engine
 from algebra_dsl.symbolic.graphs import ball_words, required_keys
 from algebra_dsl.symbolic.sampling.labels import Label, label_columns
@@ -70,16 +71,22 @@ class Sample:
         return [self._rows(np.flatnonzero(parts == part)) for part in range(len(shares) + 1)]
 
     def write_csv(self, file: str | PathLike[str] | TextIO) -> None:
-        """A column `word` of Tietze lists, then the labels."""
+        """A column `word` of Tietze lists, then the labels. A path is written whole or not at all.
+
+        Text that a spreadsheet would run as a formula gets a `'` in front, which `train` takes off.
+        """
         if isinstance(file, str | PathLike):
-            with open(file, "w", encoding="utf-8", newline="") as opened:
+            with (
+                replacing(file) as (draft,),
+                draft.open("w", encoding="utf-8", newline="") as opened,
+            ):
                 self.write_csv(opened)
             return
         words = (
             row[:length].tolist() for row, length in zip(self.words, self.lengths, strict=True)
         )
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["word", *self.labels])
+        writer.writerow(["word", *map(guard_formula, self.labels)])
         writer.writerows(zip(*(map(_cell, c) for c in (words, *self.labels.values())), strict=True))
 
     def _parts_by_element(self, shares: list[float], seed: int) -> np.ndarray:
@@ -211,4 +218,6 @@ def _generator(seed: int) -> np.random.Generator:
 
 def _cell(value: Any) -> Any:
     plain = value.tolist() if hasattr(value, "tolist") else value
-    return _as_json(plain) if isinstance(plain, list | tuple) else plain
+    if isinstance(plain, list | tuple):
+        return _as_json(plain)
+    return plain if plain is None or isinstance(plain, int | float) else guard_formula(str(plain))

@@ -1,0 +1,95 @@
+"""`--input` and `--target`, for words and for rows of numbers."""
+
+import pytest
+import torch
+
+import algebra_dsl as ad
+from algebra_dsl.algebras import Algebra, table
+from tests.training.helpers import WORDS, WRITHES, command, parse_csv, source, write_csv
+
+TRAIN = ["train", "model.alg", "--data", "data.csv", "--out", "run"]
+POINTS = torch.randn(40, 2, generator=torch.Generator().manual_seed(0), dtype=torch.float64) / 3
+POINTS = POINTS.tolist()
+
+
+class Plane(Algebra):
+    feature_size = input_size = 2
+    input_layout = "one vector of 2 numbers"
+
+    def operate(self, operation, *arguments):
+        return sum(arguments)
+
+    def sample(self, sort, extents, count, rng):
+        return torch.randn(count, 2, generator=rng)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(table._registered, "plane", lambda call, context: Plane(context.theory))
+    (tmp_path / "model.alg").write_text(
+        "theory T { op add(x, y) as + }\n"
+        "model M of T { algebra plane() readout linear(out=1) train epochs=150, rate=0.2 }"
+    )
+    write_csv(tmp_path / "data.csv", ["u", "M", "v"], [[u, u - 2 * v, v] for u, v in POINTS])
+    return tmp_path
+
+
+def predicted(capsys, *flags):
+    status, out, err = command(capsys, "predict", "run", "--data", "new.csv", *flags)
+    return parse_csv(out) if status == 0 else err
+
+
+@pytest.mark.parametrize(
+    ("flags", "inputs"), [(["--target", "M"], ["u", "v"]), (["--input", "v,u"], ["v", "u"])]
+)
+def test_a_model_of_numbers_finds_its_columns_by_name(capsys, project, flags, inputs):
+    assert "36 rows" in command(capsys, *TRAIN, *flags)[1]
+    (project / "new.csv").write_text("note;V;u\nfirst;0,25;1\n")
+    header, row = predicted(capsys)
+    answer = dict(zip(map(str.lower, header), map(float, row), strict=True))
+    assert answer == pytest.approx({"u": 1, "v": 0.25, "m": 0.5}, abs=0.02)
+    assert ad.load_model("run").record.inputs == inputs
+    (project / "new.csv").write_text("a,u\n0.25,1\n")
+    assert "no column `v`" in predicted(capsys)
+
+
+def test_a_model_from_python_takes_the_columns_in_order_and_every_digit(capsys, project):
+    model = ad.load("model.alg").compile(dtype=torch.float64)
+    model.save("run")
+    write_csv(project / "new.csv", ["a", "b"], POINTS)
+    answers = [float(row[2]) for row in predicted(capsys)[1:]]
+    assert answers == pytest.approx(model(POINTS)[:, 0].tolist(), abs=1e-14)
+    (project / "new.csv").write_text(f'{{"point": {POINTS[0]}}}')
+    assert float(predicted(capsys)[1][1]) == pytest.approx(answers[0], abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        ("u,v,M\n1,2,3\n", [], "`--target M`"),
+        ("id,u,v,M\n0,1,2,3\n", ["--target", "M"], "It expects one vector of 2 numbers"),
+        ("u,M\n1,3\n", ["--target", "M"], "1 input column(s), `u`, but the model takes 2"),
+        ('u,M\n"[1,2,3]",3\n', ["--target", "M"], "has 3 numbers, but the model takes 2"),
+        ("u,v,M\n1,2,3\n1,n/a,3\n", ["--target", "M"], "row 3, column `v`: `n/a` is not a number"),
+        ("u,v,M\n1,2,3\n1,1e60,3\n", ["--target", "M"], "row 3, column `u`: the row holds"),
+        ('u,v,M\n1.5,2.5,"3,500"\n', ["--target", "M"], "decimals or thousands"),
+        ("u,v,M\n1,2,3\n", ["--target", "v", "--input", "u", "v"], "cannot be a target"),
+        ("u,v,M\n1,2,3\n", ["--target", "mass"], "no column `mass`"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_refused(capsys, project, content, flags, message):
+    (project / "data.csv").write_text(content)
+    status, _, err = command(capsys, *TRAIN, *flags)
+    assert (status, (project / "run").exists()) == (2, False)
+    assert message in err
+
+
+def test_the_column_of_words_is_remembered(capsys, project):
+    (project / "model.alg").write_text(source(rest="train epochs=1, polish=false"))
+    write_csv(project / "data.csv", ["writhe", "braid"], zip(WRITHES, WORDS, strict=True))
+    assert "--input" in command(capsys, *TRAIN)[2]
+    assert command(capsys, *TRAIN, "--input", "braid", "--validation", "data.csv")[0] == 0
+    (project / "new.csv").write_text("word,braid\ns2,s1\n")
+    assert [row[0] for row in predicted(capsys)] == ["braid", "s1"]
+    assert [row[0] for row in predicted(capsys, "--input", "word")] == ["word", "s2"]

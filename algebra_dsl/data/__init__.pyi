@@ -1,1 +1,2 @@
-from .tables import open_table as open_table
+from .columns import Columns as Columns
+from .columns import read_table as read_table

@@ -16,10 +16,10 @@ from algebra_dsl.training.outcome import FitResult, read_seed, split_indices
 from algebra_dsl.training.targets import encode_examples, encode_validation, task_of
 from algebra_dsl.training.terms import fit_terms
 
-_TERM_KEYWORDS = {"operations", "encoder", "decoder"}
+_TERM_KEYWORDS = {"operations", "encoder", "decoder", "examples"}
 
 
-def fit(model: Model, inputs: Any, targets: Any = None, **keywords: Any) -> FitResult:
+def fit(model: Model, inputs: Any = None, targets: Any = None, **keywords: Any) -> FitResult:
     """Train `model` in place and leave it in eval mode.
 
     `targets` holds for each input a row of numbers, a class label, or a label for each letter.

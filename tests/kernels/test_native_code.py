@@ -147,3 +147,13 @@ def test_no_loop_writes_outside_its_buffers(monkeypatch, three_threads, size, dt
     value_and_gradient(everything, random_table(2, size, (2,), dtype))
     assert len(guarded) > 10
     assert all((torch.cat([each[:margin], each[-margin:]]) == 77).all() for each in guarded)
+
+
+def test_a_missing_private_call_of_torch_leads_to_the_plain_path(monkeypatch):
+    from algebra_dsl.kernels.dispatch import runs_natively
+
+    table = torch.eye(2).repeat(3, 1, 1)
+    assert runs_natively(table)
+    monkeypatch.delattr(torch._C, "_has_storage")
+    assert not runs_natively(table)
+    assert word_product(table, torch.tensor([[1, -1]])).equal(table[:1])

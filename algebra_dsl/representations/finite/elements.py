@@ -17,7 +17,6 @@ from algebra_dsl.symbolic.permutations.tables import (
     letter_moves,
     regular_action,
 )
-from algebra_dsl.symbolic.permutations.tables import orbit_action as orbit_action
 
 MOST_ELEMENTS = 200_000
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from algebra_dsl.budget import Meter
 from algebra_dsl.representations.evaluation import Floats
-from algebra_dsl.representations.finite.elements import orbit_action
 from algebra_dsl.representations.finite.splitting import Component
 from algebra_dsl.symbolic.permutations.groups import StabiliserChain
 from algebra_dsl.symbolic.permutations.tables import (
     PointMaps,
     disjoint_union,
     letter_moves,
+    orbit_action,
     permutation_orders,
     word_map,
 )

@@ -26,6 +26,7 @@ from algebra_dsl.training.objectives import (
     task_loss,
 )
 from algebra_dsl.training.polish.second_order import fit_exactly
+from algebra_dsl.training.ragged import shorter_part
 from algebra_dsl.training.targets import encode_examples, encode_validation, task_of
 
 _REFIT_STEPS = 40
@@ -40,7 +41,7 @@ class PolishResult:
     applied: bool
     message: str
     residual: float | None = None
-    """The largest error of any relation after projection, in float64."""
+    """The largest relative error of any relation after projection, in float64."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -110,7 +111,7 @@ def _adopt_best(
 def _candidates(
     projected: Model, residual: float, training: Examples
 ) -> Iterator[tuple[Model, float]]:
-    words, targets = (tensor.cpu() for tensor in training)
+    words, targets = (tensor.cpu() for tensor in shorter_part(*training))
     targets = targets.double() if targets.is_floating_point() else targets
     yield projected, residual
     if not any(weights.requires_grad for weights in projected.readout.parameters()):

@@ -22,3 +22,11 @@ MAX_EXPANSION_STEPS = 3_000_000
 """The work of expanding one text: its loops, terms and definitions. A step is about 1 µs."""
 MAX_WORD_CELLS = 200_000_000
 """A batch of words times the length of its longest."""
+MAX_DEGREE = 10_000
+"""The points that a group's own permutations move."""
+MAX_STORED_ENTRIES = 2_000_000
+"""The images of all those permutations together."""
+MAX_EXACT_SIZE = 64
+"""The rows of a group's own matrices, which are multiplied exactly."""
+MAX_LISTED_ORDER = 50_000
+"""Up to this order, a group given by what it does is listed to find relations that define it."""

@@ -101,6 +101,7 @@ group Cyclic(n) {
   require n >= 1 else "the order is 1 or more; the infinite cyclic group is Free(1)"
   generators a
   law order: a^n = 1
+  action a = [[cos(2*pi/n), -sin(2*pi/n)], [sin(2*pi/n), cos(2*pi/n)]]
 }
 
 # The symmetries of a regular n-gon: the order is 2n.
@@ -110,6 +111,7 @@ group Dihedral(n) {
   law rotation:   r^n = 1
   law reflection: f^2 = 1
   law reversal:   (r f)^2 = 1
+  action r = [[cos(2*pi/n), -sin(2*pi/n)], [sin(2*pi/n), cos(2*pi/n)]], f = [[1, 0], [0, -1]]
 }
 
 group Braid(n) {
@@ -121,6 +123,16 @@ group Braid(n) {
 
 group Sym(n) extends Braid(n) {
   law square: s[i]^2 = 1 for i in 1..n-1
+  action s[i] = (i, i+1) for i in 1..n-1
+}
+
+# The even permutations of n points, with Carmichael's relations.
+group Alt(n) {
+  require n >= 1 else "there is 1 point or more"
+  generators degree = n
+  generators a[i] = (1, 2, i+2) for i in 1..n-2
+  law cube: a[i]^3 = 1        for i in 1..n-2
+  law pair: (a[i] a[j])^2 = 1 for i in 1..n-2, j in i+1..n-2
 }
 
 # One generator per row of a Coxeter matrix. An entry of 0 or `inf` stands for no relation.
@@ -172,4 +184,22 @@ lie SE3 extends SO3 {
   generators P[1..3]
   law turn_forward: [J1, P2] = P3,  [J2, P3] = P1,  [J3, P1] = P2
   law turn_back:    [J1, P3] = -P2, [J2, P1] = -P3, [J3, P2] = -P1
+}
+
+# ---- Lie groups, given by their matrices on ordinary coordinates.
+
+# J[i, j] turns axis i towards axis j.
+lie SO(n) {
+  require n >= 2 else "there are 2 dimensions or more"
+  generators J[i, j] = unit(n, j, i) - unit(n, i, j) for i in 1..n, j in i+1..n
+}
+
+lie O(n) extends SO(n) {
+  generators discrete = [eye(n) - 2*unit(n, 1, 1)]
+}
+
+# The connected group, on (t, x, y, z). J[i] turns about the i-th axis of space, K[i] boosts along it.
+lie Lorentz {
+  generators J[i] = unit(4, (i+1)%3 + 2, i%3 + 2) - unit(4, i%3 + 2, (i+1)%3 + 2) for i in 1..3
+  generators K[i] = unit(4, 1, i+1) + unit(4, i+1, 1) for i in 1..3
 }

@@ -9,14 +9,16 @@ from typing import TypeVar
 from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_GENERATORS, MAX_RELATIONS
 from algebra_dsl.syntax.laws import read_law, turns_of
 from algebra_dsl.syntax.nodes import Block, GeneratorsLine, LawLine, Node
-from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.scope import Allowance, Scope
 from algebra_dsl.syntax.signatures import (
     check_distinct,
     declare_sorts,
+    is_setting,
     read_generators,
     read_operations,
 )
 from algebra_dsl.syntax.sorts import default_sort
+from algebra_dsl.syntax.spelling import default_names
 from algebra_dsl.syntax.term_builder import Vocabulary
 from algebra_dsl.theory import ELEMENT, Law, Operation, Sort, Theory
 from algebra_dsl.theory.brackets import completed_lie_algebra
@@ -37,6 +39,22 @@ def presentation_block(presentation: Node) -> Block:
     return Block(generators=(GeneratorsLine(generators),), laws=tuple(laws))
 
 
+def values_block(call: Node, scope: Scope) -> Block:
+    """`permutations(a=..., b=...)` is the block with the line `generators a = ..., b = ...`."""
+    unnamed = [part for part in call.parts if part.kind != "keyword"]
+    if unnamed and len(unnamed) + sum(map(is_setting, call.parts)) < len(call.parts):
+        hint = "Name every generator, as in `a=...`, or none."
+        raise scope.error("this value has no name", unnamed[0], hint)
+    names = iter(default_names(len(unnamed)))
+
+    def named(value: Node) -> Node:
+        name = Node("name", value.start, value.end, next(names))
+        return Node("keyword", value.start, value.end, "", (name, value))
+
+    entries = tuple(part if part.kind == "keyword" else named(part) for part in call.parts)
+    return Block(generators=(GeneratorsLine(entries, form=call.text),))
+
+
 def build_theory(
     name: str, block: Block, bases: Sequence[Theory], at: Node, scope: Scope
 ) -> Theory:
@@ -46,6 +64,14 @@ def build_theory(
         bases = [_spelled_out(base, at, scope) for base in bases]
         theory = _with_signature(_merged(name, bases, at, scope), block, at, scope)
     theory = _with_laws(theory, block.laws, inherited, scope)
+    for base in bases:
+        if (base.generators, base.laws) == (theory.generators, theory.laws):
+            theory = replace(theory, factors=base.factors)
+    if block.has_values or block.actions or any(base.given_by or base.acts_by for base in bases):
+        from algebra_dsl.syntax.own_actions import with_own_action  # It waits for NumPy.
+
+        check_size(theory, at, replace(scope, allowance=Allowance()))
+        theory = with_own_action(theory, block, bases, at, scope)
     if theory.linear:
         return checked_lie_algebra(theory, at, scope)
     return theory

@@ -141,10 +141,21 @@ class SourceBuilder(ExpressionBuilder):
             lines(nodes.OperationLine),
             lines(nodes.LawLine),
             lines(nodes.Requirement),
+            tuple(action.line for action in lines(nodes.ActionLine)),
         )
 
     def generators(self, children: Children) -> nodes.GeneratorsLine:
-        return nodes.GeneratorsLine(children[0], children[1] or Loops())
+        return nodes.GeneratorsLine(tuple(children[:-1]), children[-1] or Loops())
+
+    def action(self, children: Children) -> nodes.ActionLine:
+        return nodes.ActionLine(self.generators(children))
+
+    def cycles(self, children: Children) -> Node:
+        return spanning("cycles", children) if len(children) > 1 else children[0]
+
+    def spaced(self, children: Children) -> Node:
+        points = (self.number([token]) for token in children[1:-1])
+        return self.parentheses([children[0], *points, children[-1]])
 
     def indexed(self, children: Children) -> Node:
         indices = [child for child in children[1:] if isinstance(child, Node)]

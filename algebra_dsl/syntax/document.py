@@ -17,6 +17,7 @@ from algebra_dsl.syntax.scope import Scope
 from algebra_dsl.syntax.signatures import check_distinct
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import ModelSpec
+from algebra_dsl.theory.realisations import Factors
 
 Opener = Callable[[str, Span], "Document"]
 """Gives the document for the path that a `use` line has, at the given place."""
@@ -69,8 +70,8 @@ class Document:
         modelled = [model.theory for model in self.models.values()]
         if modelled and all(theory == modelled[0] for theory in modelled):
             return modelled[0]
-        if len(self._theories) == 1:
-            return self._theories[0]
+        if self._theories and all(_is_part(each, self._theories[-1]) for each in self._theories):
+            return self._theories[-1]
         choices = dict.fromkeys([*map(self._usage, self.theory_names), *(t.name for t in modelled)])
         if not choices:
             hint = "Write one, such as `group C6 = <a | a^6>`."
@@ -131,6 +132,12 @@ class Document:
                     message = f"two of the used files define `{name}`"
                     raise AlgebraError(message, path.span(self.source), "Rename it in one of them.")
         return imported
+
+
+def _is_part(theory: Theory, whole: Theory) -> bool:
+    """A product of groups that are given by what they do is printed after its factors."""
+    parts = whole.given_by.theories if isinstance(whole.given_by, Factors) else ()
+    return theory is whole or any(_is_part(theory, part) for part in parts)
 
 
 def _check_names(

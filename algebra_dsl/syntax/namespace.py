@@ -9,14 +9,25 @@ from functools import cache
 from algebra_dsl.errors import AlgebraError, Source, Span, suggest
 from algebra_dsl.limits import MAX_DEFINITION_DEPTH
 from algebra_dsl.syntax import blocks
+from algebra_dsl.syntax.group_names import our_spelling
 from algebra_dsl.syntax.nodes import Block, Definition, Node
-from algebra_dsl.syntax.parser import grammar_file, parse_source
-from algebra_dsl.syntax.scope import FUNCTIONS, INFINITY_NAMES, Allowance, Scope, Value, shown
+from algebra_dsl.syntax.parser import parse_source
+from algebra_dsl.syntax.scope import (
+    FUNCTIONS,
+    INFINITY_NAMES,
+    Allowance,
+    Scope,
+    Value,
+    prelude_source,
+    shown,
+)
+from algebra_dsl.syntax.signatures import is_setting
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS
 from algebra_dsl.theory.products import count_commutations, product_of
 
 _PRODUCTS = ("product", "free_product")
+_FORMS = ("permutations", "matrices")
 _AXIOMS = {"semigroup": "Semigroup", "monoid": "Monoid", "group": "Group"}
 _COUNTS_AS = {
     "semigroup": ("semigroup", "monoid", "group"),
@@ -40,7 +51,7 @@ class Entry:
 
 @cache
 def prelude() -> Mapping[str, Entry]:
-    source = Source("prelude.alg", grammar_file("prelude.alg"))
+    source = prelude_source()
     statements = parse_source(source)
     names: dict[str, Entry] = {}
     for statement in () if isinstance(statements, Node) else statements:
@@ -108,7 +119,17 @@ class Expansion:
             return self._call(entry, node, place)
         if node.text in _PRODUCTS:
             return self._product(node, place)
-        hint = suggest(node.text[:60], [*place.names, *prelude(), *_PRODUCTS])
+        if node.text in _FORMS and node.kind == "call":
+            is_lie = any(
+                is_setting(part) and part.parts[0].text == "discrete" for part in node.parts
+            )
+            kind = "lie" if is_lie else place.kind
+            if kind == "lie" and node.text == "permutations":
+                raise scope.error("permutations give a group, not a Lie algebra", node)
+            block = blocks.values_block(node, scope)
+            return self._block(name or _UNNAMED[kind], kind, block, [], node, scope)
+        known = [*place.names, *prelude(), *_PRODUCTS, *_FORMS]
+        hint = our_spelling(scope.quoted(node).strip("`")) or suggest(node.text[:60], known)
         head = Node("name", node.start, min(node.end, node.start + len(node.text)))
         raise scope.error(f"there is no theory `{node.text[:60]}`", head, hint)
 

@@ -18,6 +18,7 @@ NodeKind = Literal[
     "call",
     "brackets",
     "tuple",  # round brackets around no term or several
+    "cycles",  # round brackets side by side, in a value
     "juxtaposition",
     "infix",  # operands of one precedence, with `symbols` between them
     "prefix",
@@ -87,8 +88,17 @@ class VariableNode:
 
 @dataclass(frozen=True)
 class GeneratorsLine:
+    """A `generators` or an `action` line. A generator with a value is a `keyword`."""
+
     generators: tuple[Node, ...]
     loops: Loops = Loops()
+    form: str | None = None
+    """`permutations` or `matrices`, where the text says which the values are."""
+
+
+@dataclass(frozen=True)
+class ActionLine:
+    line: GeneratorsLine
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,15 @@ class Block:
     operations: tuple[OperationLine, ...] = ()
     laws: tuple[LawLine, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    actions: tuple[GeneratorsLine, ...] = ()
+
+    @property
+    def has_values(self) -> bool:
+        """Whether its generators are permutations or matrices."""
+        return any(
+            line.form or any(node.kind == "keyword" for node in line.generators)
+            for line in self.generators
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,16 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from algebra_dsl.errors import AlgebraError, Source, suggest
 from algebra_dsl.limits import MAX_DIGITS, MAX_EXPANSION_STEPS, MAX_NESTING
 from algebra_dsl.syntax.nodes import Loops, Node
+from algebra_dsl.syntax.parser import grammar_file
+from algebra_dsl.theory.numbers import Rational, simplest
 from algebra_dsl.theory.theory import Theory
 
-Rational = int | Fraction
 Value = Rational | float | Theory | tuple["Value", ...]
 """The only float is infinity, for Coxeter matrices."""
 
@@ -42,6 +44,11 @@ _COMPARISONS = {
 }
 
 
+@cache
+def prelude_source() -> Source:
+    return Source("prelude.alg", grammar_file("prelude.alg"))
+
+
 @dataclass
 class Allowance:
     """The work left for expanding one text, however its definitions and loops multiply it."""
@@ -54,6 +61,10 @@ class Scope:
     source: Source
     allowance: Allowance = field(default_factory=Allowance)
     values: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def in_prelude(self) -> bool:
+        return self.source is prelude_source()
 
     def error(self, message: str, node: Node, hint: str | None = None) -> AlgebraError:
         return AlgebraError(message, node.span(self.source), hint)
@@ -117,7 +128,7 @@ class Scope:
     def bounded(self, number: Rational, node: Node) -> Rational:
         if abs(number.numerator) >= _LARGEST or number.denominator >= _LARGEST:
             raise self._too_long(node)
-        return number.numerator if number.denominator == 1 else number
+        return simplest(number)
 
     def holds(self, comparison: Node) -> bool:
         left, right = (self._number(side) for side in comparison.parts)

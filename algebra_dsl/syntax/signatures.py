@@ -17,6 +17,7 @@ from algebra_dsl.syntax.spelling import generator_name
 from algebra_dsl.theory import Extent, Operation, Parameter, Sort
 from algebra_dsl.theory.names import member_name
 
+SETTINGS = ("mod", "degree", "discrete")
 _RESERVED = frozenset({"law", "op", "sort", "generator", "generators", "require", "for"})
 _NUMBERED = re.compile(r"(.*[^0-9])([0-9]{1,9})")
 _NULLARY = re.compile(r"[0-9.]*[0-9]|[⊤⊥∅∞]")
@@ -39,8 +40,13 @@ def read_generators(
     declared: list[Node] = []
     for line in lines:
         for inner in scope.iterate(line.loops):
-            for place, node in enumerate(line.generators):
-                for name in _names(line.generators, place, inner):
+            listed = [
+                node.parts[0] if node.kind == "keyword" else node
+                for node in line.generators
+                if not is_setting(node)
+            ]
+            for place, node in enumerate(listed):
+                for name in _names(listed, place, inner):
                     declared.append(Node("name", node.start, node.end, name))
                     _check_count(len(inherited) + len(declared), node, scope)
     for node in declared:
@@ -51,6 +57,23 @@ def read_generators(
             )
     check_distinct(declared, "generator", scope, inherited)
     return (*inherited, *(node.text for node in declared))
+
+
+def is_setting(entry: Node) -> bool:
+    """Whether it is `mod=11`, `degree=5` or `discrete=[...]`, among generators with values."""
+    return (
+        entry.kind == "keyword"
+        and entry.parts[0].kind == "name"
+        and entry.parts[0].text in SETTINGS
+    )
+
+
+def single_name(node: Node, scope: Scope) -> str:
+    names = list(_names([node], 0, scope))
+    if len(names) != 1:
+        hint = "Write `s[i] = ... for i in 1..n`."
+        raise scope.error("a value belongs to one generator", node, hint)
+    return names[0]
 
 
 def _check_count(count: int, node: Node, scope: Scope) -> None:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from string import ascii_lowercase
 
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.theory.names import GREEK
@@ -44,6 +45,11 @@ def plain_name(written: str) -> str:
 def generator_name(name: str) -> str:
     """`s1` for `s_1`."""
     return _SUBSCRIPT_MARK.sub("", name) if "_" in name else name
+
+
+def default_names(count: int) -> list[str]:
+    """a, b, c, ..., or g1, g2, ... where the letters don't suffice."""
+    return list(ascii_lowercase[:count]) if count <= 26 else [f"g{k + 1}" for k in range(count)]
 
 
 class Spellings:

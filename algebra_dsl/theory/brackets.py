@@ -43,7 +43,7 @@ def structure_constants(theory: Theory) -> list[list[list[Fraction]]]:
     """c with [X_i, X_j] = sum over k of c[i][j][k] X_k, counted from 0."""
     if not theory.linear:
         raise AlgebraError(f"{theory.name} is not a Lie algebra")
-    table, zero = _table(theory), Fraction(0)
+    table, zero = bracket_table(theory), Fraction(0)
     numbers = range(1, len(theory.generators) + 1)
     return [
         [[table.get((i, j), {}).get(k, zero) for k in numbers] for j in numbers] for i in numbers
@@ -55,10 +55,11 @@ def completed_lie_algebra(theory: Theory, spend: Callable[[int], None]) -> Theor
 
     `spend` is told of the work, and may stop it.
     """
-    table = _table(theory)
-    _check_jacobi(theory, table, spend)
+    table = bracket_table(theory)
+    if theory.given_by is None:  # Commutators of matrices obey it.
+        _check_jacobi(theory, table, spend)
     zeros = tuple(
-        Equation(_bracket(Generator(i), Generator(j)), Combination())
+        bracket_equation(i, j, {})
         for i, j in combinations(range(1, len(theory.generators) + 1), 2)
         if (i, j) not in table
     )
@@ -67,6 +68,14 @@ def completed_lie_algebra(theory: Theory, spend: Callable[[int], None]) -> Theor
         return replace(theory, empty_laws=(*theory.empty_laws, ZERO_BRACKETS))
     empty = tuple(name for name in theory.empty_laws if name != ZERO_BRACKETS)
     return replace(theory, laws=(*theory.laws, Law(ZERO_BRACKETS, zeros)), empty_laws=empty)
+
+
+def bracket_equation(i: int, j: int, value: Vector) -> Equation:
+    summands = tuple((scale, Generator(generator)) for generator, scale in value.items())
+    lone = len(summands) == 1 and summands[0][0] == 1
+    return Equation(
+        _bracket(Generator(i), Generator(j)), summands[0][1] if lone else Combination(summands)
+    )
 
 
 def is_linear(term: Term) -> bool:
@@ -90,7 +99,8 @@ def _shown(vector: Vector, theory: Theory) -> str:
     return format_term(Combination(summands), theory)
 
 
-def _table(theory: Theory) -> Table:
+def bracket_table(theory: Theory) -> Table:
+    """The stated brackets, in both orders."""
     table: Table = {}
     written: set[tuple[int, int]] = set()
     for law in theory.laws:

@@ -7,6 +7,15 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from algebra_dsl.theory.laws import Equation, Law
+from algebra_dsl.theory.names import unused_name
+from algebra_dsl.theory.realisations import (
+    Factors,
+    Matrices,
+    Permutations,
+    Realisation,
+    format_cycles,
+    format_matrix,
+)
 from algebra_dsl.theory.signature import ELEMENT, Operation, Parameter, Sort
 from algebra_dsl.theory.terms import Apply, Combination, Generator, Power, Product, Term, Variable
 from algebra_dsl.theory.theory import ZERO_BRACKETS, Theory
@@ -91,6 +100,11 @@ class TermPrinter:
 
 
 def format_term(term: Term, theory: Theory) -> str:
+    """`term` as text in the names and symbols of `theory`, which reads back as the same term.
+
+    >>> format_term(Power(Generator(1), 2), ad.theory("Dihedral(4)"))
+    'r^2'
+    """
     return TermPrinter(theory).term(term)
 
 
@@ -115,20 +129,59 @@ def stated_laws(theory: Theory) -> tuple[Law, ...] | None:
 
 
 def format_theory(theory: Theory) -> str:
-    """One definition, with every parameter and loop expanded."""
+    """One definition, with every parameter and loop expanded.
+
+    A product of groups that are given by what they do comes after a definition of each factor.
+    """
+    return _definition(theory, set())[1]
+
+
+def _definition(theory: Theory, taken: set[str]) -> tuple[str, str]:
+    name = unused_name(_identifier(theory.name), {*taken, "product", "free_product"})
+    taken.add(name)
+    if not isinstance(theory.given_by, Factors):
+        return name, _block(theory, name)
+    names, texts = zip(
+        *(_definition(part, taken) for part in theory.given_by.theories), strict=True
+    )
+    call = f"{'product' if theory.given_by.direct else 'free_product'}({', '.join(names)})"
+    return name, "\n\n".join([*texts, f"{theory.kind} {name} = {call}"])
+
+
+def _values(theory: Theory, own: Realisation) -> str:
+    """`a = ..., b = ...`, one to a line, after the settings that they don't show."""
+    settings = []
+    if isinstance(own, Permutations):
+        values = list(map(format_cycles, own.generators))
+        if all(images[-1] == own.degree - 1 for images in own.generators):
+            settings.append(f"degree = {own.degree}")
+    else:
+        values = list(map(format_matrix, own.generators))
+        settings += [f"mod = {own.modulus}"] * bool(own.modulus)
+    entries = [*settings, *map("{} = {}".format, theory.generators, values)]
+    if isinstance(own, Matrices) and own.discrete:
+        entries.append(f"discrete = [{', '.join(map(format_matrix, own.discrete))}]")
+    return ",\n    ".join(entries)
+
+
+def _block(theory: Theory, name: str) -> str:
     laws, lines = stated_laws(theory), []
     if laws is None:
         lines += [f"sort {sort}" for sort in theory.sorts if theory.sorts != (ELEMENT,)]
         lines += [_operation(operation, theory) for operation in theory.operations]
-    if theory.generators:
+    if isinstance(theory.given_by, Realisation):
+        lines.append(f"generators {_values(theory, theory.given_by)}")
+    elif theory.generators:
         lines.append(_listed("generators", theory.generators))
     printer = TermPrinter(theory)
     for law in theory.laws if laws is None else laws:
         variables = f"({_parameters(law.variables, theory)})" if law.variables else ""
         lines.append(_listed(f"law {law.name}{variables}:", map(printer.equation, law.equations)))
+    if theory.acts_by and not theory.acts_by.in_prelude:
+        lines.append(f"action {_values(theory, theory.acts_by)}")
     keyword = "theory" if laws is None else theory.kind
     body = "".join(f"  {line}\n" for line in lines)
-    return f"{keyword} {_identifier(theory.name)} {{\n{body}}}"
+    return f"{keyword} {name} {{\n{body}}}"
 
 
 def _identifier(name: str) -> str:

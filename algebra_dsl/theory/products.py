@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 
 from algebra_dsl.theory.laws import Equation, Law
 from algebra_dsl.theory.names import member_name, unused_name
+from algebra_dsl.theory.realisations import Factors
 from algebra_dsl.theory.terms import Apply, Generator, Product, Term, subterms
 from algebra_dsl.theory.theory import ZERO_BRACKETS, Theory
 from algebra_dsl.theory.words import word_term
@@ -52,6 +53,9 @@ def product_of(name: str, axioms: Theory, factors: Sequence[Theory], direct: boo
         generators=tuple(generators),
         laws=(*axioms.laws, *laws),
         empty_laws=tuple(empty),
+        given_by=Factors(tuple(factors), direct) if any(f.given_by for f in factors) else None,
+        presented=all(factor.presented for factor in factors),
+        factors=tuple(factors) if direct else (),
     )
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from algebra_dsl.errors import AlgebraError, Span, suggest
 from algebra_dsl.theory.laws import Law
+from algebra_dsl.theory.realisations import Factors, Matrices, Realisation
 from algebra_dsl.theory.signature import ELEMENT, Operation, Sort
 from algebra_dsl.theory.structure import find_word_operations
 from algebra_dsl.theory.terms import Term
@@ -24,7 +25,15 @@ ZERO_BRACKETS = "zero_brackets"
 
 @dataclass(frozen=True, repr=False)
 class Theory:
-    """Equality compares the mathematics: the name and the source positions are left out."""
+    """Sorts, operations, generators and named laws, as immutable data. `ad.theory` reads one.
+
+    `kind` is `"group"`, `"monoid"`, `"semigroup"`, `"lie"` or `"theory"`. `str` gives text that
+    reads back as an equal theory. Equality compares what defines it, and leaves out its name.
+
+    >>> braids = ad.theory("Braid(3)")
+    >>> braids.kind, braids.generators, braids.relations[0].lhs
+    ('group', ('s1', 's2'), (1, 2, 1))
+    """
 
     name: str = field(compare=False)
     operations: tuple[Operation, ...]
@@ -39,6 +48,21 @@ class Theory:
     span: Span | None = field(default=None, compare=False)
     axioms: Theory | None = field(default=None, compare=False)
     """What the keyword of its kind supplies, such as the prelude's Group. It is not printed."""
+    given_by: Realisation | Factors | None = None
+    """The permutations or matrices that define the group, unless its laws do."""
+    acts_by: Realisation | None = field(default=None, compare=False)
+    """What an `action` line gives a presentation. It keeps the laws, and may have a kernel."""
+    presented: bool = field(default=True, compare=False)
+    """Whether the laws are known to define the group. If not, they only hold in it."""
+    factors: tuple[Theory, ...] = field(default=(), compare=False)
+    """Of a direct product, whose generators are those of the factors in order."""
+
+    @property
+    def discrete_count(self) -> int:
+        """How many generators a Lie group has besides those of its Lie algebra."""
+        if isinstance(self.given_by, Matrices):
+            return len(self.given_by.discrete)
+        return sum(factor.discrete_count for factor in self.factors)
 
     @cached_property
     def word_operations(self) -> WordOperations | None:

@@ -138,3 +138,9 @@ def padded(words: Sequence[Sequence[int]]) -> np.ndarray:
     for row, word in zip(batch, words, strict=True):
         row[: len(word)] = word
     return batch
+
+
+def period(word: Sequence[int]) -> int:
+    """The length of the shortest word of which `word` is a power."""
+    text = "".join(chr(2 * abs(letter) + (letter < 0)) for letter in word)
+    return (text + text).find(text, 1)

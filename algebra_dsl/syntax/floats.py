@@ -1,0 +1,50 @@
+"""Recognise the exact number that a float stands for. A group's matrices must be exact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import lru_cache
+from math import acos, cos, isfinite, pi, sqrt
+
+from algebra_dsl.errors import AlgebraError
+
+_ROUNDINGS = 8
+
+
+@lru_cache(maxsize=1024)
+def exact_formula(number: float, precision: float) -> str:
+    """A short decimal as it stands; else the simple formula that rounds to it, if there is one."""
+    if isfinite(number):
+        coarse = precision > 1e-10
+        if float(f"{number:.{4 if coarse else 12}g}") == number:
+            return str(Fraction(repr(number)))
+        for formula, value in _candidates(number, 24 if coarse else 1000):
+            if abs(value - number) <= _ROUNDINGS * precision * max(1, abs(number)):
+                return formula
+    raise AlgebraError(
+        f"the entry {number!r} is not an exact number that is recognised",
+        hint='Rounded matrices generate another group. Give a Fraction, or a text like "cos(pi/7)".',
+    )
+
+
+def _candidates(number: float, largest: int) -> Iterator[tuple[str, float]]:
+    """With denominators up to `largest`: so few that a chance match is most unlikely."""
+
+    def near(value: float) -> Fraction:
+        return Fraction(value).limit_denominator(largest)
+
+    yield str(near(number)), float(near(number))
+    for radicand in (2, 3, 5, 6, 7):
+        scale = near(number / sqrt(radicand))
+        yield f"{scale}*sqrt({radicand})", scale * sqrt(radicand)
+    if abs(number) <= 1:
+        angle = near(acos(number) / pi)
+        yield f"cos({angle}*pi)", cos(angle * pi)
+    for radicand in (5, 2, 3):
+        for quarters in range(-8, 9):
+            scale = Fraction(round(4 * (number - quarters / 4) / sqrt(radicand)), 4)
+            yield (
+                f"({quarters}/4 + {scale}*sqrt({radicand}))",
+                quarters / 4 + scale * sqrt(radicand),
+            )

@@ -150,7 +150,7 @@ def concrete_group(realisation: Realisation) -> ConcreteGroup:
 
 
 def inverse_matrix(matrix: Matrix, modulus: int | None = None) -> list[list[Number]]:
-    """By Faddeev-LeVerrier, which divides only by the determinant: ZeroDivisionError if it can't."""
+    """By Faddeev-LeVerrier, which divides only by the determinant. May raise ZeroDivisionError."""
     scale = lcm(*(c.denominator for row in matrix for entry in row for _, c in terms_of(entry)))
     tidy = np.frompyfunc(lambda x: x if isinstance(x, Irrational) else simplest(x), 1, 1)
     whole = tidy(np.array(matrix, dtype=object) * scale)

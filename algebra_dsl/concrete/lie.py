@@ -76,7 +76,7 @@ class RationalSpan:
 
 
 def real_matrices(matrices: Sequence[Matrix], size: int) -> np.ndarray:
-    """float64 `[matrices, d, d]`. If any entry is complex, a + bi is the block [[a, -b], [b, a]]."""
+    """float64 `[matrices, d, d]`. With complex entries, a + bi is the block [[a, -b], [b, a]]."""
     entries = [entry for matrix in matrices for row in matrix for entry in row]
     values = np.array(list(map(complex, entries)), dtype=complex).reshape(-1, size, size)
     if all(entry == conjugate(entry) for entry in set(entries) if isinstance(entry, Irrational)):

@@ -26,7 +26,7 @@ class OwnMatrices:
 def own_matrices(theory: Theory) -> OwnMatrices | None:
     """None if the theory has no action of its own on real coordinates, as for matrices mod n.
 
-    A direct product has one if each factor is given by its own: they act side by side.
+    A direct product with a factor that is given by what it does has its factors' side by side.
     """
     match theory.given_by or theory.acts_by:
         case Permutations(degree, images):
@@ -38,8 +38,14 @@ def own_matrices(theory: Theory) -> OwnMatrices | None:
         case Matrices(size, generators, None, discrete):
             matrices = real_matrices([*generators, *discrete], size)
             return OwnMatrices(matrices[: len(generators)], matrices[len(generators) :])
-        case Factors(theories, True) if all(factor.given_by for factor in theories):
-            parts = [part for factor in theories if (part := own_matrices(factor))]
+        case Factors(theories, True):
+            parts = [
+                part
+                if factor.linear == theory.linear
+                else OwnMatrices(part.discrete, part.generators)
+                for factor in theories
+                if (part := own_matrices(factor))
+            ]
             return _side_by_side(parts, theory.linear) if len(parts) == len(theories) else None
     return None
 

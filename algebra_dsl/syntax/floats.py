@@ -24,7 +24,7 @@ def exact_formula(number: float, precision: float) -> str:
                 return formula
     raise AlgebraError(
         f"the entry {number!r} is not an exact number that is recognised",
-        hint='Rounded matrices generate another group. Give a Fraction, or a text like "cos(pi/7)".',
+        hint='Rounded matrices generate another group. Give a Fraction, or text like "cos(pi/7)".',
     )
 
 

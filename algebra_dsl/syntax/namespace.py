@@ -129,7 +129,9 @@ class Expansion:
             block = blocks.values_block(node, scope)
             return self._block(name or _UNNAMED[kind], kind, block, [], node, scope)
         known = [*place.names, *prelude(), *_PRODUCTS, *_FORMS]
-        hint = our_spelling(scope.quoted(node).strip("`")) or suggest(node.text[:60], known)
+        hint = suggest(node.text[:60], known)
+        if node.text.casefold() not in map(str.casefold, known):
+            hint = our_spelling(scope.quoted(node).strip("`")) or hint
         head = Node("name", node.start, min(node.end, node.start + len(node.text)))
         raise scope.error(f"there is no theory `{node.text[:60]}`", head, hint)
 
@@ -222,11 +224,12 @@ class Expansion:
                 5 * len(factor.generators) + 40 * sum(len(law.equations) for law in factor.laws),
                 part,
             )
-        commutations = count_commutations(factors) if direct else 0
+        leading = [factor for factor in factors if factor.linear] or factors
+        commutations = count_commutations(leading) if direct else 0
         blocks.check_relation_count(commutations, node, scope)
         scope.spend(4 * commutations, node)
         name = f"{node.text}({shown(tuple(factors))[1:-1]})"
-        theory = product_of(name, self._axioms(factors[0].kind), factors, direct)
+        theory = product_of(name, self._axioms(leading[0].kind), factors, direct)
         if theory.linear:
             theory = blocks.checked_lie_algebra(theory, node, scope)
         return self._finished(replace(theory, span=node.span(scope.source)), node, scope)
@@ -292,6 +295,6 @@ def _check_factor(factor: Theory, first: Theory, direct: bool, node: Node, scope
         if factor.kind != "theory" and factor.kind not in kinds:
             message = f"{factor.name} can't be a factor of this product: it is a {factor.kind}"
         raise scope.error(message, node, "Factors are presented groups or monoids.")
-    if factor.kind != first.kind:
+    if factor.kind != first.kind and {factor.kind, first.kind} != {"group", "lie"}:
         message = f"{factor.name} is a {factor.kind}, but {first.name} is a {first.kind}"
         raise scope.error(message, node, "Present both the same way, as in `monoid <a | a^3>`.")

@@ -27,7 +27,14 @@ def product_of(name: str, axioms: Theory, factors: Sequence[Theory], direct: boo
 
     A name that several factors have gets the number of its factor: the generators `a` and `s1`
     of the second become `a2` and `s1_2`, and its law `order` becomes `order_2`.
+
+    In a Lie group, the generators of a factor that is a discrete group count as discrete ones.
     """
+    whole, factors = (
+        tuple(factors),
+        [factor for factor in factors if factor.linear == axioms.linear],
+    )
+    is_given = len(factors) < len(whole) or any(factor.given_by for factor in whole)
     commuting = direct and not axioms.linear and count_commutations(factors) > 0
     generators = _kept_apart([f.generators for f in factors], (), lambda n, k: member_name(n, [k]))
     relations = [_relations(factor) for factor in factors]
@@ -53,9 +60,9 @@ def product_of(name: str, axioms: Theory, factors: Sequence[Theory], direct: boo
         generators=tuple(generators),
         laws=(*axioms.laws, *laws),
         empty_laws=tuple(empty),
-        given_by=Factors(tuple(factors), direct) if any(f.given_by for f in factors) else None,
+        given_by=Factors(whole, direct) if is_given else None,
         presented=all(factor.presented for factor in factors),
-        factors=tuple(factors) if direct else (),
+        factors=whole if direct else (),
     )
 
 

@@ -62,7 +62,8 @@ class Theory:
         """How many generators a Lie group has besides those of its Lie algebra."""
         if isinstance(self.given_by, Matrices):
             return len(self.given_by.discrete)
-        return sum(factor.discrete_count for factor in self.factors)
+        factors = self.factors if self.linear else ()
+        return sum(each.discrete_count if each.linear else len(each.generators) for each in factors)
 
     @cached_property
     def word_operations(self) -> WordOperations | None:

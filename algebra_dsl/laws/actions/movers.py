@@ -1,0 +1,264 @@
+"""The ways in which the steps of one group move data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.laws.actions.groups import Shuffles, Step
+from algebra_dsl.laws.actions.parts import children, map_tensors, rebuilt, shapes_of, tensors_of
+
+_LONGEST_ORBIT = 1024
+
+
+class NoInverse(AlgebraError):
+    """A generator that is a function did not come back to where it began."""
+
+
+class Mover(ABC):
+    precision = 0.0
+    """The relative rounding of the numbers that define it."""
+    tolerance = 0.0
+    """The relative error with which the user lets it keep its relations."""
+
+    @abstractmethod
+    def move(self, steps: Sequence[Step], data: Any) -> Any:
+        """`data` after the steps, first to last. `data` itself is left as it is."""
+
+    def pieces(self, data: Any) -> Iterator[tuple[Mover, Any]]:
+        """Each part of `data` that moves on its own, with what moves it."""
+        return ((self, tensor) for tensor in tensors_of(data).values())
+
+
+class TensorMover(Mover):
+    """Moves every tensor of the data in the same way."""
+
+    def move(self, steps: Sequence[Step], data: Any) -> Any:
+        if children(data) is None and not isinstance(data, Tensor):
+            data = tensors_of(data).get("", data)
+        return map_tensors(lambda tensor: self.move_tensor(steps, tensor), data)
+
+    @abstractmethod
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor: ...
+
+
+class Functions(Mover):
+    """A function of the data for each generator; of the data and t for a Lie generator."""
+
+    def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
+        self.functions = tuple(functions)
+
+    def move(self, steps: Sequence[Step], data: Any) -> Any:
+        data = map_tensors(torch.clone, data)  # A user's function may work in place.
+        for step in steps:
+            if step.generator < step.group.continuous:
+                data = self._call(step, data, step.amount)
+                continue
+            for _ in range(int(abs(step.amount))):
+                data = self._call(step, data) if step.amount > 0 else self._undo(step, data)
+        return data
+
+    def pieces(self, data: Any) -> Iterator[tuple[Mover, Any]]:
+        yield self, data
+
+    def _call(self, step: Step, data: Any, *amount: float) -> Any:
+        """On a tuple or dictionary: as a whole if the function takes it, and else on each part."""
+        function, parts = self.functions[step.generator], children(data)
+        name = step.group.generators[step.generator]
+        try:
+            moved = function(data, *amount)
+            if parts is None or parts.keys() == (children(moved) or {}).keys():
+                if tensors_of(data) and not tensors_of(moved):
+                    raise AlgebraError(f"the generator `{name}` returned {moved!r}, not a tensor")
+                return moved
+        except AlgebraError:
+            raise
+        except Exception as error:
+            if parts is None:
+                raise AlgebraError(
+                    f"the generator `{name}` failed on the shape {shapes_of(data)}: "
+                    f"{type(error).__name__}: {error}",
+                    hint="It must move a whole batch. Check the axes that it uses.",
+                ) from error
+        return map_tensors(lambda tensor: self._call(step, tensor, *amount), data)
+
+    def _undo(self, step: Step, data: Any) -> Any:
+        """The last point of the orbit before it closes."""
+        start, current = list(tensors_of(data).values()), data
+        for _ in range(_LONGEST_ORBIT):
+            following = self._call(step, map_tensors(torch.clone, current))
+            if all(map(_close, tensors_of(following).values(), start)):
+                return current
+            current = following
+        raise NoInverse(f"the inverse of `{step.group.generators[step.generator]}` is not known")
+
+
+class Matrices(TensorMover):
+    """A matrix for each generator, on one axis. That of a Lie generator is exponentiated."""
+
+    def __init__(self, matrices: Tensor, axis: int = -1, precision: float = 0.0) -> None:
+        self.matrices, self.axis, self.precision = matrices, axis, precision
+
+    def matrix(self, steps: Sequence[Step]) -> Tensor:
+        """The product of the steps, in double precision on the CPU."""
+        product = torch.eye(self.matrices.shape[-1], device="cpu", dtype=self.matrices.dtype)
+        for step in steps:
+            matrix = self.matrices[step.generator]
+            if step.generator < step.group.continuous:
+                product = torch.matrix_exp(step.amount * matrix) @ product
+            else:
+                product = torch.linalg.matrix_power(matrix, int(step.amount)) @ product
+        return product
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        return self.multiply(self.matrix(steps), tensor)
+
+    def require_fit(self, tensor: Tensor) -> None:
+        size = self.matrices.shape[-1]
+        if not -tensor.ndim <= self.axis < tensor.ndim or tensor.shape[self.axis] != size:
+            others = [str(axis) for axis, length in enumerate(tensor.shape) if length == size]
+            raise AlgebraError(
+                f"matrices of size {size} cannot act on "
+                f"{'the last axis' if self.axis == -1 else f'axis {self.axis}'} "
+                f"of {list(tensor.shape)}",
+                hint=f"To move axis {others[-1]}, pass `axis={others[-1]}`."
+                if others and others[-1] != "0"
+                else "Give each part its own action, and None to a part that does not move.",
+            )
+
+    def multiply(self, matrix: Tensor, tensor: Tensor) -> Tensor:
+        """`matrix` is `[size, size]`, or `[batch, size, size]` with one for each example."""
+        self.require_fit(tensor)
+        dtype = _result_dtype(matrix, tensor)
+        working = dtype if dtype.is_complex else torch.promote_types(dtype, torch.float32)
+        if not (dtype.is_floating_point or dtype.is_complex):
+            working = torch.float64 if tensor.is_cpu else working
+        matrix = matrix.to(working).to(tensor.device)
+        vectors = tensor.to(working).movedim(self.axis, -1)
+        rows = vectors.reshape(*matrix.shape[:-2], -1, matrix.shape[-1])
+        with without_autocast(tensor):
+            moved = (rows @ matrix.mT).reshape(vectors.shape)
+        return moved.movedim(-1, self.axis).to(dtype).contiguous()
+
+
+class Translations(TensorMover):
+    """Lie generator k adds to coordinate k of the last axis."""
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension = dimension
+
+    def require_fit(self, tensor: Tensor) -> None:
+        if tensor.ndim < 2 or tensor.shape[-1] != self.dimension:
+            raise AlgebraError(
+                f"points have {self.dimension} coordinates on the last axis, "
+                f"and this has the shape {list(tensor.shape)}",
+                hint="Give each part its own action, and None to a part that does not move.",
+            )
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        self.require_fit(tensor)
+        offset = [0.0] * self.dimension
+        for step in steps:
+            offset[step.generator] += step.amount
+        dtype = torch.result_type(tensor, 1.0)
+        return tensor + torch.tensor(offset, dtype=dtype, device=tensor.device)
+
+
+class Rolls(TensorMover):
+    """Generator k shifts axis k of `axes` cyclically, by `stride` places."""
+
+    def __init__(self, axes: Sequence[int], stride: int) -> None:
+        self.axes, self.stride = tuple(axes), stride
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        axes = resolve_axes(self.axes, tensor)
+        amounts = [int(step.amount) * self.stride for step in steps]
+        return tensor.roll(amounts, [axes[step.generator] for step in steps]) if steps else tensor
+
+
+class Permutes(TensorMover):
+    """One permutation on each of `axes`."""
+
+    def __init__(self, axes: Sequence[int]) -> None:
+        self.axes = tuple(axes)
+
+    def sizes(self, tensor: Tensor) -> set[int]:
+        return {tensor.shape[axis] for axis in resolve_axes(self.axes, tensor)}
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        for step in steps:
+            for axis in resolve_axes(self.axes, tensor):
+                order = Shuffles.order_of(step.generator, tensor.shape[axis])
+                order = order if step.amount > 0 else order.argsort()
+                for _ in range(int(abs(step.amount))):
+                    tensor = tensor.index_select(axis, torch.from_numpy(order).to(tensor.device))
+        return tensor
+
+
+class Parts(Mover):
+    """For each part of a tuple or dictionary its own mover, or None if it stays."""
+
+    def __init__(self, movers: Mapping[Any, Mover | None]) -> None:
+        self.movers = dict(movers)
+
+    def move(self, steps: Sequence[Step], data: Any) -> Any:
+        moved = []
+        for key, part in self._match(data).items():
+            mover = self.movers[key]
+            try:
+                moved.append(part if mover is None else mover.move(steps, part))
+            except AlgebraError as error:
+                raise type(error)(f"in part {key!r}: {error.message}", hint=error.hint) from error
+        return rebuilt(data, moved)
+
+    def pieces(self, data: Any) -> Iterator[tuple[Mover, Any]]:
+        for key, part in self._match(data).items():
+            if (mover := self.movers[key]) is not None:
+                yield from mover.pieces(part)
+
+    def _match(self, data: Any) -> dict[Any, Any]:
+        parts = children(data)
+        if parts is not None and hasattr(data, "_fields") and self.movers.keys() == {*data._fields}:
+            parts = data._asdict()
+        if parts is None or parts.keys() != self.movers.keys():
+            found = "is one tensor" if parts is None else f"has {listing(map(repr, parts))}"
+            raise AlgebraError(
+                f"the action has the parts {listing(map(repr, self.movers))}, and the data {found}",
+                hint="Give one action for each part, and None for a part that does not move.",
+            )
+        return parts
+
+
+def resolve_axes(axes: Sequence[int], tensor: Tensor) -> list[int]:
+    """Counted from 0. The first axis is the batch, which no action moves."""
+    for axis in axes:
+        if axis == 0 or not -tensor.ndim < axis < tensor.ndim:
+            cause = "is the batch axis" if axis in (0, -tensor.ndim) else "is not an axis"
+            raise AlgebraError(
+                f"axis {axis} {cause} of {list(tensor.shape)}",
+                hint="The batch comes first; for a single example, pass `x[None]`.",
+            )
+    resolved = [axis % tensor.ndim for axis in axes]
+    if len(set(resolved)) < len(resolved):
+        raise AlgebraError(f"the axes {list(axes)} name one axis of {list(tensor.shape)} twice")
+    return resolved
+
+
+def _result_dtype(matrix: Tensor, tensor: Tensor) -> torch.dtype:
+    if matrix.is_complex():
+        return torch.promote_types(tensor.dtype, torch.complex64)
+    if tensor.is_floating_point() or tensor.is_complex() or (matrix == matrix.round()).all():
+        return tensor.dtype
+    return torch.get_default_dtype()
+
+
+def _close(first: Tensor, second: Tensor) -> bool:
+    if first.shape != second.shape or not first.is_floating_point():
+        return torch.equal(first, second)
+    return bool((first - second).abs().max() <= 1e-5 * second.abs().max())

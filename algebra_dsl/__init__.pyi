@@ -25,6 +25,9 @@ from .symbolic.engine import Engine as Engine
 from .symbolic.sampling.samples import sample as sample
 from .symbolic.sympy_groups import from_sympy as from_sympy
 from .symbolic.sympy_groups import to_sympy as to_sympy
+from .syntax.arrays import lie_group as lie_group
+from .syntax.arrays import matrix_group as matrix_group
+from .syntax.arrays import permutation_group as permutation_group
 from .testing.checks import check as check
 from .testing.term_laws.consistency import self_consistency as self_consistency
 from .theory.printing import format_term as format_term

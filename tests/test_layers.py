@@ -4,6 +4,7 @@ import pytest
 LAYERS = [
     "errors",
     "theory",
+    "concrete",
     "syntax",
     "prover",
     "symbolic",

@@ -39,6 +39,8 @@ class Algebra(Interpretation[Element]):
     """Whether prepared inputs are padded Tietze words, and `represent` gives their matrices."""
     letter_cost = 1
     """About how many multiplications one letter of a word takes, by which searches are sized."""
+    takes_complex = False
+    """Whether it still computes rightly after `model.to(torch.complex64)`."""
     acts_on_latents = False
     """Whether `act` moves latents by words."""
     widths: Mapping[str, int] | None = None
@@ -89,6 +91,10 @@ class Algebra(Interpretation[Element]):
             call.span,
             "`invariant conjugation` needs a group or monoid in `matrices` or `representation`.",
         )
+
+    def invariant_reason(self, call: Call) -> str:
+        """What the ledger says of the invariance that `invariant` built in."""
+        return "the readout sees only features that it leaves unchanged"
 
     def accept_readout(self, call: Call) -> None:
         """Raise AlgebraError if this readout would break a law that the algebra calls exact."""

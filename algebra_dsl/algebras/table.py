@@ -28,6 +28,9 @@ _BUILT_IN = {
     "transport": "transport:build",
     "networks": "networks:build",
     "convolution": "convolution:build",
+    "local": "local:build",
+    "blocks": "blocks:build",
+    "equivariant": "equivariant:build",
 }
 _BUILT_IN_FOR_LIE = {
     "matrices": "lie:build_matrices",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor, nn
 
@@ -135,6 +136,14 @@ class Model(nn.Module):
         if self.invariant is None:
             return self.algebra.features(embedded)
         return self.invariant(embedded)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        if not self.algebra.takes_complex and fn(self.algebra.anchor).is_complex():
+            raise AlgebraError(
+                f"`{self.spec.algebra.name}` cannot be cast to complex numbers",
+                hint="Keep a real dtype. Given matrices may have complex entries in any dtype.",
+            )
+        return super()._apply(fn, recurse)
 
 
 def _build_invariant(spec: ModelSpec, algebra: Algebra[Any]) -> Features | None:

@@ -138,7 +138,10 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
     def floats(self, value: Any) -> Tensor:
         """`value` as a tensor of this algebra's dtype and device."""
         try:
-            return torch.as_tensor(value, dtype=self.anchor.dtype, device=self.anchor.device)
+            if not isinstance(value, Tensor):
+                value = torch.as_tensor(value, dtype=self.anchor.dtype, device="cpu")
+            # The cast comes first, since a device may lack float64.
+            return value.to(self.anchor.dtype).to(self.anchor.device)
         except (TypeError, ValueError, RuntimeError) as error:
             raise AlgebraError(f"this model takes arrays of numbers: {error}") from None
 

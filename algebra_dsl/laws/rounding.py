@@ -1,4 +1,4 @@
-"""Relative errors, and how much of one rounding can explain."""
+"""Relative errors, and the units of rounding. `judge.py` says which errors are rounding."""
 
 from __future__ import annotations
 
@@ -15,10 +15,27 @@ _MARGIN = 32
 _FIXED_STEPS = 8
 _JITTER_RUNS = 4
 _PRODUCTS = ("matmul", "__matmul__", "linear")
+_UNITS = {4: 16, 8: 256}
+"""By the bytes of a dtype. Half precision has too few digits to spare any."""
 
 
 def epsilon(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps if dtype.is_floating_point else 0.0
+
+
+def uncertainty(dtype: torch.dtype) -> float:
+    """How far, relatively, a stored number may be from the one that was meant.
+
+    It is several units in the last place, since the number was itself computed.
+    """
+    return epsilon(dtype) * _UNITS.get(dtype.itemsize, 1)
+
+
+def is_exact(values: Tensor) -> Tensor:
+    """Which entries are whole numbers that their dtype counts without rounding."""
+    if not values.is_floating_point():
+        return torch.ones_like(values, dtype=torch.bool)
+    return (values == values.round()) & (values.abs() <= 2 / epsilon(values.dtype))
 
 
 def allowance(dtype: torch.dtype, steps: Any) -> Any:
@@ -39,12 +56,12 @@ def working_dtype(values: Tensor) -> torch.dtype:
 
 def magnitude(values: Tensor) -> Tensor:
     """The largest finite entry of each row of `[batch, ...]`, in float64."""
-    return _rows(values).double().nan_to_num(0, 0, 0).abs().amax(1)
+    return as_rows(values).double().nan_to_num(0, 0, 0).abs().amax(1)
 
 
 def distance(left: Tensor, right: Tensor) -> Tensor:
     """The largest difference in each row. Infinities that agree are equal; NaN equals nothing."""
-    left, right = _rows(left), _rows(right)
+    left, right = as_rows(left), as_rows(right)
     gaps = (left.double() - right.double()).abs()
     if not left.is_floating_point():
         # Large integers that differ can round to one float.
@@ -123,7 +140,8 @@ def _differs(first: Tensor, second: Tensor) -> bool:
     return bool((errors > allowance(first.dtype, 0)).any())
 
 
-def _rows(values: Tensor) -> Tensor:
+def as_rows(values: Tensor) -> Tensor:
+    """`[batch, entries]`, real and on the CPU, where float64 always exists."""
     values = values.detach().cpu()
     values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
     return values.reshape(len(values), math.prod(values.shape[1:]))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from random import Random
+from typing import Any
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents
+from algebra_dsl.testing.action_laws.search import check_action
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.model_checks import check_model
 from algebra_dsl.testing.options import name_of, require_count, require_tolerance, word_theory
@@ -30,8 +32,10 @@ DEFAULT_PAIRS = 20_000
 
 def check(
     model: Model | WordFunction,
-    theory: Theory | str | None = None,
+    theory: Any = None,
     *,
+    inputs: Any = None,
+    outputs: Any = None,
     invariances: Invariance | Iterable[Invariance] = (),
     tolerance: float | None = None,
     pairs: int | None = None,
@@ -45,6 +49,7 @@ def check(
     It runs in the mode that it is in, and is left as it was.
 
     Args:
+        inputs, outputs: for an action, a batch of inputs and the action on the outputs.
         invariances: `"conjugation"`, `"inversion"`, or an automorphism, `{"a": "b", "b": "a"}`.
         tolerance: the relative error to allow instead of rounding, or instead of the ledger's.
             A compiled model's exact laws are always held to rounding.
@@ -57,6 +62,21 @@ def check(
     pairs = None if pairs is None else require_count("pairs", pairs)
     max_length = None if max_length is None else require_count("max_length", max_length)
     require_tolerance(tolerance)
+    if (
+        inputs is not None
+        or outputs is not None
+        or not isinstance(theory, Theory | str | int | None)
+    ):
+        return check_action(
+            model,
+            theory,
+            inputs=inputs,
+            outputs=outputs,
+            tolerance=tolerance,
+            pairs=pairs,
+            max_length=max_length,
+            seed=seed,
+        )
     if theory is None and isinstance(model, Model):
         if invariances and not model.algebra.reads_words:
             raise AlgebraError(

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
 from torch import Tensor
 
-from algebra_dsl.laws.rounding import relative_error
-from algebra_dsl.testing.results import Counterexample, LawResult, Report
+from algebra_dsl.errors import listing
+from algebra_dsl.laws.rounding import magnitude, relative_error
+from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Report
 
 _MOST_ROWS = 20
 _MOST_COUNTEREXAMPLES = 4
@@ -66,9 +67,20 @@ def _sections(report: Report) -> Iterator[_Section]:
     examples.sort(key=lambda named: named[1].words != report.counterexample)
     for name, example in examples[:_MOST_COUNTEREXAMPLES]:
         yield _counterexample(name, example)
-    if any(law.growth for law in shown):
-        heading = "Worst error by the number of letters around the law:"
-        yield _Section(heading, _growth_rows([law for law in shown if law.growth]), has_header=True)
+    for advice in dict.fromkeys(law.advice for law in failed if law.advice):
+        names = listing(law.name for law in failed if law.advice == advice)
+        yield _Section(f"No verdict on {names}: {advice}")
+    if report.layer_note:
+        yield _Section(f"Layer: {report.layer_note}")
+    if growing := [law for law in shown if law.growth]:
+        rows = _growth_rows(growing, lambda point: _number(point.worst))
+        yield _Section("Worst error by length:", rows, has_header=True)
+    if broken := [law for law in growing if law.violations]:
+        rows = _growth_rows(broken, lambda point: _share(point.rate))
+        yield _Section("Rate of violation by length:", rows, has_header=True)
+    if noisy := sum(law.noisy for law in report.laws):
+        cases = sum(law.cases for law in report.laws)
+        yield _Section(f"{noisy:,} of {cases:,} cases were too noisy to tell, and do not count.")
     if (separation := report.separation) is not None:
         level = "FAILED" if not separation.passed else "Warning" if separation.collapse else None
         yield _Section(f"{level or 'Separation'}: {separation.summary}")
@@ -81,8 +93,10 @@ def _sections(report: Report) -> Iterator[_Section]:
 def _headline(report: Report) -> str:
     total = len(report.laws)
     untested = sum(law.verdict == "untested" for law in report.laws)
-    broken = sum(not law.passed for law in report.laws) - untested
+    unclear = sum(law.verdict == "inconclusive" for law in report.laws)
+    broken = sum(not law.passed for law in report.laws) - untested - unclear
     outcome = f"could not be tested on {untested}" if untested else f"keeps {total}"
+    outcome = f"is inconclusive on {unclear}" if unclear else outcome
     outcome = f"breaks {broken}" if broken else outcome
     cases = sum(law.cases for law in report.laws)
     return (
@@ -93,13 +107,14 @@ def _headline(report: Report) -> str:
 
 def _law_rows(laws: Sequence[LawResult]) -> list[Sequence[str]]:
     return [
-        ("law", "status", "relative error", "tolerance", "verdict"),
+        ("law", "status", "relative error", "tolerance", "rate", "verdict"),
         *(
             (
                 law.name,
                 law.status,
                 _number(law.error),
                 "rounding" if law.tolerance is None else f"{law.tolerance:g}",
+                _share(law.rate),
                 f"ok: {law.verdict}" if law.passed else f"FAILED: {law.verdict}",
             )
             for law in laws
@@ -107,18 +122,21 @@ def _law_rows(laws: Sequence[LawResult]) -> list[Sequence[str]]:
     ]
 
 
-def _growth_rows(laws: Sequence[LawResult]) -> list[Sequence[str]]:
+def _growth_rows(
+    laws: Sequence[LawResult], cell: Callable[[GrowthPoint], str]
+) -> list[Sequence[str]]:
     lengths = sorted({point.length for law in laws for point in law.growth})
     rows: list[Sequence[str]] = [("letters", *map(str, lengths))]
     for law in laws:
-        worst = {point.length: _number(point.worst) for point in law.growth}
-        rows.append((law.name, *(worst.get(length, "-") for length in lengths)))
+        cells = {point.length: cell(point) for point in law.growth}
+        rows.append((law.name, *(cells.get(length, "-") for length in lengths)))
     return rows
 
 
 def _counterexample(law: str, example: Counterexample) -> _Section:
     finite = math.isfinite(example.error)
-    outcome = f"their outputs differ by {example.error:.2g}" if finite else "one is not finite"
+    outputs = f"their outputs{example.part and ' at '}{example.part}"
+    outcome = f"{outputs} differ by {example.error:.2g}" if finite else "one is not finite"
     place = _first_entry_shown(*example.outputs)
     rows = [
         [_cut(side), "->", _entries(output, place)]
@@ -134,7 +152,7 @@ def _first_entry_shown(left: Tensor, right: Tensor) -> int:
     """Long outputs are shown around the entry where they differ most."""
     if left.numel() <= _MOST_ENTRIES:
         return 0
-    scale = float(left.double().nan_to_num(0, 0, 0).abs().max())
+    scale = float(magnitude(left[None]))
     worst = int(relative_error(left.flatten(), right.flatten(), scale).argmax())
     return 0 if worst < _MOST_ENTRIES else min(worst, left.numel() - _MOST_ENTRIES)
 
@@ -157,11 +175,18 @@ def _value(value: Tensor) -> str:
 
 
 def _entry(entry: float) -> str:
-    return f"{entry + 0:.5g}" if isinstance(entry, float) else str(entry)
+    return f"{entry + 0:.5g}" if isinstance(entry, float | complex) else str(entry)
 
 
 def _number(error: float) -> str:
     return "0" if error == 0 else f"{error:.1e}" if error < 0.01 else f"{error:.2g}"
+
+
+def _share(rate: float) -> str:
+    """Only none and all are shown as 0% and 100%."""
+    if math.isnan(rate):
+        return "-"
+    return ">99.9%" if 0.999 < rate < 1 else f"{100 * rate:.3g}%"
 
 
 def _cut(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 
 def module_of(function: Any) -> nn.Module | None:
@@ -30,21 +31,29 @@ def device_of(function: Any) -> torch.device:
 
 @contextmanager
 def isolated(function: Any, seed: int) -> Iterator[None]:
-    """Without gradients, and with the global generators seeded, so that even dropout replays.
+    """Without gradients, and with every global generator seeded, so that even dropout replays.
 
-    The mode is not switched: dropout that was left on is a fault to be found. The random
-    state and the buffers, such as batch statistics, are put back afterwards.
+    The mode is not switched: dropout that was left on is a fault to be found. The random state,
+    the attributes and the buffers, such as batch statistics, are put back afterwards.
     """
-    module, device = module_of(function), device_of(function)
-    parts = [] if module is None else list(module.modules())
-    buffers = [
-        (part, name, buffer, buffer.clone())
-        for part in parts
-        for name, buffer in part.named_buffers(recurse=False)
-    ]
+    module = module_of(function)
+    with torch.no_grad(), _seeded(seed), ExitStack() as restore:
+        for part in () if module is None else module.modules():
+            restore.enter_context(_preserved(part))
+        yield
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """A closure may hold tensors on any device, so each one that is in use is seeded."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
-    accelerators = [] if device.type == "cpu" else [device]
-    with torch.no_grad(), torch.random.fork_rng(accelerators, device_type=device.type):
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    backend: Any = accelerator and torch.get_device_module(accelerator)
+    in_use = backend is not None and getattr(backend, "is_initialized", lambda: True)()
+    devices = range(backend.device_count() if in_use else 0)
+    with torch.random.fork_rng(devices, device_type=accelerator.type if accelerator else "cpu"):
+        if in_use:
+            torch.manual_seed(seed)
         torch.default_generator.manual_seed(seed)
         random.seed(seed)
         np.random.seed(seed % 2**32)
@@ -53,8 +62,23 @@ def isolated(function: Any, seed: int) -> Iterator[None]:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
-            for part, name, buffer, saved in buffers:
-                # Writing to an unchanged buffer would spoil a graph that awaits `backward`.
-                if buffer.shape == saved.shape and not torch.equal(buffer, saved):
-                    buffer.copy_(saved)
-                setattr(part, name, buffer)
+
+
+@contextmanager
+def _preserved(module: nn.Module) -> Iterator[None]:
+    attributes = dict(vars(module))
+    own = dict(module.named_buffers(recurse=False))
+    buffers = {name: (each, each.clone()) for name, each in own.items() if not is_lazy(each)}
+    was_lazy = any(map(is_lazy, chain(module.parameters(recurse=False), own.values())))
+    try:
+        yield
+    finally:
+        if not was_lazy:  # Its first call has given it its sizes for good.
+            vars(module).clear()
+            vars(module).update(attributes)
+        for name, (buffer, saved) in buffers.items():
+            # Writing to an unchanged buffer would spoil a graph that awaits `backward`.
+            dense = buffer.layout == torch.strided
+            if dense and buffer.shape == saved.shape and not torch.equal(buffer, saved):
+                buffer.copy_(saved)
+            module._buffers[name] = buffer

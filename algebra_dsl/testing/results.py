@@ -7,69 +7,146 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.json_values import strict_json
 from algebra_dsl.laws.collapse import Separation, WordPair
 
-Verdict = Literal["no error", "rounding", "within tolerance", "violated", "not finite", "untested"]
+Verdict = Literal[
+    "no error", "rounding", "within tolerance", "violated", "not finite", "inconclusive", "untested"
+]
+
+_ADVICE = {
+    "inconclusive": (
+        "rounding alone changes the outputs too much to tell whether the law holds. Check the "
+        "model in a wider dtype, as with `model.double()`, or on smaller inputs or shorter words. "
+        "If it is meant to run as it is, its outputs cannot be relied on."
+    ),
+    "untested": "no case of this law fits the model. Allow longer words, or more letters.",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
-    """Two things that a law says are equal, and what the model made of each."""
+    """Two things that a law says are equal, and what the model made of each.
+
+    Attributes:
+        reason: the equation or symmetry that connects them.
+        sides: both, in your notation.
+        outputs: the model's output for each, without a batch axis.
+        error: the relative error between the outputs.
+        words: both as Tietze lists, if they are words.
+        assignment: the value of each variable or input, if there are any.
+        part: which part of a tuple or dictionary the outputs are, such as `['energy']`.
+
+    >>> example = ad.check(lambda w: w.sum(1), "Cyclic(3)", pairs=100)["order"].counterexample
+    >>> example.words, example.outputs
+    (([1, 1, 1], []), (tensor(3), tensor(0)))
+    """
 
     reason: str
-    """The equation or symmetry that connects them."""
     sides: tuple[str, str]
-    """Both, in the user's notation."""
     outputs: tuple[Tensor, Tensor]
     error: float
     words: WordPair | None = None
-    """Both as Tietze lists, if they are words."""
     assignment: Mapping[str, Tensor] = field(default_factory=dict)
-    """The value of each variable, if there are any."""
+    part: str = ""
 
     def to_json(self) -> dict[str, Any]:
+        """Plain values. A complex number is the list of its real and imaginary parts."""
         return {
             "reason": self.reason,
             "sides": self.sides,
             "words": self.words,
-            "assignment": {name: value.tolist() for name, value in self.assignment.items()},
-            "outputs": [output.tolist() for output in self.outputs],
+            "assignment": {name: _listed(value) for name, value in self.assignment.items()},
+            "part": self.part,
+            "outputs": [_listed(output) for output in self.outputs],
             "error": self.error,
         }
 
 
 @dataclass(frozen=True)
 class GrowthPoint:
-    """The relative errors in contexts of up to `length` letters, and over half as many."""
+    """The cases of one law at one length.
+
+    Attributes:
+        length: for words, the letters around the law: at most this many, and more than the
+            point before has. For an action, the letters of the group element.
+        median, worst: of the relative errors, those of noisy cases included.
+        cases, violations, noisy: as in `LawResult`, and so is `rate`.
+
+    >>> GrowthPoint(8, median=0.0, worst=0.5, cases=100, violations=25).rate
+    0.25
+    """
 
     length: int
     median: float
     worst: float
+    cases: int = 0
+    violations: int = 0
+    noisy: int = 0
+
+    @property
+    def rate(self) -> float:
+        return _rate(self)
 
 
 @dataclass(frozen=True)
 class LawResult:
+    """What a check found of one law.
+
+    Attributes:
+        name: the law's name in the theory.
+        verdict: "no error", "rounding" and "within tolerance" pass. "violated", "not finite",
+            "inconclusive" and "untested" do not.
+        error: the largest difference between two sides, over their largest entry. It is that of
+            the counterexample if there is one.
+        cases: how many were tried.
+        status: the law's status in a compiled model's ledger, and otherwise "checked".
+        tolerance: the largest error that was allowed. None allows rounding only.
+        counterexample: a smallest case that breaks the law, or None.
+        growth: the errors and rates by length.
+        in_theory: False for a symmetry beyond the theory, whose sides need not be equal in it.
+        violations: how many of the cases broke the law.
+        noisy: how many were too noisy to tell. They count for nothing.
+
+    >>> law = ad.check(lambda w: w.sum(1), "Cyclic(3)", pairs=100)["order"]
+    >>> law.verdict, law.rate
+    ('violated', 1.0)
+    """
+
     name: str
     verdict: Verdict
     error: float
-    """Relative: the largest difference between the sides, over their largest entry."""
     cases: int
     status: str = "checked"
-    """The status in the model's ledger."""
     tolerance: float | None = None
-    """None allows rounding only."""
     counterexample: Counterexample | None = None
     growth: tuple[GrowthPoint, ...] = ()
     in_theory: bool = True
-    """False for a symmetry beyond the theory, whose two sides need not be equal in it."""
+    violations: int = 0
+    noisy: int = 0
 
     @property
     def passed(self) -> bool:
         return self.verdict in ("no error", "rounding", "within tolerance")
+
+    @property
+    def rate(self) -> float:
+        """The share of the cases that broke the law, leaving out noisy ones. NaN without any."""
+        return _rate(self)
+
+    @property
+    def rates(self) -> dict[int, float]:
+        """The rate at each length of `growth`."""
+        return {point.length: point.rate for point in self.growth}
+
+    @property
+    def advice(self) -> str | None:
+        """What to do about a law that neither passed nor was seen to fail."""
+        return _ADVICE.get(self.verdict)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -78,16 +155,38 @@ class LawResult:
             "passed": self.passed,
             "error": self.error,
             "verdict": self.verdict,
+            "advice": self.advice,
             "tolerance": self.tolerance,
             "cases": self.cases,
+            "violations": self.violations,
+            "noisy": self.noisy,
+            "rate": self.rate,
             "counterexample": self.counterexample and self.counterexample.to_json(),
-            "growth": [asdict(point) for point in self.growth],
+            "growth": [asdict(point) | {"rate": point.rate} for point in self.growth],
         }
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The outcome of `check`. It is true if it passed, and `report["braid"]` is one law."""
+    """The outcome of `check`. It is true if it passed, and `report["braid"]` is one law.
+
+    It prints as text, and shows as tables in a notebook.
+
+    Attributes:
+        subject, theory: the names of what was checked, and of its theory.
+        seed: the seed that replays the check.
+        laws: one `LawResult` for each law.
+        separation: whether inputs that should differ get different outputs, if that was tested.
+        faults: failures that belong to no law, such as NaN weights.
+        notes: what deserves a look. `warnings` has these and a collapse.
+        layer: the first, innermost layer that breaks a law, as a name from `named_modules()`.
+            It is None if nothing failed, or if the layer cannot be told.
+        layer_note: the evidence for `layer`, or why none is named.
+
+    >>> report = ad.check(lambda w: w.sum(1), "Cyclic(3)", pairs=100)
+    >>> report.passed, report.counterexample
+    (False, ([1, 1, 1], []))
+    """
 
     subject: str
     theory: str
@@ -95,8 +194,9 @@ class Report:
     laws: tuple[LawResult, ...]
     separation: Separation | None = None
     faults: tuple[str, ...] = ()
-    """Failures that belong to no law, such as NaN weights."""
     notes: tuple[str, ...] = ()
+    layer: str | None = None
+    layer_note: str | None = None
 
     @property
     def passed(self) -> bool:
@@ -137,6 +237,8 @@ class Report:
                 "seed": self.seed,
                 "laws": [law.to_json() for law in self.laws],
                 "counterexample": self.counterexample,
+                "layer": self.layer,
+                "layer_note": self.layer_note,
                 "separation": self.separation and self.separation.to_json(),
                 "faults": self.faults,
                 "warnings": self.warnings,
@@ -158,3 +260,12 @@ def verdict_of(error: float, failed: bool, tolerance: float | None) -> Verdict:
     if failed:
         return "violated" if math.isfinite(error) else "not finite"
     return "no error" if error == 0 else "rounding" if tolerance is None else "within tolerance"
+
+
+def _rate(counted: GrowthPoint | LawResult) -> float:
+    telling = counted.cases - counted.noisy
+    return counted.violations / telling if telling else math.nan
+
+
+def _listed(values: Tensor) -> Any:
+    return (torch.view_as_real(values.resolve_conj()) if values.is_complex() else values).tolist()

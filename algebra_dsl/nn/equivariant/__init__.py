@@ -1,0 +1,1 @@
+"""Layers and networks that commute with a group, for any spaces that it acts on."""

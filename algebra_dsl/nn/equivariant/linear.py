@@ -1,0 +1,92 @@
+"""`EquivariantLinear`: the linear layer that commutes with a group."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.equivariant.fields import Columns, Plan, copies_in, require_width
+from algebra_dsl.nn.equivariant.mixing import Mixer
+from algebra_dsl.nn.equivariant.narrow import WIDEST_NARROW, NarrowLayer
+from algebra_dsl.representations.spaces.orbits import in_orbits
+from algebra_dsl.representations.spaces.reading import named_spaces, read_space
+from algebra_dsl.representations.spaces.space import Space
+from algebra_dsl.theory import Theory
+
+
+class WideLayer(nn.Module):
+    """Into the pieces, one matrix product for each block, and back."""
+
+    def __init__(self, source: Space, target: Space, bias: bool) -> None:
+        super().__init__()
+        source, target = in_orbits(source, target)
+        plan = Plan.between(list(source.terms), list(target.terms))
+        self.inputs, self.outputs = Columns(source, plan), Columns(target, plan)
+        self.bases = plan.bases()
+        self.mixer = Mixer(plan, copies_in(source), copies_in(target), bias)
+        self.dimension = self.mixer.dimension
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.outputs.rows(self.mixer(self.bases, self.inputs.fields(rows), core_last=True))
+
+
+class EquivariantLinear(nn.Module):
+    """A learned map `[..., in_features]` to `[..., out_features]` that commutes with a group.
+
+    Its weights span all equivariant linear maps, with none to spare. Each space is split into
+    irreducible pieces once, and that basis is part of the `state_dict`.
+
+    Args:
+        theory: a group or Lie algebra, or its text, such as `"Sym(5)"` or `"O(3)"`.
+        inputs: the space of the inputs, such as `"5*scalar + 5*vector"`.
+        outputs: the space of the outputs.
+        bias: whether to add a learned vector that the group leaves in place. It starts at zero.
+        device, dtype: those of the weights, as for `torch.nn.Linear`.
+        **spaces: other names for `inputs` and `outputs` to use. Each is a matrix or permutation
+            for every generator, a representation, or a space's text. `vector=` replaces `vector`.
+
+    >>> layer = EquivariantLinear("Sym(100)", "vector*vector", "vector*vector")
+    >>> layer.dimension, layer(torch.randn(8, 100 * 100)).shape
+    (15, torch.Size([8, 10000]))
+    """
+
+    def __init__(
+        self,
+        theory: Theory | str,
+        inputs: str,
+        outputs: str,
+        bias: bool = True,
+        *,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        **spaces: Any,
+    ) -> None:
+        super().__init__()
+        names = named_spaces(theory, spaces)
+        source, target = read_space(inputs, names), read_space(outputs, names)
+        for name in names.unused:
+            message = f"there is no argument `{name}`, and neither space uses that name"
+            raise AlgebraError(message)
+        self.in_features, self.out_features, self._layout = source.size, target.size, source.text
+        narrow = max(source.size, target.size) <= WIDEST_NARROW
+        self.layer = (NarrowLayer if narrow else WideLayer)(source, target, bias)
+        self._description = f"{names.theory.name}: {source.text} -> {target.text}"
+        self.to(device=device, dtype=dtype)
+
+    @property
+    def dimension(self) -> int:
+        """The dimension of the equivariant maps: the number of weights without the bias."""
+        return self.layer.dimension
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        require_width(inputs.shape, self.in_features, self._layout)
+        if inputs.ndim == 2:
+            return self.layer(inputs)
+        outputs = self.layer(inputs.reshape(-1, self.in_features))
+        return outputs.reshape(*inputs.shape[:-1], self.out_features)
+
+    def __repr__(self) -> str:
+        return f"EquivariantLinear({self._description}, dimension={self.dimension})"

@@ -1,0 +1,229 @@
+"""Split monomials into pieces, name equal pieces alike, and know the maps between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy.linalg import orth
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.evaluation import Floats, block_sum
+from algebra_dsl.representations.result import TYPES
+from algebra_dsl.representations.spaces.balancing import balancing_change, is_balanced
+from algebra_dsl.representations.spaces.constraint import (
+    TOLERANCE,
+    require_equivariant,
+    solve_constraint,
+)
+from algebra_dsl.representations.spaces.space import Atom, Monomial, size_of, tensor_matrices
+from algebra_dsl.representations.spaces.splitting import Part, split_orthogonally
+
+LARGEST_SPLIT = 2_048
+
+_SAME_TRACES = 1e-6
+_MANY_FLOWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Piece(Atom):
+    """A space that is split no further. Its `moves` are for its catalogue's generators."""
+
+    units: Floats | None = field(default=None, repr=False)
+    """The maps from it to itself if it is irreducible, and None if it is not."""
+
+    @property
+    def type(self) -> str:
+        return "unsplit" if self.units is None else TYPES[len(self.units)]
+
+    @cached_property
+    def orthogonal(self) -> bool:
+        return np.allclose(self.dual().moves, self.moves, rtol=0, atol=TOLERANCE)
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """A monomial as a sum of pieces."""
+
+    rows: dict[Piece, Floats]
+    """`[copies, piece size, monomial size]`: takes a value to its coordinates in each copy."""
+    columns: dict[Piece, Floats]
+    """The same shape: takes those coordinates back."""
+
+
+class Catalogue:
+    """The pieces of the monomials in `atoms`. Each monomial is split once, when it is asked for."""
+
+    def __init__(self, atoms: Sequence[Atom]) -> None:
+        self._given, self._continuous = _working_generators(atoms)
+        self._count = len(next(iter(self._given.values()))) if atoms else 0
+        self._changes = {atom: balancing_change(each) for atom, each in self._given.items()}
+        self._mixtures = np.random.default_rng(0).normal(size=(3, self._count))
+        self._pieces: dict[int, tuple[list[Piece], list[Floats]]] = {}
+        self._decompositions: dict[Monomial, Decomposition] = {}
+        self._maps: dict[tuple[Piece, Piece], Floats] = {}
+        self._duals: dict[Piece, Atom] = {}
+        self.scalar = self._add(self.matrices(()), np.ones((1, 1, 1)))
+
+    def matrices(self, atoms: Monomial) -> Floats:
+        factors = [self._given.get(atom, atom.moves) for atom in atoms]
+        return tensor_matrices(factors, self._count, self._continuous)
+
+    def split(self, atoms: Monomial) -> Decomposition:
+        """`atoms` are given atoms, or pieces of this catalogue."""
+        if atoms not in self._decompositions:
+            self._decompositions[atoms] = self._split(atoms)
+        return self._decompositions[atoms]
+
+    def maps(self, source: Piece, target: Piece) -> Floats:
+        """A basis `[maps, target size, source size]` of the equivariant maps."""
+        if source.units is not None and target.units is not None:  # Schur's lemma
+            return source.units if source is target else np.empty((0, target.size, source.size))
+        if (source, target) not in self._maps:
+            found = solve_constraint(source.moves, target.moves) * target.size**0.5
+            for each in found:
+                require_equivariant(each, source.moves, [target.moves])
+            self._maps[source, target] = found
+        return self._maps[source, target]
+
+    def maps_from(self, atoms: Monomial, target: Piece) -> Floats:
+        """A basis `[maps, target size, monomial size]` of the equivariant maps."""
+        found = [
+            (self.maps(piece, target)[:, None] @ rows).reshape(-1, target.size, size_of(atoms))
+            for piece, rows in self.split(atoms).rows.items()
+        ]
+        return np.concatenate(found)
+
+    def forms(self, left: Piece, right: Piece) -> Floats:
+        """A basis `[forms, left size, right size]` of the invariant bilinear forms."""
+        if left.orthogonal:
+            return self.maps(right, left)
+        dual = self._duals.setdefault(left, left.dual())
+        found = [
+            (columns.mT[:, None] @ self.maps(right, piece)).reshape(-1, left.size, right.size)
+            for piece, columns in self.split((dual,)).columns.items()
+        ]
+        return np.concatenate(found)
+
+    def _split(self, atoms: Monomial) -> Decomposition:
+        size = size_of(atoms)
+        if not atoms or (len(atoms) == 1 and isinstance(atoms[0], Piece)):
+            piece = atoms[0] if atoms else self.scalar
+            assert isinstance(piece, Piece)
+            return Decomposition({piece: np.eye(size)[None]}, {piece: np.eye(size)[None]})
+        if size > LARGEST_SPLIT:
+            raise AlgebraError(
+                f"`{'*'.join(atom.name for atom in atoms)}` has {size:,} dimensions, "
+                f"and the limit for splitting a space is {LARGEST_SPLIT:,}",
+                hint="Only permuted spaces may be larger. Use a smaller tensor product.",
+            )
+        matrices = self.matrices(atoms)
+        changes = [self._changes.get(atom) for atom in atoms]
+        starts = [np.eye(a.size) if c is None else c for a, c in zip(atoms, changes, strict=True)]
+        parts = sorted(_finest_parts(matrices, reduce(np.kron, starts)), key=self._rank)
+        if len(parts) == 1 and parts[0][0].basis.shape[1] == 1 and is_balanced(matrices):
+            # An atom that is one piece keeps its coordinates, which spares layers a product.
+            basis, (one, *others) = parts[0][0].basis[:, 0], parts[0][0].units
+            units = np.array([one, *(basis @ unit @ np.linalg.inv(basis) for unit in others)])
+            parts = [(Part(matrices, np.eye(size)[:, None], units), parts[0][1])]
+        copies: dict[Piece, list[Floats]] = {}
+        for part, irreducible in parts:
+            piece, turn = self._identify(part, irreducible)
+            copies.setdefault(piece, []).append((part.basis @ turn).transpose(1, 2, 0))
+        columns = {piece: np.concatenate(each) for piece, each in copies.items()}
+        inverse = np.linalg.inv(np.vstack([each.reshape(-1, size) for each in columns.values()])).T
+        targets = [piece.moves for piece, each in columns.items() for _ in each]
+        require_equivariant(inverse, matrices, targets)
+        ends = np.cumsum([each.size // size for each in columns.values()])
+        rows = zip(columns.items(), np.split(inverse, ends[:-1]), strict=True)
+        return Decomposition({key: own.reshape(like.shape) for (key, like), own in rows}, columns)
+
+    def _rank(self, found: tuple[Part, bool]) -> tuple[float, ...]:
+        """An order of the parts that no choice of basis changes, so a saved model fits it."""
+        matrices = found[0].matrices
+        return matrices.shape[-1], *self._traces(matrices).round(6)
+
+    def _traces(self, matrices: Floats) -> Floats:
+        """Numbers that equal pieces share, and different ones hardly ever."""
+        a, b, c = np.tensordot(self._mixtures, matrices, 1) / max(self._count, 1) ** 0.5
+        mixed = (a @ b + c + np.eye(len(a))) @ (b @ c.T + a + np.eye(len(a)))
+        return np.arcsinh([np.trace(a), np.trace(mixed), np.vdot(mixed.T, mixed @ a + mixed)])
+
+    def _identify(self, part: Part, irreducible: bool) -> tuple[Piece, Floats]:
+        """The piece that `part` is, and the matrix from the piece's coordinates to the part's."""
+        size = part.matrices.shape[-1]
+        pieces, traces = self._pieces.get(size, ([], []))
+        gaps = np.abs(np.reshape(traces, (-1, 3)) - self._traces(part.matrices)).max(axis=1)
+        for index in np.flatnonzero(gaps < _SAME_TRACES):
+            together = split_orthogonally(block_sum([part.matrices, pieces[index].moves]))
+            if len(together) == 1:
+                ours, theirs = map(_longest_copy, np.split(together[0].basis, 2))
+                return pieces[index], ours @ theirs.T
+        return self._add(part.matrices, part.units if irreducible else None), np.eye(size)
+
+    def _add(self, matrices: Floats, units: Floats | None) -> Piece:
+        size = matrices.shape[-1]
+        pieces, traces = self._pieces.setdefault(size, ([], []))
+        for unit in () if units is None else units[1:]:
+            require_equivariant(unit, matrices, [matrices])
+        pieces.append(Piece(f"piece {size}.{len(pieces)}", matrices, self._continuous, units))
+        traces.append(self._traces(matrices))
+        return pieces[-1]
+
+
+def _finest_parts(matrices: Floats, start: Floats) -> Iterator[tuple[Part, bool]]:
+    """Each part, and whether it is irreducible. The search begins in the basis `start`."""
+    for part in split_orthogonally(np.linalg.inv(start) @ matrices @ start):
+        basis = np.tensordot(start, part.basis, 1)
+        balanced = is_balanced(part.matrices)
+        change = None if balanced else balancing_change(part.matrices)
+        if change is None:
+            yield replace(part, basis=basis), balanced
+            continue
+        for finer in split_orthogonally(np.linalg.solve(change, part.matrices @ change)):
+            nested = np.tensordot(basis @ change, finer.basis, 1)
+            yield replace(finer, basis=nested.reshape(len(basis), -1, nested.shape[-1])), True
+
+
+def _longest_copy(basis: Floats) -> Floats:
+    """Of blocks `[size, copies, size]` that are multiples of orthogonal matrices, one such."""
+    lengths = np.linalg.norm(basis, axis=(0, 2))
+    return basis[:, lengths.argmax()] * len(basis) ** 0.5 / lengths.max()
+
+
+def _working_generators(atoms: Sequence[Atom]) -> tuple[dict[Atom, Floats], int]:
+    """Each atom's matrices for few generators of the same group, and how many are continuous.
+
+    Generators that move none of the atoms are left out, and those of a Lie algebra are scaled to
+    a largest entry of 1, so that no threshold depends on their units.
+    """
+    if not atoms:
+        return {}, 0
+    moving = np.flatnonzero(np.any([atom.moved_by for atom in atoms], axis=0))
+    continuous = int((moving < atoms[0].continuous).sum())
+    matrices = [atom.matrices(moving) for atom in atoms]
+    mixing = np.eye(len(moving))
+    for index in range(continuous):
+        mixing[index, index] /= max(np.abs(each[index]).max() for each in matrices)
+    if continuous > _MANY_FLOWS:
+        flows = block_sum([each[:continuous] for each in matrices if each[:continuous].any()])
+        three = np.random.default_rng(0).normal(size=(3, continuous)) @ mixing[:continuous]
+        three /= continuous**0.5
+        rotations = np.array_equal(flows, -flows.mT)
+        if rotations and _generate(np.tensordot(three[:, :continuous], flows, 1), flows):
+            mixing, continuous = np.vstack([three, mixing[continuous:]]), 3
+    mixed = [np.tensordot(mixing, each, 1) for each in matrices]
+    return dict(zip(atoms, mixed, strict=True)), continuous
+
+
+def _generate(few: Floats, flows: Floats) -> bool:
+    """Whether the brackets of `few` span all of `flows`, as is usual in a semisimple algebra."""
+    span, known = few, 0
+    while len(span) > known:
+        known, brackets = len(span), few[:, None] @ span - span @ few[:, None]
+        grown = np.concatenate([span, *brackets]).reshape(-1, flows[0].size)
+        span = orth(grown.T, 1e-6).T.reshape(-1, *flows.shape[1:])
+    coordinates = np.einsum("fij,sij->fs", flows, span, optimize=True)
+    return np.allclose(np.tensordot(coordinates, span, 1), flows, rtol=0, atol=TOLERANCE / 100)

@@ -1,0 +1,138 @@
+"""Read a space, such as `5*scalar + vector*vector`, from a text or from a model block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial, reduce
+from math import prod
+from operator import add, mul
+from typing import Any
+
+from algebra_dsl.errors import AlgebraError, Span, suggest
+from algebra_dsl.representations.spaces.named import NamedSpaces
+from algebra_dsl.representations.spaces.space import Space, scalars
+from algebra_dsl.syntax import parse_expression, parse_theory
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.models import Arithmetic, Call, Constant, Expression, Name
+
+LARGEST_SPACE = 2**22
+MOST_FACTORS = 12
+
+_EXAMPLE = "A space is written like `5*scalar + 2*vector + vector*vector`."
+
+
+def named_spaces(theory: Theory | str, given: Mapping[str, Any] | None = None) -> NamedSpaces:
+    """The names of `theory`, and those `given`: each a space's text, or its matrices."""
+    if not isinstance(theory, Theory):
+        theory = parse_theory(theory)
+    names = NamedSpaces(theory)
+    for name, value in (given or {}).items():
+        names.define(name, partial(_given, value, names))
+    return names
+
+
+def read_space(source: str | Expression, names: NamedSpaces) -> Space:
+    """The space that a text or an expression describes."""
+    if isinstance(source, Constant) and isinstance(source.value, str):
+        source = source.value
+    if not isinstance(source, str | Expression):
+        raise AlgebraError(f"a space is a text, not {type(source).__name__}", hint=_EXAMPLE)
+    expression = parse_expression(source) if isinstance(source, str) else source
+    space = _read(expression, names)
+    if not space.size:
+        raise AlgebraError("this space has no coordinates", expression.span, _EXAMPLE)
+    return space.named(" ".join((source if isinstance(source, str) else source.span.text).split()))
+
+
+def layout_of(source: Expression, names: NamedSpaces) -> str:
+    """Which columns hold what, as `1-5: 5*scalar; 6-20: 5*vector (3 numbers each)`."""
+    if isinstance(source, Constant) and isinstance(source.value, str):
+        source = parse_expression(source.value)
+    parts, end = [], 0
+    for summand in _chain(source, "+"):
+        if size := _read(summand, names).size:
+            first = _chain(summand, "*")[0]
+            each = size // _count(first) if isinstance(first, Constant) else size
+            columns = f"columns {end + 1}-{end + size}" if size > 1 else f"column {end + 1}"
+            detail = f" ({each} numbers each)" if 1 < each < size else ""
+            parts.append(f"{columns}: {' '.join(summand.span.text.split())}{detail}")
+            end += size
+    return "; ".join(parts)
+
+
+@contextmanager
+def pointing_at(span: Span) -> Iterator[None]:
+    """Gives this position to an error that has none."""
+    try:
+        yield
+    except AlgebraError as error:
+        raise type(error)(error.message, error.span or span, error.hint) from None
+
+
+def _given(value: Any, names: NamedSpaces) -> Any:
+    return read_space(value, names) if isinstance(value, str) else value
+
+
+def _read(expression: Expression, names: NamedSpaces) -> Space:
+    match expression:
+        case Name(text, span, None):
+            with pointing_at(span):
+                space = names.get(text)
+            if space is None:
+                hint = f"{suggest(text, names.names)} Other names are given by keyword."
+                raise AlgebraError(f"there is no space `{span.text}`", span, hint)
+            return space
+        case Call("dual", (inner,), ()):
+            return names.dual(_read(inner, names))
+        case Arithmetic("+", (_, _)):
+            summands = [_read(each, names) for each in _chain(expression, "+")]
+            _require_room(sum(each.size for each in summands), expression.span)
+            return reduce(add, summands)
+        case Arithmetic("*", (_, _)):
+            return _product(_chain(expression, "*"), expression.span, names)
+        case Arithmetic("^", (base, exponent)):
+            factors = [base] * min(_count(exponent), MOST_FACTORS + 1)
+            return _product(factors, expression.span, names) if factors else scalars(1)
+        case Constant(int() as count) if count > 0:
+            hint = f"For {count} numbers that stay put, write `{count}*scalar`."
+            raise AlgebraError("a number alone is not a space", expression.span, hint)
+    raise AlgebraError(f"`{expression.span.text}` is not a space", expression.span, _EXAMPLE)
+
+
+def _product(factors: list[Expression], span: Span, names: NamedSpaces) -> Space:
+    """A number counts copies of what follows it, and at the end, of all that went before."""
+    if all(isinstance(factor, Constant) for factor in factors):
+        raise AlgebraError("a number alone is not a space", span, _EXAMPLE)
+    while isinstance(factors[-1], Constant):
+        factors = [factors[-1], *factors[:-1]]
+    parts = [_count(each) if isinstance(each, Constant) else _read(each, names) for each in factors]
+    _require_room(
+        prod(max(each if isinstance(each, int) else each.size, 1) for each in parts), span
+    )
+    spaces = [scalars(each) if isinstance(each, int) else each for each in parts]
+    if sum(max(map(len, space.terms), default=0) for space in spaces) > MOST_FACTORS:
+        raise AlgebraError(f"a tensor product has at most {MOST_FACTORS} factors", span)
+    return reduce(mul, spaces)
+
+
+def _chain(expression: Expression, symbol: str) -> list[Expression]:
+    """The operands of `a + b + c`."""
+    later: list[Expression] = []
+    while isinstance(expression, Arithmetic) and expression.symbol == symbol:
+        expression, last = expression.operands
+        later.append(last)
+    return [expression, *reversed(later)]
+
+
+def _count(expression: Expression) -> int:
+    count = expression.value if isinstance(expression, Constant) else None
+    if isinstance(count, bool) or not isinstance(count, int) or count < 0:
+        raise AlgebraError("a count must be a whole number from 0", expression.span, _EXAMPLE)
+    return count
+
+
+def _require_room(size: int, span: Span) -> None:
+    if size > LARGEST_SPACE:
+        message = f"this space has {size:,} coordinates, and the limit is {LARGEST_SPACE:,}"
+        raise AlgebraError(message, span, "Use fewer copies, or a smaller tensor product.")

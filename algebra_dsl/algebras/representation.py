@@ -33,6 +33,8 @@ _SHOWN_FACTS = ("method", "faithful", "witness", "kernel", "pieces")
 class FixedRepresentation(WordAlgebra):
     """`blocks` holds `[generators, size, size]` for each block on the diagonal."""
 
+    solves_relations = True
+
     def __init__(
         self, theory: Theory, blocks: Sequence[Tensor], facts: dict[str, str], derived: bool
     ) -> None:

@@ -31,12 +31,18 @@ Blocks = list[Tensor]
 _OUTSIDE_EVERY_TABLE = 2**40
 _SAMPLED_WORD_LENGTH = 4
 _BOUNDED = "`orthogonal=true` keeps every product bounded."
+_BLIND_TO_INVERSES = (
+    "but traces of orthogonal matrices, and so of a finite group's real ones, cannot tell an "
+    "element from its inverse: for that, give complex matrices or leave `invariant` out"
+)
 
 
 class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
     """Elements are matrices `[batch, dim, dim]`; a subclass gives the matrix of each letter."""
 
     reads_words = True
+    solves_relations = False
+    """Whether its matrices were found or accepted because they satisfy every relation."""
     relation_laws: Tensor
 
     def __init__(self, theory: Theory, blocks: Sequence[int]) -> None:
@@ -99,6 +105,16 @@ class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
     def invariant(self, call: Call) -> Features:
         return build_invariant(call, self.blocks)
 
+    def invariant_reason(self, call: Call) -> str:
+        reason = super().invariant_reason(call)
+        if call.name != "conjugation" or not (self.theory.kind == "group" or self.orthogonal):
+            return reason
+        for table in self.fixed_tables() or ():
+            traces = table[1:].diagonal(dim1=-2, dim2=-1).sum(-1)
+            if self.theory.kind == "group" and not torch.allclose(traces, traces.flip(0)):
+                return reason
+        return f"{reason}; {_BLIND_TO_INVERSES}"
+
     def element(self, value: Any) -> Tensor:
         """Words, or matrices as they are."""
         if not (isinstance(value, Tensor) and value.is_floating_point()):
@@ -153,10 +169,10 @@ class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
             return Verdict(None, "the generators are learned, and nothing makes them satisfy it")
         if law.variables:
             return Verdict(None, "it has variables, and a residual covers only single elements")
-        residual = relative_residual(tables, self.theory.word_pairs(law))
+        residual = fixed_residual(tables, self.theory, law)
         if residual <= EXACT_RESIDUAL:
             return Verdict(True, f"the fixed matrices satisfy it to {residual:.0e} in float64")
-        return Verdict(False, f"the fixed matrices miss it by {residual:.2g}")
+        return Verdict(False, f"the fixed matrices miss it by {residual:.2g} of its size")
 
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
         """A relation costs its squared Frobenius error, and all are computed in one batch."""
@@ -213,12 +229,15 @@ def require_words(call: Call, theory: Theory) -> None:
         )
 
 
-def relative_residual(tables: Blocks, relations: Sequence[tuple[Letters, Letters]]) -> float:
-    """The largest entry of lhs - rhs over `relations`, relative to their entries where over 1."""
-    words = _both_sides(relations).to(tables[0].device)
-    lhs, rhs = torch.cat([words(table).flatten(1) for table in tables], 1).chunk(2)
-    scale = torch.maximum(lhs.abs(), rhs.abs()).amax(1).clamp(min=1)
-    return float(((lhs - rhs).abs().amax(1) / scale).max())
+def fixed_residual(tables: Blocks, theory: Theory, law: Law) -> float:
+    """The largest residual of `law` in any block of `tables`, which are on the CPU."""
+    # This brings in much of scipy, for which a model with learned matrices should not wait.
+    from algebra_dsl.representations.exactness import RelationTest
+
+    count, invertible = len(theory.generators), theory.kind == "group"
+    blocks = (each.numpy() for table in tables for each in table[1 : count + 1].unbind(1))
+    distinct = {block.tobytes(): block for block in blocks}.values()
+    return max(RelationTest(block, invertible).worst(theory.word_pairs(law)) for block in distinct)
 
 
 def block_diagonal(runs: Blocks) -> Tensor:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, Literal
 
-from algebra_dsl.algebras import Arguments
+from algebra_dsl.algebras import Algebra, Arguments
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.laws.interpretation import Interpretation, Verdict
+from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.theory.models import Call, Demand, ModelSpec
 
 Status = Literal["exact", "regularized", "checked"]
@@ -85,7 +85,7 @@ class Ledger(Mapping[str, Entry]):
         return f"<table><tr><th>law</th><th>status</th><th>reason</th></tr>{rows}</table>"
 
 
-def build_ledger(spec: ModelSpec, algebra: Interpretation[Any]) -> Ledger:
+def build_ledger(spec: ModelSpec, algebra: Algebra[Any]) -> Ledger:
     """Meet the demands of `spec` with the verdicts of `algebra`, or say why they can't be met."""
     properties = algebra.properties()
     added = [*(added.name for added in properties), *(call.name for call in spec.invariants)]
@@ -105,10 +105,15 @@ def build_ledger(spec: ModelSpec, algebra: Interpretation[Any]) -> Ledger:
         for added in properties
     ]
     entries += [
-        Entry(call.name, "exact", "the readout sees only features that it leaves unchanged")
-        for call in spec.invariants
+        Entry(call.name, "exact", algebra.invariant_reason(call)) for call in spec.invariants
     ]
     return Ledger(entries)
+
+
+def demanded_exact(spec: ModelSpec, ledger: Ledger) -> list[str]:
+    """The laws that an `exact` clause of `spec` covers."""
+    demands = _demands_by_law(spec, list(ledger))
+    return [name for name, demand in demands.items() if demand and demand.verb == "exact"]
 
 
 def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand | None]:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import warnings
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,15 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from algebra_dsl.algebras.words import WordAlgebra
 from algebra_dsl.compiler.compile import compile_model
+from algebra_dsl.compiler.ledger import demanded_exact
 from algebra_dsl.compiler.model import Model, TrainingRecord
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.outputs import write_atomically
 from algebra_dsl.syntax import Document
+from algebra_dsl.theory.models import ModelSpec
 
 FORMAT = 1
 MANIFEST = "model.json"
@@ -102,12 +107,38 @@ def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:
     if _weights_name(weights) != manifest["weights"]:
         raise _damaged(folder, f"{manifest['weights']} does not match its checksum")
     document = Document.from_bundle(manifest["sources"])
+    # What was demanded when the model was compiled must not keep it from opening.
+    as_written = document.visible_models
+    document.visible_models = {name: _without_exact(spec) for name, spec in as_written.items()}
     model = compile_model(document, manifest["model"], manifest["seed"], bind, manifest["notes"])
     model.to(DTYPES[manifest["dtype"]]).load_state_dict(safetensors.torch.load(weights))
     model.record = record = TrainingRecord(**manifest["record"])
     if not isinstance(record.metrics, dict) or len(record.classes or ()) > model.out_size:
         raise _damaged(folder, f"the record in {MANIFEST} does not fit the model")
+    for name, reason in _downgraded(model, as_written[model.name]).items():
+        message = f"`{name}` was exact when {folder} was saved, but it is not: {reason}"
+        warnings.warn(f"{message}. The model is otherwise unchanged.", stacklevel=3)
     return model
+
+
+def _without_exact(spec: ModelSpec) -> ModelSpec:
+    return replace(spec, demands=tuple(each for each in spec.demands if each.verb != "exact"))
+
+
+def _downgraded(model: Model, as_written: ModelSpec) -> dict[str, str]:
+    """The laws that an earlier release called exact by a test that depended on scale, and why."""
+    demanded = (model.ledger[name] for name in demanded_exact(as_written, model.ledger))
+    found = {entry.name: entry.reason for entry in demanded if entry.status != "exact"}
+    inexact = {name for name, entry in model.ledger.items() if entry.status != "exact"}
+    for part in model.modules():
+        if isinstance(part, GeneratorMatrices) and inexact and _claims_relations(part):
+            verdicts = ((law.name, part.verdict(law)) for law in part.theory.laws)
+            found |= {name: each.reason for name, each in verdicts if each.holds is False}
+    return found
+
+
+def _claims_relations(algebra: GeneratorMatrices) -> bool:
+    return algebra.pinned or (isinstance(algebra, WordAlgebra) and algebra.solves_relations)
 
 
 def _damaged(folder: Path, cause: str) -> AlgebraError:

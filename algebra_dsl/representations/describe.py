@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from algebra_dsl.budget import OutOfBudget
-from algebra_dsl.representations.evaluation import (
-    residual,
-)
+from algebra_dsl.representations.blocks import balanced
+from algebra_dsl.representations.evaluation import residual
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
 from algebra_dsl.representations.finite.splitting import split
@@ -62,6 +61,6 @@ def with_pieces(facts: TheoryFacts, found: Representation) -> Representation:
     if not facts.is_finite_group:
         return found
     verdict = replace(found.verdict, kernel_order=1) if found.faithful is True else found.verdict
-    components = split(found.matrices, facts.rng)
+    components = split(balanced(found.matrices), facts.rng)
     pieces = sorted((each.piece for each in components or ()), reverse=True)
     return replace(found, verdict=verdict, pieces=tuple(pieces) or None)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from algebra_dsl.theory import Relation, Theory
-from algebra_dsl.theory.letter_matrices import letter_matrices
+from algebra_dsl.representations.exactness import RelationTest
+from algebra_dsl.theory import Theory
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]
@@ -23,20 +23,10 @@ def word_matrix(letters: Floats, word: Sequence[int]) -> Floats:
     return matrix
 
 
-def relation_error(letters: Floats, relation: Relation) -> float:
-    """The largest entry of lhs - rhs; infinite if the products overflow."""
-    with np.errstate(all="ignore"):
-        difference = word_matrix(letters, relation.lhs) - word_matrix(letters, relation.rhs)
-    return float(np.nan_to_num(np.abs(difference).max(), nan=np.inf, posinf=np.inf))
-
-
-def residual(theory: Theory, generators: Floats) -> float:
-    """The largest error of any relation; infinite if a group's generator is singular."""
-    try:
-        letters = letter_matrices(generators, theory.kind == "group")
-    except np.linalg.LinAlgError:
-        return float("inf")
-    return max((relation_error(letters, relation) for relation in theory.relations), default=0.0)
+def residual(theory: Theory, generators: Floats, zero_counts: bool = True) -> float:
+    """The largest residual of any relation; infinite if a group's generator is singular."""
+    test = RelationTest(generators, theory.kind == "group", zero_counts)
+    return test.worst((relation.lhs, relation.rhs) for relation in theory.relations)
 
 
 def nearest_orthogonal(matrices: Floats) -> Floats:

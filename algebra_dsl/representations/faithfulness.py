@@ -9,7 +9,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from algebra_dsl.representations.ball import images
+from algebra_dsl.representations.blocks import balanced
 from algebra_dsl.representations.evaluation import Floats, word_matrix
+from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.finite.orbits import image_order, kernel_word, short_orbit
 from algebra_dsl.representations.finite.splitting import split
@@ -17,10 +19,12 @@ from algebra_dsl.representations.result import Faithfulness
 from algebra_dsl.symbolic import Answer
 from algebra_dsl.symbolic.permutations.tables import disjoint_union
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.letter_matrices import letter_matrices
 from algebra_dsl.theory.words import free_reduce, invert
 
-_SAME = 1e-9
+_NEARLY_SAME = 1e-8
+"""Matrices within this relative distance may be equal, and are not known to differ."""
 _APART = 1e-3
 """Near a multiple root, a monoid's relations hold to rounding on matrices that are nearly this
 far from a solution. A smaller difference may belong to no representation."""
@@ -35,14 +39,15 @@ Pair = tuple[Letters, Letters]
 
 
 def decide_faithfulness(facts: TheoryFacts, generators: Floats) -> Faithfulness:
-    letters = letter_matrices(generators, facts.theory.kind == "group")
+    generators, invertible = balanced(generators), facts.theory.kind == "group"
+    letters = letter_matrices(generators, invertible)
     # A random vector is fixed only by the identity matrix, so it can stand for the whole space.
     probe = np.random.default_rng(0).normal(size=(1, generators.shape[-1]))
     with np.errstate(all="ignore"):
         return (
             _by_all_elements(facts, letters, probe)
             or _by_orbits(facts, generators)
-            or _by_short_words(facts, letters, probe)
+            or _by_short_words(facts, letters, probe, RelationTest(generators, invertible))
         )
 
 
@@ -79,19 +84,24 @@ def _by_orbits(facts: TheoryFacts, generators: Floats) -> Faithfulness | None:
     return Faithfulness(False, _REFUTED, (word, ()), kernel_order=facts.size // seen)
 
 
-def _by_short_words(facts: TheoryFacts, letters: Floats, probe: Floats) -> Faithfulness:
+def _by_short_words(
+    facts: TheoryFacts, letters: Floats, probe: Floats, test: RelationTest
+) -> Faithfulness:
     ball, radius = facts.ball, facts.ball.radius
     first = int(facts.theory.kind == "semigroup")
     rows = images(ball, letters, probe)[first:, 0]
-    pairs = _collisions(rows) + first
+    # Logarithms compare entries of any size; the entries themselves, those that round to zero.
+    logs = np.nan_to_num(np.log(np.abs(rows)), nan=0, posinf=1e4, neginf=-1e4)
+    close_rows = [_collisions(rows), _collisions(np.hstack([logs, rows > 0]))]
+    pairs = np.unique(np.concatenate(close_rows), axis=0) + first
     suspects = [(ball.words[later], ball.words[earlier]) for later, earlier in pairs.tolist()]
     for asked, pair in enumerate(suspects):
-        if not _same_matrix(letters, pair):
+        if (gap := test.residual(*pair)) > _NEARLY_SAME:
             continue
         answer = Answer.UNKNOWN if asked >= _MOST_QUESTIONS else facts.equal(*pair)
-        if ball.distinct or answer is Answer.NO:
+        if gap <= EXACT_RESIDUAL and (ball.distinct or answer is Answer.NO):
             return Faithfulness(False, _REFUTED, pair)
-        if answer is Answer.UNKNOWN:
+        if answer is not Answer.YES:
             radius = min(radius, len(pair[0]) - 1)
     if ball.whole and ball.distinct:
         if close := _too_close(ball.words[first:], rows, letters):
@@ -102,7 +112,7 @@ def _by_short_words(facts: TheoryFacts, letters: Floats, probe: Floats) -> Faith
             True, f"its {len(ball.words) - first:,} elements have different matrices"
         )
     for word in islice(_likely_kernel_words(facts, letters), _MOST_QUESTIONS):
-        if facts.equal(word, ()) is Answer.NO:
+        if test.residual(word, ()) <= EXACT_RESIDUAL and facts.equal(word, ()) is Answer.NO:
             return Faithfulness(False, _REFUTED, (word, ()))
     reason = f"different elements have different matrices up to length {radius}"
     return Faithfulness("unknown", reason, radius=radius)
@@ -113,7 +123,7 @@ def _collisions(rows: Floats) -> np.ndarray:
     order = np.argsort(rows @ np.random.default_rng(1).normal(size=rows.shape[1]), kind="stable")
     ranked = rows[order]
     scale = np.maximum(1, np.abs(ranked[1:]).max(axis=1))
-    same = np.abs(np.diff(ranked, axis=0)).max(axis=1) <= 10 * _SAME * scale
+    same = np.abs(np.diff(ranked, axis=0)).max(axis=1) <= _NEARLY_SAME * scale
     clusters = np.empty(len(rows), dtype=np.int64)
     clusters[order] = np.concatenate([[0], np.cumsum(~same)])
     earliest = np.unique(clusters, return_index=True)[1][clusters]
@@ -136,23 +146,15 @@ def _too_close(words: Sequence[Letters], rows: Floats, letters: Floats) -> list[
     ]
 
 
-def _same_matrix(letters: Floats, pair: Pair) -> bool:
-    left, right = (word_matrix(letters, word) for word in pair)
-    if np.abs(left).max() > 1e4 and np.linalg.cond(left) > 1e8:
-        # So lopsided a matrix hides all but its largest direction.
-        return bool(np.array_equal(left, right))
-    return bool(np.abs(left - right).max() <= _SAME * max(1, np.abs(left).max()))
-
-
 def _likely_kernel_words(facts: TheoryFacts, letters: Floats) -> Iterator[Letters]:
-    """Words beyond the ball whose matrix is the identity: powers, and nested commutators."""
+    """Words beyond the ball whose matrix may be the identity: powers, and nested commutators."""
     if facts.theory.kind == "semigroup":
         return
     for word in facts.ball.words[1:_POWERED_WORDS]:
         power = matrix = word_matrix(letters, word)
         for exponent in range(2, _HIGHEST_POWER + 1):
             power = power @ matrix
-            if np.abs(power - letters[0]).max() <= _SAME:
+            if np.abs(power - letters[0]).max() <= _NEARLY_SAME:
                 yield word * exponent
                 break
     if facts.theory.kind == "group":
@@ -162,4 +164,4 @@ def _likely_kernel_words(facts: TheoryFacts, letters: Floats) -> Iterator[Letter
             brackets = (free_reduce(invert(v + u) + u + v) for u, v in combinations(level, 2))
             level = list(dict.fromkeys(filter(None, brackets)))[:6]
             level += [free_reduce((-1, *word, 1)) for word in level[:1]]
-            yield from (word for word in level if _same_matrix(letters, (word, ())))
+            yield from level

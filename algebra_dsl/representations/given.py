@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from textwrap import shorten
 from typing import Any
 
@@ -12,13 +13,12 @@ from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import (
     Floats,
-    relation_error,
     residual,
 )
+from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.symbolic.solvers.identities import Identity
 from algebra_dsl.theory import Relation, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
-from algebra_dsl.theory.letter_matrices import letter_matrices
 from algebra_dsl.theory.printing import format_word
 
 _SHOWN_LETTERS = 60
@@ -76,18 +76,18 @@ def read_matrix(name: str, value: Any) -> Floats:
 
 def require_laws(theory: Theory, generators: Floats) -> None:
     """Raise BrokenLaw, naming the first relation that `generators` miss."""
-    for name, matrix in zip(theory.generators, generators, strict=True):
-        if theory.kind == "group" and np.linalg.cond(matrix) > 1e12:
-            raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
-    letters = letter_matrices(generators, theory.kind == "group")
+    test = RelationTest(generators, theory.kind == "group")
+    for name in compress(theory.generators, test.faulty):
+        raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
     for relation in (*theory.relations, *_instances(theory)):
-        if (error := relation_error(letters, relation)) > EXACT_RESIDUAL:
+        if (error := test.residual(relation.lhs, relation.rhs)) > EXACT_RESIDUAL:
             sides = (format_word(word, theory) for word in (relation.lhs, relation.rhs))
             equation = " = ".join(
                 shorten(side, _SHOWN_LETTERS, placeholder=" ...") for side in sides
             )
             message = (
-                f"the matrices break the law `{relation.law}`: {equation} is off by {error:.2g}"
+                f"the matrices break the law `{relation.law}`: {equation} is off by {error:.2g} "
+                "times the size of its sides"
             )
             raise BrokenLaw(message, hint=_mend(theory, generators, error))
 
@@ -108,7 +108,8 @@ def _mend(theory: Theory, generators: Floats, error: float) -> str | None:
     if error < 0.01:
         return (
             f"A relation must hold to {EXACT_RESIDUAL:.0e}. Give entries in float64, "
-            "or in a model as formulas such as `sqrt(3)/2` and `cos(2*pi/5)`."
+            "or in a model as formulas such as `sqrt(3)/2` and `cos(2*pi/5)`. "
+            "A badly conditioned basis magnifies their rounding."
         )
     if not theory.identities and residual(theory, generators.mT) <= EXACT_RESIDUAL:
         return "Their transposes would do: `u v` is M(u) @ M(v), and permutations apply u first."

@@ -42,7 +42,7 @@ _PATIENCE = 12
 def project(
     theory: Theory, generators: Floats, orthogonal: bool = False, seconds: float = 30.0
 ) -> tuple[Floats, float]:
-    """Matrices near `generators` that satisfy the relations, and the largest entry of any error.
+    """Matrices near `generators` that satisfy the relations, and their residual.
 
     If there are none nearby, or `seconds` of CPU time pass, the best so far is returned and
     its residual says so. With `orthogonal`, the result is orthogonal too.
@@ -84,7 +84,10 @@ def descend(
             spent = len(history) > most_steps or time.process_time() > deadline
             if not floor < best.cost < np.inf or stalled or spent:
                 break
-    return best.point.generators
+    if theory.kind == "group":
+        return best.point.generators
+    # An entry on its way to zero never arrives, and what is left of it breaks the relations.
+    return np.where(np.abs(best.point.generators) < 10 * _ROUNDING, 0, best.point.generators)
 
 
 def _require_room(theory: Theory, dim: int) -> None:

@@ -80,7 +80,7 @@ class Representation:
 
     @cached_property
     def residual(self) -> float:
-        """The largest entry of lhs - rhs over all relations."""
+        """The largest entry of lhs - rhs over all relations, relative to the sides' entries."""
         return max(residual(self.theory, block) for block in self.blocks)
 
     @property

@@ -22,6 +22,7 @@ from algebra_dsl.representations.projection import Directions, descend
 from algebra_dsl.representations.result import Representation, trivial_blocks
 from algebra_dsl.representations.starts import Start, folded_action, quotient_starts, random_starts
 from algebra_dsl.symbolic import PointMaps
+from algebra_dsl.theory import Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.letter_matrices import letter_matrices
 
@@ -38,6 +39,8 @@ _FINALISTS = 5
 _CONVINCING_RADIUS = 4
 _MOST_DIFFERENT = 16
 _WALKS = 8
+_SNAPS = 3
+_SMALL_EIGENVALUE = 0.2
 _LARGEST_LOG_SCALE = 0.03
 
 
@@ -150,10 +153,29 @@ def _descend_all(facts: TheoryFacts, starts: list[Start]) -> Iterator[_Candidate
         generators = descend(facts.theory, start, directions, seconds, _MOST_STEPS)
         if facts.theory.kind == "group":
             generators = _near_unit_determinant(generators)
-        if residual(facts.theory, generators) < EXACT_RESIDUAL / 20 and (
-            score := _score(facts, generators)
-        ):
+        for _ in range(_SNAPS):
+            if (singular := _snapped(facts.theory, generators)) is None:
+                break
+            generators = descend(facts.theory, singular, directions, seconds, _MOST_STEPS)
+        # Sides that both vanish keep a relation, but they tell no elements apart.
+        solved = residual(facts.theory, generators, zero_counts=False) < EXACT_RESIDUAL / 20
+        if solved and (score := _score(facts, generators)):
             yield _Candidate(generators, directions, score)
+
+
+def _snapped(theory: Theory, generators: Floats) -> Floats | None:
+    """A monoid's unsolved generators without their small eigenvalues, if they have any.
+
+    A high power hides such an eigenvalue, so descent alone leaves it short of zero.
+    """
+    if theory.kind == "group" or not np.isfinite(generators).all():
+        return None
+    values, vectors = np.linalg.eig(generators)
+    sizes = np.abs(values)
+    small = (sizes < _SMALL_EIGENVALUE) & (sizes.max(1, keepdims=True) > _SMALL_EIGENVALUE)
+    if not small.any() or residual(theory, generators) < EXACT_RESIDUAL / 20:
+        return None
+    return ((vectors * np.where(small, 0, values)[:, None]) @ np.linalg.pinv(vectors)).real
 
 
 def _near_unit_determinant(generators: Floats) -> Floats:

@@ -87,3 +87,11 @@ def test_the_number_of_powers_can_be_chosen():
 def test_a_misspelt_invariance_gets_a_suggestion():
     with pytest.raises(ad.AlgebraError, match="Did you mean `conjugation`"):
         compiled(S3, "representation", "invariant conjugaton")
+
+
+def test_the_ledger_says_when_traces_confuse_inverses():
+    def reason(theory, algebra):
+        return compiled(theory, algebra, "invariant conjugation").ledger["conjugation"].reason
+
+    assert "from its inverse" in reason("Cyclic(5)", "representation")
+    assert "inverse" not in reason("Free(1)", "representation(generators=[[[2]]])")

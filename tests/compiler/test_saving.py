@@ -1,12 +1,13 @@
 import errno
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.compiler import files
+from algebra_dsl import outputs
 
 WORDS = ["a b", "b^-1 a a"]
 MODEL = """use "parts/groups.alg"
@@ -74,7 +75,7 @@ def test_a_full_disk_leaves_the_previous_model_whole(
         if next(outcomes, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(files.os, "fsync", fsync)
+    monkeypatch.setattr(outputs.os, "fsync", fsync)
     with pytest.raises(ad.AlgebraError, match="No space left"):
         program.compile(seed=2).save(saved)
     assert torch.equal(ad.load_model(saved)(WORDS), program.compile(seed=1)(WORDS))
@@ -109,3 +110,16 @@ def test_a_damaged_or_newer_folder_is_explained(saved, damage, message):
     damage(saved)
     with pytest.raises(ad.AlgebraError, match=message):
         ad.load_model(saved)
+
+
+@pytest.mark.parametrize(
+    ("name", "first_output"), [("demanded", -0.8232323), ("found", -0.6191270)]
+)
+def test_a_law_that_was_falsely_exact_is_downgraded_with_a_warning(tmp_path, name, first_output):
+    folder = Path(__file__).parents[1] / "fixtures" / "false_exact" / name
+    for place in (folder, tmp_path):
+        with pytest.warns(UserWarning, match="`r1` was exact"):
+            model = ad.load_model(place)
+        assert model.ledger["r1"].status == "checked"
+        assert model(["a b"])[0, 0].item() == pytest.approx(first_output)
+        model.save(tmp_path)

@@ -10,6 +10,7 @@ import numpy as np
 from algebra_dsl.budget import Budget, Meter
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.descent import levenberg_marquardt
+from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import structure_constants
@@ -76,8 +77,7 @@ def project_brackets(theory: Theory, start: np.ndarray) -> tuple[np.ndarray, flo
     if start.size <= _MOST_UNKNOWNS:
         found = _solve(start / scale, free, constants / scale, Meter(Budget()))
     matrices = start if found is None else found * scale
-    errors = np.abs(bracket_errors(matrices, constants)).max(initial=0)
-    return matrices, float(errors / np.abs(matrices).max() ** 2) if errors else 0.0
+    return matrices, bracket_residual(matrices, constants)
 
 
 def _patterns(constants: np.ndarray, dim: int) -> Iterator[np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents
+from algebra_dsl.laws.rewrites import rewrites_of
 from algebra_dsl.testing.action_laws.search import check_action
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.model_checks import check_model
@@ -19,7 +20,6 @@ from algebra_dsl.testing.word_laws.moves import (
     Invariance,
     Move,
     Symmetry,
-    rewrites_of,
     symmetries_of,
 )
 from algebra_dsl.testing.word_laws.probe import Probe, WordFunction

@@ -13,10 +13,11 @@ from algebra_dsl.compiler import Model
 from algebra_dsl.errors import listing
 from algebra_dsl.laws.collapse import Separation, find_collapse
 from algebra_dsl.laws.interpretation import Latents, Property
+from algebra_dsl.laws.rewrites import rewrites_of
 from algebra_dsl.laws.rounding import allowance
 from algebra_dsl.testing.results import LawResult, Report, verdict_of
 from algebra_dsl.testing.term_laws.search import LawSearch
-from algebra_dsl.testing.word_laws.moves import Symmetry, rewrites_of, symmetries_of
+from algebra_dsl.testing.word_laws.moves import Symmetry, symmetries_of
 from algebra_dsl.testing.word_laws.probe import Probe
 from algebra_dsl.testing.word_laws.search import WordSearch
 from algebra_dsl.testing.word_laws.separation import separate_words

@@ -13,6 +13,7 @@ from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
 from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
+from algebra_dsl.syntax.foreign.line_breaks import warn_of_missing_commas
 from algebra_dsl.syntax.foreign.pasting import tidied_source, tidied_term
 from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
 from algebra_dsl.syntax.spelling import own_names_win
@@ -48,9 +49,10 @@ def is_name(text: str) -> bool:
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     """The statements of a file, or the one expression that it holds."""
     check_length(source)
-    return run_parser(
-        language_parser(), source, "source", own_names_win(tidied_source(source.text))
-    )
+    text = own_names_win(tidied_source(source.text))
+    parsed: tuple[Statement, ...] | Node = run_parser(language_parser(), source, "source", text)
+    warn_of_missing_commas(parsed, source)
+    return parsed
 
 
 def parse_value(source: Source, wanted: str) -> Node:
@@ -67,17 +69,21 @@ def parse_one_term(source: Source) -> Node:
 
 def run_parser(parser: Lark, source: Source, start: str, text: str) -> Any:
     """Parse `text`, which has its characters at the same places as the source."""
-    if len(text) > MAX_TOKENS and len(_TOKEN.findall(text)) > MAX_TOKENS:
-        raise AlgebraError(
-            f"{source.name} has more names, numbers and marks than the limit of {MAX_TOKENS:,}",
-            hint=_SHORTER,
-        )
+    check_tokens(source, text)
     try:
         return parser.parse(text, start=start)
     except UnexpectedInput as error:
         raise syntax_error(error, source) from None
     except MisplacedError as error:
         raise error.located(source) from None
+
+
+def check_tokens(source: Source, text: str) -> None:
+    if len(text) > MAX_TOKENS and len(_TOKEN.findall(text)) > MAX_TOKENS:
+        raise AlgebraError(
+            f"{source.name} has more names, numbers and marks than the limit of {MAX_TOKENS:,}",
+            hint=_SHORTER,
+        )
 
 
 def check_length(source: Source) -> None:

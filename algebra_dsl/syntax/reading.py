@@ -9,7 +9,7 @@ from pathlib import Path
 
 from algebra_dsl.errors import AlgebraError, Source, suggest
 from algebra_dsl.syntax.document import lone_document, read_document, read_source
-from algebra_dsl.syntax.foreign.scripts import read_script
+from algebra_dsl.syntax.foreign.scripts import looks_like_sage, read_script
 from algebra_dsl.syntax.laws import only_sort, reader_for
 from algebra_dsl.syntax.parser import parse_one_term
 from algebra_dsl.syntax.scope import Scope
@@ -17,7 +17,7 @@ from algebra_dsl.syntax.sorts import SortInference
 from algebra_dsl.syntax.term_builder import Vocabulary
 from algebra_dsl.theory import Term, Theory
 
-NOTATIONS = ("gap", "magma")
+NOTATIONS = ("gap", "magma", "sage")
 _FILE_NAME = re.compile(r".*\.alg|[^<⟨〈|;\n(\[{$]*(\.[A-Za-z]\w{0,5}|/[^<⟨|;\n]*)")
 
 
@@ -27,13 +27,12 @@ def parse_theory(text: str, notation: str | None = None) -> Theory:
 
 
 def read_theory(source: str, notation: str | None = None, name: str | None = None) -> Theory:
-    """`source` is a file or a text. `name` picks a theory expression or a model from it."""
+    """`source` is a file or a text. `name` picks a theory, a model or a variable from it."""
     is_file = os.path.exists(source) or bool(_FILE_NAME.fullmatch(source[:300]))
-    if notation is not None:
-        return _theory_of(
-            read_source(Path(source)) if is_file else Source("<text>", source), notation
-        )
-    document = read_document(source) if is_file else lone_document(Source("<text>", source))
+    text = read_source(Path(source)) if is_file else Source("<text>", source)
+    if notation is not None or looks_like_sage(text.text):
+        return _theory_of(text, notation, name)
+    document = read_document(source) if is_file else lone_document(text)
     if name is None:
         return document.only_theory()
     if name in document.models and name not in document.theory_names:
@@ -41,12 +40,14 @@ def read_theory(source: str, notation: str | None = None, name: str | None = Non
     return document.theory(name)
 
 
-def _theory_of(source: Source, notation: str | None) -> Theory:
+def _theory_of(source: Source, notation: str | None, name: str | None = None) -> Theory:
+    if notation is None and looks_like_sage(source.text):
+        notation = "sage"
     if notation is None:
         return lone_document(source).only_theory()
     if notation not in NOTATIONS:
         raise AlgebraError(f"there is no notation `{notation}`", hint=suggest(notation, NOTATIONS))
-    return read_script(source, notation)
+    return read_script(source, notation, name)
 
 
 def parse_term(text: str, theory: Theory, variables: Iterable[str] = ()) -> Term:

@@ -1,1 +1,1 @@
-"""Presentations as other programs and papers write them: GAP, Magma and LaTeX."""
+"""Groups as other programs and papers write them: GAP, Magma, Sage, SnapPy and LaTeX."""

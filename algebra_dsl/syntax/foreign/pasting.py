@@ -18,7 +18,26 @@ _DEFINITION = re.compile(r"\b(?:theory|group|monoid|semigroup|lie|model)\s++(?!\
 _LATEX_PRESENTATION = re.compile(r"\\langle(?:(?!\\[lr]angle).)*+\\rangle", re.DOTALL)
 _CLOSERS = (">", "⟩", "〉", r"\rangle")
 _MARGIN = " \t\r\n$"
-_LATEX_LAYOUT = re.compile(r"\\\\|\\[ ()\[\]]|[~&]|\\(?:begin|end)\{[a-z]+\*?\}")
+_ARGUMENT = r"\s*\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*+\})*+\}"
+_LATEX_LAYOUT = re.compile(
+    r"\\\\\*?(?:\[-?[0-9.]+ ?[a-z]{2}\])?|\\[ ()\[\]]|[~&]"
+    # These take their columns as an argument, whose `r`, `c` or `l` is no generator.
+    rf"|\\begin\s*\{{(?:(?:sub|d)?array|tabular|align(?:ed)?at\*?)\}}(?:\s*\[[tbc]\])?{_ARGUMENT}"
+    r"|\\begin\s*\{[A-Za-z]+\*?\}(?:\[[tbclr]\])?|\\end\s*\{[A-Za-z]+\*?\}"
+    rf"|\\(?:label|tag|hspace|[hv]?phantom)\*?{_ARGUMENT}|\\no(?:number|tag)\b|\\(?:left|right)\."
+)
+_LATEX = re.compile(r"\\(?:langle|begin|left)")
+_SAME_AS = r"(?:(?<=[>⟩〉〉])|(?<=\\rangle))[\s$]*+(?:[≅≃]|\\cong|\\simeq"
+_NAMED_AFTER = re.compile(rf"{_SAME_AS}|=)(?:(?!\\langle)[^<⟨〈〈>⟩|])*+\Z")
+_NAMED_IN_LINE = re.compile(rf"{_SAME_AS})[^\r\n;<⟨|]*+(?![^\r\n;])")
+_PYTHON_PROMPT = r"[ \t]*(?:>>>|\.\.\.|sage:|In ?\[\d*\]:)"
+_SNAPPY = re.compile(
+    rf"\A(?:{_PYTHON_PROMPT}.*\n|[ \t]*(?:#.*)?\r?\n)*+\s*+(?:Out ?\[\d*\]:)?\s*+Generators:"
+    rf"(?P<generators>[^:]*\n)(?P<bar>[ \t]*Relators:)"
+    rf"(?P<relators>.*(?:\n(?!{_PYTHON_PROMPT}).*)*+)"
+    r"(?![\s\S]*Generators:)"
+)
+_BETWEEN_LINES = re.compile(r"(?<=[^\s,])\s(?=(?<=\n)|[^\S\n]*+\n)")
 _LATEX_FONT = re.compile(r"\\(?:math[a-z]{2,3}|text(?:rm|it|bf)?|operatorname)\{([\w ]*)\}")
 _DISPLAY_STYLE = re.compile(r"\A\s*\{\\(?:display|text)style(.*)\}\s*\Z", re.DOTALL)
 _ACCENT = re.compile(r"\\(bar|overline|hat|tilde)(?:\{(\\?[A-Za-z]+)\}|( [A-Za-z]|\\[a-z]+))")
@@ -35,6 +54,7 @@ _EXPONENT_FIRST = re.compile(
 
 def tidied_source(text: str) -> str:
     """A file or an expression, ready to parse. Comments and quoted texts have no say in it."""
+    text = _from_snappy(text)
     masked = _COMMENT_OR_TEXT.sub(_masked, text)
     characters = list(tidied_term(_without_surroundings(masked)).ljust(len(text)))
     for match in _COMMENT_OR_TEXT.finditer(text):
@@ -48,12 +68,25 @@ def tidied_term(text: str) -> str:
     return _EXPONENT_FIRST.sub(r"\2\1", _OWNER_OF_IDENTITY.sub(blank, text))
 
 
+def _from_snappy(text: str) -> str:
+    """SnapPy's lines under `Generators:` and `Relators:`, as `<a, b | ...>`."""
+    found = _SNAPPY.match(text)
+    if found is None:
+        return text
+    relators = _BETWEEN_LINES.sub(",", _COMMENT_OR_TEXT.sub(blank, found["relators"]))
+    opening = "<".rjust(found.start("generators"))
+    return opening + found["generators"] + "|".rjust(len(found["bar"])) + relators + ">"
+
+
 def _without_surroundings(text: str) -> str:
-    """Blank what surrounds a presentation: layout, `G =`, a full stop, `∅` for no relations."""
+    """Blank what surrounds a presentation: layout, `G =`, `≅ S4`, a full stop, an `∅`."""
     if _DEFINITION.search(text):  # Elsewhere in a file, `&` and `~` are operations.
         text = _LATEX_PRESENTATION.sub(lambda match: _without_latex(match[0]), text)
-    elif r"\langle" in text:
-        text = _without_latex(_DISPLAY_STYLE.sub(_unwrapped, text))
+        text = _NAMED_IN_LINE.sub(blank, text)
+    else:
+        if _LATEX.search(text):
+            text = _without_latex(_DISPLAY_STYLE.sub(_unwrapped, text))
+        text = _NAMED_AFTER.sub(blank, text)
     body = text.rstrip(_MARGIN)
     if body.endswith((".", ",", ";")) and body[:-1].rstrip(_MARGIN).endswith(_CLOSERS):
         text = body[:-1]

@@ -1,286 +1,215 @@
-"""Follow the commands of GAP or Magma far enough to know the group that they define."""
+"""Follow the commands of GAP, Magma or Sage far enough to know the group that they define.
+
+A command that we cannot follow makes all that it may have changed unknown. It is reported only
+if the group depends on any of that.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass
+from enum import Enum
 
-from algebra_dsl.errors import AlgebraError, Source, suggest
-from algebra_dsl.limits import MAX_GENERATORS
-from algebra_dsl.syntax.foreign.script_parser import parse_script
+from algebra_dsl.errors import AlgebraError, AlgebraWarning, Source, Span, suggest
+from algebra_dsl.syntax.foreign.effects import Effects, effects_of, function_defined
+from algebra_dsl.syntax.foreign.evaluation import WHAT_IS_READ, Evaluator
+from algebra_dsl.syntax.foreign.script_parser import Command, parse_script
+from algebra_dsl.syntax.foreign.values import Built, Group, Items, Unknown, Value, theory_node
 from algebra_dsl.syntax.namespace import Expansion
-from algebra_dsl.syntax.nodes import MisplacedError, Node, NodeKind
-from algebra_dsl.syntax.parser import is_name, language_parser, run_parser
+from algebra_dsl.syntax.nodes import MisplacedError, Node
 from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.spelling import plain_name
 from algebra_dsl.theory import Theory
 
-_KINDS = {"Group": "group", "Monoid": "monoid", "Semigroup": "semigroup"}
-_STEMS = {"group": "f", "monoid": "m", "semigroup": "s"}
-_PRODUCTS = {"DirectProduct": "product", "FreeProduct": "free_product"}
-_QUESTIONS = frozenset(
-    {"Size", "Order", "AbelianInvariants", "AbelianQuotientInvariants", "StructureDescription"}
-    | {"IsFinite", "IsAbelian", "IdGroup", "Index", "Print", "Display", "LoadPackage"}
+_SAGE = re.compile(
+    r"^[ \t\ufeff]*(?:(?:sage:|>>>|In \[\d*\]:)[ \t]*)?\w+[ \t]*"
+    r"(?:\.<[\w, ]+>[ \t]*=|=[ \t]*(?:FreeGroup\((?![^\n]*[|∣])|PermutationGroup\())",
+    re.MULTILINE,
 )
-"""Calls that define nothing, and so can be passed over."""
-_BARE_EXPONENT = re.compile(r"(?<=[A-Za-z)\]])-?[0-9]+")
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_HINT = (
-    "This reads free groups and monoids, their quotients by relations, and their products. "
-    "Leave out the other commands."
-)
+
+
+class _Role(Enum):
+    """How a group came about, which decides whether it takes the place of an earlier one."""
+
+    FREE = "free"
+    PRESENTED = "by relations, or as a product"
+    GENERATED = "by permutations or matrices"
 
 
 @dataclass(frozen=True)
-class _Presented:
-    kind: str
-    generators: tuple[Node, ...]
-    chains: tuple[Node, ...] = ()
+class _Candidate:
+    name: str | None
+    group: Group | Unknown
+    role: _Role
+    span: Span
 
 
-_Value = Node | _Presented | list["_Value"]
-"""A node is a word, a relation, a number, a text or a product of groups."""
+def looks_like_sage(text: str) -> bool:
+    """No text in our own language does, so Sage needs no flag."""
+    return bool(_SAGE.search(text)) and not re.search(r"^ *(group|theory) ", text, re.MULTILINE)
 
 
-def read_script(source: Source, notation: str) -> Theory:
-    session = _Session(source)
+def read_script(source: Source, notation: str, name: str | None = None) -> Theory:
+    """The group in the variable `name`, or else the last one that the script defines."""
+    session = _Session(source, notation)
+    for command in parse_script(source, notation):
+        session.run(command)
+    found = session.last() if name is None else session.named(name)
+    if isinstance(found.group, Unknown):
+        raise found.group.cause() from None
     try:
-        for targets, value in parse_script(source, notation):
-            session.run(targets, value)
-        if session.last is None:
-            raise AlgebraError(f"{source.name} defines no group or monoid", hint=_HINT)
-        name, group, place = session.last
-        return Expansion().expression(session.theory_node(group, place), source, {}, name)
+        node = theory_node(found.group, Node("name", found.span.start, found.span.end))
+        return Expansion().expression(node, source, {}, found.name or "G")
     except MisplacedError as error:
         raise error.located(source) from None
 
 
-def _node(kind: NodeKind, at: Node, parts: Sequence[Node] = (), text: str = "") -> Node:
-    return Node(kind, at.start, at.end, text, tuple(parts))
-
-
-def _generator(number: int, at: Node) -> Node:
-    """As a Tietze list, so that a quotient can rename it."""
-    return _node("brackets", at, [_node("number", at, text=str(number))])
-
-
-def _is_group(value: _Value) -> bool:
-    return isinstance(value, _Presented) or (isinstance(value, Node) and value.kind == "call")
+def _role(group: Group) -> _Role:
+    if isinstance(group, Built):
+        return _Role.PRESENTED if group.call.text.endswith("product") else _Role.GENERATED
+    return _Role.FREE if group.chains is None else _Role.PRESENTED
 
 
 class _Session:
-    def __init__(self, source: Source) -> None:
-        self._scope = Scope(source)
-        self._values: dict[str, _Value] = {}
-        self._generator_names: set[str] = set()
-        self.last: tuple[str, _Value, Node] | None = None
+    def __init__(self, source: Source, notation: str) -> None:
+        self._source, self._notation, self._scope = source, notation, Scope(source)
+        self._evaluator = Evaluator(self._scope, notation)
+        self._variables = self._evaluator.variables
+        self._functions: dict[str, Effects] = {}
+        self._last: _Candidate | None = None
+        self._passed_over: _Candidate | None = None
 
-    def run(self, targets: Sequence[Node], node: Node) -> None:
-        if node.kind == "call" and (node.text in _QUESTIONS or (not targets and self._asks(node))):
-            for argument in node.parts:
-                if argument.kind in ("infix", "presentation"):
-                    self.run((), argument)
-            return
+    def run(self, command: Command) -> None:
+        if name := function_defined(command.text):
+            self._functions[name] = effects_of(command.text, self._notation)
+            self._variables[name] = Unknown(command.fault)
+        elif command.value is None:
+            self._pass_over(command, Unknown(command.fault))
+        elif unknown := self._attempt(command.targets, command.value):
+            self._pass_over(command, unknown)
+
+    def last(self) -> _Candidate:
+        if self._last is None:
+            raise AlgebraError(f"{self._source.name} defines no group or monoid", hint=WHAT_IS_READ)
+        if later := self._passed_over:
+            message = f"the presentation `{self._last.name or 'G'}` is read, not this later group"
+            hint = "To read another, name its variable with `--theory`."
+            warnings.warn(AlgebraWarning(message, later.span, hint), stacklevel=2)
+        return self._last
+
+    def named(self, name: str) -> _Candidate:
+        group = self._variables.get(name)
+        if not isinstance(group, Group | Unknown):
+            known = [key for key, value in self._variables.items() if isinstance(value, Group)]
+            message = f"{self._source.name} has no group `{name}`"
+            raise AlgebraError(message, hint=suggest(name, known))
+        return _Candidate(name, group, _Role.PRESENTED, Span(self._source, 0, 0))
+
+    def _attempt(self, targets: tuple[Node, ...], node: Node) -> Unknown | None:
+        """Carry out a command, or give what stands in for its result."""
+        if node.text == "#" and node.parts and not targets:  # Magma's `#G` prints the order.
+            node = node.parts[0]
         if node.kind == "name" and not targets:
+            return None
+        try:
+            self._assign(targets, self._evaluator.value(node), node)
+        except Unknown as unknown:
+            return unknown
+        except (AlgebraError, MisplacedError) as error:
+            cause = error if isinstance(error, AlgebraError) else error.located(self._source)
+            if self._scope.allowance.steps < 0:
+                raise cause from None
+            return Unknown(lambda: cause)
+        return None
+
+    def _assign(self, targets: tuple[Node, ...], value: Value, node: Node) -> None:
+        for target in targets:
+            if target.kind not in ("name", "presentation"):
+                raise self._scope.error("an assignment to an entry is not understood", target)
+        if len(targets) > 1 and isinstance(value, Items) and len(value) == len(targets):
+            self._variables.update(zip((target.text for target in targets), value, strict=True))
             return
-        value = self._value(node)
-        if targets:
-            value = self._assign(targets[0], value)
-        if _is_group(value):
-            self.last = (targets[0].text if targets else "G", value, node)
+        if len(targets) > 1 and not isinstance(value, Group):
+            raise self._scope.error("these names do not fit the values", targets[0])
+        for target in targets[1:]:  # The map of Magma's `G, f := quo<...>`.
+            self._variables[target.text] = Unknown(
+                lambda: self._scope.error("a map between groups is not understood", targets[1])
+            )
+        if targets and targets[0].kind == "presentation":
+            value = self._evaluator.with_names(value, targets[0])
+        name = targets[0].text if targets else None
+        if name:
+            self._variables[name] = value
+        if isinstance(value, Group):
+            self._offer(_Candidate(name, value, _role(value), node.span(self._source)))
 
-    def theory_node(self, value: _Value, at: Node) -> Node:
-        if isinstance(value, _Presented):
-            halves = [_node("tuple", at, half) for half in (value.generators, value.chains)]
-            return _node("presentation", at, halves, value.kind)
-        if isinstance(value, Node) and _is_group(value):
-            return value
-        raise self._wrong(at, "a group or monoid")
-
-    def _asks(self, call: Node) -> bool:
-        """Whether `call` is only given a group, as `IsSolvable(G)` is, and so changes nothing."""
-        if len(call.parts) != 1 or call.text == "AssignGeneratorVariables":
-            return False
-        group = call.parts[0]
-        return group.kind == "name" and _is_group(self._values.get(group.text, []))
-
-    def _assign(self, target: Node, value: _Value) -> _Value:
-        if target.kind == "presentation" and isinstance(value, _Presented):  # G<a, b> := ...
-            names = target.parts[0].parts
-            if len(names) != len(value.generators):
-                message = f"{len(names)} names are given to {len(value.generators)} generators"
-                raise self._scope.error(message, target)
-            value = replace(value, generators=self._names(names))
-            self._bind(value)
-        elif target.kind != "name":
-            raise self._wrong(target, "a name")
-        self._values[target.text] = value
-        return value
-
-    def _bind(self, group: _Presented, overwrite: bool = True) -> None:
-        for number, name in enumerate(group.generators, 1):
-            self._scope.spend(8, name)
-            self._generator_names.add(name.text)
-            if overwrite or name.text not in self._values:
-                self._values[name.text] = _generator(number, name)
-
-    def _value(self, node: Node) -> _Value:
-        self._scope.spend(2, node)
-        match node.kind:
-            case "number" | "text":
-                return node
-            case "name":
-                return self._named(node)
-            case "brackets":
-                return [self._value(part) for part in node.parts]
-            case "member" | "subscripted":
-                return self._member(node)
-            case "call":
-                return self._call(node)
-            case "presentation":
-                return self._constructed(node)
-            case "infix":
-                return self._infix(node)
-        return replace(node, parts=tuple(map(self._word, node.parts)))
-
-    def _named(self, node: Node) -> _Value:
-        if node.text not in self._values:
-            hint = suggest(node.text, self._values) if self._values else _HINT
-            raise self._scope.error(f"`{node.text}` has not been defined", node, hint)
-        return self._values[node.text]
-
-    def _word(self, node: Node, value: _Value | None = None) -> Node:
-        value = self._value(node) if value is None else value
-        if not isinstance(value, Node) or value.kind in ("text", "call"):
-            raise self._wrong(node, "a word")
-        enclosed = value.enclosed or node.kind in ("name", "subscripted")
-        return replace(value, start=node.start, end=node.end, enclosed=enclosed)
-
-    def _group(self, node: Node) -> _Presented:
-        value = self._value(node)
-        if not isinstance(value, _Presented):
-            raise self._wrong(node, "a free or finitely presented group")
-        return value
-
-    def _member(self, node: Node) -> _Value:
-        """`F.1`, `F.a` or `list[1]`."""
-        owner, key = self._value(node.parts[0]), node.parts[1]
-        if isinstance(owner, Node):
-            raise self._wrong(node.parts[0], "a group or a list")
-        names = [] if isinstance(owner, list) else [name.text for name in owner.generators]
-        size = len(owner) if isinstance(owner, list) else len(names)
-        self._scope.spend(len(names) // 16, node)
-        number = (
-            names.index(key.text) + 1 if key.text in names else self._scope.integer(self._word(key))
-        )
-        if not 1 <= number <= size:
-            raise self._scope.error(f"{self._scope.quoted(node)} is outside 1..{size}", node)
-        return owner[number - 1] if isinstance(owner, list) else _generator(number, node)
-
-    def _infix(self, node: Node) -> _Value:
-        first = self._value(node.parts[0])
-        symbols = {symbol.text for symbol in node.symbols}
-        if isinstance(first, _Presented) and symbols == {"/"}:
-            return self._quotient(first, node.parts[1:])
-        if isinstance(first, _Presented) and symbols == {"!"}:  # Magma's F ! 1
-            return self._word(node.parts[-1])
-        return replace(
-            node, parts=(self._word(node.parts[0], first), *map(self._word, node.parts[1:]))
-        )
-
-    def _quotient(self, group: _Presented, lists: Sequence[Node]) -> _Presented:
-        chains = (chain for node in lists for chain in self._chains(self._value(node), node, 0))
-        return replace(group, chains=(*group.chains, *chains))
-
-    def _chains(self, value: _Value, at: Node, depth: int) -> Iterator[Node]:
-        self._scope.spend(4, at)
-        if isinstance(value, Node) and value.kind not in ("text", "call"):
-            yield value if value.kind == "chain" else _node("chain", value, [value])
-        elif isinstance(value, list) and not depth:
-            for item in value:
-                yield from self._chains(item, at, 1)
-        elif isinstance(value, list) and len(value) == 2:  # GAP's [u, v] for u = v in a monoid
-            yield _node("chain", at, [self._word(at, side) for side in value])
+    def _offer(self, new: _Candidate) -> None:
+        """After a presentation, permutations are most often the images of a homomorphism."""
+        old = self._last
+        if (
+            old
+            and (old.role, new.role) == (_Role.PRESENTED, _Role.GENERATED)
+            and (new.name is None or new.name != old.name)
+        ):
+            self._passed_over = new if isinstance(new.group, Group) else self._passed_over
         else:
-            raise self._wrong(at, "a list of relations")
+            self._last, self._passed_over = new, None
 
-    def _constructed(self, node: Node) -> _Presented:
-        """Magma's `Group<a, b | ...>` and `quo<F | ...>`."""
-        head, relations = (half.parts for half in node.parts)
-        if node.text == "quo" and len(head) == 1:
-            return self._quotient(self._group(head[0]), relations)
-        kind = _KINDS.get(node.text.removeprefix("FP"))
-        if kind is None:
-            raise self._unknown(node)
-        free = _Presented(kind, self._names(head))
-        self._bind(free)
-        return self._quotient(free, relations)
+    def _pass_over(self, command: Command, unknown: Unknown) -> None:
+        effects = self._with_functions(effects_of(command.text, self._notation), command)
+        if command.value and (effects.only_asks or not command.targets):
+            self._look_inside(command.value, effects.only_asks)
+        last, name = self._last, command.targets[0].text if command.targets else None
+        if effects.presents or any(self._is_quotient(*pair) for pair in effects.divisions):
+            self._offer(_Candidate(name, unknown, _Role.PRESENTED, command.span))
+        elif last and last.name in effects.assigned:
+            self._offer(_Candidate(last.name, unknown, last.role, command.span))
+        elif effects.generates:
+            self._offer(_Candidate(name, unknown, _Role.GENERATED, command.span))
+        elif effects.assigned and not effects.only_asks and self._has_only_started():
+            # A free group is rarely the aim, so what is made after it may well be the group.
+            self._offer(_Candidate(name, unknown, _Role.FREE, command.span))
+        rebound = {target.text for target in command.targets if target.kind == "name"}
+        changed = effects.assigned - rebound | (
+            effects.mentioned if effects.changes_lists else set()
+        )
+        for each in changed:
+            if isinstance(items := self._variables.get(each), Items):
+                items.spoil(unknown)
+        lost = [*effects.assigned, *(self._variables if effects.changes_anything else ())]
+        self._scope.spend(len(lost), Node("name", command.span.start, command.span.end))
+        self._variables.update(dict.fromkeys(lost, unknown))
 
-    def _call(self, node: Node) -> _Value:
-        match node.text, node.parts:
-            case name, arguments if name.startswith("Free") and name[4:] in _KINDS:
-                free = _Presented(_KINDS[name[4:]], self._free_names(_KINDS[name[4:]], node))
-                self._bind(free, overwrite=False)
-                return free
-            case "One" | "Id" | "Identity", [_]:
-                return _node("number", node, text="1")
-            case "Comm", [_, _, *_] as arguments:
-                return _node("tuple", node, [self._word(argument) for argument in arguments])
-            case "AssignGeneratorVariables", [group]:
-                self._bind(self._group(group))
-                return []
-            case name, [group] if name.startswith("Generators"):
-                count = len(self._group(group).generators)
-                self._scope.spend(8 * count, node)
-                return [_generator(number, node) for number in range(1, count + 1)]
-            case "ParseRelators", [_, text] if text.kind == "text":
-                return list(self._relators(text))
-            case "Add" | "Append", [items, more] if isinstance(known := self._value(items), list):
-                value = self._value(more)
-                self._scope.spend(len(value) if isinstance(value, list) else 1, node)
-                known += value if isinstance(value, list) and node.text == "Append" else [value]
-                return []
-            case name, arguments if name in _PRODUCTS:
-                factors = [self.theory_node(self._value(part), part) for part in arguments]
-                return _node("call", node, factors, _PRODUCTS[name])
-        raise self._unknown(node)
+    def _with_functions(self, effects: Effects, command: Command) -> Effects:
+        seen: set[str] = set()
+        while called := {name for name in effects.mentioned if name in self._functions} - seen:
+            seen |= called
+            for name in called:
+                effects |= self._functions[name]
+                at = Node("name", command.span.start, command.span.end)
+                self._scope.spend(len(effects.mentioned), at)
+        return effects
 
-    def _free_names(self, kind: str, call: Node) -> tuple[Node, ...]:
-        """From `("a", "b")`, `(["a", "b"])`, `(2)` or `(2, "x")`."""
-        values = [self._value(part) for part in call.parts]
-        values = values[0] if len(values) == 1 and isinstance(values[0], list) else values
-        given = [value for value in values if isinstance(value, Node)]
-        if len(given) < len(values):
-            raise self._wrong(call, "given a number or names")
-        if not given or given[0].kind == "text":
-            return self._names(given)
-        count = self._scope.integer(given[0])
-        if not 0 <= count <= MAX_GENERATORS:
-            raise self._wrong(given[0], f"within the limit of {MAX_GENERATORS:,} generators")
-        stem = self._names(given[1:2])[0].text if given[1:] else _STEMS[kind]
-        return tuple(_node("name", call, text=f"{stem}{number + 1}") for number in range(count))
+    def _is_quotient(self, left: str, right: str) -> bool:
+        return isinstance(self._variables.get(left), Group) or isinstance(
+            self._variables.get(right), Items
+        )
 
-    def _names(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
-        for node in nodes:
-            if node.kind not in ("name", "text") or not is_name(node.text):
-                raise self._wrong(node, "a name, of a letter and then letters or digits")
-        return tuple(_node("name", node, text=plain_name(node.text)) for node in nodes)
+    def _has_only_started(self) -> bool:
+        return self._last is None or self._last.role == _Role.FREE
 
-    def _relators(self, text: Node) -> tuple[Node, ...]:
-        """The relations in a string, read where they stand as if they were a presentation's."""
-        self._scope.spend(text.end // 16, text)
-        relations = text.text
-        if not any(
-            name[-1].isdigit() for name in self._generator_names
-        ):  # GAP reads `a2` as `a^2`.
-            relations = _BARE_EXPONENT.sub(lambda found: found[0].translate(_RAISED), relations)
-        framed = "<|".rjust(text.start + 1) + relations + ">"
-        presentation: Node = run_parser(language_parser(), self._scope.source, "source", framed)
-        return presentation.parts[1].parts
+    def _look_inside(self, call: Node, is_question: bool) -> None:
+        """`Size(F / r)` speaks of that quotient. In other calls, only a script's first counts."""
+        for argument in call.parts if call.kind == "call" else ():
+            counts = is_question or self._has_only_started()
+            if counts and (argument.kind == "presentation" or self._divides_a_group(argument)):
+                unknown = self._attempt((), argument)
+                if unknown and self._has_only_started():
+                    self._offer(_Candidate(None, unknown, _Role.FREE, argument.span(self._source)))
+            elif argument.text == "Group" and self._last is None:
+                self._attempt((), argument)
+            self._look_inside(argument, False)
 
-    def _wrong(self, node: Node, wanted: str) -> AlgebraError:
-        return self._scope.error(f"{self._scope.quoted(node)} must be {wanted}", node)
-
-    def _unknown(self, node: Node) -> AlgebraError:
-        return self._scope.error(f"this use of `{node.text}` is not understood", node, _HINT)
+    def _divides_a_group(self, node: Node) -> bool:
+        first = node.parts[0].text if node.kind == "infix" else ""
+        return first.startswith("Free") or self._is_quotient(first, "")

@@ -1,7 +1,9 @@
 import json
+import warnings
 
 import pytest
 
+from algebra_dsl.errors import AlgebraError, AlgebraWarning
 from algebra_dsl.symbolic import Engine
 from algebra_dsl.syntax import parse_theory
 from tests.syntax.reading import assert_refused, refusal, relations
@@ -164,3 +166,57 @@ def test_presentations_as_people_type_them(data_folder):
             assert row["error"] in f"{error.message} {error.hint}"
         else:
             assert Engine(parse_theory(row["text"], row.get("from"))).order() == row["order"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        r"\left\langle r,c \;\middle|\; \begin{array}{r} %s \end{array} \right\rangle",
+        r"\left< r,c \mid \begin{array} [t]{@{}rc@{}} %s \end{array} \right>",
+        r"\langle r,c \mid \begin{alignedat}{2} %s \end{alignedat} \rangle \label{eq:r}",
+        r"\langle r,c \mid \begin{matrix*}[r] %s \end{matrix*} \rangle",
+        r"$\langle r,c \mid %s \rangle \cong \mathbb{Z}_5 \rtimes C_2$.",
+        r"\[ G = \langle r,c \mid %s \rangle = D_{10} \]",
+        "group G = \\langle r,c \\mid %s \\rangle \\cong D_5\n"
+        "model M of G { algebra matrices(dim=2) }",
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_latex_layout_is_no_part_of_the_group(frame):
+    rows = r"r^5 &= 1, \\[2pt] c^2 &= 1, \\[r, c]"
+    assert relations(frame % rows) == [([1] * 5, []), ([2, 2], []), ([-1, -2, 1, 2], [])]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("<p, q |\n  p^2\n  q^3\n>", 2),
+        (r"\langle p, q \mid p^2 \quad q^3 \rangle", 1),
+        (r"\langle p, q \mid \begin{array}{l} p^2 \\ q^3 \end{array} \rangle", 1),
+        ("group G {\n generators p, q\n law r: p^2 # two\n q^3\n}", 3),
+        ("model M of <p, q | p^2\r\nq^3> { algebra matrices(dim=2) }", 1),
+        ("group G = product(<p, q | p^2\n q^3>)", 1),
+    ],
+)
+def test_relations_that_only_layout_parts_are_multiplied_with_a_warning(text, line):
+    with pytest.warns(AlgebraWarning, match=r"comma.*`p\^2` is multiplied by `q\^3`") as caught:
+        assert relations(text) == [([1, 1, 2, 2, 2], [])]
+    assert [warning.message.span.line for warning in caught] == [line]
+
+
+@pytest.mark.parametrize("word", ["p^2 *\n q", "(p^2\n q)", "p^2 q,\n q", "p =\n q", r"p\,q"])
+@pytest.mark.filterwarnings("error")
+def test_a_plain_product_over_two_lines_has_no_warning(word):
+    assert parse_theory(f"<p, q |\n {word}\n>").relations
+
+
+def test_pasted_texts(data_folder):
+    rows = (data_folder / "pasted.jsonl").read_text(encoding="utf-8").splitlines()
+    assert rows
+    for row in map(json.loads, rows):
+        with warnings.catch_warnings(action="error", category=AlgebraWarning):
+            try:
+                found = Engine(parse_theory(row["text"], row["from"])).order()
+            except (AlgebraError, AlgebraWarning) as error:
+                found = row["order"] if row.get("or_message", "\0") in error.message else error
+        assert found == row["order"]

@@ -67,7 +67,11 @@ def test_from_a_file(tmp_path):
         ("F := FreeGroup(2); G := F / [F.3];", "F.3", "outside 1..2"),
         ('F := FreeGroup("a"); G := F / [b];', "b", "not been defined"),
         ("F := FreeGroup(2); G := DerivedSubgroup(F);", "DerivedSubgroup(F)", "not understood"),
-        ("F := FreeGroup(2); for i in [1..2] do od;", "i", "Loops"),
+        (
+            "F := FreeGroup(1); r := []; for i in [1..2] do Add(r, F.1^i); od; F / r;",
+            "for",
+            "Loops",
+        ),
         ('F := FreeGroup("a b");', '"a b"', "a name"),
         ("F := FreeGroup(1); r := [F.1]; Remove(r); F / r;", "Remove(r)", "not understood"),
         ("F := FreeGroup(1000000000);", "1000000000", "limit"),

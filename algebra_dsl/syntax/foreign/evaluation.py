@@ -1,0 +1,316 @@
+"""Evaluate the expressions of a script that make words, lists and groups."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.limits import MAX_GENERATORS
+from algebra_dsl.syntax.foreign import generated
+from algebra_dsl.syntax.foreign.values import (
+    Built,
+    Group,
+    Items,
+    Presented,
+    Unknown,
+    Value,
+    generator,
+    node_at,
+    theory_node,
+)
+from algebra_dsl.syntax.nodes import Node
+from algebra_dsl.syntax.parser import is_name, language_parser, run_parser
+from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.spelling import plain_name
+
+WHAT_IS_READ = (
+    "This reads free groups and monoids, their quotients by relations, their products, "
+    "and groups of permutations or matrices."
+)
+
+_KINDS = {"Group": "group", "Monoid": "monoid", "Semigroup": "semigroup"}
+_PRODUCTS = {"DirectProduct": "product", "FreeProduct": "free_product"}
+_QUOTIENT = re.compile(r"FactorGroupFpGroupByRels|FactorFree\w+ByRelations|AddRelation|\.quotient")
+_BARE_EXPONENT = re.compile(r"(?<=[A-Za-z)\]])-?[0-9]+")
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Evaluator:
+    """Each method gives a value, or raises AlgebraError or an Unknown."""
+
+    def __init__(self, scope: Scope, notation: str) -> None:
+        self.scope, self.notation = scope, notation
+        self.variables: dict[str, Value | Unknown] = {}
+        self._generator_names: set[str] = set()
+
+    def value(self, node: Node) -> Value:
+        self.scope.spend(2, node)
+        match node.kind:
+            case "number" | "text":
+                return node
+            case "name":
+                return self._named(node)
+            case "brackets":
+                return Items(map(self.value, node.parts))
+            case "tuple" if self.notation == "sage":  # Elsewhere a commutator or a cycle.
+                items = Items(map(self.value, node.parts))
+                items.is_tuple = True
+                return items
+            case "chain" if self.notation == "sage":
+                raise self.scope.error("a chain of assignments is not understood", node)
+            case "member" | "subscripted":
+                return self._member(node)
+            case "call":
+                return self._call(node)
+            case "presentation":
+                return self._constructed(node)
+            case "infix":
+                return self._infix(node)
+        return replace(node, parts=tuple(map(self._word, node.parts)))
+
+    def with_names(self, group: Value, target: Node) -> Group:
+        """For `G<a, b> := ...`, which names the generators and makes them variables."""
+        names = self._names(target.parts[0].parts)
+        if isinstance(group, Built) and (renamed := generated.renamed(group, names)):
+            self.variables |= {each.parts[0].text: each.parts[1] for each in renamed.call.parts}
+            return renamed
+        if not isinstance(group, Presented):
+            raise self.scope.error("these names do not fit the generators", target)
+        if self.notation == "sage" and group == Presented(group.kind, ()):  # F.<a, b> = FreeGroup()
+            group = replace(group, generators=names)
+        if len(names) != len(group.generators):
+            message = f"{len(names)} names are given to {len(group.generators)} generators"
+            raise self.scope.error(message, target)
+        return self._bound(replace(group, generators=names))
+
+    def _bound(self, group: Presented, overwrite: bool = True) -> Presented:
+        for number, name in enumerate(group.generators, 1):
+            self.scope.spend(8, name)
+            self._generator_names.add(name.text)
+            if overwrite or name.text not in self.variables:
+                self.variables[name.text] = generator(number, name)
+        return group
+
+    def _named(self, node: Node) -> Value:
+        if node.text not in self.variables:
+            self.scope.spend(4 * len(self.variables), node)
+            hint = suggest(node.text, self.variables) if self.variables else WHAT_IS_READ
+            raise self.scope.error(f"`{node.text}` has not been defined", node, hint)
+        value = self.variables[node.text]
+        if isinstance(value, Unknown):
+            raise value.with_traceback(None)
+        return value.intact() if isinstance(value, Items) else value
+
+    def _word(self, node: Node, value: Value | None = None) -> Node:
+        value = self.value(node) if value is None else value
+        if not isinstance(value, Node) or value.kind == "text":
+            raise self._wrong(node, "a word")
+        enclosed = value.enclosed or node.enclosed or node.kind in ("name", "subscripted", "call")
+        return replace(value, start=node.start, end=node.end, enclosed=enclosed)
+
+    def _presented(self, node: Node) -> Presented:
+        if isinstance(value := self.value(node), Presented):
+            return value
+        raise self._wrong(node, "a free or finitely presented group")
+
+    def _items(self, node: Node) -> Items:
+        if isinstance(value := self.value(node), Items):
+            self.scope.spend(len(value), node)
+            return value
+        raise self._wrong(node, "a list")
+
+    def _member(self, node: Node) -> Value:
+        """`F.1`, `F.a` or `list[1]`. Sage counts from 0."""
+        owner, key = self.value(node.parts[0]), node.parts[1]
+        if not isinstance(owner, Items | Presented):
+            raise self._wrong(node.parts[0], "a presented group or a list")
+        names = [] if isinstance(owner, Items) else [name.text for name in owner.generators]
+        self.scope.spend(len(names) // 16, node)
+        if key.text in names:
+            return generator(names.index(key.text) + 1, node)
+        first = int(self.notation != "sage")
+        place = self.scope.integer(self._word(key)) - first
+        size = len(owner if isinstance(owner, Items) else names)
+        if not 0 <= place < size:
+            limits = f"{first}..{size + first - 1}"
+            raise self.scope.error(f"{self.scope.quoted(node)} is outside {limits}", node)
+        item = owner[place] if isinstance(owner, Items) else generator(place + 1, node)
+        return item.intact() if isinstance(item, Items) else item
+
+    def _infix(self, node: Node) -> Value:
+        first, rest = self.value(node.parts[0]), node.parts[1:]
+        symbols = {symbol.text for symbol in node.symbols}
+        if isinstance(first, Presented) and symbols == {"/"}:
+            return self._quotient(first, rest)
+        if isinstance(first, Presented) and symbols == {"!"}:  # Magma's F ! 1
+            return self._word(rest[-1])
+        if isinstance(first, Items) and symbols == {"+"} and self.notation == "sage":
+            return Items(item for part in node.parts for item in self._items(part))
+        if isinstance(first, Items) and symbols == {"*"} and len(rest) == 1:
+            return generated.over_ring(first, rest[0], self.value, self.scope)
+        return replace(node, parts=(self._word(node.parts[0], first), *map(self._word, rest)))
+
+    def _quotient(self, group: Presented, lists: Sequence[Node]) -> Presented:
+        chains = (chain for node in lists for chain in self._chains(self.value(node), node, 0))
+        return replace(group, chains=(*(group.chains or ()), *chains))
+
+    def _chains(self, value: Value, at: Node, depth: int) -> Iterator[Node]:
+        self.scope.spend(4, at)
+        if isinstance(value, Node) and value.kind != "text":
+            yield value if value.kind == "chain" else node_at("chain", value, [value])
+        elif isinstance(value, Items) and not depth:
+            for item in value:
+                yield from self._chains(item, at, 1)
+        elif isinstance(value, Items) and len(value) == 2:  # GAP's [u, v] for u = v
+            yield node_at("chain", at, [self._word(at, side) for side in value.intact()])
+        else:
+            raise self._wrong(at, "a list of relations")
+
+    def _constructed(self, node: Node) -> Group:
+        """Magma's `Group<a, b | ...>`, `quo<F | ...>` and their kin."""
+        head, relations = (half.parts for half in node.parts)
+        if node.text == "quo" and len(head) == 1:
+            return self._quotient(self._presented(head[0]), relations)
+        if kind := _KINDS.get(node.text.removeprefix("FP")):
+            return self._quotient(self._bound(Presented(kind, self._names(head))), relations)
+        if group := generated.from_constructor(node, self.value, self.scope):
+            return group
+        raise self._unknown(node)
+
+    def _call(self, node: Node) -> Value:
+        match node.text, node.parts:
+            case name, _ if isinstance(self.variables.get(name), Unknown):  # The script's own.
+                pass
+            case name, _ if name.startswith("Free") and name[4:] in _KINDS:
+                free = Presented(_KINDS[name[4:]], self._free_names(_KINDS[name[4:]], node))
+                return self._bound(free, overwrite=False)
+            case name, [group, relations] if _QUOTIENT.fullmatch(name):
+                return self._quotient(self._presented(group), [relations])
+            case name, arguments if name in _PRODUCTS:
+                return Built(
+                    node_at("call", node, list(map(self._factor, arguments)), _PRODUCTS[name])
+                )
+            case "Group" | "GroupWithGenerators" | "PermutationGroup", [_, *_]:
+                return generated.from_call(node, self.value, self.scope)
+            case "AssignGeneratorVariables" | ".inject_variables", [group]:
+                self._bound(self._presented(group))
+                return Items()
+            case name, [group] if name.startswith("Generators") or name in (".gens", ".generators"):
+                return self._generators(self._presented(group), node)
+            case "ParseRelators", [_, text] if text.kind == "text":
+                return Items(self._relators(text))
+            case _:
+                if (found := self._word_call(node)) or (found := self._list_call(node)) is not None:
+                    return found
+        raise self._unknown(node)
+
+    def _word_call(self, node: Node) -> Node | None:
+        match node.text, node.parts:
+            case "One" | "Id" | "Identity" | ".one", [_]:
+                return node_at("number", node, text="1")
+            case "Comm", [_, _, *_] as arguments:
+                return node_at("tuple", node, list(map(self._word, arguments)))
+            case "Inverse" | ".inverse" | "~", [word]:
+                parts = (replace(self._word(word), enclosed=True), generator(-1, node).parts[0])
+                return Node(
+                    "power", node.start, node.end, "", parts, (node_at("symbol", node, text="^"),)
+                )
+            case ".gen", [_, _]:
+                return self._word(node, self._member(node))
+            case "PermList", [images]:
+                listed = generated.literal(self.value(images), images, self.scope)
+                return node_at("call", node, [listed], "permutation")
+            case "E" | "Sqrt", [number]:
+                return replace(node, parts=(self._word(number),))
+            case name, [letters] if isinstance(self.variables.get(name), Presented):  # F([1, -2])
+                return node_at(
+                    "brackets", node, [self._word(letters, x) for x in self._items(letters)]
+                )
+        return None
+
+    def _list_call(self, node: Node) -> Items | None:
+        match node.text, node.parts:
+            case "Concatenation", [_, _, *_] as lists:
+                return Items(item for part in lists for item in self._items(part))
+            case "ShallowCopy", [items]:
+                return Items(self._items(items))
+            case "Append" | "Include", [items, more] if self.notation == "magma":
+                changed = items.parts[0] if items.text == "~" else None
+                longer = Items([*self._items(changed or items), self.value(more)])
+                if changed and changed.kind != "name":
+                    return None
+                if changed:
+                    self.variables[changed.text] = longer  # Magma's other names keep the old list.
+                return longer
+            case "Add" | "Append" | ".append" | ".extend", [items, more]:
+                if not isinstance(known := self.value(items), Items):
+                    return None
+                known += (
+                    self._items(more) if node.text in ("Append", ".extend") else [self.value(more)]
+                )
+                return Items()
+        return None
+
+    def _factor(self, node: Node) -> Node:
+        if isinstance(group := self.value(node), Group):
+            return theory_node(group, node)
+        raise self._wrong(node, "a group or monoid")
+
+    def _generators(self, group: Presented, call: Node) -> Items:
+        """As a monoid, a group needs the inverses too; as a semigroup, the identity."""
+        numbers = range(1, len(group.generators) + 1)
+        self.scope.spend(8 * len(numbers), call)
+        wanted = _KINDS.get(call.text.removeprefix("GeneratorsOf"))
+        if wanted == group.kind or call.text in ("Generators", ".gens", ".generators"):
+            return Items(generator(number, call) for number in numbers)
+        # GAP's order is that of the free ones only, and for others depends on what it knows.
+        if group.chains is not None or wanted in (None, "group") or group.kind == "semigroup":
+            raise self._unknown(call)
+        signs = (-1, 1) if group.kind == "group" else (1,)
+        identity = [node_at("number", call, text="1")] * (wanted == "semigroup")
+        return Items([*identity, *(generator(sign * k, call) for k in numbers for sign in signs)])
+
+    def _free_names(self, kind: str, call: Node) -> tuple[Node, ...]:
+        """From `("a", "b")`, `(["a", "b"])`, `(2)` or `(2, "x")`; in Sage, also `("a, b")`."""
+        parts = [part for part in call.parts if not re.fullmatch(r"Is\w+WordsFamily", part.text)]
+        values = [self.value(part) for part in parts]
+        values = values[0] if len(values) == 1 and isinstance(values[0], Items) else values
+        given = [value for value in values if isinstance(value, Node)]
+        if len(given) < len(values):
+            raise self._wrong(call, "given a number or names")
+        in_sage = self.notation == "sage"
+        if in_sage and given and given[-1].kind == "text" and "," in given[-1].text:
+            given = [replace(given[-1], text=name.strip()) for name in given[-1].text.split(",")]
+        if not given or given[0].kind == "text":
+            return self._names(given)
+        count = self.scope.integer(given[0])
+        if not 0 <= count <= MAX_GENERATORS:
+            raise self._wrong(given[0], f"within the limit of {MAX_GENERATORS:,} generators")
+        usual = "x" if in_sage else {"group": "f", "monoid": "m", "semigroup": "s"}[kind]
+        stem = self._names(given[1:2])[0].text if given[1:] else usual
+        return tuple(node_at("name", call, text=f"{stem}{k + (not in_sage)}") for k in range(count))
+
+    def _names(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        for node in nodes:
+            if node.kind not in ("name", "text") or not is_name(node.text):
+                raise self._wrong(node, "a name, of a letter and then letters or digits")
+        return tuple(node_at("name", node, text=plain_name(node.text)) for node in nodes)
+
+    def _relators(self, text: Node) -> tuple[Node, ...]:
+        """The relations in a string, read where they stand as if they were a presentation's."""
+        self.scope.spend(text.end // 16, text)
+        relations = text.text
+        if not any(name[-1].isdigit() for name in self._generator_names):  # GAP's `a2` is `a^2`.
+            relations = _BARE_EXPONENT.sub(lambda found: found[0].translate(_RAISED), relations)
+        framed = "<|".rjust(text.start + 1) + relations + ">"
+        presentation: Node = run_parser(language_parser(), self.scope.source, "source", framed)
+        return presentation.parts[1].parts
+
+    def _wrong(self, node: Node, wanted: str) -> AlgebraError:
+        return self.scope.error(f"{self.scope.quoted(node)} must be {wanted}", node)
+
+    def _unknown(self, node: Node) -> AlgebraError:
+        hint = f"The group depends on its result: write that out.\n{WHAT_IS_READ}"
+        return self.scope.error(f"this use of `{node.text}` is not understood", node, hint)

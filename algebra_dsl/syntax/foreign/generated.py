@@ -1,0 +1,193 @@
+"""Groups that a script gives by permutations or matrices, in the terms of our own language."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import isqrt
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.syntax.foreign.values import Built, Items, Value, node_at
+from algebra_dsl.syntax.nodes import Node
+from algebra_dsl.syntax.parser import language_parser, run_parser
+from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.spelling import default_names
+
+Evaluate = Callable[[Node], Value]
+
+_SETTINGS = {"mod", "degree", "discrete"}
+_EXACT_RINGS = {"Integers", "IntegerRing", "Rationals", "RationalField"}
+_RESIDUE_RINGS = {"ZmodnZ", "Integers", "IntegerRing", "ResidueClassRing"}
+_FIELDS = {"GF", "FiniteField", "GaloisField", "ZmodpZ", "Z"}
+
+
+def from_call(call: Node, evaluate: Evaluate, scope: Scope) -> Built:
+    """GAP's `Group(a, b)` or `Group([a, b])`, and Sage's `PermutationGroup([a, b])`."""
+    nodes, values = call.parts, [evaluate(part) for part in call.parts]
+    in_sage = call.text == "PermutationGroup"
+    if len(values) == 1 and isinstance(values[0], Items) and (in_sage or not _is_matrix(values[0])):
+        nodes = nodes[0].parts if nodes[0].kind == "brackets" else nodes * len(values[0])
+        values = [_with_modulus(value, values[0].modulus) for value in values[0]]
+    if in_sage or not any(isinstance(value, Items) for value in values):
+        entries = [_permutation(*pair, scope) for pair in zip(values, nodes, strict=True)]
+        return _built("permutations", call, nodes, entries, {})
+    moduli = [value.modulus if isinstance(value, Items) else None for value in values]
+    if len({modulus and scope.integer(modulus) for modulus in moduli}) > 1:
+        raise scope.error("these matrices are over different rings", call)
+    entries = [literal(*pair, scope) for pair in zip(values, nodes, strict=True)]
+    return _built("matrices", call, nodes, entries, {"mod": moduli[0]})
+
+
+def from_constructor(node: Node, evaluate: Evaluate, scope: Scope) -> Built | None:
+    """Magma's `PermutationGroup<5 | ...>`, `sub<Sym(5) | ...>` and `MatrixGroup<2, R | ...>`."""
+    head, nodes = (half.parts for half in node.parts)
+    match node.text, head:
+        case "PermutationGroup", [degree]:
+            pass
+        case "sub", [Node(kind="call", text="Sym" | "SymmetricGroup", parts=[degree])]:
+            pass
+        case "MatrixGroup", [size, ring]:
+            width = scope.integer(literal(evaluate(size), size, scope))
+            entries = [_square(literal(evaluate(part), part, scope), width) for part in nodes]
+            return _built(
+                "matrices", node, nodes, entries, {"mod": _modulus(ring, evaluate, scope)}
+            )
+        case _:
+            return None
+    entries = [_permutation(evaluate(part), part, scope) for part in nodes]
+    settings = {"degree": literal(evaluate(degree), degree, scope)}
+    return _built("permutations", node, nodes, entries, settings)
+
+
+def over_ring(matrix: Items, unit: Node, evaluate: Evaluate, scope: Scope) -> Items:
+    """GAP's `matrix * One(GF(p))` and `matrix * Z(p)^0`."""
+    match unit:
+        case Node(kind="call", text="One", parts=[ring]):
+            pass
+        case Node(kind="power", parts=[Node(text="Z") as ring, Node(kind="number", text="0")]):
+            pass
+        case _:
+            hint = "For a matrix mod p, write its integers and multiply by `One(GF(p))`."
+            raise scope.error(f"a matrix times {scope.quoted(unit)} is not understood", unit, hint)
+    reduced = Items(matrix)
+    reduced.modulus = _modulus(ring, evaluate, scope)
+    return reduced
+
+
+def _modulus(ring: Node, evaluate: Evaluate, scope: Scope) -> Node | None:
+    if ring.text in _EXACT_RINGS and not ring.parts:
+        return None
+    if ring.kind == "call" and len(ring.parts) == 1 and ring.text in _RESIDUE_RINGS | _FIELDS:
+        size = literal(evaluate(ring.parts[0]), ring.parts[0], scope)
+        if ring.text in _RESIDUE_RINGS or _is_prime(scope.integer(size), ring, scope):
+            return size
+    hint = (
+        "Matrices are over the integers, the rationals, the integers mod n, or GF(p) for a prime."
+    )
+    raise scope.error(f"the ring {scope.quoted(ring)} is not understood", ring, hint)
+
+
+def _is_prime(number: int, at: Node, scope: Scope) -> bool:
+    scope.spend(isqrt(abs(number)) // 16, at)
+    return number > 1 and all(number % divisor for divisor in range(2, isqrt(number) + 1))
+
+
+def _is_matrix(items: Items) -> bool:
+    return bool(items) and all(
+        isinstance(row, Items) and not any(isinstance(entry, Items) for entry in row)
+        for row in items
+    )
+
+
+def _with_modulus(value: Value, modulus: Node | None) -> Value:
+    if modulus and isinstance(value, Items):
+        value = Items(value.intact())
+        value.modulus = modulus
+    return value
+
+
+def literal(value: Value, at: Node, scope: Scope, depth: int = 0) -> Node:
+    scope.spend(1, at)
+    if isinstance(value, Items) and depth < 2:
+        return node_at("brackets", at, [literal(x, at, scope, depth + 1) for x in value.intact()])
+    if isinstance(value, Node) and value.kind != "text":
+        return _formula(value, at, scope)
+    raise _not_a_value(at, scope)
+
+
+def _formula(node: Node, at: Node, scope: Scope) -> Node:
+    """With two operands to each `infix`, as the values of our own language have."""
+    scope.spend(1, node)
+    if node.kind == "brackets":  # A generator is held as `[1]`, which is no list of images.
+        raise _not_a_value(at, scope)
+    if node.text == "permutation":
+        return node
+    parts = [_formula(part, at, scope) for part in node.parts]
+    if node.kind != "infix":
+        return replace(node, parts=tuple(parts))
+    total = parts[0]
+    for symbol, part in zip(node.symbols, parts[1:], strict=True):
+        total = replace(node, parts=(total, part), symbols=(symbol,))
+    return total
+
+
+def _not_a_value(at: Node, scope: Scope) -> AlgebraError:
+    hint = "A subgroup of a presented group is not read."
+    return scope.error(f"{scope.quoted(at)} must be a permutation or a matrix", at, hint)
+
+
+def _permutation(value: Value, at: Node, scope: Scope) -> Node:
+    """Sage also has `"(1,2)(3,4)"` and `[(1, 2), (3, 4)]`."""
+    if isinstance(value, Node) and value.kind == "text":
+        scope.spend(value.end // 16, value)
+        placed = " " * (value.start + 1) + value.text
+        if isinstance(
+            parsed := run_parser(language_parser(), scope.source, "source", placed), Node
+        ):
+            return parsed
+    written = literal(value, at, scope)
+    if isinstance(value, Items) and value.is_tuple:
+        return node_at("tuple", at, written.parts)
+    if isinstance(value, Items) and value and all(isinstance(item, Items) for item in value):
+        return node_at("cycles", at, [node_at("tuple", at, each.parts) for each in written.parts])
+    return written
+
+
+def _square(matrix: Node, width: int) -> Node:
+    """Magma's entries may stand in one flat list."""
+    entries = matrix.parts
+    if width < 1 or len(entries) != width**2 or any(x.kind == "brackets" for x in entries):
+        return matrix
+    rows = [entries[start : start + width] for start in range(0, len(entries), width)]
+    return node_at("brackets", matrix, [node_at("brackets", matrix, row) for row in rows])
+
+
+def _built(
+    form: str,
+    at: Node,
+    written: Sequence[Node],
+    entries: Sequence[Node],
+    settings: dict[str, Node | None],
+) -> Built:
+    """The variables that hold the generators name them."""
+    names = list(dict.fromkeys(node.text for node in written if node.kind == "name"))
+    if len(names) != len(entries) or _SETTINGS.intersection(names):
+        names = default_names(len(entries))
+    named = dict(zip(names, entries, strict=True)) | settings
+    keywords = [
+        node_at("keyword", value, [node_at("name", value, text=name), value])
+        for name, value in named.items()
+        if value is not None
+    ]
+    return Built(node_at("call", at, keywords, form))
+
+
+def renamed(group: Built, names: Sequence[Node]) -> Built | None:
+    """For Magma's `G<a, b> := ...`; None if the names do not fit."""
+    entries = [part for part in group.call.parts if part.kind == "keyword"]
+    settings = [entry for entry in entries if entry.parts[0].text in _SETTINGS]
+    if len(names) + len(settings) != len(entries):
+        return None
+    pairs = zip(names, entries, strict=False)
+    keywords = [node_at("keyword", entry, [name, entry.parts[1]]) for name, entry in pairs]
+    return Built(node_at("call", group.call, [*keywords, *settings], group.call.text))

@@ -1,0 +1,56 @@
+"""Warn of relations that only layout parts. Such text has a meaning: they are multiplied."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from itertools import islice, pairwise
+
+from algebra_dsl.errors import AlgebraWarning, Source, listing
+from algebra_dsl.syntax.nodes import Block, Definition, ModelBlock, Node, Statement
+
+_BREAK = re.compile(r"[\r\n\t&\u2003\u2028]|\\\\|\\q?quad|\\hspace")
+_MOST_LINES_NAMED = 10
+
+
+def warn_of_missing_commas(parsed: tuple[Statement, ...] | Node, source: Source) -> None:
+    gaps = (
+        (before, after)
+        for chain in _chains(parsed)
+        for before, after in _neighbours(chain)
+        if _BREAK.search(source.text, before.end, after.start)
+    )
+    found = list(islice(gaps, _MOST_LINES_NAMED))
+    if not found:
+        return
+    first, *others = (before.span(source) for before, _ in found)
+    shown = (" ".join(node.span(source).text.split())[:40] for node in found[0])
+    message = "a comma may be missing: without one, `{}` is multiplied by `{}`".format(*shown)
+    hint = "Put a comma between two relations. If this is one product, write `*` here."
+    if lines := sorted({span.line for span in others} - {first.line}):
+        hint += f"\nThe same holds in line{'s' * (len(lines) > 1)} {listing(map(str, lines))}."
+    warnings.warn(AlgebraWarning(message, first, hint), stacklevel=2)
+
+
+def _chains(item: object) -> Iterator[Node]:
+    match item:
+        case Node(kind="chain"):
+            yield item
+        case Node(parts=parts) | Block(laws=parts) | tuple(parts):
+            for part in parts:
+                yield from _chains(getattr(part, "chains", part))
+        case Definition():
+            yield from _chains((*item.bases, item.body))
+        case ModelBlock():
+            yield from _chains(item.theory)
+
+
+def _neighbours(node: Node) -> Iterator[tuple[Node, Node]]:
+    """Factors side by side, outside all brackets: within them, no relation can end."""
+    if node.enclosed or node.kind not in ("chain", "infix", "prefix", "juxtaposition"):
+        return
+    if node.kind == "juxtaposition":
+        yield from pairwise(node.parts)
+    for part in node.parts:
+        yield from _neighbours(part)

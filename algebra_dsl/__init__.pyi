@@ -9,8 +9,11 @@ from .compiler.model import Model as Model
 from .compiler.saving import load_model as load_model
 from .errors import AlgebraError as AlgebraError
 from .errors import AlgebraWarning as AlgebraWarning
+from .laws.actions.action import Action as Action
+from .laws.actions.reading import action as action
 from .laws.functions import interpret as interpret
 from .laws.interpretation import Interpretation as Interpretation
+from .laws.loss import law_loss as law_loss
 from .program import Program as Program
 from .program import load as load
 from .program import parse as parse
@@ -28,6 +31,7 @@ from .symbolic.sympy_groups import to_sympy as to_sympy
 from .syntax.arrays import lie_group as lie_group
 from .syntax.arrays import matrix_group as matrix_group
 from .syntax.arrays import permutation_group as permutation_group
+from .syntax.words import read_words as read_words
 from .testing.checks import check as check
 from .testing.term_laws.consistency import self_consistency as self_consistency
 from .theory.printing import format_term as format_term
@@ -36,7 +40,9 @@ from .theory.terms import Term as Term
 from .theory.theory import Theory as Theory
 from .training.fitting import fit as fit
 from .training.outcome import FitResult as FitResult
+from .training.outcome import split_indices as split_indices
 from .training.polish.projection import polish as polish
 from .training.prediction import predict as predict
+from .training.scoring import score as score
 
 __version__: str

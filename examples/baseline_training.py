@@ -1,42 +1,55 @@
-"""One recipe for all models of a comparison: the library's loop, its rate tuned on validation."""
+"""One recipe for all models of a comparison: `ad.fit`, with settings chosen on validation data."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from algebra_dsl.compiler.settings import Task, TrainSettings
-from algebra_dsl.training.loop import run_epochs
-from algebra_dsl.training.objectives import Examples, TaskObjective, merit, score
+import algebra_dsl as ad
+
+Examples = tuple[Tensor, Tensor]
 
 SEEDS = (0, 1, 2)
 
 
 def train_seeds(
     make: Callable[[int], nn.Module],
-    task: Task,
+    task: str,
     training: Examples,
     validation: Examples,
-    settings: TrainSettings,
-    rates: Sequence[float],
+    choices: Sequence[dict[str, Any]],
     seeds: Sequence[int] = SEEDS,
+    **settings: Any,
 ) -> list[nn.Module]:
-    """A trained `make(seed)` for each seed, at the rate that is best for the first."""
+    """A trained `make(seed)` for each seed, with the one of `choices` that is best for the first.
 
-    def train(seed: int, rate: float) -> nn.Module:
+    `choices` and `settings` are keywords of `ad.fit`.
+    """
+
+    def train(seed: int, choice: dict[str, Any]) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             module = make(seed)
-        objective, tuned = TaskObjective(module, task, training), replace(settings, rate=rate)
-        run_epochs(objective, len(training[0]), tuned, seed=seed, progress=False)
+        keywords = {"task": task, "validation": 0, "seed": seed, "progress": False}
+        ad.fit(module, *training, **keywords, **settings, **choice)
         return module
 
-    tried = {rate: train(seeds[0], rate) for rate in rates}
-    best = max(rates, key=lambda rate: merit(task, score(tried[rate], task, validation)))
-    return [tried[best], *(train(seed, best) for seed in seeds[1:])]
+    def merit(module: nn.Module) -> tuple[float, float]:
+        scores = ad.score(module, *validation, task=task)
+        accuracy = scores["accuracy"] if task == "classification" else None
+        return accuracy or 0.0, -math.inf if scores["loss"] is None else -scores["loss"]
+
+    tried = [(train(seeds[0], choice), choice) for choice in choices]
+    first, best = max(tried, key=lambda pair: merit(pair[0]))
+    return [first, *(train(seed, best) for seed in seeds[1:])]
+
+
+def rates(*peaks: float) -> list[dict[str, Any]]:
+    return [{"rate": rate} for rate in peaks]
 
 
 def count_weights(module: nn.Module) -> int:

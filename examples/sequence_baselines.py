@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.nn.readouts import perceptron
+from algebra_dsl.nn import perceptron
 
 
 class WordMLP(nn.Module):

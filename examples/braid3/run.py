@@ -13,29 +13,33 @@ from matplotlib.figure import Figure
 from torch import nn
 
 import algebra_dsl as ad
-from algebra_dsl.compiler.settings import Task, TrainSettings
-from algebra_dsl.data.tables import open_table
-from algebra_dsl.kernels import pad_words
-from algebra_dsl.training.datasets import read_dataset
-from algebra_dsl.training.fitting import split_indices
-from algebra_dsl.training.objectives import Examples, score
-from examples.baseline_training import SEEDS, count_weights, percent_range, train_seeds
+from examples.baseline_training import (
+    SEEDS,
+    Examples,
+    count_weights,
+    percent_range,
+    rates,
+    train_seeds,
+)
 from examples.braid3.data import all_words, multiplicities, random_words
 from examples.sequence_baselines import WordLSTM, WordMLP, WordTransformer
 
 HERE = Path(__file__).parent
-TASK = Task("regression", "smooth_l1")
+BRAIDS = ad.theory("Braid(3)")
+TASK = "regression"
 LENGTHS = (6, 8, 10, 15, 20, 30, 40)
 TABLE_LENGTHS = (8, 10, 20, 40)
 
 
 def labelled(words: list[list[int]]) -> Examples:
-    return pad_words(words), torch.tensor([multiplicities(word) for word in words]).float()
+    padded = torch.from_numpy(ad.read_words(words, BRAIDS))
+    return padded, torch.tensor([multiplicities(word) for word in words]).float()
 
 
 def published(path: Path) -> Examples:
-    with open_table(path) as table:
-        return read_dataset(ad.load(HERE / "model.alg").compile(), table, (), None).examples
+    table = ad.data.read_table(path)
+    targets = table.numbers(*(name for name in table.names if name != "word"))
+    return torch.from_numpy(table.words(BRAIDS, "word")), torch.from_numpy(targets).float()
 
 
 def polished_models(training: Examples, validation: Examples) -> Iterator[nn.Module]:
@@ -56,6 +60,11 @@ def contenders() -> dict[str, Callable[[int], nn.Module]]:
     }
 
 
+@torch.no_grad()
+def rounded_accuracy(model: nn.Module, words: torch.Tensor, targets: torch.Tensor) -> float:
+    return (model(words).round() == targets).double().mean().item()
+
+
 def plot(accuracies: dict[str, dict[int, list[float]]], path: Path) -> None:
     figure = Figure(figsize=(7, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -73,14 +82,14 @@ def main() -> None:
     arguments = parser.parse_args()
     words, targets = published(arguments.data) if arguments.data else labelled(all_words(6))
     training, validation = (
-        (words[rows], targets[rows]) for rows in split_indices(len(words), 0.1, 0)
+        (words[rows], targets[rows]) for rows in ad.split_indices(len(words), 0.1, 0)
     )
     tests = {length: labelled(random_words(2_000, length, seed=0)) for length in LENGTHS}
     accuracies = {}
 
     def report(name: str, models: list[nn.Module]) -> None:
         by_length = accuracies[name] = {
-            length: [score(model, TASK, test)["accuracy"] or 0.0 for model in models]
+            length: [rounded_accuracy(model, *test) for model in models]
             for length, test in tests.items()
         }
         cells = " | ".join(percent_range(by_length[length]) for length in TABLE_LENGTHS)
@@ -90,8 +99,7 @@ def main() -> None:
     print("| model | weights |", " | ".join(f"length {length}" for length in TABLE_LENGTHS), "|")
     report("model.alg, polished", polished)
     for name, make in contenders().items():
-        settings = TrainSettings(epochs=40)
-        report(name, train_seeds(make, TASK, training, validation, settings, (0.003, 0.01)))
+        report(name, train_seeds(make, TASK, training, validation, rates(0.003, 0.01), epochs=40))
     plot(accuracies, arguments.plot)
 
 

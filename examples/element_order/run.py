@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import algebra_dsl as ad
-from algebra_dsl.syntax import read_words
+from algebra_dsl import read_words
 from examples.baseline_training import SEEDS, count_weights, percent_range
 
 PROGRAM = ad.load(Path(__file__).parent / "model.alg")

@@ -10,15 +10,13 @@ from matplotlib.figure import Figure
 from torch import nn
 
 import algebra_dsl as ad
-from algebra_dsl.compiler import Model
-from algebra_dsl.compiler.settings import Task, TrainSettings
-from algebra_dsl.nn.readouts import perceptron
-from algebra_dsl.training.objectives import Examples, score
-from examples.baseline_training import count_weights, train_seeds
+from algebra_dsl import Model
+from algebra_dsl.nn import perceptron
+from examples.baseline_training import Examples, count_weights, rates, train_seeds
 from examples.mnist_files import read_mnist
 
 HERE = Path(__file__).parent
-TASK = Task("classification", "cross_entropy")
+TASK = "classification"
 SIDE = 28
 ROWS = ("learned", "dft", "learned-linear", "dft-linear", "mlp", "cnn")
 
@@ -80,7 +78,10 @@ def main() -> None:
     test = read_mnist(arguments.folder, "test")
 
     def report(name: str, model: nn.Module, started: float) -> None:
-        accuracy, seconds = score(model, TASK, test)["accuracy"], time.perf_counter() - started
+        accuracy, seconds = (
+            ad.score(model, *test, task=TASK)["accuracy"],
+            time.perf_counter() - started,
+        )
         print(
             f"{name}: {accuracy:.2%}, {count_weights(model):,} weights, {seconds:.0f} s", flush=True
         )
@@ -88,9 +89,9 @@ def main() -> None:
     learned = {}
     for row in arguments.rows:
         if row in BASELINES:
-            started, settings = time.perf_counter(), TrainSettings(epochs=8, batch=256)
+            started, choices = time.perf_counter(), rates(0.01, 0.03)
             (module,) = train_seeds(
-                BASELINES[row], TASK, training, validation, settings, (0.01, 0.03), seeds=(0,)
+                BASELINES[row], TASK, training, validation, choices, seeds=(0,), epochs=8, batch=256
             )
             report(row, module, started)
             continue

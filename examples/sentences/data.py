@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars
 
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl import AlgebraError
 
 DATA_SETS = {"CR": "cr", "MPQA": "mpqa", "TREC": "trec", "SST": "sst2", "MR": "mr", "Subj": "subj"}
 Rows = list[tuple[str, str]]

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from algebra_dsl.nn.lie.groups import LieGroup
-from algebra_dsl.nn.lie.sequences import LieSequenceConv
+from algebra_dsl.nn import LieGroup, LieSequenceConv
 
 MODELS = ("Linear", "SCNN", "SCLie", "DPCNN", "DPCLie")
 WINDOWS = (3, 4, 5)

@@ -15,7 +15,7 @@ import torch
 from scipy import stats
 
 import algebra_dsl as ad
-from algebra_dsl.nn.lie.groups import LieGroup
+from algebra_dsl.nn import LieGroup
 from examples.sentences.data import DATA_SETS, read_splits, read_table
 from examples.sentences.models import MODELS, build_encoder, count_parameters
 from examples.sentences.training import Classifier, Sentences, train

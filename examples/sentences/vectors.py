@@ -14,7 +14,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl import AlgebraError
 
 HUB_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _SPREAD = 0.3

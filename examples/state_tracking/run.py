@@ -10,13 +10,18 @@ import torch
 from torch import nn
 
 import algebra_dsl as ad
-from algebra_dsl.compiler.settings import Task, TrainSettings
-from algebra_dsl.training.objectives import Examples, evaluating, outputs_for
-from examples.baseline_training import SEEDS, count_weights, percent_range, train_seeds
+from examples.baseline_training import (
+    SEEDS,
+    Examples,
+    count_weights,
+    percent_range,
+    rates,
+    train_seeds,
+)
 from examples.sequence_baselines import WordLSTM, WordTransformer
 
 PROGRAM = ad.load(Path(__file__).parent / "model.alg")
-TASK = Task("classification", "cross_entropy")
+TASK = "classification"
 TRAINED_LENGTHS = {"TrackA5": 16, "TrackS5": 12}
 TESTED_LENGTHS = (12, 100, 1_000, 10_000)
 
@@ -31,10 +36,9 @@ def accuracy_at_the_end(model: nn.Module, examples: Examples) -> float:
     """Over the prefixes in the last tenth of each word."""
     words, elements = examples
     tail, rows = max(1, words.shape[1] // 10), max(1, 10_000 // words.shape[1])
-    with evaluating(model):
-        guesses = [
-            outputs_for(model, some, elements)[:, -tail:].argmax(-1) for some in words.split(rows)
-        ]
+    prefixes = model.prefixes if isinstance(model, ad.Model) else model
+    with torch.no_grad():
+        guesses = [prefixes(some)[:, -tail:].argmax(-1) for some in words.split(rows)]
     return (torch.cat(guesses) == elements[:, -tail:]).double().mean().item()
 
 
@@ -64,8 +68,8 @@ def compare(name: str, with_baselines: bool) -> None:
         "Transformer": lambda _: WordTransformer(letters, 32, 3, classes, prefixes=True),
     }
     for label, make in baselines.items() if with_baselines else ():
-        settings = TrainSettings(epochs=12, batch=64)
-        report(label, train_seeds(make, TASK, training, validation, settings, (0.01, 0.03)))
+        choices = rates(0.01, 0.03)
+        report(label, train_seeds(make, TASK, training, validation, choices, epochs=12, batch=64))
 
 
 def main() -> None:

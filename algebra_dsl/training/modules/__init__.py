@@ -1,0 +1,1 @@
+"""`fit` for any torch module: its data, its task, and the search for the cause of a NaN."""

@@ -1,3 +1,4 @@
+from .equivariant.linear import EquivariantLinear as EquivariantLinear
 from .flows import Chain as Chain
 from .flows import Coupling as Coupling
 from .flows import DiagonalScale as DiagonalScale

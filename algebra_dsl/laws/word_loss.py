@@ -16,7 +16,7 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.actions.loss import mean_square
 from algebra_dsl.laws.actions.parts import call_or_explain, tensors_of
-from algebra_dsl.laws.rewrites import rewrites_of
+from algebra_dsl.laws.rewrites import read_letters, rewrites_of
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.words import padded
@@ -46,7 +46,7 @@ def word_loss(
     """
     rows = words.cpu().numpy()
     used = {*np.unique(rows).tolist(), *range(1, len(theory.generators) + 1)}
-    allowed = tuple(sorted(used if letters is None else set(letters)))
+    allowed = tuple(sorted(used if letters is None else read_letters(letters, theory)))
     relations = _relations(theory, allowed, rows.shape[1])
     pairs, starts, ends = _rewritten(rows, relations, rng)
     if 0 not in allowed:
@@ -77,7 +77,8 @@ def as_words(words: Any, theory: Theory) -> Tensor:
 
 @lru_cache(maxsize=64)
 def _relations(theory: Theory, letters: tuple[int, ...], width: int) -> _Relations:
-    rewrites = rewrites_of(theory, Random(0), width, letters)
+    every = rewrites_of(theory, Random(0), width, letters)
+    rewrites = [each for each in every if not each.pads or each.size < max(width, 2)]
     if not rewrites:
         raise AlgebraError(
             f"no law of {theory.name} can be written in the letters {list(letters)}",

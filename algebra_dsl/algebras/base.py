@@ -106,6 +106,10 @@ class Algebra(Interpretation[Element]):
         the training examples alone. Keep the result in buffers, so that it is saved.
         """
 
+    def latent_flows(self) -> Mapping[str, nn.Module]:
+        """By sort, the map that latents pass through first. Training may adapt it to them."""
+        return {}
+
     def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
         """Why the embedding of these inputs is not finite, and what would mend it, if known."""
         return None

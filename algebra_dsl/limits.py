@@ -30,3 +30,5 @@ MAX_EXACT_SIZE = 64
 """The rows of a group's own matrices, which are multiplied exactly."""
 MAX_LISTED_ORDER = 50_000
 """Up to this order, a group given by what it does is listed to find relations that define it."""
+MAX_ORBIT = 1_100_000
+"""The vectors that a group of matrices is made to permute, to find its order."""

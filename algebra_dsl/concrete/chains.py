@@ -88,6 +88,15 @@ class Chain:
     def size(self) -> int:
         return prod(len(level.orbit) for level in self.levels)
 
+    @property
+    def base(self) -> np.ndarray:
+        return self.group.letters[0][[level.point for level in self.levels]]
+
+    @property
+    def needed_bytes(self) -> int:
+        """For the proof, which follows the group's base from every point of an orbit."""
+        return 2 * self.group.base.nbytes * self.group.action.shape[1]
+
     def search(self, enough: float = inf, patience: float = _PATIENCE) -> Work[None]:
         idle = 0
         for element in chain(self.group.action, random_elements(self.group.action)):
@@ -123,9 +132,8 @@ class Chain:
         return images
 
     def digits(self, images: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """For each level, its length and each element's place in it."""
-        for level in self.levels:
-            column = self._columns[level.point]
+        """For each level, its length and each element's place, from the images of `base`."""
+        for column, level in enumerate(self.levels):
             yield len(level.orbit), level.places[images[:, column]]
             images = level.stripped(images, column)
 

@@ -121,6 +121,12 @@ class MatrixGroup(ConcreteGroup):
             yield self.product_cost
         return exponent
 
+    def from_keys(self, keys: Sequence[Hashable]) -> np.ndarray:
+        """The elements that have these keys."""
+        native = self.letters.dtype != object
+        flat = np.frombuffer(b"".join(keys), np.int64) if native else np.array(keys, dtype=object)  # type: ignore[arg-type]
+        return flat.reshape(-1, *self.letters.shape[1:])
+
     def never_returns(self, element: np.ndarray) -> bool:
         """Whether the trace proves the order infinite. Some power's does, whenever it is.
 

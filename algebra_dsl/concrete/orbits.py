@@ -111,9 +111,9 @@ def infinite_word(group: MatrixGroup, most: float) -> Work[Letters | None]:
         yield from ball.grow(2 * seen + 8)
         if seen == len(ball):
             break
-        for member, key in enumerate(list(ball.numbers)[seen:], seen):
+        for member, element in enumerate(group.from_keys(list(ball.numbers)[seen:]), seen):
             yield group.product_cost
-            if group.never_returns(np.array(key, dtype=object).reshape(group.letters[0].shape)):
+            if group.never_returns(element):
                 return ball.word(member)
         seen = len(ball)
     return None

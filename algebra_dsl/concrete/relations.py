@@ -74,7 +74,7 @@ def listed_elements(group: PermutationGroup) -> Orbit | None:
     within(chain.search(MAX_LISTED_ORDER + 1, patience=30))
     if chain.size > MAX_LISTED_ORDER:
         return None
-    base = group.letters[:1, [level.point for level in chain.levels] or [0]]
+    base = chain.base[None] if chain.levels else group.letters[:1, :1]
     orbit = Orbit(group, base, distinct_letters(group))
     return orbit if within(orbit.grow(MAX_LISTED_ORDER), 2 * _WORK) else None
 

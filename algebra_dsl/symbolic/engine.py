@@ -17,6 +17,7 @@ from algebra_dsl.symbolic.cosets.covers import abelianisation
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.graphs import cayley_ball
+from algebra_dsl.symbolic.own_search import own_abelian_invariants, search_for
 from algebra_dsl.symbolic.permutations.tables import PointMaps, SchreierTree, unpadded
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
@@ -27,10 +28,10 @@ from algebra_dsl.symbolic.solvers.identities import (
     identities_of,
     with_simple_instances,
 )
-from algebra_dsl.symbolic.strategies import start_search
 from algebra_dsl.symbolic.subtheories import direct_factors
 from algebra_dsl.syntax import read_word
 from algebra_dsl.theory import Letters, Theory
+from algebra_dsl.theory.numbers import InexactError
 from algebra_dsl.theory.words import free_reduce, padded
 
 if TYPE_CHECKING:
@@ -106,6 +107,8 @@ class Engine:
     def abelian_invariants(self) -> list[int] | None:
         """0 for each Z, then prime powers ascending; for a monoid, of its universal group."""
         with self._question():
+            if not self.theory.presented:
+                return own_abelian_invariants(self.theory, self._meter)
             presentation = with_simple_instances(self.presentation, self._laws)
             cover = self._meter.finish(abelianisation(presentation, self._meter))
             return cover.lattice.invariants()
@@ -186,17 +189,17 @@ class Engine:
 
     @cached_property
     def _search(self) -> Search:
-        if self._laws:
+        if self._laws and not self.theory.given_by:
             has_one = self.theory.kind != "semigroup"
             return IdentitySearch(self.presentation, self._laws, has_one, self._meter)
-        return start_search(self.presentation, self._meter, self._meter.bytes)
+        return search_for(self.theory, self._meter, self._meter.bytes)
 
     @contextmanager
     def _question(self) -> Iterator[None]:
         """Running out of budget leaves the block. Ctrl-C drops the search that it cut short."""
         self._meter.restart()
         try:
-            with suppress(OutOfBudget):
+            with suppress(OutOfBudget, InexactError):
                 yield
         except BaseException:
             self.__dict__.pop("_search", None)

@@ -48,7 +48,7 @@ def ball_words(engine: Oracle, radius: int | None) -> list[np.ndarray]:
     try:
         return [words for words, _ in islice(layers, first, None if radius is None else radius + 1)]
     except OutOfBudget:
-        raise _too_large(engine) from None
+        raise too_large(engine) from None
 
 
 def cayley_ball(engine: Oracle, radius: int | None) -> networkx.MultiDiGraph:
@@ -56,7 +56,7 @@ def cayley_ball(engine: Oracle, radius: int | None) -> networkx.MultiDiGraph:
 
     layers, names = ball_words(engine, radius), engine.theory.generators
     if sum(map(len, layers)) * len(names) * _BYTES_FOR_AN_EDGE > Meter(engine.budget).bytes:
-        raise _too_large(engine)
+        raise too_large(engine)
     nodes: dict[Hashable, Letters] = {}
     for layer in layers:
         nodes.update(zip(required_keys(engine, layer), unpadded(layer), strict=True))
@@ -82,7 +82,7 @@ def required_keys(engine: Oracle, words: np.ndarray) -> Sequence[Hashable]:
     return keys
 
 
-def _too_large(engine: Oracle) -> AlgebraError:
+def too_large(engine: Oracle) -> AlgebraError:
     return AlgebraError(
         f"this much of {engine.theory.name} does not fit the budget of "
         f"{engine.budget.seconds:g} s and {engine.budget.megabytes:g} MB",

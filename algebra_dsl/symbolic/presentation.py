@@ -37,6 +37,9 @@ class Presentation:
             raise AlgebraError(
                 f"{purpose} needs relations alone, and the law `{law}` has variables"
             )
+        if not theory.presented:
+            message = f"{purpose} needs relations that define {theory.name}, and none are known"
+            raise AlgebraError(message)
         return cls.of(theory)
 
     @property
@@ -136,9 +139,3 @@ def cyclic_reduce(word: Iterable[int], involutions: frozenset[int] = frozenset()
     while 2 * cut + 1 < len(reduced) and reduced[cut] == inverse(reduced[-1 - cut]):
         cut += 1
     return tuple(reduced[cut : len(reduced) - cut])
-
-
-def period(word: Sequence[int]) -> int:
-    """The length of the shortest word of which `word` is a power."""
-    text = "".join(chr(2 * abs(letter) + (letter < 0)) for letter in word)
-    return (text + text).find(text, 1)

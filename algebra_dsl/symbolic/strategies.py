@@ -42,7 +42,9 @@ def start_search(presentation: Presentation, meter: Meter, most_bytes: float) ->
     if not presentation.is_free:
         for free, split in ((True, free_parts), (False, direct_parts)):
             if len(parts := split(presentation)) > 1:
-                return ProductSearch(presentation, parts, free, meter, most_bytes)
+                room = most_bytes / len(parts)
+                factors = [start_search(each, meter, room) for each in presentation.split(parts)]
+                return ProductSearch(parts, factors, free, presentation.is_group)
     return WholeSearch(presentation, meter, most_bytes)
 
 
@@ -58,16 +60,11 @@ def joint_divisor(divisors: Iterator[Size]) -> Size:
 class ProductSearch(Search):
     """A free or direct product, whose factors are searched side by side."""
 
-    def __init__(
-        self, presentation: Presentation, parts: Parts, free: bool, meter: Meter, most_bytes: float
-    ) -> None:
+    def __init__(self, parts: Parts, factors: Sequence[Search], free: bool, is_group: bool) -> None:
         super().__init__()
-        self._parts, self._free, self._is_group = parts, free, presentation.is_group
+        self._parts, self._free, self._is_group = parts, free, is_group
         self._names = [renumbering(part) for part in parts]
-        self._factors = [
-            start_search(factor, meter, most_bytes / len(parts))
-            for factor in presentation.split(parts)
-        ]
+        self._factors = factors
         self._start(self._search_factors(), lambda: True)
 
     def order_divisor(self, word: Letters) -> Size:
@@ -86,7 +83,9 @@ class ProductSearch(Search):
 
     def _search_factors(self) -> Work[None]:
         while self.solver is None:
-            work = sum(factor.advance() for factor in self._factors if factor.solver is None)
+            work = sum(
+                factor.advance() for factor in self._factors if not (factor.solver and factor.order)
+            )
             self._combine()
             if not work:
                 return

@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
+from algebra_dsl.symbolic.own_search import factor_parts
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.solvers.factors import direct_parts
 from algebra_dsl.theory import Equation, Law, Theory
+from algebra_dsl.theory.realisations import Factors
 from algebra_dsl.theory.words import free_reduce, word_term
 
 
 def direct_factors(theory: Theory) -> list[tuple[tuple[int, ...], Theory]]:
     """Laws with variables tie the generators together, and a semigroup lacks the 1 to split."""
+    if isinstance(theory.given_by, Factors) and theory.factors:
+        pairs = zip(factor_parts(theory.given_by), theory.factors, strict=True)
+        return [(part, factor) for part, factor in pairs if part] or [((), theory)]
     presentation = Presentation.of(theory)
-    parts = [] if theory.identities or theory.kind == "semigroup" else direct_parts(presentation)
+    is_tied = theory.identities or theory.kind == "semigroup" or not theory.presented
+    parts = [] if is_tied else direct_parts(presentation)
     if len(parts) < 2:
         return [(tuple(presentation.generators), theory)]
     return [(part, _factor(theory, part, place)) for place, part in enumerate(parts, 1)]
@@ -30,7 +36,7 @@ def _factor(theory: Theory, part: tuple[int, ...], place: int) -> Theory:
             equations[relation.law].append(Equation(word_term(lhs), word_term(rhs)))
     axioms = [law for law in theory.laws if law.variables]
     return replace(
-        theory,
+        theory.as_presentation(),
         name=f"factor {place} of {theory.name}",
         generators=tuple(theory.generators[generator - 1] for generator in part),
         laws=(*axioms, *(Law(name, tuple(kept)) for name, kept in equations.items())),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -64,6 +64,10 @@ class Theory:
             return len(self.given_by.discrete)
         factors = self.factors if self.linear else ()
         return sum(each.discrete_count if each.linear else len(each.generators) for each in factors)
+
+    def as_presentation(self) -> Theory:
+        """The theory of the laws alone. Start from this to change the laws or the generators."""
+        return replace(self, given_by=None, acts_by=None, presented=True, factors=())
 
     @cached_property
     def word_operations(self) -> WordOperations | None:

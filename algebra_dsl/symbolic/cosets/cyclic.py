@@ -15,7 +15,8 @@ from algebra_dsl.symbolic.permutations.tables import (
     letter_moves,
     word_map,
 )
-from algebra_dsl.symbolic.presentation import Presentation, period
+from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.theory.words import period
 
 
 def enumerate_over_cycle(presentation: Presentation, most_bytes: float) -> Work[PointMaps | None]:

@@ -10,8 +10,9 @@ import numpy as np
 from algebra_dsl.budget import Work
 from algebra_dsl.symbolic.cosets.scan import Cells, compiled_scan, scan_cosets
 from algebra_dsl.symbolic.permutations.tables import PointMaps
-from algebra_dsl.symbolic.presentation import Presentation, period
+from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import period
 
 _STEPS_BEFORE_COMPILING = 2_000_000
 """Loading numba takes a second, which only a long enumeration earns back."""

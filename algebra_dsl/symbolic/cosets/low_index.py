@@ -8,7 +8,8 @@ import numpy as np
 
 from algebra_dsl.budget import Work
 from algebra_dsl.symbolic.permutations.tables import PointMaps
-from algebra_dsl.symbolic.presentation import Presentation, period
+from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.theory.words import period
 
 _EMPTY = -1
 _SLICE_STEPS = 5000

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from algebra_dsl.answers import INFINITE, UNKNOWN
+from algebra_dsl.budget import OutOfBudget
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.symbolic.distances import spheres_of
 from algebra_dsl.symbolic.engine import Engine
 from algebra_dsl.symbolic.graphs import required_keys
 from algebra_dsl.symbolic.permutations.tables import unpadded
@@ -63,6 +65,17 @@ def _orders(engine: Engine, words: np.ndarray, lengths: np.ndarray) -> list[Any]
     return orders
 
 
+def _distances(engine: Engine, words: np.ndarray, lengths: np.ndarray) -> list[Any]:
+    try:
+        return spheres_of(engine).distances(words, engine.theory.kind == "group").tolist()
+    except OutOfBudget:
+        raise AlgebraError(
+            f"the search for shortest words of {engine.theory.name} does not fit the budget of "
+            f"{engine.budget.seconds:g} s and {engine.budget.megabytes:g} MB",
+            hint="Ask for shorter or fewer words, or raise the budget.",
+        ) from None
+
+
 def _numbers(engine: Engine, words: np.ndarray, prefixes: bool) -> np.ndarray:
     numbers = engine.element_numbers(words, prefixes)
     if numbers is None:
@@ -84,4 +97,4 @@ def _undecided(engine: Engine, what: str, word: Letters) -> AlgebraError:
     )
 
 
-LABELS = {"element": _elements, "order": _orders, "prefixes": _prefixes}
+LABELS = {"element": _elements, "order": _orders, "prefixes": _prefixes, "distance": _distances}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, Literal, TextIO
@@ -14,8 +14,9 @@ import numpy as np
 from algebra_dsl.budget import Budget
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.outputs import guard_formula, replacing
+from algebra_dsl.symbolic.distances import shortest_words
 from algebra_dsl.symbolic.engine import Engine
-from algebra_dsl.symbolic.graphs import ball_words, required_keys
+from algebra_dsl.symbolic.graphs import required_keys
 from algebra_dsl.symbolic.sampling.labels import Label, label_columns
 from algebra_dsl.symbolic.sampling.leaks import parts_by_group, without_leaks
 from algebra_dsl.symbolic.spheres import extended
@@ -26,6 +27,7 @@ DEFAULT_COUNT = 1000
 DEFAULT_LENGTHS = (1, 16)
 MAX_SAMPLED_LETTERS = 100_000_000
 
+_ROWS_AT_ONCE = 10_000
 _LETTERS_FOR_A_ROW = 8
 """What a row costs beside its letters."""
 _as_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
@@ -82,12 +84,16 @@ class Sample:
             ):
                 self.write_csv(opened)
             return
-        words = (
-            row[:length].tolist() for row, length in zip(self.words, self.lengths, strict=True)
-        )
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["word", *map(guard_formula, self.labels)])
-        writer.writerows(zip(*(map(_cell, c) for c in (words, *self.labels.values())), strict=True))
+        labels = (map(_cell, column) for column in self.labels.values())
+        writer.writerows(zip(self._word_cells(), *labels, strict=True))
+
+    def _word_cells(self) -> Iterator[str]:
+        for first in range(0, len(self), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            pairs = zip(self.words[rows].tolist(), self.lengths[rows].tolist(), strict=True)
+            yield from (str(row[:length]).replace(" ", "") for row, length in pairs)
 
     def _parts_by_element(self, shares: list[float], seed: int) -> np.ndarray:
         numbers: dict[object, int] = {}
@@ -126,11 +132,21 @@ def sample(
     seed: int = 0,
     budget: Budget | None = None,
 ) -> Sample:
-    """`count` random words (or "all") of a `length` or range of lengths, ends included.
+    """Labelled words of a group or monoid, with `.words` as int64 `[count, longest]`.
 
-    With `ball`, instead one shortest word for each element within that radius. A `label` is
-    "element", "order", "prefixes" or a function of a Tietze word. With `identity`, random words
-    also hold the letter 0.
+    Args:
+        theory: a group, monoid or semigroup with generators.
+        count: how many random words (1,000 by default), or `"all"` words of these lengths.
+        length: one length, or the shortest and the longest. The default is 1 to 16.
+        ball: instead of those two, one shortest word for each element within this radius.
+        label: `"element"`, `"order"`, `"prefixes"`, `"distance"` (the length of a shortest equal
+            word) or a function of a Tietze word; or a list of these, one column each.
+        identity: whether random words also hold the letter 0.
+        seed: the same seed gives the same words.
+        budget: the time and memory for each symbolic question. None is `Budget()`.
+
+    >>> sample(ad.theory("Sym(3)"), ball=3, label="distance").labels
+    {'distance': [0, 1, 1, 2, 2, 3]}
     """
     engine = Engine(theory, budget)
     if not theory.generators:
@@ -140,7 +156,7 @@ def sample(
     if ball is not None and (count, length) != (None, None):
         raise AlgebraError("a ball has its own count and lengths", hint="Give only the radius.")
     if ball is not None:
-        words, lengths = _stacked(ball_words(engine, ball))
+        words, lengths = _stacked(shortest_words(engine, ball))
     elif count == "all":
         words, lengths = _stacked(_all_words(theory.alphabet, _length_range(length, theory)))
     else:
@@ -149,7 +165,11 @@ def sample(
         words, lengths = _random_words(letters, count, _length_range(length, theory), seed)
     columns: dict[str, list[Any]] = {}
     for each in [label] if isinstance(label, str) or callable(label) else label:
-        for name, values in label_columns(engine, each, words, lengths).items():
+        if each == "distance" and ball is not None:
+            labelled = {"distance": lengths.tolist()}
+        else:
+            labelled = label_columns(engine, each, words, lengths)
+        for name, values in labelled.items():
             if name in ("word", *columns):
                 raise AlgebraError(f"there would be two columns named `{name}`")
             columns[name] = values
@@ -198,8 +218,11 @@ def _stacked(layers: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         raise AlgebraError("there are no words this short")
     lengths = np.repeat([layer.shape[1] for layer in layers], list(map(len, layers)))
     _require_room(len(lengths), lengths[-1])
-    widened = [np.pad(layer, ((0, 0), (0, lengths[-1] - layer.shape[1]))) for layer in layers]
-    return np.concatenate(widened), lengths
+    words = np.zeros((len(lengths), lengths[-1]), dtype=np.int64)
+    for layer in layers:
+        first = np.searchsorted(lengths, layer.shape[1])
+        words[first : first + len(layer), : layer.shape[1]] = layer
+    return words, lengths
 
 
 def _require_room(count: int, longest: int) -> None:
@@ -217,6 +240,8 @@ def _generator(seed: int) -> np.random.Generator:
 
 
 def _cell(value: Any) -> Any:
+    if type(value) is int:
+        return value
     plain = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(plain, list | tuple):
         return _as_json(plain)

@@ -12,7 +12,7 @@ from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter
 from algebra_dsl.symbolic.permutations.groups import PermutationSolver
 from algebra_dsl.symbolic.permutations.tables import PointMaps, unpadded
-from algebra_dsl.symbolic.presentation import Presentation, period
+from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import (
     Diagram,
@@ -21,7 +21,7 @@ from algebra_dsl.symbolic.solvers.coxeter_diagrams import (
     largest_element_order,
 )
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import free_reduce, padded
+from algebra_dsl.theory.words import free_reduce, padded, period
 
 _LARGEST_RANK_FOR_TORSION = 12
 _Neighbours = dict[int, list[tuple[int, int]]]

@@ -1,0 +1,1 @@
+"""Groups that are given by exact matrices."""

@@ -7,6 +7,8 @@ a relator's path. If all are coloured, the presented group has no more elements 
 
 from __future__ import annotations
 
+from itertools import count
+
 import numpy as np
 
 from algebra_dsl.concrete.orbits import Orbit
@@ -28,23 +30,24 @@ class Colouring:
         # For each path, the number of its open edges and their sum. Path 0 stands for none.
         self._counts, self._sums = np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64)
         self._paths = np.zeros((len(self.ends), 4), dtype=np.int32)
-        self._uses = [0] * rank
+        self._uses = [count() for _ in range(rank)]
 
-    def add(self, relator: Letters) -> None:
-        """`relator` must hold in the group."""
-        edges = np.empty((len(relator), self.width), dtype=np.int32)
+    def add(self, *relators: Letters) -> None:
+        """The relators must have one length, and hold in the group."""
+        letters = np.array(relators).T[:, :, None]
+        edges = np.empty((len(letters), len(relators), self.width), dtype=np.int32)
         here = self.moves[0]
-        for row, letter in zip(edges, relator, strict=True):
-            there = self.moves[letter][here]
-            row[:] = (abs(letter) - 1) * self.width + (here if letter > 0 else there)
+        for row, letter in zip(edges, letters, strict=True):
+            there = self.moves[letter, here]
+            row[:] = (abs(letter) - 1) * self.width + np.where(letter > 0, here, there)
             here = there
-        edges = edges[:, (here < len(self.orbit)) & self.open[edges].any(axis=0)]
-        paths = len(self._counts) + np.arange(edges.shape[1])
-        for row, letter in zip(edges, relator, strict=True):
-            if self._uses[abs(letter) - 1] == self._paths.shape[1]:
-                self._paths = np.hstack([self._paths, np.zeros_like(self._paths)])
-            self._paths[row, self._uses[abs(letter) - 1]] = paths
-            self._uses[abs(letter) - 1] += 1
+        useful = (here < len(self.orbit)) & self.open[edges].any(axis=0)
+        edges, paths = edges[:, useful], len(self._counts) + np.arange(useful.sum())
+        # One letter of one relator meets an edge at most once, so it gets a column of its own.
+        columns = [next(self._uses[abs(letter) - 1]) for letter in letters.ravel().tolist()]
+        while max(columns) >= self._paths.shape[1]:
+            self._paths = np.hstack([self._paths, np.zeros_like(self._paths)])
+        self._paths[edges, np.reshape(columns, (len(edges), -1)).repeat(useful.sum(1), 1)] = paths
         uncoloured = self.open[edges]
         self._counts = np.append(self._counts, uncoloured.sum(axis=0))
         self._sums = np.append(self._sums, (edges * uncoloured).sum(axis=0, dtype=np.int64))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import combinations, islice
+from itertools import combinations, groupby, islice
 from math import inf
 
 import numpy as np
@@ -25,7 +25,7 @@ from algebra_dsl.theory.words import invert
 # Work is counted and not timed, so that a text has the same laws on every machine.
 _WORK = 1_000_000
 _MOST_PATH_EDGES = 20_000_000
-_MOST_TOWER_PATHS = 15_000
+_MOST_TOWER_PATHS = 60_000
 _BALL_SIZE, _BALL_RADIUS = 2_000, 6
 _LONGEST_POWER = 130
 
@@ -105,7 +105,8 @@ def _closing_relators(orbit: Orbit, stated: Sequence[Letters]) -> tuple[tuple[Le
         room -= (len(relator) + 4) * max(len(orbit), 1000)
         if room < 0:
             return tuple(found), False
-        colouring.add(relator)
+        if relator:
+            colouring.add(relator)
         found.append(relator)
     return tuple(word for word in found[len(stated) :] if word not in stated), True
 
@@ -202,8 +203,8 @@ def _tower_defines(group: ConcreteGroup, relators: Sequence[Letters]) -> bool:
         within(orbit.grow(inf), inf)
         colouring = Colouring(orbit, rank)
         colouring.colour(np.arange(rank - 1) * colouring.width)
-        for word in own:
-            colouring.add(word)
+        for _, words in groupby(sorted(own, key=len), len):
+            colouring.add(*words)
         if colouring.open.any():
             return False
     return True

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--label",
         action="append",
         metavar="LABEL",
-        help="element (the default), order, prefixes, distance or FILE.py:FUNCTION; may be repeated",
+        help="element (the default), order, prefixes, distance or FILE.py:FUNCTION; repeatable",
     )
     add("--out", type=Path, metavar="CSV", help="the (training) words; default: standard output")
     add("--validation", type=Path, metavar="CSV", help="hold words out, and write them here")

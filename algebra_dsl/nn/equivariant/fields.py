@@ -154,8 +154,6 @@ class Columns(nn.Module):
             )
 
     def fields(self, rows: Tensor) -> list[Tensor]:
-        if self.order is not None:
-            rows = rows.index_select(1, self.order)
         parts = rows.split(self.counts, 1) if len(self.counts) > 1 else [rows]
         return [
             part.unflatten(1, shape).permute(2, 0, *range(3, len(shape) + 1), 1)
@@ -164,8 +162,14 @@ class Columns(nn.Module):
 
     def rows(self, fields: Sequence[Tensor]) -> Tensor:
         parts = [each.permute(1, -1, 0, *range(2, each.ndim - 1)).flatten(1) for each in fields]
-        rows = joined(parts, 1)
-        return rows if self.places is None else rows.index_select(1, self.places)
+        return joined(parts, 1)
+
+    def sorted(self, rows: Tensor) -> Tensor:
+        """With the columns in the order of the fields, which `fields` takes and `rows` gives."""
+        return rows if (order := self.order) is None else rows.index_select(1, order)
+
+    def unsorted(self, rows: Tensor) -> Tensor:
+        return rows if (places := self.places) is None else rows.index_select(1, places)
 
 
 def require_width(shape: Sequence[int], size: int, layout: str) -> None:

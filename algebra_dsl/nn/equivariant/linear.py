@@ -8,29 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.equivariant.fields import Columns, Plan, copies_in, require_width
-from algebra_dsl.nn.equivariant.mixing import Mixer
+from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.narrow import WIDEST_NARROW, NarrowLayer
-from algebra_dsl.representations.spaces.orbits import in_orbits
+from algebra_dsl.nn.equivariant.wide import WideLayer
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
-from algebra_dsl.representations.spaces.space import Space
 from algebra_dsl.theory import Theory
-
-
-class WideLayer(nn.Module):
-    """Into the pieces, one matrix product for each block, and back."""
-
-    def __init__(self, source: Space, target: Space, bias: bool) -> None:
-        super().__init__()
-        source, target = in_orbits(source, target)
-        plan = Plan.between(list(source.terms), list(target.terms))
-        self.inputs, self.outputs = Columns(source, plan), Columns(target, plan)
-        self.bases = plan.bases()
-        self.mixer = Mixer(plan, copies_in(source), copies_in(target), bias)
-        self.dimension = self.mixer.dimension
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return self.outputs.rows(self.mixer(self.bases, self.inputs.fields(rows), core_last=True))
 
 
 class EquivariantLinear(nn.Module):

@@ -29,7 +29,7 @@ _AXIS_LETTERS = "ijkl"
 
 
 @dataclass(frozen=True)
-class _Slot:
+class Slot:
     """One run of one field, with one diagram on its free axes."""
 
     field: int
@@ -41,11 +41,11 @@ class _Slot:
 
 
 class _Block(nn.Module):
-    def __init__(self, plan: Plan, sources: list[_Slot], targets: list[_Slot], bias: bool) -> None:
+    def __init__(self, plan: Plan, sources: list[Slot], targets: list[Slot], bias: bool) -> None:
         super().__init__()
         family = plan.families[targets[0].run.family]
         self.targets, self.widths = targets, [slot.width for slot in targets]
-        self.sources: list[tuple[_Slot, str | None]] = []
+        self.sources: list[tuple[Slot, str | None]] = []
         self.maps, fan_in = nn.ModuleDict(), 0
         for slot in sources:
             pairs = zip(plan.families[slot.run.family], family, strict=True)
@@ -91,7 +91,7 @@ class _Block(nn.Module):
         vectors = self.fixed.like(like) @ bias.to(like.dtype)
         return vectors[:, None].expand(-1, like.shape[1], -1).flatten(0, 1)
 
-    def _source(self, part: Tensor, slot: _Slot, key: str | None) -> Tensor:
+    def _source(self, part: Tensor, slot: Slot, key: str | None) -> Tensor:
         part = _reduced(part, slot)
         if key is None:
             return part
@@ -162,7 +162,7 @@ class Mixer(nn.Module):
         split = [
             bases[core].split(field) for core, field in zip(self.source_cores, fields, strict=True)
         ]
-        terms: dict[tuple[int, int], list[tuple[_Slot, Tensor]]] = {}
+        terms: dict[tuple[int, int], list[tuple[Slot, Tensor]]] = {}
         for block in self._blocks:
             for slot, part in zip(block.targets, block.forward(split, like), strict=True):
                 terms.setdefault((slot.field, slot.place), []).append((slot, part))
@@ -183,17 +183,17 @@ def _is_real(piece: Piece) -> bool:
     return piece.type == "real"
 
 
-def _slots(plan: Plan, fields: Copies, ordered: bool) -> dict[tuple[Axes, int], list[_Slot]]:
-    slots: dict[tuple[Axes, int], list[_Slot]] = {}
+def _slots(plan: Plan, fields: Copies, ordered: bool) -> dict[tuple[Axes, int], list[Slot]]:
+    slots: dict[tuple[Axes, int], list[Slot]] = {}
     for field, (atoms, copies) in enumerate(fields):
         for axes, diagram in diagrams(plan.axes(atoms), ordered):
             for place, run in enumerate(plan.runs(atoms)):
-                slot = _Slot(field, place, run, diagram, run.copies * copies, plan.lengths(atoms))
+                slot = Slot(field, place, run, diagram, run.copies * copies, plan.lengths(atoms))
                 slots.setdefault((axes, run.family), []).append(slot)
     return slots
 
 
-def _reduced(part: Tensor, slot: _Slot) -> Tensor:
+def _reduced(part: Tensor, slot: Slot) -> Tensor:
     """The diagonals that the diagram names, averaged over the axes that it does not keep."""
     diagram = slot.diagram
     if diagram.kept == tuple(range(len(diagram.labels))):
@@ -207,7 +207,7 @@ def _reduced(part: Tensor, slot: _Slot) -> Tensor:
     return total / count if count > 1 else total
 
 
-def _spread(terms: list[tuple[_Slot, Tensor]]) -> Tensor:
+def _spread(terms: list[tuple[Slot, Tensor]]) -> Tensor:
     """The sum of the terms, each repeated along new axes and laid on its diagonals."""
     if not (lengths := terms[0][0].lengths):
         return terms[0][1]

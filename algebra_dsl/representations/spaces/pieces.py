@@ -59,7 +59,12 @@ class Catalogue:
     def __init__(self, atoms: Sequence[Atom]) -> None:
         self._given, self._continuous = _working_generators(atoms)
         self._count = len(next(iter(self._given.values()))) if atoms else 0
-        self._changes = {atom: balancing_change(each) for atom, each in self._given.items()}
+        self._changes = {
+            atom: change
+            for atom, each in self._given.items()
+            if not (atom.permuted or is_balanced(each))
+            and (change := balancing_change(each)) is not None
+        }
         self._mixtures = np.random.default_rng(0).normal(size=(3, self._count))
         self._pieces: dict[int, tuple[list[Piece], list[Floats]]] = {}
         self._decompositions: dict[Monomial, Decomposition] = {}
@@ -120,9 +125,7 @@ class Catalogue:
                 hint="Only permuted spaces may be larger. Use a smaller tensor product.",
             )
         matrices = self.matrices(atoms)
-        changes = [self._changes.get(atom) for atom in atoms]
-        starts = [np.eye(a.size) if c is None else c for a, c in zip(atoms, changes, strict=True)]
-        parts = sorted(_finest_parts(matrices, reduce(np.kron, starts)), key=self._rank)
+        parts = sorted(_finest_parts(matrices, self._start(atoms)), key=self._rank)
         if len(parts) == 1 and parts[0][0].basis.shape[1] == 1 and is_balanced(matrices):
             # An atom that is one piece keeps its coordinates, which spares layers a product.
             basis, (one, *others) = parts[0][0].basis[:, 0], parts[0][0].units
@@ -139,6 +142,12 @@ class Catalogue:
         ends = np.cumsum([each.size // size for each in columns.values()])
         rows = zip(columns.items(), np.split(inverse, ends[:-1]), strict=True)
         return Decomposition({key: own.reshape(like.shape) for (key, like), own in rows}, columns)
+
+    def _start(self, atoms: Monomial) -> Floats | None:
+        """The basis that balances each atom, unless that is the one they are given in."""
+        if not any(atom in self._changes for atom in atoms):
+            return None
+        return reduce(np.kron, [self._changes.get(atom, np.eye(atom.size)) for atom in atoms])
 
     def _rank(self, found: tuple[Part, bool]) -> tuple[float, ...]:
         """An order of the parts that no choice of basis changes, so a saved model fits it."""
@@ -173,10 +182,12 @@ class Catalogue:
         return pieces[-1]
 
 
-def _finest_parts(matrices: Floats, start: Floats) -> Iterator[tuple[Part, bool]]:
+def _finest_parts(matrices: Floats, start: Floats | None) -> Iterator[tuple[Part, bool]]:
     """Each part, and whether it is irreducible. The search begins in the basis `start`."""
-    for part in split_orthogonally(np.linalg.inv(start) @ matrices @ start):
-        basis = np.tensordot(start, part.basis, 1)
+    if start is not None:
+        matrices = np.linalg.solve(start, matrices @ start)
+    for part in split_orthogonally(matrices):
+        basis = part.basis if start is None else np.tensordot(start, part.basis, 1)
         balanced = is_balanced(part.matrices)
         change = None if balanced else balancing_change(part.matrices)
         if change is None:

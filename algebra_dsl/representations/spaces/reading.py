@@ -9,7 +9,7 @@ from math import prod
 from operator import add, mul
 from typing import Any
 
-from algebra_dsl.errors import AlgebraError, Span, suggest
+from algebra_dsl.errors import AlgebraError, Span, listing, suggest
 from algebra_dsl.representations.spaces.named import NamedSpaces
 from algebra_dsl.representations.spaces.space import Space, scalars
 from algebra_dsl.syntax import parse_expression, parse_theory
@@ -46,7 +46,7 @@ def read_space(source: str | Expression, names: NamedSpaces) -> Space:
 
 
 def layout_of(source: Expression, names: NamedSpaces) -> str:
-    """Which columns hold what, as `1-5: 5*scalar; 6-20: 5*vector (3 numbers each)`."""
+    """Which columns hold what, in words."""
     if isinstance(source, Constant) and isinstance(source.value, str):
         source = parse_expression(source.value)
     parts, end = [], 0
@@ -56,9 +56,9 @@ def layout_of(source: Expression, names: NamedSpaces) -> str:
             each = size // _count(first) if isinstance(first, Constant) else size
             columns = f"columns {end + 1}-{end + size}" if size > 1 else f"column {end + 1}"
             detail = f" ({each} numbers each)" if 1 < each < size else ""
-            parts.append(f"{columns}: {' '.join(summand.span.text.split())}{detail}")
+            parts.append(f"`{' '.join(summand.span.text.split())}` in {columns}{detail}")
             end += size
-    return "; ".join(parts)
+    return listing(parts)
 
 
 @contextmanager

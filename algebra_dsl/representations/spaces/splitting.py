@@ -44,7 +44,7 @@ def split_orthogonally(matrices: Floats) -> list[Part]:
         if parts and (error := _error(matrices, parts)) < least:
             best, least = parts, error
         # Close eigenvalues cost digits, and a small space can afford another draw to regain them.
-        if least <= _ROUNDING * size or (least <= TOLERANCE / 10 and (attempt > 2 or size > 128)):
+        if least <= _ROUNDING * size or (least <= TOLERANCE and (attempt > 2 or size > 128)):
             break
     if not least <= TOLERANCE:
         raise AlgebraError(

@@ -184,3 +184,29 @@ def test_spaces_given_by_keyword():
         EquivariantLinear("Dihedral(3)", "arrow", "arrow", arrow=[turn, flip])
     with pytest.raises(AlgebraError, match="no argument `bais`"):
         EquivariantLinear("Dihedral(3)", "vector", "vector", bais=False)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("Dihedral(4)", "2*regular", "3*regular"),
+        ("Dihedral(4)", "vector + scalar", "regular"),
+        ("SO(3)", "vector*vector + vector + scalar", "2*(vector + scalar)"),
+    ],
+)
+def test_the_fused_function_has_the_derivatives_of_its_steps(case, monkeypatch):
+    monkeypatch.setattr(linear, "WIDEST_NARROW", 0)
+    layer = randomised(EquivariantLinear(*case))
+    rows = torch.randn(layer.in_features, 5, dtype=torch.float64).T.requires_grad_()
+    leaves = [rows, *layer.parameters()]
+
+    def derivatives():
+        first = torch.autograd.grad(layer(rows).sin_().sum(), leaves)
+        (slope,) = torch.autograd.grad(layer(rows).sin().sum(), rows, create_graph=True)
+        summed = torch.autograd.grad(layer(rows).sum(), leaves)
+        return layer(rows), first, summed, torch.autograd.grad(slope.square().sum(), leaves)
+
+    assert layer.layer.fused
+    fused = derivatives()
+    layer.layer.fused = False
+    torch.testing.assert_close(fused, derivatives())

@@ -1,0 +1,119 @@
+"""The features of each layer of a network, worked out before any weight exists."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from algebra_dsl.nn.equivariant.fields import Copies, Plan
+from algebra_dsl.representations.spaces.diagrams import free_atoms
+from algebra_dsl.representations.spaces.hidden import (
+    extra_fibres,
+    fibre_of,
+    sites_of,
+    small_regular,
+    stepping_stones,
+    with_fewer_axes,
+)
+from algebra_dsl.representations.spaces.orbits import in_orbits
+from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
+from algebra_dsl.representations.spaces.space import Atom, Monomial, Space, size_of
+
+POWER = 0.25
+_FEWEST_SCALARS, _FEWEST_COPIES = 8, 2
+
+
+class Kind(NamedTuple):
+    """A kind of feature: a fibre at each site. The fibre of a scalar is None."""
+
+    sites: Monomial
+    fibre: Piece | None
+
+    @property
+    def atoms(self) -> Monomial:
+        return self.sites if self.fibre is None else (*self.sites, self.fibre)
+
+
+Features = Mapping[Kind, int]
+"""How many channels there are of each kind."""
+
+
+def copies_of(features: Features | Iterable[tuple[Kind, int]]) -> Copies:
+    pairs = features.items() if isinstance(features, Mapping) else features
+    return [(kind.atoms, channels) for kind, channels in pairs]
+
+
+def describe(features: Features) -> str:
+    """As a space, in which `real(3)` is an irreducible piece of that type and size."""
+
+    def name(atom: Atom) -> str:
+        return f"{atom.type}({atom.size})" if isinstance(atom, Piece) else atom.name
+
+    terms = (
+        (count, "*".join(map(name, kind.atoms)) or "scalar") for kind, count in features.items()
+    )
+    return " + ".join(f"{count}*{text}" for count, text in terms)
+
+
+class Layout:
+    """The `layers` of features from the inputs to the outputs, and the plan of maps between them.
+
+    An entry of `hidden` is a space, or a width from which the features are chosen.
+    """
+
+    def __init__(self, inputs: Space, outputs: Space, hidden: Sequence[Space | int]) -> None:
+        self.inputs, self.outputs = in_orbits(inputs, outputs)
+        spaces = [self.inputs, self.outputs, *(each for each in hidden if isinstance(each, Space))]
+        monomials = [atoms for space in spaces for atoms in space.terms]
+        atoms = list(dict.fromkeys(atom for each in monomials for atom in each))
+        regular = small_regular(atoms) if any(isinstance(each, int) for each in hidden) else None
+        self._regular = [(regular,)] if regular else []
+        every = [*monomials, *self._regular]
+        free = free_atoms(every, every)
+        self.catalogue = Catalogue(
+            [atom for atom in (*atoms, regular) if atom and atom not in free]
+        )
+        self.first, self.last = self.features_of(self.inputs), self.features_of(self.outputs)
+        self._sites = with_fewer_axes([*self.inputs.terms, *self.outputs.terms])
+        given, wanted = _fibres(self.first), _fibres(self.last)
+        stones = [] if regular else stepping_stones(self.catalogue, given, wanted, len(hidden))
+        extras = [] if regular else extra_fibres(self.catalogue, given)
+        self._major = list(dict.fromkeys([*given, *stones]))
+        self.minor = [each for each in dict.fromkeys([*wanted, *extras]) if each not in self._major]
+        """Fibres that get few channels, and are not multiplied by each other."""
+        self.hidden = [
+            self._of_width(each) if isinstance(each, int) else self.features_of(each)
+            for each in hidden
+        ]
+        if not all(isinstance(each, int) for each in hidden):
+            self.minor = []
+        kinds = [kind for layer in (self.first, *self.hidden, self.last) for kind in layer]
+        used = [each for kind in kinds for each in (kind.atoms, kind.sites)]
+        self.plan = Plan(self.catalogue, free, used)
+
+    def features_of(self, space: Space) -> Features:
+        features: Counter[Kind] = Counter()
+        for atoms, places in space.terms.items():
+            for piece, rows in self.catalogue.split(fibre_of(atoms)).rows.items():
+                features[self.kind(sites_of(atoms), piece)] += len(rows) * len(places)
+        return dict(features)
+
+    def kind(self, sites: Monomial, piece: Piece) -> Kind:
+        return Kind(sites, None if piece is self.catalogue.scalar else piece)
+
+    def _of_width(self, width: int) -> Features:
+        """`width` scalars, a third as many of each major fibre, and fewer where sites are many."""
+        shares = {None: 1, **dict.fromkeys(self._major, 3), **dict.fromkeys(self.minor, 12)}
+        kinds = [Kind(sites, fibre) for sites in self._sites for fibre in shares]
+        features = {}
+        for kind in (*kinds, *(Kind(sites, None) for sites in self._regular)):
+            fewest = min(width, _FEWEST_COPIES if kind.fibre else _FEWEST_SCALARS)
+            carried = min(width, max(self.first.get(kind, 0), self.last.get(kind, 0)))
+            share = round(width / shares[kind.fibre] / size_of(kind.sites) ** POWER)
+            features[kind] = max(fewest, carried, share)
+        return features
+
+
+def _fibres(features: Features) -> list[Piece]:
+    return list(dict.fromkeys(kind.fibre for kind in features if kind.fibre))

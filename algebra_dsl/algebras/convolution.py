@@ -19,17 +19,14 @@ from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.lie import LieMatrices
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.actions.claim import Equivariance
+from algebra_dsl.laws.actions.groups import LONGEST_SHIFT
+from algebra_dsl.laws.actions.lifted import lift_action
+from algebra_dsl.laws.actions.ready import shifts
 from algebra_dsl.laws.interpretation import Latents, Property, Verdict
-from algebra_dsl.nn.lie.equivariance import (
-    FLOAT32_TOLERANCE,
-    equivariance_trials,
-    random_clouds,
-    relative_gap,
-)
 from algebra_dsl.nn.lie.lifts import LIFTS
 from algebra_dsl.nn.lie.points import LiePointConv
 from algebra_dsl.nn.lie.sequences import MOST_DEFAULT_BASIS, LieSequenceConv
-from algebra_dsl.nn.modes import seeded
 from algebra_dsl.theory import Law
 from algebra_dsl.theory.models import Call
 
@@ -37,6 +34,7 @@ _MOST_NEIGHBOURS = 1024
 _MOST_SAMPLES = 32
 _MOST_LAYERS = 256
 _DRAWS = 32
+_SAMPLED_TOLERANCE = 1e-5
 _LEARNED_TOLERANCE = 0.05
 _RELATIVE = "the kernel sees only log(v^-1 u)"
 
@@ -119,7 +117,7 @@ class Convolution(Algebra[Tensor]):
         return "A row is the `features` of one token."
 
     def _random_rows(self, count: int, length: int, rng: torch.Generator) -> Tensor:
-        return self.prepare(torch.randn(count, length, self.width, generator=rng))
+        return self.prepare(torch.randn(count, length, self.width, generator=rng, device="cpu"))
 
 
 class SequenceConvolution(Convolution):
@@ -131,16 +129,12 @@ class SequenceConvolution(Convolution):
 
     def properties(self) -> tuple[Property, ...]:
         verdict = Verdict(True, f"to shifts along the sequence: {_RELATIVE}")
-        return (Property("equivariance", verdict, self._shift_error, FLOAT32_TOLERANCE),)
+        return (Property("equivariance", verdict, self._under_shifts),)
 
-    @torch.no_grad()
-    def _shift_error(self, rng: torch.Generator) -> float:
-        rows = self._random_rows(4, 24, rng)
-        outputs = self.represent(rows)
-        return max(
-            relative_gap(self.represent(functional.pad(rows, (0, 0, by, 0)))[:, by:], outputs)
-            for by in (1, 2, 7, 64)
-        )
+    def _under_shifts(self, rng: torch.Generator) -> Equivariance:
+        """Only padding is shifted round the end."""
+        rows = functional.pad(self._random_rows(4, 24, rng), (0, 0, 0, LONGEST_SHIFT))
+        return Equivariance(self.represent, shifts(1), rows, shifts(1))
 
 
 class PointConvolution(Convolution):
@@ -159,7 +153,7 @@ class PointConvolution(Convolution):
         return features.unflatten(1, (rows.shape[1], lift.samples)).mean(dim=2)
 
     def properties(self) -> tuple[Property, ...]:
-        lift, tolerance = self.first.lift, FLOAT32_TOLERANCE
+        lift, tolerance = self.first.lift, None
         if not lift.group.fixed:
             verdict = Verdict(
                 None, "it holds only as well as the learned matrices keep the brackets"
@@ -169,30 +163,26 @@ class PointConvolution(Convolution):
             verdict = Verdict(
                 None, f"to {lift.description}, only on average: the lifts are sampled"
             )
+            tolerance = _SAMPLED_TOLERANCE
         else:
             verdict = Verdict(True, f"to {lift.description}: {_RELATIVE}")
-        return (Property("equivariance", verdict, self._motion_error, tolerance),)
+        return (Property("equivariance", verdict, self._under_motions, tolerance),)
 
     def _layout(self) -> str:
         lift = self.first.lift
         return f"A row is a point's {lift.dimension} coordinates, then its `features`. {lift.hint}"
 
-    @torch.no_grad()
-    def _motion_error(self, rng: torch.Generator) -> float:
+    def _under_motions(self, rng: torch.Generator) -> Equivariance:
         """On the features of each point, as a pool would average errors away."""
         lift = self.first.lift
         count, size = 1 if lift.is_random else 4, min(self.first.neighbours, 64) + 8
         rest = self._random_rows(count, size, rng)[..., lift.dimension :]
-        points = self.floats(random_clouds(lift, count, size, rng))
-        with seeded(rng.initial_seed()):
-            trials = equivariance_trials(
-                lambda cloud: self.represent(torch.cat([cloud, rest], dim=-1)),
-                lift,
-                points,
-                rng,
-                draws=_DRAWS if lift.is_random else 1,
-            )
-            return max(trial.error for trial in trials)
+        return Equivariance(
+            lambda points, others: self.represent(torch.cat([points, others], dim=-1)),
+            (lift_action(lift, self.theory), None),
+            (self.floats(lift.random_clouds(count, size, rng)), rest),
+            draws=_DRAWS if lift.is_random else 1,
+        )
 
 
 def _activate(outputs: Tensor, inputs: Tensor) -> Tensor:

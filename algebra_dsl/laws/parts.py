@@ -1,8 +1,10 @@
-"""Read what a user's function returns as named tensors."""
+"""Data with parts: a tensor, or tuples, lists, dictionaries and dataclasses of them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -10,16 +12,73 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, listing
+
+
+def children(data: Any) -> dict[Any, Any] | None:
+    """The parts by key or by position. None for a tensor, or a list of numbers."""
+    if isinstance(data, Mapping):
+        return dict(data)
+    if is_dataclass(data) and not isinstance(data, type):
+        return {field.name: getattr(data, field.name) for field in fields(data)}
+    if isinstance(data, tuple | list) and _holds_arrays(data):
+        return dict(enumerate(data))
+    return None
+
+
+def rebuilt(like: Any, values: Iterable[Any]) -> Any:
+    """A container of the kind of `like` that holds `values`."""
+    if isinstance(like, Mapping):
+        return dict(zip(like, values, strict=True))
+    if is_dataclass(like):
+        twin = copy(like)
+        for field, value in zip(fields(like), values, strict=True):
+            object.__setattr__(twin, field.name, value)  # It may be frozen.
+        return twin
+    return like._make(values) if hasattr(like, "_make") else type(like)(list(values))
+
+
+def map_tensors(function: Callable[[Tensor], Any], data: Any) -> Any:
+    """`function` of each tensor of `data`. Anything else is kept."""
+    parts = children(data)
+    if parts is None:
+        return function(data) if isinstance(data, Tensor) else data
+    return rebuilt(data, (map_tensors(function, part) for part in parts.values()))
+
+
+def with_tensors(data: Any, tensors: Iterable[Tensor]) -> Any:
+    """`data` with these in place of its tensors, in order."""
+    remaining = iter(tensors)
+    return map_tensors(lambda _: next(remaining), data)
+
+
+def tensors_of(data: Any) -> dict[str, Tensor]:
+    """The tensors and arrays in `data`, each named by the way to it, such as `[1]['forces']`.
+
+    A lone tensor is named "". Tensors stay as they are, gradients and all, and a list of plain
+    numbers is one part. Whatever is no array, such as None or a text, is left out.
+    """
+    return {
+        path: tensor
+        for path, leaf in _leaves(data, "")
+        if isinstance(leaf, Tensor | np.ndarray | list | tuple)
+        and (tensor := _as_tensor(leaf)) is not None
+    }
 
 
 def parts_of(result: Any) -> dict[str, Tensor]:
-    """The tensors and arrays in nested tuples, lists, dictionaries and dataclasses.
-
-    Each is named by the way to it, such as `[0]` or `['energy']`, and a lone tensor by "".
-    Tensors stay as they are, gradients and all. A list of plain numbers is one part.
-    """
-    parts = dict(_walk(result, ""))
+    """`tensors_of` what a function returned, all of which must be numbers or None."""
+    parts = {}
+    for path, leaf in _leaves(result, ""):
+        if (tensor := _as_tensor(leaf)) is not None:
+            parts[path] = tensor
+        elif leaf is not None:
+            place = f" at {path}" if path else ""
+            raise AlgebraError(
+                f"the function returned a {type(leaf).__name__}{place} "
+                "that is not an array of numbers",
+                hint="Return a tensor or array [batch, ...], or a tuple or dictionary of them.",
+            )
     if not parts:
         raise AlgebraError(
             f"the function returned {result!r}, which holds no numbers",
@@ -28,35 +87,96 @@ def parts_of(result: Any) -> dict[str, Tensor]:
     return parts
 
 
-def _walk(value: Any, path: str) -> Iterator[tuple[str, Tensor]]:
-    if isinstance(value, Tensor):
-        yield path, value
-    elif isinstance(value, Mapping):
-        for key, entry in value.items():
-            yield from _walk(entry, f"{path}[{key!r}]")
-    elif is_dataclass(value) and not isinstance(value, type):
-        for field in fields(value):
-            yield from _walk(getattr(value, field.name), f"{path}.{field.name}")
-    elif isinstance(value, tuple | list) and _holds_arrays(value):
-        for place, entry in enumerate(value):
-            yield from _walk(entry, f"{path}[{place}]")
-    elif value is not None:
-        yield path, _as_tensor(value, path)
+def read_batch(inputs: Any) -> Any:
+    """`inputs` with tensors in place of arrays, or of one list of numbers."""
+
+    def converted(data: Any) -> Any:
+        if (parts := children(data)) is not None:
+            return rebuilt(data, map(converted, parts.values()))
+        return tensors_of(data).get("", data) if isinstance(data, np.ndarray) else data
+
+    if children(inputs) is None and not isinstance(inputs, Tensor):
+        try:
+            inputs = torch.as_tensor(inputs)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise AlgebraError(f"`inputs` must be an array of numbers: {error}") from None
+    inputs = converted(inputs)
+    first = next(iter(tensors_of(inputs).values()), None)
+    if first is None or first.ndim == 0 or first.numel() == 0:
+        raise AlgebraError(f"`inputs` must be a batch [count, ...], not {shapes_of(inputs)}")
+    return inputs
 
 
-def _holds_arrays(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return any(map(_holds_arrays, value))
-    return isinstance(value, Tensor | np.ndarray | Mapping) or is_dataclass(value)
-
-
-def _as_tensor(value: Any, path: str) -> Tensor:
-    try:
-        return torch.from_numpy(np.array(value))
-    except (TypeError, ValueError, RuntimeError):
-        place = f" at {path}" if path else ""
+def paired(left: Any, right: Any) -> dict[str, tuple[Tensor, Tensor]]:
+    """The tensors of f(g.x) beside those of g.f(x), which must have the same shapes."""
+    first, second = parts_of(left), parts_of(right)
+    if {path: each.shape for path, each in first.items()} != {
+        path: each.shape for path, each in second.items()
+    }:
         raise AlgebraError(
-            f"the function returned a {type(value).__name__}{place} "
-            "that is not an array of numbers",
-            hint="Return a tensor or array [batch, ...], or a tuple or dictionary of them.",
-        ) from None
+            f"f(g.x) has the shape {shapes_of(left)}, and g.f(x) the shape {shapes_of(right)}",
+            hint="Check which axes the actions move, and whether the outputs need one.",
+        )
+    return {path: (first[path], second[path]) for path in first}
+
+
+def mean_square(left: Tensor, right: Tensor) -> Tensor:
+    """The mean squared difference, in float32 at least."""
+    dtype = torch.promote_types(left.dtype, torch.float32)
+    # Masked logits are -inf on both sides, and their difference would be NaN.
+    difference = torch.where(left == right, 0, left.to(dtype) - right.to(dtype))
+    return (difference.abs() if dtype.is_complex else difference).square().mean()
+
+
+def shapes_of(data: Any) -> str:
+    found = tensors_of(data)
+    return listing(str(list(each.shape)) for each in found.values()) or type(data).__name__
+
+
+def call(function: Callable[..., Any], data: Any) -> Any:
+    """`function(*tuple)` or `function(**dictionary)` if it takes that, else `function(data)`."""
+    if isinstance(data, Mapping | tuple | list) and children(data) is not None:
+        arguments, keywords = ((), data) if isinstance(data, Mapping) else (data, {})
+        try:
+            inspect.signature(getattr(function, "forward", function)).bind(*arguments, **keywords)
+        except TypeError:
+            return function(data)
+        except ValueError:  # A built-in function has no signature.
+            pass
+        return function(*arguments, **keywords)
+    return function(data)
+
+
+def call_or_explain(function: Callable[..., Any], data: Any, what: str = "the inputs") -> Any:
+    try:
+        return call(function, data)
+    except (AlgebraError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise AlgebraError(
+            f"the function failed on {what}, of shape {shapes_of(data)}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+
+
+def _leaves(data: Any, path: str) -> Iterator[tuple[str, Any]]:
+    parts = children(data)
+    if parts is None:
+        yield path, data
+        return
+    for key, part in parts.items():
+        indexed = isinstance(data, Mapping | tuple | list)
+        yield from _leaves(part, f"{path}[{key!r}]" if indexed else f"{path}.{key}")
+
+
+def _as_tensor(value: Any) -> Tensor | None:
+    try:
+        return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+    except (TypeError, ValueError, RuntimeError):
+        return None
+
+
+def _holds_arrays(values: tuple[Any, ...] | list[Any]) -> bool:
+    return any(
+        isinstance(each, Tensor | np.ndarray) or children(each) is not None for each in values
+    )

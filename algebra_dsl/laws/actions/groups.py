@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from algebra_dsl.answers import Order
 from algebra_dsl.laws.knowledge import engine_for
 from algebra_dsl.theory import Letters, Theory
-from algebra_dsl.theory.brackets import structure_constants
 from algebra_dsl.theory.words import padded
 
 MOST_LISTED = 1024
 """The order up to which a group's elements are listed."""
-_LONGEST_SHIFT = 32
+LONGEST_SHIFT = 32
 _WORD_LENGTHS = (2, 4, 8)
 _WORDS_PER_LENGTH = 3
+
+Keys = Callable[[list[Letters]], Sequence[Hashable]]
 
 
 class Step(NamedTuple):
@@ -70,10 +72,6 @@ class Group(ABC):
         yield from self.basic()
         yield from (self.draw(random) for _ in range(6))
 
-    def listed(self) -> list[Letters] | None:
-        """A word without inverses for each element, the identity first, if there are few."""
-        return None
-
     def word(self, letters: Sequence[int]) -> Motion:
         """The motion of a Tietze word, whose last letter acts first."""
         runs = groupby(reversed(letters))
@@ -119,44 +117,35 @@ class Presented(Group):
         for length in sorted(_WORD_LENGTHS * _WORDS_PER_LENGTH):
             yield self.word(random.choices(self._letters, k=length))
 
-    def listed(self) -> list[Letters] | None:
-        return self._listed
-
     @property
     def _letters(self) -> range:
         return range(1, len(self.generators) + 1)
 
     @cached_property
-    def _listed(self) -> list[Letters] | None:
-        order = engine_for(self.theory).order() if self.theory.kind == "group" else None
-        if not isinstance(order, int) or order > MOST_LISTED:
+    def order(self) -> Order:
+        return engine_for(self.theory).order()
+
+    @cached_property
+    def listed(self) -> list[Letters] | None:
+        """`list_elements`, if there are few."""
+        if self.theory.kind != "group" or not isinstance(self.order, int):
             return None
-        seen: set[Hashable] = set()
-        words, sphere = [], self._unseen([()], seen)
-        while sphere:
-            words += sphere
-            sphere = self._unseen([(a, *word) for word in sphere for a in self._letters], seen)
-        return words if len(words) == order else None
+        words = list_elements(self._letters, self.keys) if self.order <= MOST_LISTED else []
+        return words if len(words) == self.order else None
+
+    def keys(self, words: list[Letters]) -> Sequence[Hashable]:
+        """Equal exactly for equal elements. There are none if the engine cannot tell."""
+        return engine_for(self.theory).element_keys(padded(words)) or ()
 
     @cached_property
     def _pool(self) -> list[Letters]:
-        if self._listed is not None:
-            return self._listed[1:] or [()]
+        if self.listed is not None:
+            return self.listed[1:] or [()]
         random, longest = Random(0), max(8, 2 * len(self.generators))
         words = [(), *((letter,) for letter in self._letters)]
         for _ in range(MOST_LISTED):
             words.append(tuple(random.choices(self._letters, k=random.randint(2, longest))))
-        return self._unseen(words, set())[1:] or words[1:]
-
-    def _unseen(self, words: list[Letters], seen: set[Hashable]) -> list[Letters]:
-        """The first word of each element that is not `seen`; none if the engine cannot tell."""
-        fresh = []
-        keys = engine_for(self.theory).element_keys(padded(words)) or ()
-        for word, key in zip(words, keys, strict=False):
-            if key not in seen:
-                seen.add(key)
-                fresh.append(word)
-        return fresh
+        return _unseen(words, self.keys, set())[1:] or words[1:]
 
 
 class Lattice(Presented):
@@ -164,29 +153,25 @@ class Lattice(Presented):
 
     def draw(self, random: Random) -> Motion:
         places = range(len(self.generators))
-        return Motion(Step(self, place, random.randint(1, _LONGEST_SHIFT)) for place in places)
+        return Motion(Step(self, place, random.randint(1, LONGEST_SHIFT)) for place in places)
 
-    def listed(self) -> None:
-        return None
+    def trials(self, random: Random) -> Iterator[Motion]:
+        return Group.trials(self, random)
 
 
 class Lie(Group):
-    """Lie generators, then discrete ones. `matrices` are those that set the size of a step."""
+    """Lie generators, then discrete ones. A matrix for each Lie generator sets its `reaches`."""
 
     def __init__(
-        self, theory: Theory | None, continuous: int, discrete: int, matrices: np.ndarray | None
+        self, theory: Theory | None, continuous: int, discrete: int, matrices: Any = ()
     ) -> None:
         names = theory.generators if theory else [f"X{k + 1}" for k in range(continuous)]
         extras = [f"discrete[{place}]" for place in range(discrete)]
-        # Brackets, not names: a renamed copy of a theory is the same group.
-        brackets = structure_constants(theory) if theory else continuous
         name = theory.name if theory else "the given matrices"
-        super().__init__(name, [*names, *extras], (brackets, discrete))
+        super().__init__(name, [*names, *extras], (theory, continuous, discrete))
         self.theory, self.continuous = theory, continuous
-        self.matrices = matrices
-        self.reaches = [1.0] * continuous
-        if matrices is not None:
-            self.reaches = [_reach(matrix) for matrix in matrices[:continuous]]
+        self.reaches = [_reach(matrix) for matrix in matrices[:continuous]] or [1.0] * continuous
+        """For each Lie generator X, the largest t of a random exp(t X)."""
 
     def draw(self, random: Random) -> Motion:
         steps = [
@@ -232,6 +217,29 @@ class Shuffles(Group):
             return np.roll(items, 1)
         order = np.random.default_rng(generator).permutation(count)
         return np.roll(items, 1) if (order == items).all() else order
+
+
+def list_elements(letters: Sequence[int], keys: Keys) -> list[Letters]:
+    """A word without inverses for each element of a finite group, the shortest first.
+
+    Any run of letters in one of these words is itself in the list.
+    """
+    seen: set[Hashable] = set()
+    words, sphere = [], _unseen([()], keys, seen)
+    while sphere:
+        words += sphere
+        sphere = _unseen([(letter, *word) for word in sphere for letter in letters], keys, seen)
+    return words
+
+
+def _unseen(words: list[Letters], keys: Keys, seen: set[Hashable]) -> list[Letters]:
+    """The first word of each element that is not `seen`."""
+    fresh = []
+    for word, key in zip(words, keys(words), strict=False):
+        if key not in seen:
+            seen.add(key)
+            fresh.append(word)
+    return fresh
 
 
 def _reach(matrix: np.ndarray) -> float:

@@ -14,19 +14,20 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError, AlgebraWarning
 from algebra_dsl.laws.actions.action import Action
 from algebra_dsl.laws.actions.movers import Mover
-from algebra_dsl.laws.actions.parts import (
-    call_or_explain,
-    map_tensors,
-    paired,
-    read_batch,
-    tensors_of,
-)
 from algebra_dsl.laws.actions.reading import read_pair
 from algebra_dsl.laws.actions.verification import (
     idle_generators,
     idle_warning,
     require_examples_apart,
     verify_pair,
+)
+from algebra_dsl.laws.parts import (
+    call_or_explain,
+    map_tensors,
+    mean_square,
+    paired,
+    read_batch,
+    tensors_of,
 )
 
 _verified: WeakKeyDictionary[Mover, set[Hashable]] = WeakKeyDictionary()
@@ -116,10 +117,3 @@ def _signatures(
 
 def _is_continuous(tensor: Tensor) -> bool:
     return (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel() > 0
-
-
-def mean_square(left: Tensor, right: Tensor) -> Tensor:
-    dtype = torch.promote_types(left.dtype, torch.float32)
-    # Masked logits are -inf on both sides, and their difference would be NaN.
-    difference = torch.where(left == right, 0, left.to(dtype) - right.to(dtype))
-    return (difference.abs() if dtype.is_complex else difference).square().mean()

@@ -12,7 +12,7 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.laws.actions.groups import Shuffles, Step
-from algebra_dsl.laws.actions.parts import children, map_tensors, rebuilt, shapes_of, tensors_of
+from algebra_dsl.laws.parts import children, map_tensors, rebuilt, shapes_of, tensors_of
 
 _LONGEST_ORBIT = 1024
 
@@ -26,6 +26,8 @@ class Mover(ABC):
     """The relative rounding of the numbers that define it."""
     tolerance = 0.0
     """The relative error with which the user lets it keep its relations."""
+    is_verified = True
+    """Whether it keeps its relations by construction."""
 
     @abstractmethod
     def move(self, steps: Sequence[Step], data: Any) -> Any:
@@ -51,6 +53,8 @@ class TensorMover(Mover):
 class Functions(Mover):
     """A function of the data for each generator; of the data and t for a Lie generator."""
 
+    is_verified = False
+
     def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
         self.functions = tuple(functions)
 
@@ -62,7 +66,8 @@ class Functions(Mover):
                 continue
             for _ in range(int(abs(step.amount))):
                 data = self._call(step, data) if step.amount > 0 else self._undo(step, data)
-        return data
+        # A turned image is laid out in another order, which would trip a `view` in the model.
+        return map_tensors(Tensor.contiguous, data)
 
     def pieces(self, data: Any) -> Iterator[tuple[Mover, Any]]:
         yield self, data
@@ -82,7 +87,7 @@ class Functions(Mover):
         except Exception as error:
             if parts is None:
                 raise AlgebraError(
-                    f"the generator `{name}` failed on the shape {shapes_of(data)}: "
+                    f"the generator `{name}` failed on data that has the shape {shapes_of(data)}: "
                     f"{type(error).__name__}: {error}",
                     hint="It must move a whole batch. Check the axes that it uses.",
                 ) from error
@@ -102,12 +107,15 @@ class Functions(Mover):
 class Matrices(TensorMover):
     """A matrix for each generator, on one axis. That of a Lie generator is exponentiated."""
 
+    is_verified = False
+
     def __init__(self, matrices: Tensor, axis: int = -1, precision: float = 0.0) -> None:
         self.matrices, self.axis, self.precision = matrices, axis, precision
+        self.size = matrices.shape[-1]
 
     def matrix(self, steps: Sequence[Step]) -> Tensor:
         """The product of the steps, in double precision on the CPU."""
-        product = torch.eye(self.matrices.shape[-1], device="cpu", dtype=self.matrices.dtype)
+        product = torch.eye(self.size, device="cpu", dtype=self.matrices.dtype)
         for step in steps:
             matrix = self.matrices[step.generator]
             if step.generator < step.group.continuous:
@@ -120,7 +128,7 @@ class Matrices(TensorMover):
         return self.multiply(self.matrix(steps), tensor)
 
     def require_fit(self, tensor: Tensor) -> None:
-        size = self.matrices.shape[-1]
+        size = self.size
         if not -tensor.ndim <= self.axis < tensor.ndim or tensor.shape[self.axis] != size:
             others = [str(axis) for axis, length in enumerate(tensor.shape) if length == size]
             raise AlgebraError(
@@ -135,16 +143,13 @@ class Matrices(TensorMover):
     def multiply(self, matrix: Tensor, tensor: Tensor) -> Tensor:
         """`matrix` is `[size, size]`, or `[batch, size, size]` with one for each example."""
         self.require_fit(tensor)
-        dtype = _result_dtype(matrix, tensor)
-        working = dtype if dtype.is_complex else torch.promote_types(dtype, torch.float32)
-        if not (dtype.is_floating_point or dtype.is_complex):
-            working = torch.float64 if tensor.is_cpu else working
+        dtype, working = dtypes_for([matrix], tensor)
         matrix = matrix.to(working).to(tensor.device)
         vectors = tensor.to(working).movedim(self.axis, -1)
         rows = vectors.reshape(*matrix.shape[:-2], -1, matrix.shape[-1])
         with without_autocast(tensor):
             moved = (rows @ matrix.mT).reshape(vectors.shape)
-        return moved.movedim(-1, self.axis).to(dtype).contiguous()
+        return cast(moved.movedim(-1, self.axis), dtype).contiguous()
 
 
 class Translations(TensorMover):
@@ -180,6 +185,22 @@ class Rolls(TensorMover):
         axes = resolve_axes(self.axes, tensor)
         amounts = [int(step.amount) * self.stride for step in steps]
         return tensor.roll(amounts, [axes[step.generator] for step in steps]) if steps else tensor
+
+
+class Turns(TensorMover):
+    """Each generator is a quarter turn in a pair of axes, or the flip of a single one."""
+
+    def __init__(self, *generators: Sequence[int]) -> None:
+        self.generators = generators
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        for step in steps:
+            axes, amount = resolve_axes(self.generators[step.generator], tensor), int(step.amount)
+            if len(axes) == 2:
+                tensor = tensor.rot90(amount, axes)
+            elif amount % 2:
+                tensor = tensor.flip(axes)
+        return tensor.contiguous()
 
 
 class Permutes(TensorMover):
@@ -250,12 +271,21 @@ def resolve_axes(axes: Sequence[int], tensor: Tensor) -> list[int]:
     return resolved
 
 
-def _result_dtype(matrix: Tensor, tensor: Tensor) -> torch.dtype:
-    if matrix.is_complex():
-        return torch.promote_types(tensor.dtype, torch.complex64)
-    if tensor.is_floating_point() or tensor.is_complex() or (matrix == matrix.round()).all():
-        return tensor.dtype
-    return torch.get_default_dtype()
+def dtypes_for(matrices: Sequence[Tensor], tensor: Tensor) -> tuple[torch.dtype, torch.dtype]:
+    """The dtype of `tensor` once `matrices` have moved it, and the one to multiply in."""
+    dtype = tensor.dtype
+    if any(matrix.is_complex() for matrix in matrices):
+        dtype = torch.promote_types(dtype, torch.complex64)
+    if dtype.is_floating_point or dtype.is_complex:
+        return dtype, torch.promote_types(dtype, torch.float32)
+    whole = all(torch.allclose(matrix, matrix.round()) for matrix in matrices)
+    result = dtype if whole else torch.get_default_dtype()
+    return result, torch.float32 if tensor.is_mps else torch.float64
+
+
+def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
+    is_whole = not (dtype.is_floating_point or dtype.is_complex)
+    return (values.round() if is_whole else values).to(dtype)
 
 
 def _close(first: Tensor, second: Tensor) -> bool:

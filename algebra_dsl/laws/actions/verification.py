@@ -15,9 +15,9 @@ from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.actions.action import Action
-from algebra_dsl.laws.actions.groups import Group, Motion, Step
+from algebra_dsl.laws.actions.groups import Group, Motion, Presented, Step
 from algebra_dsl.laws.actions.movers import Functions, Matrices, Mover, NoInverse, Permutes
-from algebra_dsl.laws.actions.parts import map_tensors, shapes_of, tensors_of
+from algebra_dsl.laws.parts import map_tensors, shapes_of, tensors_of
 from algebra_dsl.theory import Letters, Relation, Theory
 from algebra_dsl.theory.brackets import structure_constants
 from algebra_dsl.theory.printing import format_word
@@ -37,6 +37,8 @@ class Findings:
     """What could not be verified."""
     defect: float = 0.0
     """The largest relative error of a relation that was accepted."""
+    on_the_right: set[Group] = field(default_factory=set)
+    """The groups whose relations hold only if the first letter of a word acts first."""
 
 
 @dataclass(frozen=True)
@@ -48,32 +50,31 @@ class _Test:
     allowed: float
 
 
-def verify(
-    group: Group, pieces: Sequence[tuple[str, Mover, Any]], tolerance: float | None = None
-) -> Findings:
+def verify(group: Group, pieces: Sequence[tuple[str, Mover, Any]], slack: float = 0.0) -> Findings:
     """Refuse unless all pieces are left actions, or all are right ones.
 
-    A piece is what to call it, a mover and data. With a `tolerance`, that replaces the movers'.
+    A piece is what to call it, a mover and data. A relative error of `slack` is allowed.
     """
     findings = Findings()
     broken: list[tuple[str, _Test] | None] = [None, None]
     defects = [0.0, 0.0]
     for name, mover, data in pieces:
-        slack = mover.tolerance if tolerance is None else tolerance
         for test in _tests(group, mover, data, findings.notes):
+            allowed = max(test.allowed, mover.tolerance, slack)
             for side, error in enumerate(test.errors):
                 defects[side] = max(defects[side], error)
-                if not error <= max(test.allowed, slack) and broken[side] is None:
+                if not error <= allowed and broken[side] is None:
                     broken[side] = name, test
             if broken[0] and broken[1]:
-                both = not min(test.errors) <= max(test.allowed, slack)
+                both = not min(test.errors) <= allowed
                 raise _refusal(group, *((name, test) if both else broken[0]), mixed=not both)
     findings.defect = defects[broken[0] is not None]
+    findings.on_the_right = {group} if broken[0] else set()
     return findings
 
 
 def verify_pair(
-    moves: Action, inputs: Any, follows: Action, outputs: Any, slack: float | None = None
+    moves: Action, inputs: Any, follows: Action, outputs: Any, slack: float = 0.0
 ) -> Findings:
     """`verify` the actions on a function's inputs and outputs, and that they go together."""
     total = Findings()
@@ -86,21 +87,22 @@ def verify_pair(
                 f"one permutation cannot move axes of lengths {listing(map(str, sorted(lengths)))}",
                 hint="Check the axis of each part. Independent permutations need `.named(...)`.",
             )
-        allowed = max(mover.tolerance for _, mover, _ in pieces) if pieces else 0.0
-        found = verify(group, pieces, allowed if slack is None else slack and max(slack, allowed))
+        found = verify(group, pieces, slack)
         total.notes += found.notes
+        total.on_the_right |= found.on_the_right
         total.defect = max(total.defect, found.defect)
     total.notes = list(dict.fromkeys(total.notes))
     return total
 
 
 def idle_generators(action: Action, data: Any) -> list[str]:
-    """The names of the generators that leave all of `data` as it is."""
+    """The generators that leave all of `data` as it is, though they are not the identity."""
     return [
         group.generators[motion[0].generator]
         for group in action.movers
         for motion in group.basic()
-        if gap(action(motion, data), data) <= 8 * _epsilon(data, 0.0)
+        if gap(action(motion, data), data) <= 2 * _epsilon(data, 0.0)
+        and not _is_identity(group, motion[0].generator)
     ]
 
 
@@ -149,9 +151,8 @@ def gap(left: Any, right: Any, seen: Sequence[Any] = ()) -> float:
 
 
 def _tests(group: Group, mover: Mover, data: Any, notes: list[str]) -> Iterator[_Test]:
-    """The ready-made movers are actions by construction, and have no tests."""
     theory = group.theory
-    if theory is None or not isinstance(mover, Matrices | Functions):
+    if theory is None or mover.is_verified or not isinstance(mover, Matrices | Functions):
         return
     if theory.linear:
         yield from _bracket_tests(group, theory, mover, data)
@@ -159,6 +160,8 @@ def _tests(group: Group, mover: Mover, data: Any, notes: list[str]) -> Iterator[
     if isinstance(mover, Functions) and _grows(group, mover, data):
         notes.append("the action changes the size of the data, so it could not be verified.")
         return
+    if not theory.presented:
+        notes.append(f"only some relations of {theory.name} are known, and could be verified.")
     for relation in _relations(theory):
         sides = _without_inverses(relation) if theory.kind == "group" else relation
         length = len(sides.lhs) + len(sides.rhs)
@@ -266,6 +269,10 @@ def _without_inverses(relation: Relation) -> Relation:
     word = word[starts[0] :] + word[: starts[0]] if starts else word
     cut = sum(letter > 0 for letter in word)
     return Relation(relation.law, word[:cut], invert(word[cut:]))
+
+
+def _is_identity(group: Group, generator: int) -> bool:
+    return isinstance(group, Presented) and len(set(group.keys([(), (generator + 1,)]))) == 1
 
 
 def _grows(group: Group, mover: Mover, data: Any) -> bool:

@@ -54,6 +54,9 @@ class Lift(ABC):
     def move(self, element: Tensor, points: Tensor) -> Tensor:
         """The action of one matrix of the group on `[..., dimension]`."""
 
+    def random_clouds(self, count: int, size: int, rng: torch.Generator | None = None) -> Tensor:
+        return self.spread * torch.randn(count, size, self.dimension, generator=rng, device="cpu")
+
     def require_points(self, points: Tensor) -> None:
         require_shape("points", points, "batch", "points", self.dimension, hint=self.hint)
 

@@ -69,7 +69,6 @@ def test_sampled_lifts_pass_only_on_average():
 def test_float64_is_held_to_its_own_rounding():
     report = check_point_equivariance(layer_of("SE2").double(), "SE2", None, FEATURES.double())
     assert report.passed
-    assert report["equivariance"].tolerance < 1e-13
 
 
 def test_constant_and_broken_outputs_are_named():

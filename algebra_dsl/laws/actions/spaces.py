@@ -1,0 +1,76 @@
+"""The action of a group on a space, such as `5*scalar + 5*vector`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.laws.actions.action import Action
+from algebra_dsl.laws.actions.groups import Group, Lie, Presented, Step
+from algebra_dsl.laws.actions.movers import Matrices, cast, dtypes_for
+from algebra_dsl.representations.spaces.named import NamedSpaces
+from algebra_dsl.representations.spaces.space import Atom, Space
+
+
+class OnSpace(Matrices):
+    """Moves one tensor factor at a time, so the matrices of the whole space are seldom formed."""
+
+    is_verified = True
+
+    def __init__(self, names: NamedSpaces, space: Space, axis: int, precision: float) -> None:
+        self.space, self.size, self.axis, self.precision = space, space.size, axis, precision
+        self._counts = names.count, names.continuous
+        self._dense = {
+            atom: Matrices(torch.from_numpy(atom.matrices()))
+            for atom in space.atoms
+            if not atom.permuted
+        }
+
+    @cached_property
+    def matrices(self) -> Tensor:  # type: ignore[override]
+        return torch.from_numpy(self.space.matrices(*self._counts))
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        self.require_fit(tensor)
+        element = {atom: each.matrix(steps) for atom, each in self._dense.items()}
+        dtype, working = dtypes_for(list(element.values()), tensor)
+        element = {atom: each.to(working).to(tensor.device) for atom, each in element.items()}
+        for atom in self.space.atoms:
+            if atom.permuted:
+                element[atom] = torch.from_numpy(_sources(atom, steps)).to(tensor.device)
+        with without_autocast(tensor):
+            moved = self.space.move(tensor.to(working).movedim(self.axis, -1), element)
+        return cast(moved.movedim(-1, self.axis), dtype).contiguous()
+
+
+def space_action(
+    names: NamedSpaces, space: Space, axis: int = -1, precision: float = 0.0
+) -> Action:
+    """`precision` is the relative accuracy of the space's matrices, if it is not float64's."""
+    theory, flows = names.theory, range(names.continuous)
+    group: Group = Presented(theory)
+    if theory.linear:
+        # The first atom that a Lie generator moves says how far to follow it.
+        moving = ([each for each in space.atoms if each.moved_by[k]] for k in flows)
+        matrices = [
+            atoms[0].matrices([k])[0] if atoms else np.zeros((1, 1))
+            for k, atoms in enumerate(moving)
+        ]
+        group = Lie(theory, names.continuous, names.count - names.continuous, matrices)
+    return Action({group: OnSpace(names, space, axis, precision)})
+
+
+def _sources(atom: Atom, steps: Sequence[Step]) -> np.ndarray:
+    sources = np.arange(atom.size)
+    for step in steps:
+        if step.generator >= atom.continuous:
+            move = atom.moves[step.generator]
+            move = move if step.amount > 0 else move.argsort()
+            for _ in range(int(abs(step.amount))):
+                sources = sources[move]
+    return sources

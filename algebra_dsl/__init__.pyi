@@ -1,3 +1,4 @@
+from . import actions as actions
 from . import algebras as algebras
 from . import data as data
 from . import nn as nn

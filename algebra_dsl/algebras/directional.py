@@ -130,7 +130,7 @@ class Directional(Algebra[Tile]):
         self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
     ) -> Tensor:
         channels = (self.channels,) if self.channels > 1 else ()
-        return torch.randn(count, *reversed(extents), *channels, generator=rng)
+        return torch.randn(count, *reversed(extents), *channels, generator=rng, device="cpu")
 
     def verdict(self, law: Law) -> Verdict:
         pairs = axes_that_must_commute(law, self.axes)

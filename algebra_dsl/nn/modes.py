@@ -1,12 +1,13 @@
-"""Step out of `torch.compile`, or of the caller's random state, for a part of the work."""
+"""Step out of `torch.compile`, or of the caller's random state or default device, for a while."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -17,6 +18,25 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+@contextmanager
+def cpu_by_default() -> Iterator[torch.device]:
+    """New tensors go to the CPU, whatever `torch.set_default_device` says. Gives that default.
+
+    It is for work in float64, with NumPy or with a seeded generator, and not for users' code.
+    """
+    default = torch.get_default_device()
+    # A device context slows every call to torch, so it is entered only where it is needed.
+    with nullcontext() if default.type == "cpu" else torch.device("cpu"):
+        yield default
+
+
+def like(values: Tensor, other: Tensor) -> Tensor:
+    """`values.to(other)`, with any cast to or from float64 made on the CPU, since MPS has none."""
+    if values.is_mps:
+        return values.to(other.device).to(other.dtype)
+    return values.to(other.dtype).to(other.device)
 
 
 def untraced(function: _Function) -> _Function:

@@ -10,6 +10,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from algebra_dsl.nn.modes import like
+
 
 class Shift(Protocol):
     """An operator R on vectors `[..., dim]`."""
@@ -89,7 +91,7 @@ def fourier_sum(cells: Tensor, angles: Tensor) -> Tensor:
         steps = torch.arange(length, dtype=angles.dtype, device=angles.device)
         phases = torch.addcmul(phases, steps[:, None, None], turn).flatten(0, 1)
     rest = [PhaseShift(angles[axis]) for axis in range(len(lengths), len(angles))]
-    return _sum_with_table(cells, phases.cos().to(cells.dtype), rest)
+    return _sum_with_table(cells, like(phases.cos(), cells), rest)
 
 
 def _lengths_in_table(shape: torch.Size) -> list[int]:
@@ -110,6 +112,6 @@ def _sum_with_table(cells: Tensor, table: Tensor, outer_shifts: Sequence[Shift])
 
 
 def _turn(angles: Tensor, vectors: Tensor) -> Tensor:
-    cos, sin = angles.cos().to(vectors.dtype), angles.sin().to(vectors.dtype)
+    cos, sin = like(angles.cos(), vectors), like(angles.sin(), vectors)
     x, y = vectors.unflatten(-1, (-1, 2)).unbind(-1)
     return torch.stack([cos * x - sin * y, sin * x + cos * y], dim=-1).flatten(-2)

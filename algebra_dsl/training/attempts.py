@@ -10,7 +10,7 @@ from torch import Tensor
 from algebra_dsl.compiler import Model, compile_model
 from algebra_dsl.compiler.settings import Task, TrainSettings
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.modes import seeded
+from algebra_dsl.nn.modes import cpu_by_default, seeded
 from algebra_dsl.syntax import Document
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
@@ -123,7 +123,8 @@ def _conclude(job: Job) -> Attempt:
         # It brings in much of scipy, for which `predict` and most fits need not wait.
         from algebra_dsl.training.polish.projection import can_polish, polish_examples
 
-        polished = polish_examples(model, job.task, job.training, job.validation).to_json()
+        with cpu_by_default():
+            polished = polish_examples(model, job.task, job.training, job.validation).to_json()
         refusal = polished["message"] if can_polish(model) else None
     on_training = score(model, job.task, job.training)
     scores = score(model, job.task, job.validation) if job.validation else on_training

@@ -68,7 +68,8 @@ def own_share(batch: Tensor) -> tuple[Tensor, float]:
 
 
 def average(value: Tensor) -> float:
-    total = torch.tensor(value.item(), dtype=torch.float64, device=_meeting_place())
+    dtype = torch.promote_types(value.dtype, torch.float32)
+    total = value.detach().to(_meeting_place(), dtype, copy=True)
     dist.all_reduce(total)
     return float(total) / world_size()
 

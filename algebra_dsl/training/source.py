@@ -143,7 +143,7 @@ def by_sort(given: Any, theory: Theory, role: str) -> dict[str, Any]:
 def random_rows(count: int, random: Random) -> Tensor:
     """Indices for a pool of any size."""
     generator = torch.Generator().manual_seed(random.getrandbits(32))
-    return torch.randint(2**62, (count,), generator=generator)
+    return torch.randint(2**62, (count,), generator=generator, device="cpu")
 
 
 @contextmanager

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.kernels.exportable import matrix_exp, widened
 from algebra_dsl.nn.lie import maps
 from algebra_dsl.nn.lie.logarithm import Logarithm
-from algebra_dsl.nn.modes import untraced
+from algebra_dsl.nn.modes import like, untraced
 from algebra_dsl.representations.lie.points import PointGeometry, find_geometry, nilpotency, rank
 from algebra_dsl.theory import Theory
 
@@ -69,7 +70,7 @@ class LieGroup:
                 f"this group has {self.count} coordinates, but the shape of the input "
                 f"is {list(coordinates.shape)}"
             )
-        return torch.tensordot(coordinates, self.generators.to(coordinates), 1)
+        return torch.tensordot(coordinates, like(self.generators, coordinates), 1)
 
     def exp(self, coordinates: Tensor) -> Tensor:
         return in_full_precision(self._exp, coordinates)
@@ -95,17 +96,17 @@ class LieGroup:
 
     def to_standard(self, matrices: Tensor) -> Tensor:
         """The matrices in the basis of `action`, where they move points in the usual way."""
-        return self._basis.to(matrices) @ matrices @ self._basis_inverse.to(matrices)
+        return like(self._basis, matrices) @ matrices @ like(self._basis_inverse, matrices)
 
     def from_standard(self, matrices: Tensor) -> Tensor:
-        return self._basis_inverse.to(matrices) @ matrices @ self._basis.to(matrices)
+        return like(self._basis_inverse, matrices) @ matrices @ like(self._basis, matrices)
 
     def _exp(self, coordinates: Tensor) -> Tensor:
         if self._nilpotency:
             return maps.nilpotent_exp(self.matrix(coordinates), self._nilpotency)
         if self.action.rotates:
             return maps.rigid_exp(self.matrix(coordinates))
-        return torch.matrix_exp(self.matrix(coordinates.double())).to(coordinates)
+        return like(matrix_exp(self.matrix(widened(coordinates))), coordinates)
 
     def _log(self, elements: Tensor) -> Tensor:
         if self._nilpotency:
@@ -114,9 +115,10 @@ class LieGroup:
             standard = maps.rigid_log(self.to_standard(elements), self.action.dimension)
             logs = self.from_standard(standard)
         else:
-            logarithm = Logarithm(self.generators.to(elements.device, torch.float64))
-            return untraced(logarithm.__call__)(elements.double(), restart=self.fixed).to(elements)
-        return logs.flatten(-2) @ self._dual.to(logs)
+            wide = widened(elements)
+            logarithm = Logarithm(like(self.generators, wide))
+            return like(untraced(logarithm.__call__)(wide, restart=self.fixed), elements)
+        return logs.flatten(-2) @ like(self._dual, logs)
 
     def __repr__(self) -> str:
         return f"<LieGroup of {self.count} generators, {self.size} x {self.size}>"
@@ -159,7 +161,7 @@ def as_group(group: LieGroup | Theory) -> LieGroup:
 def _read_generators(value: Any) -> Tensor:
     try:
         given = value.detach().cpu() if isinstance(value, Tensor) else np.array(value, dtype=float)
-        generators = torch.as_tensor(given).to(torch.float64, copy=True)
+        generators = torch.as_tensor(given, device="cpu").to(torch.float64, copy=True)
     except (TypeError, ValueError) as error:
         raise AlgebraError(f"generators are real matrices of one size: {error}") from None
     shape = generators.shape

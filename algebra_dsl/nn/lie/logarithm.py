@@ -68,10 +68,12 @@ class Logarithm:
         if len(elements) == 0:
             return elements.new_zeros(0, len(self.generators))
         rng = torch.Generator().manual_seed(0)
-        starts = torch.randn(_RESTARTS, 1, len(self.generators), generator=rng).to(elements)
+        starts = torch.randn(_RESTARTS, 1, len(self.generators), generator=rng, device="cpu")
         # Matrices that turn at several speeds need starts beyond a half turn of the fastest.
-        reach = torch.linspace(1, _FARTHEST_START, _RESTARTS).to(elements)[:, None, None]
-        found = reach * starts / torch.linalg.matrix_norm(self.generators, 2)
+        reach = torch.linspace(1, _FARTHEST_START, _RESTARTS, device="cpu")[:, None, None]
+        found = (
+            reach.to(elements) * starts.to(elements) / torch.linalg.matrix_norm(self.generators, 2)
+        )
         for _ in range(_RESTART_STEPS):
             found = self._newton_step(found, elements)
         error = self._error(found, elements)

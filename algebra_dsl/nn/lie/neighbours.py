@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from algebra_dsl.kernels.exportable import inverse, widened
 from algebra_dsl.nn.lie.lifts import Lift, Lifted
 from algebra_dsl.nn.lie.maps import identity_like
 
@@ -30,7 +31,7 @@ class Neighbourhoods:
 
 def find_neighbourhoods(lift: Lift, count: int, points: Tensor, present: Tensor) -> Neighbourhoods:
     lifted = lift(torch.where(present[..., None], points, 0), present)
-    inverses = torch.linalg.inv_ex(lifted.elements).inverse
+    inverses = inverse(lifted.elements, check=False)
     nearest = _nearest(lifted, inverses, present, count + 1)
     # [batch, u, sample of u, v, sample of v, size, size]
     relative = pick(inverses, nearest)[:, :, None] @ lifted.elements[:, :, :, None, None]
@@ -66,20 +67,19 @@ def _nearest(lifted: Lifted, inverses: Tensor, present: Tensor, count: int) -> T
     batch, size = present.shape
     entries = lifted.elements.shape[-1] ** 2 if lifted.places is None else 1
     found = []
-    for part in torch.arange(size).split(
-        max(1, _ENTRIES_AT_ONCE // max(1, batch * size * entries))
-    ):
+    step = max(1, _ENTRIES_AT_ONCE // max(1, batch * size * entries))
+    for part in (slice(start, start + step) for start in range(0, size, step)):
         if lifted.places is None:
             relative = torch.einsum(
                 "bvij,bujk->buvik", inverses[:, :, 0], lifted.elements[:, part, 0]
             )
             distances = torch.linalg.matrix_norm(relative - identity_like(relative))
         else:
-            places = lifted.places.double()
+            places = widened(lifted.places)
             distances = torch.cdist(places[:, part], places)
-        distances = distances.masked_fill_(~present[:, None], torch.inf)
+        distances = distances.masked_fill(~present[:, None].to(distances.device), torch.inf)
         found.append(distances.topk(min(count, size), largest=False).indices)
-    return torch.cat(found, dim=1) + _numbers(present)[:, :1, None]
+    return torch.cat(found, dim=1).to(present.device) + _numbers(present)[:, :1, None]
 
 
 def _taper(squared_distances: Tensor, present: Tensor, count: int) -> Tensor:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -36,6 +38,28 @@ class OutOfBudget(Exception):
     """Unwinds a computation. The engine turns it into the answer `unknown`."""
 
 
+class _Excused(threading.local):
+    seconds = 0.0
+
+
+_excused = _Excused()
+
+
+def charged_seconds() -> float:
+    """The processor time of this thread, without what was `uncharged`."""
+    return time.thread_time() - _excused.seconds
+
+
+@contextmanager
+def uncharged() -> Iterator[None]:
+    """For loading and compiling code, so that a first run gives the answers of any later one."""
+    start = time.thread_time()
+    try:
+        yield
+    finally:
+        _excused.seconds += time.thread_time() - start
+
+
 class Meter:
     """The deadline of the question in hand, and the memory that one computation may take."""
 
@@ -45,10 +69,10 @@ class Meter:
         self.restart()
 
     def restart(self) -> None:
-        self._deadline = time.thread_time() + self.budget.seconds
+        self._deadline = charged_seconds() + self.budget.seconds
 
     def check(self, needed_bytes: float = 0) -> None:
-        if needed_bytes > self.bytes or time.thread_time() > self._deadline:
+        if needed_bytes > self.bytes or charged_seconds() > self._deadline:
             raise OutOfBudget
 
     def finish(self, work: Work[Result]) -> Result:

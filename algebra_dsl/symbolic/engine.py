@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -11,14 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algebra_dsl.answers import INFINITE, UNKNOWN, Answer, Order, Size
-from algebra_dsl.budget import Budget, Meter, OutOfBudget, Result
+from algebra_dsl.budget import Budget, Meter, OutOfBudget, Result, charged_seconds
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic.cosets.covers import abelianisation
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.graphs import cayley_ball
 from algebra_dsl.symbolic.own_search import own_abelian_invariants, search_for
-from algebra_dsl.symbolic.permutations.tables import PointMaps, SchreierTree, unpadded
+from algebra_dsl.symbolic.permutations.tables import SchreierTree, unpadded
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.search import Search
@@ -29,6 +29,7 @@ from algebra_dsl.symbolic.solvers.identities import (
     with_simple_instances,
 )
 from algebra_dsl.symbolic.subtheories import direct_factors
+from algebra_dsl.symbolic.verify.actions import check_action
 from algebra_dsl.syntax import read_word
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.numbers import InexactError
@@ -172,8 +173,12 @@ class Engine:
         """If finite, a faithful action: of small degree for a group, else on the elements."""
         if self.order() in (INFINITE, UNKNOWN):
             return None
-        action = self._ask_solver(lambda solver: solver.faithful_action())
-        return None if action is None else action.astype(np.int64)
+        with self._question():
+            if (action := self._ask_solver(lambda solver: solver.faithful_action())) is not None:
+                self._meter.restart()
+                self._meter.finish(check_action(self.presentation, action))
+                return action.astype(np.int64)
+        return None
 
     def direct_factors(self) -> list[tuple[tuple[int, ...], Theory]]:
         """The generators (counted from 1) and theory of each factor that the relations show."""
@@ -213,9 +218,9 @@ class Engine:
         while work > 0 and known == (search.order, search.solver):
             if self._seconds_searched >= self.budget.seconds:
                 return False
-            start = time.thread_time()
+            start = charged_seconds()
             done = search.advance()
-            self._seconds_searched += time.thread_time() - start
+            self._seconds_searched += charged_seconds() - start
             if not done:
                 return False
             work -= done

@@ -75,6 +75,11 @@ class Search(ABC):
     def _prove_order(self, order: Size, reason: str) -> None:
         if self.order is None:
             self.order, self.reason = order, reason
+        elif order != self.order:
+            proofs = f"{self.order} by {self.reason}, and {order} by {reason}"
+            raise RuntimeError(
+                f"two proofs of an order disagree: {proofs}. Please report this bug."
+            )
 
     def _solve(self, solver: Solver, reason: str) -> None:
         self._prove_order(solver.order, reason)

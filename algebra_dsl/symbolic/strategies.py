@@ -10,13 +10,14 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Answer, Size
 from algebra_dsl.budget import Meter, Work
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation
 from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
 from algebra_dsl.symbolic.cosets.towers import climb
-from algebra_dsl.symbolic.permutations.tables import PointMaps, regular_action
+from algebra_dsl.symbolic.permutations.tables import regular_action
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.rewriting.knuth_bendix import RewritingSystem, rewriting_systems
 from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding, count_untouched
@@ -24,6 +25,7 @@ from algebra_dsl.symbolic.rewriting.tietze import Elimination, Substituted, elim
 from algebra_dsl.symbolic.search import SLICE, Search
 from algebra_dsl.symbolic.solvers.abelian import Abelian, Cyclic, Free, quotient_action
 from algebra_dsl.symbolic.solvers.braids import Braids
+from algebra_dsl.symbolic.solvers.coordinates import CosetCoordinates
 from algebra_dsl.symbolic.solvers.coxeter import Coxeter, FiniteCoxeter, Triangle
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import Diagram, largest_parabolic, read_diagram
 from algebra_dsl.symbolic.solvers.factors import Parts, direct_parts, free_parts, is_commutative
@@ -140,7 +142,7 @@ class WholeSearch(Search):
         return self.order in (None, INFINITE)
 
     def _begin(self) -> Work[None]:
-        self._keep((yield from abelianisation(self._presentation, self._meter)))
+        yield from self._keep((yield from abelianisation(self._presentation, self._meter)))
         yield from self._recognise()
         if self.solver is None:
             self._start_solvers()
@@ -149,13 +151,11 @@ class WholeSearch(Search):
     def _start_solvers(self) -> None:
         presentation, finite, room = self._presentation, self._may_be_finite, self._bytes
         if presentation.is_group:
-            over_cycle = enumerate_over_cycle(presentation, 0.3 * room)
-            self._start(self._enumerate(over_cycle), finite, share=4)
-            self._start(self._enumerate(enumerate_cosets(presentation, [], 0.4 * room)), finite, 3)
+            self._start(self._enumerate_group(0.6 * room), finite, share=7)
             self._start(self._climb(), finite)
             self._start(self._shorten())
         else:
-            self._start(self._enumerate(enumerate_monoid(presentation, 0.7 * room)), finite, 3)
+            self._start(self._enumerate_monoid(0.7 * room), finite, share=3)
         self._systems = rewriting_systems(presentation, self._meter)
         for system in self._systems:
             self._start(self._complete(system), share=0.8 if system is self._systems[0] else 0.2)
@@ -191,16 +191,24 @@ class WholeSearch(Search):
         elif subgroup := largest_parabolic(diagram):
             yield SLICE  # Ends the slice, for a question that needs the order alone.
             words = [(node,) for node in subgroup]
-            action = yield from enumerate_cosets(self._presentation, words, self._bytes / 2)
+            action = yield from enumerate_cosets(self._presentation, words, self._bytes / 2, 0)
             if action is not None:
                 self.solver = FiniteCoxeter(coxeter, action, coxeter.order, self._meter)
 
-    def _enumerate(self, work: Work[PointMaps | None]) -> Work[None]:
-        if (regular := (yield from work)) is not None:
+    def _enumerate_group(self, room: float) -> Work[None]:
+        if found := (yield from enumerate_over_cycle(self._presentation, self._meter, room)):
+            if found[1].modulus == 0:
+                self._prove_order(INFINITE, "a cyclic subgroup of finite index is infinite")
+            else:
+                solver = CosetCoordinates(self._presentation, *found, self._meter)
+                self._solve(solver, "coset enumeration")
+
+    def _enumerate_monoid(self, room: float) -> Work[None]:
+        if (regular := (yield from enumerate_monoid(self._presentation, room))) is not None:
             self._solve(Table(self._presentation, regular, self._meter), "coset enumeration")
 
     def _complete(self, system: RewritingSystem) -> Work[None]:
-        if (yield from system.complete(0.15 * self._bytes / len(self._systems))):
+        if (yield from system.complete(0.3 * self._bytes / len(self._systems))):
             order = yield from count_avoiding(system.rules, len(system.letters))
             self._prove_order(order, "counting the normal forms of a complete rewriting system")
             solver = Rewriting(system, order, self._meter)
@@ -213,7 +221,7 @@ class WholeSearch(Search):
 
     def _shorten(self) -> Work[None]:
         if elimination := (yield from eliminate(self._presentation)):
-            search = start_search(elimination.presentation, self._meter, 0.15 * self._bytes)
+            search = start_search(elimination.presentation, self._meter, 0.1 * self._bytes)
             self._shorter = elimination, search
             while search.solver is None and (work := search.advance()):
                 if search.order is not None:
@@ -247,11 +255,12 @@ class WholeSearch(Search):
             cover = Cover(self._presentation, points, self._meter)
             yield 200 + 2 * points.size
             yield from cover.relate()
-            self._keep(cover)
+            yield from self._keep(cover)
 
-    def _keep(self, cover: Cover) -> None:
+    def _keep(self, cover: Cover) -> Work[None]:
         infinite = cover.lattice.index == INFINITE
-        if infinite:
+        if infinite and self.order is None:
+            yield from cover.prove_infinite()
             subgroup = f" of a subgroup of index {cover.degree}" * (cover.degree > 1)
             group = "" if self._presentation.is_group else ", in its universal group,"
             self._prove_order(INFINITE, f"the abelianisation{subgroup}{group} has a factor Z")

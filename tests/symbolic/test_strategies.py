@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from algebra_dsl.budget import Meter
-from algebra_dsl.symbolic import Budget
+from algebra_dsl.symbolic import Budget, native
 from algebra_dsl.symbolic.cosets import enumeration as cosets
 from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
 from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
@@ -16,6 +16,7 @@ from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.rewriting.knuth_bendix import rewriting_systems
 from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding
+from algebra_dsl.symbolic.solvers.coordinates import CosetCoordinates
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import coxeter_order, read_diagram
 from tests.symbolic.presentations import JONES, M11, PSL27, Q8, coxeter, engine, fibonacci
 
@@ -45,16 +46,15 @@ def test_completion_under_every_order_agrees_with_enumeration(text):
         assert finish(Rewriting(system, order, meter).tabulate()).tree.action.tolist() == expected
 
 
-@pytest.mark.parametrize("text", [PSL27, "<a, b | a^2, b^3, (a b)^5>"])
+@pytest.mark.parametrize(
+    "text", [PSL27, Q8, fibonacci(5), "<a, b | a^9, b^2, (a b)^2, a^3 b a^-3 b>"]
+)
 def test_cosets_of_a_cycle_lift_to_the_regular_action(text):
-    presentation = engine(text).presentation
-    lifted = finish(enumerate_over_cycle(presentation, 1e8))
-    assert standard(lifted, presentation) == standard(listed(presentation), presentation)
-
-
-def test_a_relator_power_is_not_taken_for_an_order():
-    presentation = engine("<a, b | a^9, b^2, (a b)^2, a^3 b a^-3 b>").presentation
-    assert finish(enumerate_over_cycle(presentation, 1e8)) is None
+    """In the last, a^9 is a relator but a has order 3."""
+    presentation, meter = engine(text).presentation, Meter(Budget())
+    word, found = finish(enumerate_over_cycle(presentation, meter, 1e8))
+    lifted = CosetCoordinates(presentation, word, found, meter)._table.tree.action
+    assert lifted.tolist() == standard(listed(presentation), presentation)
 
 
 def test_a_tower_whose_bound_is_not_met_proves_nothing():
@@ -65,9 +65,10 @@ def test_a_tower_whose_bound_is_not_met_proves_nothing():
 def test_compiled_and_cramped_enumerations_agree_with_the_plain_one(monkeypatch):
     presentation = engine(M11).presentation
     subgroup = [(1, 2)]
+    monkeypatch.setattr(native, "_SECONDS_BEFORE_COMPILING", np.inf)
     plain = finish(cosets.enumerate_cosets(presentation, subgroup, 1e8))
-    cramped = finish(cosets.enumerate_cosets(presentation, subgroup, 4e5))
-    monkeypatch.setattr(cosets, "_STEPS_BEFORE_COMPILING", 1000)
+    monkeypatch.setattr(native, "_SECONDS_BEFORE_COMPILING", 0)
+    cramped = finish(cosets.enumerate_cosets(presentation, subgroup, 1.5e6))
     compiled = finish(cosets.enumerate_cosets(presentation, subgroup, 1e8))
     assert plain.shape == (2, 720)
     assert np.array_equal(plain, compiled)

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from math import lcm
 
 import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter, Work
-from algebra_dsl.symbolic.permutations.tables import (
-    PointMaps,
-    SchreierTree,
-    letter_moves,
-    permutation_orders,
-    word_map,
-)
+from algebra_dsl.concrete.points import PointMaps, letter_moves, permutation_orders, word_map
+from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.lattice import Lattice, Vector
+from algebra_dsl.symbolic.verify.actions import check_action, check_infinite
 from algebra_dsl.theory import Letters
 
 
@@ -31,7 +28,7 @@ class Cover:
     def __init__(self, presentation: Presentation, action: PointMaps, meter: Meter) -> None:
         tree = SchreierTree.of(action, presentation.generators)
         self.degree = action.shape[1]
-        self._relators = presentation.relators
+        self._presentation, self._tree = replace(presentation, is_group=True), tree
         self._moves = letter_moves(tree.action)
         self._images = self._moves.tolist()
         in_tree = set(zip(tree.parents.tolist(), tree.last_letters.tolist(), strict=True))
@@ -45,11 +42,21 @@ class Cover:
         self.lattice = Lattice(len(self._columns), meter)
 
     def relate(self) -> Work[None]:
-        for relator in sorted(self._relators, key=len):
+        if self.degree > 1:
+            yield from check_action(self._presentation, self._tree.action)
+        for relator in sorted(self._presentation.relators, key=len):
             for point in range(self.degree):
                 before = self.lattice.steps
                 self.lattice.add(self._path(point, relator)[1])
                 yield 5 + (len(relator) + self.lattice.steps - before) // 3
+
+    def prove_infinite(self) -> Work[None]:
+        """For a lattice of infinite index: has a map onto infinitely many integers checked."""
+        weights = self.lattice.functional()
+        exponents = np.zeros(self._tree.action.shape, dtype=object)
+        for (point, generator), column in self._columns.items():
+            exponents[generator - 1, point] = weights.get(column, 0)
+        yield from check_infinite(self._presentation, self._tree, exponents)
 
     def separates(self, word: Letters) -> bool:
         """Whether `word` is seen not to be 1."""

@@ -1,59 +1,72 @@
-"""List a group from the cosets of a cyclic subgroup, which are far fewer than its elements."""
+"""A group from the cosets of a cyclic subgroup, which are far fewer than its elements."""
 
 from __future__ import annotations
 
-from itertools import pairwise
+import heapq
 
 import numpy as np
 
-from algebra_dsl.budget import Work
-from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
-from algebra_dsl.symbolic.permutations.tables import (
-    PointMaps,
-    SchreierTree,
-    cycle_lengths,
-    letter_moves,
-    word_map,
-)
+from algebra_dsl.answers import INFINITE
+from algebra_dsl.budget import Meter, Work
+from algebra_dsl.symbolic.cosets.covers import Cover
+from algebra_dsl.symbolic.cosets.enumeration import bytes_for_cosets, find_moves
 from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.verify.replay import Cosets, Moves, replay
+from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import period
 
+_FIRST_ROOM = 256
+_GROWTH = 4
+_WARM_ROOM = 8000
+"""A search that has come to tables of so many cosets runs compiled."""
+_MOST_SUBGROUPS = 12
+_FILLINGS = (8, 1)
+"""Near Felsch's strategy, which the Mennicke groups need; and half way to it, as Macdonald's do."""
 
-def enumerate_over_cycle(presentation: Presentation, most_bytes: float) -> Work[PointMaps | None]:
-    """The regular action, by way of the relator w^n with the highest power.
 
-    The order is at most n times the index of <w>, and exactly that if w has a cycle of length n
-    on the cosets. None if it has no such cycle, or if memory runs out.
+def enumerate_over_cycle(
+    presentation: Presentation, meter: Meter, most_bytes: float
+) -> Work[tuple[Letters, Cosets] | None]:
+    """A word h, and the cosets of <h> with the order of h. None if memory runs out.
+
+    Subgroups and strategies take turns with ever more room, and the likelier ones get it sooner.
     """
-    powers = [(len(word) // period(word), word) for word in presentation.folded_relators]
-    order, relator = max(powers, key=lambda power: power[0], default=(1, ()))
-    if order < 3:
-        return None
-    root = relator[: len(relator) // order]
-    cosets = yield from enumerate_cosets(presentation, [root], most_bytes)
-    if cosets is None or 40 * order * cosets.size > most_bytes:
-        return None
-    tree = SchreierTree.of(cosets, presentation.letters)
-    moves = letter_moves(tree.action)
-    turn = word_map(moves, root)
-    cycle = np.flatnonzero(cycle_lengths(turn[:, None]) == order)[:1].tolist()
-    if not cycle:
-        return None
-    while len(cycle) < order:
-        cycle.append(turn[cycle[-1]])
-    return _lift(tree, moves, cycle)
+    first, *others = _cyclic_subgroups(presentation)[:_MOST_SUBGROUPS]
+    attempts = [(1, first, _FILLINGS[0]), (2, first, _FILLINGS[1])]
+    attempts += [(3 * place, word, _FILLINGS[0]) for place, word in enumerate(others, 1)]
+    turns = [(delay * _FIRST_ROOM, delay, word, fillings) for delay, word, fillings in attempts]
+    while turns:
+        turn, delay, word, fillings = heapq.heappop(turns)
+        room = min(bytes_for_cosets(presentation, turn // delay), most_bytes)
+        moves = yield from find_moves(presentation, [word], room, fillings, turn > _WARM_ROOM)
+        if moves is not None:
+            return word, (yield from _with_order(presentation, word, moves, meter))
+        if room < most_bytes:
+            heapq.heappush(turns, (_GROWTH * turn, delay, word, fillings))
+    return None
 
 
-def _lift(tree: SchreierTree, moves: np.ndarray, cycle: list[int]) -> PointMaps:
-    """Element w^k t, for the tree's word t of a coset, is known by where it takes `cycle[0]`."""
-    order = len(cycle)
-    images = np.empty((moves.shape[1], order), dtype=moves.dtype)
-    images[0] = cycle
-    for start, stop in pairwise(tree.layer_ends):
-        letters, parents = tree.last_letters[start:stop, None], tree.parents[start:stop]
-        images[start:stop] = moves[letters, images[parents]]
-    regular = np.empty((len(tree.action), *images.shape), dtype=np.int32)
-    for row, generator in zip(regular, tree.action, strict=True):
-        shifts = (images[generator] == generator[images[:, :1]]).argmax(axis=1)
-        row[:] = generator[:, None] * order + (shifts[:, None] + np.arange(order)) % order
-    return regular.reshape(len(regular), -1)
+def _cyclic_subgroups(presentation: Presentation) -> list[Letters]:
+    """The root of the relator with the highest power, then generators, those without one first."""
+    powers = {word[: period(word)]: len(word) // period(word) for word in presentation.relators}
+    orders = {abs(root[0]): power for root, power in powers.items() if len(root) == 1}
+    generators = sorted(presentation.generators, key=lambda k: -orders.get(k, np.inf))
+    highest = max(powers, key=powers.__getitem__)
+    words = [highest if len(highest) > 1 else (abs(highest[0]),)] * (powers[highest] > 2)
+    words += [(k,) for k in generators if orders.get(k, 3) > 2]
+    return list(dict.fromkeys(words)) or [highest]
+
+
+def _with_order(
+    presentation: Presentation, word: Letters, moves: Moves, meter: Meter
+) -> Work[Cosets]:
+    """Where exponents outgrow 64 bits, the order comes from making <h> abelian, as it is."""
+    cosets = yield from replay(presentation, [word], moves, modulus=0)
+    if cosets.modulus is not None:
+        return cosets
+    cover = Cover(presentation, cosets.action, meter)
+    yield from cover.relate()
+    if (order := cover.lattice.index) == INFINITE:
+        yield from cover.prove_infinite()
+        return Cosets(cosets.action, cosets.exponents, 0)
+    return (yield from replay(presentation, [word], moves, modulus=order))

@@ -3,113 +3,125 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 
 from algebra_dsl.budget import Work
-from algebra_dsl.symbolic.cosets.scan import Cells, compiled_scan, scan_cosets
-from algebra_dsl.symbolic.permutations.tables import PointMaps
+from algebra_dsl.concrete.points import PointMaps
+from algebra_dsl.symbolic.cosets import scan
+from algebra_dsl.symbolic.cosets.scan import FILLED, LOGGED, NEWS, SCANNED, STEPS, TOP
 from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.verify.equations import Equations
+from algebra_dsl.symbolic.verify.replay import Moves, replay
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import period
 
-_STEPS_BEFORE_COMPILING = 2_000_000
-"""Loading numba takes a second, which only a long enumeration earns back."""
-_LONGEST_LIST = 4_000_000
 _MOST_COSETS = 2**31 - 1
-_STEPS_PER_MICROSECOND = {False: 5, True: 60}
+_SPARE_COSETS = 256
+_LOGGED_MOVES = 20_000
+_MOST_NEWS = 50_000
+_LONGEST_DEDUCED = 300
+"""Looking along a relator from each new entry takes time quadratic in its length."""
+_SLOW_STEPS = 200_000
+"""So many first steps are charged at Python's speed, and the rest at numba's, whichever runs."""
+_STEPS_PER_MICROSECOND = (4, 120)
 _SLICE_MICROSECONDS = 1000
 
 
 def enumerate_cosets(
-    presentation: Presentation, subgroup: Sequence[Letters], most_bytes: float
+    presentation: Presentation, subgroup: Sequence[Letters], most_bytes: float, fillings: int = 1
 ) -> Work[PointMaps | None]:
-    """The action on the cosets of `subgroup`, which is point 0. None if memory runs out."""
-    table = _CosetTable(presentation, subgroup)
-    most_cosets = min(int(most_bytes / bytes_for_cosets(presentation, 1)), _MOST_COSETS)
-    while table.coset <= table.top:
-        if table.is_full and not (yield from table.make_room(most_cosets)):
+    """The verified action on the cosets of `subgroup`, which is point 0. None if out of memory."""
+    moves = yield from find_moves(presentation, subgroup, most_bytes, fillings)
+    return None if moves is None else (yield from replay(presentation, subgroup, moves)).action
+
+
+def find_moves(
+    presentation: Presentation,
+    subgroup: Sequence[Letters],
+    most_bytes: float,
+    fillings: int,
+    warm: bool = False,
+) -> Work[Moves | None]:
+    """Moves that fill the table of cosets. None if memory runs out.
+
+    See `scan` for `fillings`; with 0, no deductions are looked for either. If `warm`, all the
+    work is charged at the compiled speed.
+    """
+    table = _CosetTable(Equations.of(presentation, subgroup), fillings, 0 if warm else _SLOW_STEPS)
+    yield 100 + table.margin // 2
+    while not table.is_closed:
+        most_cosets = (most_bytes - table.logged_bytes) / _coset_bytes(presentation)
+        if table.is_full and not table.make_room(int(min(most_cosets, _MOST_COSETS))):
             return None
-        table.coset, work = table.scan(table.coset, define=True)
-        yield work
-    columns = [presentation.columns[generator] for generator in presentation.generators]
-    return np.ascontiguousarray(table.compacted()[0][1:, columns].T) - 1
+        yield table.advance()
+    return table.moves
 
 
 def bytes_for_cosets(presentation: Presentation, count: int) -> int:
-    """Four bytes an entry, and room for the copy made while the table grows."""
-    return 10 * (len(presentation.group_letters) + 3) * count
+    """The memory in which an enumeration can hold about `count` cosets."""
+    return _coset_bytes(presentation) * (count + 4 * sum(map(len, presentation.relators)))
+
+
+def _coset_bytes(presentation: Presentation) -> int:
+    """The replay takes the most: twelve bytes an entry, and a copy of the living rows."""
+    return 16 * (len(presentation.group_letters) + 2)
 
 
 class _CosetTable:
-    def __init__(self, presentation: Presentation, subgroup: Sequence[Letters]) -> None:
-        relators = sorted(presentation.folded_relators, key=len)
-        words = [*subgroup, *relators]
-        periods = [0] * len(subgroup) + [period(word) % len(word) for word in relators]
-        letters = [presentation.columns[letter] for word in words for letter in word]
-        starts = [0, *accumulate(map(len, words))]
-        self.words: tuple[Cells, ...] = (presentation.inverse_columns, letters, starts, periods)
-        self.subgroup_size = len(subgroup)
-        self.width = len(presentation.group_letters)
-        self.margin = len(letters) + self.width + 2
-        """The most cosets that scanning one coset can define."""
-        self.store: tuple[Cells, ...] = ([0] * 2 * self.width, [0, 0], [0, 0], [0, 0])
-        self.coset = self.top = 1
-        self.steps = 0
-        self.compiled = False
+    """The arrays that `scan.run` works on, which describes them."""
+
+    def __init__(self, equations: Equations, fillings: int, slow_steps: int) -> None:
+        self.width, self.fillings, self.slow_steps = equations.width, fillings, slow_steps
+        starts, stops, _ = equations.bounds.T
+        short = np.flatnonzero(stops - starts <= _LONGEST_DEDUCED)
+        short = short[short >= equations.subgroup_size]
+        columns = equations.letters[starts[short]]
+        by_column = np.argsort(columns, kind="stable")
+        offsets = np.searchsorted(columns[by_column], np.arange(self.width + 1))
+        self.words = (*equations.arrays, np.array(equations.firsts), short[by_column], offsets)
+        self.margin = len(equations.letters) + len(equations.firsts) + self.width + 2
+        self.rows = tuple(np.zeros(2 * size, dtype=np.int32) for size in (self.width, 1, 1, 1))
+        self.news = np.empty(2 * _MOST_NEWS * (fillings != 0), dtype=np.int32)
+        self.log = np.empty(2 * (_LOGGED_MOVES + self.margin), dtype=np.int32)
+        self.at = np.array([1, 1, 1, 0, 0, 0, 0], dtype=np.int64)
+        self.moves: Moves = []
+        self.logged_bytes = 0
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self.at[SCANNED] > self.at[TOP])
 
     @property
     def is_full(self) -> bool:
-        return self.top + self.margin > len(self.store[1])
+        return not self.at[NEWS] and self.at[TOP] + self.margin >= len(self.rows[1])
 
-    def scan(self, coset: int, define: bool) -> tuple[int, int]:
-        """One slice of scanning. Returns the next coset and the work done."""
-        if not self.compiled and self.steps > _STEPS_BEFORE_COMPILING:
-            self._resize(len(self.store[1]))
-        run = compiled_scan() if self.compiled else scan_cosets
-        speed = _STEPS_PER_MICROSECOND[self.compiled]
-        limits = (self.subgroup_size, coset, self.top, speed * _SLICE_MICROSECONDS, define)
-        coset, self.top, steps = run(self.store, self.words, *limits)
-        self.steps += steps
-        return coset, 1 + steps // speed
+    def advance(self) -> int:
+        """One slice of the enumeration. Returns the work done."""
+        before = int(self.at[STEPS])
+        speed = _STEPS_PER_MICROSECOND[before >= self.slow_steps]
+        store = (*self.rows, self.news, self.log, self.at)
+        scan.run(
+            store, self.words, self.margin, before + speed * _SLICE_MICROSECONDS, self.fillings
+        )
+        self.moves[-1].append(self.log[: self.at[LOGGED]].reshape(-1, 2).copy())
+        self.logged_bytes += self.moves[-1][-1].nbytes
+        self.at[LOGGED] = 0
+        return 1 + (int(self.at[STEPS]) - before) // speed
 
-    def make_room(self, most_cosets: int) -> Work[bool]:
-        """Drop dead cosets and grow. At the limit, first look ahead for cosets to merge."""
-        if 2 * self._living() + self.margin > most_cosets:
-            ahead = self.coset
-            while ahead <= self.top:
-                ahead, work = self.scan(ahead, define=False)
-                yield work
-        living = self._living()
-        if 1.2 * living + self.margin + 1 > most_cosets:
-            return False
-        self._resize(min(3 * living + self.margin + 256, most_cosets))
-        yield living * self.width // 50
-        return True
-
-    def compacted(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the living cosets, renumbered, and their old numbers. Row 0 stays empty."""
-        table, merged = (np.asarray(cells, dtype=np.int32) for cells in self.store[:2])
-        alive = merged[: self.top + 1] == 0
+    def make_room(self, most_cosets: int) -> bool:
+        """Drop the dead cosets, which starts a new stage of the moves, and grow."""
+        table, merged, closed, _ = self.rows
+        alive = merged[: self.at[TOP] + 1] == 0
         kept = np.flatnonzero(alive)
+        if 1.2 * len(kept) + self.margin >= most_cosets:
+            return False
+        capacity = min(3 * len(kept) + self.margin + _SPARE_COSETS, most_cosets)
         numbers = np.cumsum(alive, dtype=np.int32) - 1
-        rows = table.reshape(len(merged), self.width)[kept]
-        for column in rows.T:
-            column[:] = numbers[column]
-        return rows, kept
-
-    def _living(self) -> int:
-        return self.top - int(np.count_nonzero(self.store[1]))
-
-    def _resize(self, capacity: int) -> None:
-        rows, kept = self.compacted()
-        marks = np.asarray(self.store[2], dtype=np.int32)[kept]
-        self.coset, self.top = int(np.searchsorted(kept, self.coset)), len(kept) - 1
-        self.store = ()
-        store = [np.zeros(capacity * size, dtype=np.int32) for size in (self.width, 1, 1, 1)]
-        store[0][: rows.size], store[2][: marks.size] = rows.ravel(), marks
-        self.compiled |= self.steps > _STEPS_BEFORE_COMPILING or store[0].size > _LONGEST_LIST
-        if self.compiled:
-            self.words = tuple(np.asarray(cells, dtype=np.int64) for cells in self.words)
-        self.store = tuple(cells if self.compiled else cells.tolist() for cells in store)
+        rows = table.reshape(len(merged), self.width).take(kept, axis=0).ravel()
+        self.rows = tuple(np.zeros(capacity * size, np.int32) for size in (self.width, 1, 1, 1))
+        self.rows[0][: rows.size], self.rows[2][: kept.size] = numbers[rows], closed[kept]
+        self.at[[SCANNED, FILLED]] = np.searchsorted(kept, self.at[[SCANNED, FILLED]])
+        self.at[TOP] = len(kept) - 1
+        self.at[STEPS] += 2 * rows.size
+        self.moves.append([])
+        return True

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from algebra_dsl.budget import Work
-from algebra_dsl.symbolic.permutations.tables import PointMaps
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.verify.actions import check_action, check_transitive
 from algebra_dsl.theory.words import period
 
 _EMPTY = -1
@@ -31,7 +32,10 @@ def search_low_index(
             branches.append(table.fillings(gap))
         else:
             rows = np.array(table.cells[:gap], dtype=np.int32).reshape(table.degree, table.width)
-            found(rows[:, columns].T)
+            action = rows[:, columns].T
+            yield from check_action(presentation, action)
+            check_transitive(action)
+            found(action)
             table.steps += _SLICE_STEPS
         if table.steps >= _SLICE_STEPS:
             yield table.steps // _STEPS_PER_MICROSECOND

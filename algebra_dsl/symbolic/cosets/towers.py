@@ -14,15 +14,13 @@ from math import prod
 import numpy as np
 
 from algebra_dsl.budget import Meter, Work
+from algebra_dsl.concrete.points import PointMaps, word_map
 from algebra_dsl.symbolic.cosets.enumeration import bytes_for_cosets, enumerate_cosets
 from algebra_dsl.symbolic.permutations.groups import PermutationSolver, StabiliserChain
-from algebra_dsl.symbolic.permutations.tables import (
-    PointMaps,
-    SchreierTree,
-    disjoint_union,
-    word_map,
-)
+from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
 from algebra_dsl.symbolic.presentation import Presentation, project
+from algebra_dsl.symbolic.verify.actions import least_order
+from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
 
@@ -104,7 +102,9 @@ def _faithful_action(
     others = list(presentation.generators)
     while True:
         meter.check(4 * order.bit_length() * action.shape[1] ** 2)
-        if (yield from StabiliserChain(action).reach(order)):
+        stabilisers = StabiliserChain(action)
+        if (yield from stabilisers.reach(order)):
+            require(least_order(stabilisers.levels) == order, "the bounds on an order differ")
             return action
         more = None
         while more is None:
@@ -116,8 +116,6 @@ def _faithful_action(
 
 def _cosets_without(presentation: Presentation, left_out: int, room: int) -> Work[PointMaps | None]:
     subgroup = [(generator,) for generator in presentation.generators if generator != left_out]
-    letters = sum(map(len, presentation.relators))
-    most_bytes = bytes_for_cosets(presentation, room + 2 * letters)
-    action = yield from enumerate_cosets(presentation, subgroup, most_bytes)
-    yield letters
+    most_bytes = bytes_for_cosets(presentation, room)
+    action = yield from enumerate_cosets(presentation, subgroup, most_bytes, fillings=0)
     return action if action is not None and action.shape[1] <= min(room, _LARGEST_INDEX) else None

@@ -10,12 +10,8 @@ from math import log
 import numpy as np
 
 from algebra_dsl.budget import Meter
-from algebra_dsl.symbolic.permutations.tables import (
-    PointMaps,
-    SchreierTree,
-    disjoint_union,
-    random_elements,
-)
+from algebra_dsl.concrete.points import PointMaps, random_elements
+from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
 from algebra_dsl.symbolic.solvers.lattice import prime_powers
 
 _MOST_TRIES = 200

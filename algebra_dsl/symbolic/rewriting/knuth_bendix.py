@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from algebra_dsl.budget import Meter, OutOfBudget, Work
 from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.verify.rejection import require
+from algebra_dsl.symbolic.verify.rewriting import Derivation, Greater, KnownEquations, Steps
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
-
-Greater = Callable[[str, str], bool]
-"""A well-order on strings that concatenation respects."""
 
 LONGEST_RULE = 600
 _STEPS_BETWEEN_CHECKS = 100_000
@@ -40,7 +39,10 @@ def wreath(one: str, other: str) -> bool:
 
 
 class RewritingSystem:
-    """Rules that follow from the relations. Letter `letters[k]` is the character k."""
+    """Rules that follow from the relations. Letter `letters[k]` is the character k.
+
+    Each equation carries its derivation, which `KnownEquations` checks before it becomes a rule.
+    """
 
     def __init__(
         self, presentation: Presentation, letters: Sequence[int], greater: Greater, meter: Meter
@@ -51,13 +53,16 @@ class RewritingSystem:
         self._characters = {letter: chr(place) for place, letter in enumerate(letters)}
         if presentation.is_group:
             self._characters |= {-k: self._characters[k] for k in presentation.involutions}
+        self._known = KnownEquations(presentation, self._encode)
+        self._numbers: dict[str, int] = {}
+        """For each left side, the number of its rule among the known equations."""
         self._greater = greater
         self._meter = meter
         self._endings: dict[str, Any] = {}
-        """A trie of the left sides, read backwards, with the reversed right side under _END."""
+        """A trie of the left sides, read backwards, with the rest of the rule under _END."""
         self._by_prefix: dict[str, dict[str, None]] = defaultdict(dict)
         self._by_suffix: dict[str, dict[str, None]] = defaultdict(dict)
-        self._pending: list[tuple[int, str, str]] = []
+        self._pending: list[tuple[int, str, str, Derivation]] = []
         self._steps = self._bytes = 0
 
     def rewrite(self, word: Letters) -> Letters:
@@ -68,67 +73,68 @@ class RewritingSystem:
         pairs = [(left, right)] + [(left + invert(right), ())] * self.presentation.is_group
         steps = self._steps
         try:
-            return any(
-                self._reduce(self._encode(one), True) == self._reduce(self._encode(other), True)
-                for one, other in pairs
-            )
+            return any(self._join(self._encode(one), self._encode(other)) for one, other in pairs)
         except OutOfBudget:
             return False
         finally:
             self._steps = steps
 
     def complete(self, most_bytes: float) -> Work[bool]:
-        """Whether the rules became confluent. Shortest equations go first."""
+        """Whether the rules were made confluent, and checked. Shortest equations go first."""
         try:
-            for lhs, rhs in self._axioms():
-                self._push(self._encode(lhs), self._encode(rhs))
+            for number, (lhs, rhs) in enumerate(self._known.axioms):
+                self._push(lhs, rhs, (lhs, [], [0, number]))
             while self._pending:
-                size, one, other = heapq.heappop(self._pending)
-                self._bytes -= 200 + size
+                size, one, other, derivation = heapq.heappop(self._pending)
+                self._bytes -= _pending_bytes(size, derivation)
                 if size > LONGEST_RULE or self._bytes > most_bytes:
                     return False
-                yield from self._orient(size, one, other)
+                yield from self._orient(size, one, other, derivation)
+            rules = {self._numbers[lhs]: (lhs, rhs) for lhs, rhs in self.rules.items()}
+            yield from self._known.check_complete(rules, self._greater, self._reduction)
         except OutOfBudget:
             return False
         return True
 
-    def _axioms(self) -> Iterator[tuple[Letters, Letters]]:
-        if not self.presentation.is_group:
-            yield from self.presentation.relations
-            return
-        yield from (((letter, -letter), ()) for letter in self.letters)
-        for relator in self.presentation.folded_relators:
-            half = (len(relator) + 1) // 2
-            yield relator[:half], invert(relator[half:])
+    def _join(self, one: str, other: str) -> bool:
+        left: Steps = []
+        right: Steps = []
+        if self._reduce(one, left) != self._reduce(other, right):
+            return False
+        joined = self._known.rewritten(one, left) == self._known.rewritten(other, right)
+        require(joined, "a rewriting of two words does not make them equal")
+        return True
 
-    def _orient(self, size: int, one: str, other: str) -> Work[None]:
+    def _orient(self, size: int, one: str, other: str, derivation: Derivation) -> Work[None]:
         self._steps = 40
-        one, other = self._reduce(one, True), self._reduce(other, True)
+        start, to_one, to_other = derivation
+        one, other = self._reduce(one, to_one), self._reduce(other, to_other)
         if one != other and len(one) + len(other) > size:
-            self._push(one, other)
+            self._push(one, other, derivation)
         elif one != other:
-            lhs, rhs = (one, other) if self._greater(one, other) else (other, one)
-            self._add_rule(lhs, rhs)
-            for left, right in self._critical_pairs(lhs):
-                self._push(self._reduce(left, True), self._reduce(right, True))
+            if not self._greater(one, other):
+                one, other, derivation = other, one, (start, to_other, to_one)
+            self._add_rule(one, other, self._known.admit(one, other, derivation))
+            for left, right, pair in self._critical_pairs(one):
+                self._push(self._reduce(left, pair[1]), self._reduce(right, pair[2]), pair)
                 if self._steps > 1000 * _STEPS_PER_MICROSECOND:
                     yield self._steps // _STEPS_PER_MICROSECOND
                     self._steps = 0
         yield self._steps // _STEPS_PER_MICROSECOND
 
-    def _push(self, one: str, other: str) -> None:
+    def _push(self, one: str, other: str, derivation: Derivation) -> None:
         if one != other:
-            heapq.heappush(self._pending, (len(one) + len(other), one, other))
-            self._bytes += 200 + len(one) + len(other)
+            heapq.heappush(self._pending, (len(one) + len(other), one, other, derivation))
+            self._bytes += _pending_bytes(len(one) + len(other), derivation)
 
-    def _add_rule(self, lhs: str, rhs: str) -> None:
+    def _add_rule(self, lhs: str, rhs: str, number: int) -> None:
         for old in [old for old in self.rules if lhs in old]:
-            self._push(old, self.rules.pop(old))
+            self._push(old, self.rules.pop(old), (old, [], [0, self._numbers.pop(old)]))
             del self._node(old)[_END]
             for cut in range(1, len(old)):
                 del self._by_prefix[old[:cut]][old], self._by_suffix[old[cut:]][old]
-        self.rules[lhs] = rhs
-        self._node(lhs)[_END] = (len(lhs), rhs[::-1])
+        self.rules[lhs], self._numbers[lhs] = rhs, number
+        self._node(lhs)[_END] = (len(lhs), rhs[::-1], number)
         for cut in range(1, len(lhs)):
             self._by_prefix[lhs[:cut]][lhs] = self._by_suffix[lhs[cut:]][lhs] = None
         self._steps += len(self.rules) // 4 + 10 * len(lhs)
@@ -140,21 +146,30 @@ class RewritingSystem:
             node = node.setdefault(char, {})
         return node
 
-    def _critical_pairs(self, lhs: str) -> Iterator[tuple[str, str]]:
+    def _critical_pairs(self, lhs: str) -> Iterator[tuple[str, str, Derivation]]:
         """The two rewritings of each word in which `lhs` overlaps a left side."""
-        rules, rhs = self.rules, self.rules[lhs]
         for cut in range(1, len(lhs)):
-            head, tail = lhs[:cut], lhs[cut:]
-            for later in self._by_prefix.get(tail, ()):
-                yield rhs + later[len(tail) :], head + rules[later]
-            for earlier in self._by_suffix.get(head, ()):
-                yield rules[earlier] + tail, earlier[:-cut] + rhs
+            for later in self._by_prefix.get(lhs[cut:], ()):
+                yield self._overlap(lhs, cut, later)
+            for earlier in self._by_suffix.get(lhs[:cut], ()):
+                yield self._overlap(earlier, len(earlier) - cut, lhs)
+
+    def _overlap(self, earlier: str, place: int, later: str) -> tuple[str, str, Derivation]:
+        head, tail = earlier[:place], later[len(earlier) - place :]
+        derivation = (head + later, [0, self._numbers[earlier]], [place, self._numbers[later]])
+        return self.rules[earlier] + tail, head + self.rules[later], derivation
+
+    def _reduction(self, text: str) -> Steps:
+        record: Steps = []
+        self._reduce(text, record)
+        return record
 
     def _encode(self, word: Letters) -> str:
         return "".join(map(self._characters.__getitem__, word))
 
-    def _reduce(self, text: str, completing: bool = False) -> str:
-        """Rewriting may blow a word up: completion then gives up, and a question has its budget."""
+    def _reduce(self, text: str, record: Steps | None = None) -> str:
+        """Rewriting may blow a word up. A question has its budget; with a `record`, it gives up."""
+        completing = record is not None
         done: list[str] = []
         rest = list(text[::-1])
         endings, steps = self._endings, 8
@@ -167,8 +182,10 @@ class RewritingSystem:
                 if (node := node.get(char)) is None:
                     break
                 if _END in node:
-                    length, replacement = node[_END]
+                    length, replacement, number = node[_END]
                     del done[-length:]
+                    if record is not None:
+                        record += len(done), number
                     rest += replacement
                     break
             if steps > limit:
@@ -178,6 +195,10 @@ class RewritingSystem:
                 limit += _STEPS_BETWEEN_CHECKS
         self._steps += steps * completing
         return "".join(done)
+
+
+def _pending_bytes(size: int, derivation: Derivation) -> int:
+    return 500 + 2 * size + 10 * (len(derivation[1]) + len(derivation[2]))
 
 
 def rewriting_systems(presentation: Presentation, meter: Meter) -> list[RewritingSystem]:

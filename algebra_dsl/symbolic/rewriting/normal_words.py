@@ -9,11 +9,13 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter, Work
-from algebra_dsl.symbolic.permutations.tables import PointMaps, unpadded
+from algebra_dsl.concrete.points import PointMaps
+from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.rewriting.knuth_bendix import LONGEST_RULE, RewritingSystem
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.tables import Table
+from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
 
 
@@ -88,6 +90,7 @@ class Rewriting(Solver):
             rows.append([numbers[product] for product in products])
             self._meter.check(len(elements) * (300 + 8 * len(element) + 8 * len(products)))
             yield len(products) * (4 + len(element))
+        require(len(elements) == self.order, "normal forms were counted wrongly")
         self._table = Table(presentation, np.array(rows, dtype=np.int32).T, self._meter)
         return self._table
 

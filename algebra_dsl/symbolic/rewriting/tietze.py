@@ -10,9 +10,10 @@ import numpy as np
 
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Work
-from algebra_dsl.symbolic.permutations.tables import PointMaps, letter_moves, word_map
+from algebra_dsl.concrete.points import PointMaps, letter_moves, word_map
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.solvers.base import Solver
+from algebra_dsl.symbolic.verify.rewriting import check_definition
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import free_reduce, invert, padded, substitute_words
 
@@ -43,6 +44,7 @@ def eliminate(presentation: Presentation) -> Work[Elimination | None]:
     kept = list(presentation.generators)
     longest = 100 + _MOST_GROWTH * sum(map(len, presentation.relators))
     while definition := _cheapest_definition(presentation):
+        check_definition(presentation.relators, *next(iter(definition.items())))
         relators = [substitute(relator, definition) for relator in presentation.relators]
         updated = {generator: substitute(word, definition) for generator, word in images.items()}
         if sum(map(len, relators)) > longest or max(map(len, updated.values())) > _LONGEST_IMAGE:

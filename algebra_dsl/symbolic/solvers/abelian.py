@@ -9,7 +9,8 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter, OutOfBudget
-from algebra_dsl.symbolic.permutations.tables import PointMaps, disjoint_union, unpadded
+from algebra_dsl.concrete.points import PointMaps
+from algebra_dsl.symbolic.permutations.tables import disjoint_union, unpadded
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.lattice import Lattice, prime_powers

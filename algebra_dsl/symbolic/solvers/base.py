@@ -8,7 +8,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from algebra_dsl.answers import Size
-from algebra_dsl.symbolic.permutations.tables import PointMaps, unpadded
+from algebra_dsl.concrete.points import PointMaps
+from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.theory import Letters
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.permutations.groups import PermutationSolver
-from algebra_dsl.symbolic.permutations.tables import PointMaps, unpadded
+from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import (

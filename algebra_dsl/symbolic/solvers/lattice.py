@@ -67,6 +67,17 @@ class Lattice:
             return INFINITE
         return prod(row[lead] for lead, row in self.rows.items())
 
+    def functional(self) -> Vector:
+        """If the index is infinite: a vector, not zero, whose product with each row is zero."""
+        found = {max(set(range(self.dimension)) - self.rows.keys()): 1}
+        for lead, row in sorted(self.rows.items(), reverse=True):
+            if rest := sum(value * found.get(column, 0) for column, value in row.items()):
+                common = gcd(rest, row[lead])
+                if common != row[lead]:
+                    found = {column: k * (row[lead] // common) for column, k in found.items()}
+                found[lead] = -rest // common
+        return found
+
     def invariants(self) -> list[int]:
         """Of the quotient: 0 for each Z, then prime powers in ascending order."""
         rows = [

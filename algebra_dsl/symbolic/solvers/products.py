@@ -9,7 +9,8 @@ from math import lcm, prod
 import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
-from algebra_dsl.symbolic.permutations.tables import PointMaps, disjoint_union, unpadded
+from algebra_dsl.concrete.points import PointMaps
+from algebra_dsl.symbolic.permutations.tables import disjoint_union, unpadded
 from algebra_dsl.symbolic.presentation import project, renumbering
 from algebra_dsl.symbolic.solvers.base import Solver, number_type
 from algebra_dsl.symbolic.solvers.factors import Parts

@@ -8,10 +8,13 @@ import numpy as np
 
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Meter
+from algebra_dsl.concrete.points import PointMaps, follow, letter_moves
 from algebra_dsl.symbolic.permutations.shrinking import small_faithful_action
-from algebra_dsl.symbolic.permutations.tables import PointMaps, SchreierTree, follow, letter_moves
+from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
+from algebra_dsl.symbolic.verify.actions import check_action, check_faithful
+from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
 
 
@@ -23,6 +26,8 @@ class Table(Solver):
     def __init__(self, presentation: Presentation, regular: PointMaps, meter: Meter) -> None:
         self.order: int = regular.shape[1]
         self.tree = SchreierTree.of(regular, presentation.letters)
+        require(len(self.tree.parents) == self.order, "a table has a point that no word reaches")
+        meter.finish(check_action(presentation, self.tree.action))
         self.moves = letter_moves(self.tree.action, presentation.is_group)
         self._is_group = presentation.is_group
         self._meter = meter
@@ -57,5 +62,7 @@ class Table(Solver):
 
     def faithful_action(self) -> PointMaps:
         if self._is_group and self.order > 1:
-            return small_faithful_action(self.tree, self.moves, self._meter)
+            action = small_faithful_action(self.tree, self.moves, self._meter)
+            check_faithful(self.tree, action)
+            return action
         return self.tree.action

@@ -1,0 +1,1 @@
+"""Short checks that accept or reject what a search found. None of them imports a search."""

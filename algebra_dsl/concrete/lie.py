@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
 
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.numbers import Irrational, Number, conjugate, terms_of
 from algebra_dsl.theory.realisations import Matrix
 
@@ -15,6 +16,7 @@ Sparse = dict[tuple[int, int], Number]
 Vector = dict[Hashable, Fraction]
 
 _TOLERANCE = 1e-9
+_NOISE = 1e-12
 
 
 def sparse(matrix: Matrix) -> Sparse:
@@ -30,14 +32,42 @@ def combination(parts: Iterable[tuple[Number, Sparse]]) -> Sparse:
 
 
 def bracket(left: Sparse, right: Sparse, spend: Callable[[int], None]) -> Sparse:
-    spend(4 + len(left) * len(right) // 8)
-    return combination(
-        (sign * a, {(i, k): b})
-        for sign, one, other in ((1, left, right), (-1, right, left))
-        for (i, j), a in one.items()
-        for (middle, k), b in other.items()
-        if j == middle
-    )
+    return combination(((1, _product(left, right, spend)), (-1, _product(right, left, spend))))
+
+
+def _product(left: Sparse, right: Sparse, spend: Callable[[int], None]) -> Sparse:
+    rows = defaultdict(list)
+    for (j, k), entry in right.items():
+        rows[j].append((k, entry))
+    spend(2 + sum(len(rows[j]) for _, j in left) // 2)
+    total: Sparse = defaultdict(int)
+    for (i, j), a in left.items():
+        for k, b in rows[j]:
+            total[i, k] += a * b
+    return total
+
+
+def rounded_bracket(basis: np.ndarray, dual: np.ndarray, i: int, j: int) -> dict[int, Fraction]:
+    """The coefficients that fit [X_i, X_j] best, all counted from 1. `dual` reads them off."""
+    if bracket_error(basis, i, j, {}) <= EXACT_RESIDUAL:
+        return {}
+    fitted = (basis[i - 1] @ basis[j - 1] - basis[j - 1] @ basis[i - 1]).ravel() @ dual
+    terms = np.abs(fitted) * np.abs(basis).max(axis=(1, 2))
+    kept = np.flatnonzero(terms > _NOISE * terms.max()).tolist()
+    return {k + 1: _simple_fraction(float(fitted[k])) for k in kept}
+
+
+def _simple_fraction(number: float) -> Fraction:
+    near = Fraction(number).limit_denominator(1000)
+    return near if abs(near - number) <= _NOISE * abs(number) else Fraction(f"{number:.14g}")
+
+
+def bracket_error(basis: np.ndarray, i: int, j: int, value: Mapping[int, Fraction]) -> float:
+    """How far [X_i, X_j] is from `value`, relative to its largest term, or to |X_i| |X_j|."""
+    left, right = basis[i - 1], basis[j - 1]
+    terms = [float(scale) * basis[k - 1] for k, scale in value.items()]
+    size = np.abs(terms).max(initial=0) or np.abs(left).max() * np.abs(right).max()
+    return float(np.abs(left @ right - right @ left - sum(terms)).max() / (size or 1))
 
 
 class RationalSpan:
@@ -86,6 +116,8 @@ def real_matrices(matrices: Sequence[Matrix], size: int) -> np.ndarray:
 
 def in_real_span(basis: np.ndarray, matrices: np.ndarray) -> bool:
     """To within rounding, so it serves only to refuse input and to word a message."""
+    if not len(basis):
+        return not matrices.any()
     rows, targets = (each.reshape(len(each), matrices[0].size) for each in (basis, matrices))
     rows = rows / np.abs(rows).max(axis=1, keepdims=True)
     misses = targets.T - rows.T @ np.linalg.lstsq(rows.T, targets.T)[0]

@@ -100,15 +100,18 @@ def _closing_relators(orbit: Orbit, stated: Sequence[Letters]) -> tuple[tuple[Le
             letter, source = divmod(int(edge), colouring.width)
             loop = (*orbit.word(source), letter + 1, *invert(orbit.word(colouring.ends[edge])))
             yield _tidied(loop, involutions)
+            if orbit.pending:  # Rotated, the loop may leave a ball, from which nothing is proved.
+                colouring.colour(np.array([edge]))
 
     for relator in candidates():
         room -= (len(relator) + 4) * max(len(orbit), 1000)
         if room < 0:
-            return tuple(found), False
+            break
         if relator:
             colouring.add(relator)
         found.append(relator)
-    return tuple(word for word in found[len(stated) :] if word not in stated), True
+    new = tuple(word for word in dict.fromkeys(found) if word not in stated)
+    return new, not colouring.open.any()
 
 
 def _tidied(loop: Letters, involutions: set[int]) -> Letters:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
 from algebra_dsl.errors import AlgebraError, Source
 from algebra_dsl.syntax.document import lone_document
-from algebra_dsl.syntax.floats import exact_formula
+from algebra_dsl.syntax.floats import exact_formula, nearest_formula
 from algebra_dsl.syntax.parser import is_name, parse_value
 from algebra_dsl.syntax.spelling import default_names
 from algebra_dsl.theory import Theory
 
 Generators = Mapping[str, Any] | Iterable[Any]
+Formula = Callable[[float, float], str]
+"""The text for a float of a given precision."""
 
 
 def permutation_group(generators: Generators, degree: int | None = None, name: str = "G") -> Theory:
@@ -54,14 +56,17 @@ def lie_group(generators: Generators, discrete: Iterable[Any] = (), name: str = 
     """The Lie group whose Lie algebra these matrices span, with its brackets computed.
 
     Args:
-        generators: as for `matrix_group`. They are independent and closed under the bracket.
+        generators: as for `matrix_group`. They are independent and closed under the bracket. Any
+            floats will do that are closed to 1e-10.
         discrete: further elements of the group `[m, d, d]`, such as a reflection.
         name: what messages call the group.
 
     >>> lie_group({"K": [[0, 1], [1, 0]]}, discrete=[[[1, 0], [0, -1]]]).discrete_count
     1
     """
-    return _read("lie", name, "matrices", [*_matrices(generators), f"discrete={_text(discrete)}"])
+    entries = _matrices(generators, nearest_formula)
+    entries.append(f"discrete={_text(() if discrete is None else discrete, nearest_formula)}")
+    return _read("lie", name, "matrices", entries)
 
 
 def _read(kind: str, name: str, form: str, entries: list[str], **settings: int | None) -> Theory:
@@ -80,14 +85,15 @@ def _name(name: object) -> str:
 def _named(generators: Generators) -> list[tuple[str, Any]]:
     if isinstance(generators, Mapping):
         return [(_name(name), value) for name, value in generators.items()]
+    generators = getattr(generators, "generators", generators)  # A group of sympy's.
     if isinstance(generators, str) or not isinstance(generators, Iterable):
         raise AlgebraError(f"expected a dict or a list of generators, not {generators!r:.40}")
     values = list(generators)
     return list(zip(default_names(len(values)), values, strict=True))
 
 
-def _matrices(generators: Generators) -> list[str]:
-    return [f"{name}={_text(value)}" for name, value in _named(generators)]
+def _matrices(generators: Generators, formula: Formula = exact_formula) -> list[str]:
+    return [f"{name}={_text(value, formula)}" for name, value in _named(generators)]
 
 
 def _permutation(value: Any) -> str:
@@ -100,17 +106,17 @@ def _permutation(value: Any) -> str:
     return _text(value)
 
 
-def _text(value: Any, precision: float = 2.0**-52) -> str:
+def _text(value: Any, formula: Formula = exact_formula, precision: float = 2.0**-52) -> str:
     if hasattr(value, "tolist"):
         narrow = any(bits in str(getattr(value, "dtype", "")) for bits in ("float32", "complex64"))
-        return _text(value.tolist(), 2.0**-23 if narrow else precision)
+        return _text(value.tolist(), formula, 2.0**-23 if narrow else precision)
     if isinstance(value, Integral | Fraction):
         return str(value + 0)
     if isinstance(value, float):
-        return exact_formula(value, precision)
+        return formula(value, precision)
     if isinstance(value, complex):
-        return f"{_text(value.real, precision)} + I*({_text(value.imag, precision)})"
+        return f"{formula(value.real, precision)} + I*({formula(value.imag, precision)})"
     if isinstance(value, Iterable) and not isinstance(value, str):
-        return f"[{', '.join(_text(part, precision) for part in value)}]"
+        return f"[{', '.join(_text(part, formula, precision) for part in value)}]"
     node = parse_value(Source("<entry>", str(value)), "a number or a formula")
     return str(value)[node.start : node.end]

@@ -28,6 +28,8 @@ from algebra_dsl.theory.words import WordOperations
 
 Named = TypeVar("Named", Sort, Operation, Law)
 
+FORMS = ("permutations", "matrices")
+
 
 def presentation_block(presentation: Node) -> Block:
     """`<a, b | u, v>` is the block with these generators and the laws r1 and r2."""
@@ -41,8 +43,10 @@ def presentation_block(presentation: Node) -> Block:
 
 def values_block(call: Node, scope: Scope) -> Block:
     """`permutations(a=..., b=...)` is the block with the line `generators a = ..., b = ...`."""
-    unnamed = [part for part in call.parts if part.kind != "keyword"]
-    if unnamed and len(unnamed) + sum(map(is_setting, call.parts)) < len(call.parts):
+    form = call.text if call.text in FORMS else None
+    parts = [value for part in call.parts for value in _unlisted(part, form)]
+    unnamed = [part for part in parts if part.kind != "keyword"]
+    if unnamed and len(unnamed) + sum(map(is_setting, parts)) < len(parts):
         hint = "Name every generator, as in `a=...`, or none."
         raise scope.error("this value has no name", unnamed[0], hint)
     names = iter(default_names(len(unnamed)))
@@ -51,8 +55,19 @@ def values_block(call: Node, scope: Scope) -> Block:
         name = Node("name", value.start, value.end, next(names))
         return Node("keyword", value.start, value.end, "", (name, value))
 
-    entries = tuple(part if part.kind == "keyword" else named(part) for part in call.parts)
-    return Block(generators=(GeneratorsLine(entries, form=call.text),))
+    entries = tuple(part if part.kind == "keyword" else named(part) for part in parts)
+    return Block(generators=(GeneratorsLine(entries, form=form),))
+
+
+def _unlisted(value: Node, form: str | None) -> Sequence[Node]:
+    """The generators of `Group([a, b])`, which are nested deeper than one generator is."""
+    depth, inner = 0, value
+    while inner.kind == "brackets" and inner.parts:
+        depth, inner = depth + 1, inner.parts[0]
+    is_cycle = inner.kind in ("cycles", "tuple")
+    return (
+        value.parts if depth > (0 if is_cycle else 1 if form == "permutations" else 2) else [value]
+    )
 
 
 def build_theory(

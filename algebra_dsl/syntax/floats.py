@@ -10,22 +10,34 @@ from math import acos, cos, isfinite, pi, sqrt
 from algebra_dsl.errors import AlgebraError
 
 _ROUNDINGS = 8
+_LIE_PRECISION = 2.0**-48
 
 
 @lru_cache(maxsize=1024)
 def exact_formula(number: float, precision: float) -> str:
     """A short decimal as it stands; else the simple formula that rounds to it, if there is one."""
-    if isfinite(number):
-        coarse = precision > 1e-10
-        if float(f"{number:.{4 if coarse else 12}g}") == number:
-            return str(Fraction(repr(number)))
-        for formula, value in _candidates(number, 24 if coarse else 1000):
-            if abs(value - number) <= _ROUNDINGS * precision * max(1, abs(number)):
-                return formula
+    if not isfinite(number):
+        raise AlgebraError(f"the entry {number!r} is not a finite number")
+    coarse = precision > 1e-10
+    if float(f"{number:.{4 if coarse else 12}g}") == number:
+        return str(Fraction(repr(number)))
+    for formula, value in _candidates(number, 24 if coarse else 1000):
+        if abs(value - number) <= _ROUNDINGS * precision * max(1, abs(number)):
+            return formula
     raise AlgebraError(
         f"the entry {number!r} is not an exact number that is recognised",
         hint='Rounded matrices generate another group. Give a Fraction, or text like "cos(pi/7)".',
     )
+
+
+def nearest_formula(number: float, precision: float) -> str:
+    """For a Lie group, whose brackets need only hold to rounding: a decimal if nothing simpler."""
+    try:
+        return exact_formula(number, max(precision, _LIE_PRECISION))
+    except AlgebraError:
+        if not isfinite(number):
+            raise
+        return f"{number:.15g}"
 
 
 def _candidates(number: float, largest: int) -> Iterator[tuple[str, float]]:

@@ -27,7 +27,6 @@ from algebra_dsl.theory.brackets import LIE_AXIOMS
 from algebra_dsl.theory.products import count_commutations, product_of
 
 _PRODUCTS = ("product", "free_product")
-_FORMS = ("permutations", "matrices")
 _AXIOMS = {"semigroup": "Semigroup", "monoid": "Monoid", "group": "Group"}
 _COUNTS_AS = {
     "semigroup": ("semigroup", "monoid", "group"),
@@ -115,11 +114,13 @@ class Expansion:
                 raise scope.error(f"`{node.text}` must be a theory, not {shown(value)}", node)
             return value
         entry = place.names.get(node.text) or prelude().get(node.text)
-        if entry is not None:
+        # The theory Group takes no arguments, so with some it is GAP's `Group((1,2,3), (1,2))`.
+        is_pasted = bool(node.parts) and entry is prelude()[_AXIOMS["group"]]
+        if entry is not None and not is_pasted:
             return self._call(entry, node, place)
         if node.text in _PRODUCTS:
             return self._product(node, place)
-        if node.text in _FORMS and node.kind == "call":
+        if is_pasted or (node.text in blocks.FORMS and node.kind == "call"):
             is_lie = any(
                 is_setting(part) and part.parts[0].text == "discrete" for part in node.parts
             )
@@ -128,7 +129,7 @@ class Expansion:
                 raise scope.error("permutations give a group, not a Lie algebra", node)
             block = blocks.values_block(node, scope)
             return self._block(name or _UNNAMED[kind], kind, block, [], node, scope)
-        known = [*place.names, *prelude(), *_PRODUCTS, *_FORMS]
+        known = [*place.names, *prelude(), *_PRODUCTS, *blocks.FORMS]
         hint = suggest(node.text[:60], known)
         if node.text.casefold() not in map(str.casefold, known):
             hint = our_spelling(scope.quoted(node).strip("`")) or hint

@@ -67,7 +67,11 @@ def _given(theory: Theory, block: Block, bases: Sequence[Theory], at: Node, scop
     relators, presented = derive_relators(realisation, stated, not block.laws)
     taken = {*(law.name for law in theory.laws), *theory.empty_laws}
     names = (name for place in count(1) if (name := f"r{place}") not in taken)
-    laws = (Law(next(names), (_equation(relator),), span=theory.span) for relator in relators)
+    involutions = {word[0] for word in (*stated, *relators) if word == word[:1] * 2 != ()}
+    laws = (
+        Law(next(names), (_equation(relator, involutions),), span=theory.span)
+        for relator in relators
+    )
     return replace(theory, laws=(*theory.laws, *laws), presented=presented)
 
 
@@ -189,10 +193,11 @@ def _instances(law: Law, group: ConcreteGroup) -> Iterator[tuple[Equation, Equat
     )
 
 
-def _equation(relator: Letters) -> Equation:
+def _equation(relator: Letters, involutions: set[int]) -> Equation:
     """`w^k = 1` for a power, and else two halves, whose products are the shortest."""
     length = period(relator)
     if 1 < length < len(relator):
         return Equation(Power(word_term(relator[:length]), len(relator) // length), Product())
     half = len(relator) if length == 1 else (len(relator) + 1) // 2
-    return Equation(word_term(relator[:half]), word_term(invert(relator[half:])))
+    right = (-k if -k in involutions else k for k in invert(relator[half:]))
+    return Equation(word_term(relator[:half]), word_term(tuple(right)))

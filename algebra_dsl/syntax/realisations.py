@@ -139,15 +139,13 @@ class Values:
             raise scope.error("a Lie group needs a generator besides the discrete ones", at)
         size, modulus = len(self.matrices[names[0]]), self.settings.get("mod")
         generators = tuple(
-            self._fitted(f"`{name}`", self.matrices[name], self.places.get(name), size, self.linear)
+            self._fitted(f"`{name}`", self.matrices[name], self.places.get(name), size)
             for name in names
         )
-        discrete = tuple(self._fitted("this matrix", *each, size, False) for each in self.discrete)
+        discrete = tuple(self._fitted("this matrix", *each, size) for each in self.discrete)
         return Matrices(size, generators, modulus, discrete, in_prelude)
 
-    def _fitted(
-        self, title: str, matrix: Matrix, place: Node | None, size: int, may_be_singular: bool
-    ) -> Matrix:
+    def _fitted(self, title: str, matrix: Matrix, place: Node | None, size: int) -> Matrix:
         if place is None:
             return matrix
         scope, modulus = self.scope, self.settings.get("mod")
@@ -157,13 +155,13 @@ class Values:
         if modulus:
             matrix = tuple(tuple(self._residue(x, modulus, place) for x in row) for row in matrix)
         try:
-            if not may_be_singular:
+            if not self.linear:
                 scope.spend(size**4 // 100, place)
                 inverse_matrix(matrix, modulus)
         except ZeroDivisionError:
             message = f"{title} is singular{f' mod {modulus}' * bool(modulus)}: it has no inverse"
             hint = "The elements of a group are invertible. For a Lie algebra, begin with `lie`."
-            raise scope.error(message, place, None if self.linear or modulus else hint) from None
+            raise scope.error(message, place, None if modulus else hint) from None
         except InexactError as error:
             raise scope.error(f"{title} can't be inverted exactly: {error}", place) from None
         return matrix

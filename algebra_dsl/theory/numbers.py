@@ -12,6 +12,7 @@ import cmath
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
+from itertools import count
 from math import gcd, isqrt, lcm, pi, prod
 from typing import NamedTuple
 
@@ -104,6 +105,20 @@ def simplest(number: Rational) -> Rational:
     return number.numerator if number.denominator == 1 else number
 
 
+def is_long_decimal(number: Number) -> bool:
+    """Whether it has over 6 decimal places, and an end: most likely a rounded number."""
+    denominator = number.denominator if isinstance(number, Fraction) else 1
+    return 10**28 % denominator == 0 != 10**6 % denominator
+
+
+def format_rational(number: Rational) -> str:
+    if not is_long_decimal(number) or number.denominator < 10**4:
+        return str(number)
+    places = next(k for k in count() if 10**k % number.denominator == 0)
+    whole, rest = divmod(abs(number.numerator) * 10**places // number.denominator, 10**places)
+    return f"{'-' * (number < 0)}{whole}.{rest:0{places}}"
+
+
 def summed(terms: Iterable[tuple[Unit, Rational]]) -> Number:
     # A half turn is -1, which is all that most sums need to cancel.
     short = _collected(
@@ -137,8 +152,8 @@ def _in_basis(turn: Rational) -> tuple[tuple[Rational, int], ...]:
     Which one is arbitrary. The digit chosen is one that the powers of a rotation seldom meet.
     """
     roots: list[tuple[Rational, int]] = [(turn, 1)]
-    for prime, count in prime_factors(turn.denominator).items():
-        power = prime**count
+    for prime, exponent in prime_factors(turn.denominator).items():
+        power = prime**exponent
         share = turn.numerator * pow(turn.denominator // power, -1, power) % power
         if share * prime // power == prime * 618 // 1000:
             if len(roots) * prime > _MOST_TERMS:
@@ -218,7 +233,7 @@ def mean_conjugate(number: Number) -> Rational:
     total: Rational = 0
     for unit, scale in terms_of(number):
         factors = prime_factors(unit.turn.denominator)
-        if all(count == 1 for count in factors.values()):
+        if all(exponent == 1 for exponent in factors.values()):
             total += Fraction(scale) / prod(1 - prime for prime in factors)
     return total
 

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from algebra_dsl.theory.laws import Equation, Law
 from algebra_dsl.theory.names import unused_name
+from algebra_dsl.theory.numbers import format_rational
 from algebra_dsl.theory.realisations import (
     Factors,
     Matrices,
@@ -96,7 +97,7 @@ class TermPrinter:
         return f"{base}^{exponent}"
 
     def coefficient(self, size: Fraction) -> str:
-        return str(size)
+        return format_rational(size)
 
 
 def format_term(term: Term, theory: Theory) -> str:

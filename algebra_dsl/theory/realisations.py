@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from algebra_dsl.theory.numbers import Irrational, Number, Rational, Unit, is_algebraic, sqrt
+from algebra_dsl.theory.numbers import (
+    Irrational,
+    Number,
+    Rational,
+    Unit,
+    format_rational,
+    is_algebraic,
+    sqrt,
+)
 
 if TYPE_CHECKING:
     from algebra_dsl.theory.theory import Theory
@@ -68,7 +76,7 @@ def format_matrix(matrix: Matrix) -> str:
 def format_number(number: Number) -> str:
     """A formula that reads back as the same number."""
     if not isinstance(number, Irrational):
-        return str(number)
+        return format_rational(number)
     parts = _as_root(number) or {
         **_cosines(number, 0, ""),
         **_cosines(number, Fraction(1, 4), "I"),

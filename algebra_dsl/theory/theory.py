@@ -21,6 +21,8 @@ BRACKET = "bracket"
 """The one operation of a Lie algebra."""
 ZERO_BRACKETS = "zero_brackets"
 """The law of a Lie algebra for the brackets that were left out."""
+ALL_RELATIONS = "all_relations"
+"""All that holds in a group whose laws are not known to define it."""
 
 
 @dataclass(frozen=True, repr=False)

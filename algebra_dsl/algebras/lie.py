@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.algebras.literals import read_array
 from algebra_dsl.algebras.pinning import Pinnable
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
@@ -22,6 +23,8 @@ from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.lie.groups import LearnedGroup, LieGroup
+from algebra_dsl.representations.exactness import bracket_residual
+from algebra_dsl.representations.given import read_generators, require_laws
 from algebra_dsl.representations.lie.find import (
     MAX_LIE_SIZE,
     constants_of,
@@ -34,6 +37,8 @@ from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
+
+_SETTINGS = ("dim", "compact")
 
 
 class LieMatrices(Algebra[Tensor], GeneratorMatrices):
@@ -134,11 +139,13 @@ class FixedLieMatrices(LieMatrices):
         return super().describe() | {"method": self.method}
 
     def _bracket_verdict(self, law: Law) -> Verdict:
-        precise = LieMatrices(self.theory, self.group.size).double()
-        precise.group = self.group
-        residual = max(float((lhs - rhs).abs().max()) for lhs, rhs in precise.sides(law, {}))
-        holds = residual <= EXACT_RESIDUAL * float(self.group.generators.abs().max()) ** 2
-        return Verdict(holds, f"residual {residual:.0e} on fixed matrices: {self.method}")
+        reason = f"residual {self._residual:.0e} on fixed matrices: {self.method}"
+        return Verdict(self._residual <= EXACT_RESIDUAL, reason)
+
+    @cached_property
+    def _residual(self) -> float:
+        matrices = self.group.generators.detach().cpu().double().numpy()
+        return bracket_residual(matrices, constants_of(self.theory))
 
 
 class LearnedLieMatrices(LieMatrices, Pinnable):
@@ -173,20 +180,48 @@ class LearnedLieMatrices(LieMatrices, Pinnable):
 
 
 def build_representation(call: Call, context: Context) -> FixedLieMatrices:
-    arguments = Arguments(call, "dim", "compact")
-    dim, compact = (
-        arguments.integer("dim", None, most=MAX_LIE_SIZE),
-        arguments.flag("compact", None),
-    )
+    theory = context.theory
+    if len(call.positional) > 2:
+        hint = f"Name them, as in `representation({theory.generators[0]}=[[0, -1], [1, 0]])`."
+        raise AlgebraError("the matrices need their names", call.positional[2].span, hint)
+    arguments = Arguments(call, *dict.fromkeys((*_SETTINGS, *theory.generators, "generators")))
+    dim = arguments.integer("dim", None, most=MAX_LIE_SIZE)
+    compact = arguments.flag("compact", None)
 
     def search() -> dict[str, Any]:
-        found = represent_lie(context.theory, dim, context.seed, compact)
+        if arguments.given.keys() - _SETTINGS:
+            return {"matrices": _given(arguments, context, dim).tolist(), "method": "given"}
+        found = represent_lie(theory, dim, context.seed, compact)
         return {"matrices": found.matrices.tolist(), "method": found.method}
 
     try:
-        return FixedLieMatrices(context.theory, **context.remember("lie representation", search))
+        return FixedLieMatrices(theory, **context.remember("lie representation", search))
     except AlgebraError as error:
-        raise type(error)(error.message, call.span, error.hint) from None
+        raise type(error)(error.message, error.span or call.span, error.hint) from None
+
+
+def _given(arguments: Arguments, context: Context, dim: int | None) -> np.ndarray:
+    """By name, or all in the list `generators`; verified."""
+    theory = context.theory
+    if "compact" in arguments:
+        message = "`compact` does not apply to given matrices"
+        raise AlgebraError(message, arguments.span("compact"), "Leave it out.")
+    named = {
+        name: read_array(value, context.bindings)
+        for name, value in arguments.given.items()
+        if name != "dim"
+    }
+    listed = "generators" in named and "generators" not in theory.generators
+    if listed and len(named) > 1:
+        raise AlgebraError("matrices are given both as `generators` and by name", hint="Keep one.")
+    matrices = read_generators(theory, named["generators"] if listed else named)
+    if dim not in (None, size := matrices.shape[-1]):
+        message = f"the matrices have size {size}, not {dim}"
+        raise AlgebraError(message, arguments.span("dim"), "Leave `dim` out.")
+    if size > MAX_LIE_SIZE:
+        raise AlgebraError(f"the size of a Lie algebra's matrices is at most {MAX_LIE_SIZE}")
+    require_laws(theory, matrices)
+    return matrices
 
 
 def build_matrices(call: Call, context: Context) -> LearnedLieMatrices:

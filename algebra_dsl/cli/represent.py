@@ -7,7 +7,6 @@ import os
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,9 +20,10 @@ from algebra_dsl.representations import (
     find_representation,
 )
 from algebra_dsl.representations.facts import DEFAULT_BUDGET
-from algebra_dsl.representations.files import file_format, read_matrices, write_matrices
+from algebra_dsl.representations.files import file_format, read_matrices
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
-from algebra_dsl.representations.lie.find import NoLieRepresentation, represent_lie
+from algebra_dsl.representations.lie.find import represent_lie
+from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.theory import Theory
 
 NOTHING_FOUND = 1
@@ -32,7 +32,9 @@ _MOST_PRINTED_ENTRIES = 2_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_source(parser)
-    parser.add_argument("--dim", type=int, metavar="D", help="default: as small as is found")
+    parser.add_argument(
+        "--dim", type=int, metavar="D", help="default: its own matrices, or the smallest found"
+    )
     parser.add_argument(
         "--given", type=Path, metavar="FILE", help="verify these matrices or permutations instead"
     )
@@ -53,8 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         file_format(arguments.out)
     try:
-        theory, matrices, facts, text = _result(arguments)
-    except (NoRepresentation, NoLieRepresentation, BrokenLaw) as error:
+        found = _result(arguments)
+    except (NoRepresentation, BrokenLaw) as error:
         print(error, file=sys.stderr)
         if arguments.json:
             impossible = getattr(error, "impossible", False)
@@ -64,48 +66,30 @@ def run(arguments: argparse.Namespace) -> int:
             )
         return NOTHING_FOUND
     if arguments.out:
-        write_matrices(arguments.out, theory.generators, matrices, facts)
+        found.save(arguments.out)
     if arguments.json:
-        common.print_json(facts | {"matrices": matrices.tolist()})
+        common.print_json(found.to_json())
     else:
-        print(text, _matrix_text(theory, matrices, arguments.out), sep="\n\n")
+        print(found, _matrix_text(found, arguments.out), sep="\n\n")
     return 0
 
 
-def _result(arguments: argparse.Namespace) -> tuple[Theory, np.ndarray, dict[str, Any], str]:
+def _result(arguments: argparse.Namespace) -> Representation:
     budget = read_budget(arguments)
-    found: Representation
     if os.path.isdir(arguments.source):
         _refuse(arguments, "a saved model", "dim", "given", "compact")
         found = describe_representation(*_saved_generators(arguments.source), budget)
-        found = replace(found, method=found.method.replace("given", "the model's", 1))
-    elif (theory := common.open_source(arguments)).linear:
-        _refuse(arguments, "a Lie algebra", "given")
-        return _lie_result(theory, arguments)
-    elif arguments.given:
+        return replace(found, method=found.method.replace("given", "the model's", 1))
+    theory = common.open_source(arguments)
+    if arguments.given:
         _refuse(arguments, "given matrices", "dim", "compact")
         generators = read_generators(theory, read_matrices(arguments.given))
         require_laws(theory, generators)
-        found = describe_representation(theory, generators, budget)
-    else:
-        _refuse(arguments, "a group or monoid", "compact")
-        found = find_representation(theory, arguments.dim, arguments.seed, budget)
-    return found.theory, found.matrices, found.facts(), str(found)
-
-
-def _lie_result(
-    theory: Theory, arguments: argparse.Namespace
-) -> tuple[Theory, np.ndarray, dict[str, Any], str]:
-    budget = read_budget(arguments)
-    found = represent_lie(theory, arguments.dim, arguments.seed, arguments.compact, budget)
-    dim = found.matrices.shape[-1]
-    facts = {"theory": theory.name, "generators": list(theory.generators), "dim": dim}
-    facts |= {"method": found.method, "residual": found.residual, "faithful": found.faithful}
-    text = (
-        f"dimension  {dim}\nmethod     {found.method}\nresidual   {found.residual:.1e}\n"
-        f"faithful   {'yes: the matrices are linearly independent' if found.faithful else 'no'}"
-    )
-    return theory, found.matrices, facts, text
+        return describe_representation(theory, generators, budget)
+    if theory.linear:
+        return represent_lie(theory, arguments.dim, arguments.seed, arguments.compact, budget)
+    _refuse(arguments, "a group or monoid", "compact")
+    return find_representation(theory, arguments.dim, arguments.seed, budget)
 
 
 def _saved_generators(folder: str) -> tuple[Theory, np.ndarray]:
@@ -115,7 +99,8 @@ def _saved_generators(folder: str) -> tuple[Theory, np.ndarray]:
     from algebra_dsl.laws.generators import GeneratorMatrices
 
     model = load_model(folder, dtype=torch.float64)
-    if not isinstance(model.algebra, GeneratorMatrices) or not model.theory.has_words:
+    theory = model.theory
+    if not isinstance(model.algebra, GeneratorMatrices) or not (theory.has_words or theory.linear):
         raise AlgebraError(
             f"the model in {folder} does not give a group's or monoid's generators matrices",
             hint=f"`algebra-dsl explain {folder}` shows what it holds.",
@@ -129,9 +114,14 @@ def _refuse(arguments: argparse.Namespace, subject: str, *flags: str) -> None:
             raise AlgebraError(f"`--{flag}` does not apply to {subject}", hint="Leave it out.")
 
 
-def _matrix_text(theory: Theory, matrices: np.ndarray, out: Path | None) -> str:
+def _matrix_text(found: Representation, out: Path | None) -> str:
+    matrices, names = found.matrices, list(found.theory.generators)
+    discrete = found.discrete if isinstance(found, LieRepresentation) else matrices[:0]
     if out is not None:
-        return f"The matrices are in {out}."
+        lost = len(discrete) and file_format(out) == ".npy"
+        return f"The matrices are in {out}." + " For the discrete ones, use .npz or .json." * lost
+    matrices = np.concatenate([matrices, discrete])
+    names += [f"discrete[{place}]" for place in range(1, len(discrete) + 1)]
     if matrices.size > _MOST_PRINTED_ENTRIES:
         return "The matrices are too large to show. Use --json, or --out FILE."
     shown = (
@@ -143,6 +133,4 @@ def _matrix_text(theory: Theory, matrices: np.ndarray, out: Path | None) -> str:
         )
         for matrix in matrices
     )
-    return "\n".join(
-        f"{name} =\n{rows}" for name, rows in zip(theory.generators, shown, strict=True)
-    )
+    return "\n".join(f"{name} =\n{rows}" for name, rows in zip(names, shown, strict=True))

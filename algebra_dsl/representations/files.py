@@ -30,8 +30,16 @@ def file_format(path: str | PathLike[str]) -> str:
 
 
 def write_matrices(
-    path: str | PathLike[str], names: Sequence[str], matrices: Floats, facts: Mapping[str, Any]
+    path: str | PathLike[str],
+    names: Sequence[str],
+    matrices: Floats,
+    facts: Mapping[str, Any],
+    discrete: Floats | None = None,
 ) -> None:
+    """A Lie group's `discrete` generators are one more array of a `.npz` file."""
+    arrays = dict(zip(names, matrices, strict=True))
+    if discrete is not None and len(discrete):
+        arrays["discrete"] = discrete
     content = io.BytesIO()
     match file_format(path):
         case ".json":
@@ -42,7 +50,7 @@ def write_matrices(
         case ".npz":
             # `np.savez` takes names as keywords, and a generator may be called `file`.
             with ZipFile(content, "w") as archive:
-                for name, matrix in zip(names, matrices, strict=True):
+                for name, matrix in arrays.items():
                     with archive.open(f"{name}.npy", "w") as member:
                         np.save(member, matrix)
     try:

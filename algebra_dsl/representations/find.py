@@ -19,9 +19,11 @@ from algebra_dsl.representations.constructions import (
 )
 from algebra_dsl.representations.describe import with_pieces
 from algebra_dsl.representations.evaluation import Floats
-from algebra_dsl.representations.facts import TheoryFacts
+from algebra_dsl.representations.facts import DEFAULT_BUDGET, TheoryFacts
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.faithful import from_action, from_characters
+from algebra_dsl.representations.lie.find import represent_lie
+from algebra_dsl.representations.own import own_matrices
 from algebra_dsl.representations.result import (
     Faithfulness,
     NoRepresentation,
@@ -36,6 +38,7 @@ from algebra_dsl.symbolic.solvers.factors import is_commutative
 from algebra_dsl.symbolic.solvers.identities import identities_of, with_simple_instances
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
+from algebra_dsl.theory.realisations import Permutations, Realisation
 
 _LARGEST_MINIMISED_PRODUCT = 2_000
 """Up to this order, a product gets fewer dimensions than its block sum where that is possible."""
@@ -46,12 +49,28 @@ Factor = tuple[Sequence[int], TheoryFacts]
 def find_representation(
     theory: Theory, dim: int | None = None, seed: int = 0, budget: Budget | None = None
 ) -> Representation:
-    """Real matrices that satisfy every relation to 1e-10, as small as found or of size `dim`.
+    """Real matrices that satisfy every relation to 1e-10, or every bracket of a Lie algebra.
 
-    `.faithful` says what is known of them. A finite group or monoid never gets matrices with a
-    known kernel, and an infinite one never the trivial ones: NoRepresentation is raised instead.
+    The result has `.matrices`, float64 `[generators, dim, dim]`, and `.faithful` says what is known
+    of them. A finite group or monoid never gets matrices with a known kernel, and an infinite one
+    never the trivial ones: NoRepresentation is raised instead. For a Lie group, `.discrete` holds
+    its discrete generators `[m, dim, dim]`.
+
+    Args:
+        theory: a group, monoid or Lie algebra with generators.
+        dim: the size. By default, a theory that is given by permutations or real or complex
+            matrices gets those, and any other the smallest that are found.
+        seed: the same seed gives the same matrices.
+        budget: the time and memory for the search. None is 40 s and 1,500 MB.
+
+    >>> find_representation(ad.theory("Alt(5)"), dim=3).faithful
+    True
+    >>> find_representation(ad.theory("Lorentz")).matrices.shape
+    (6, 4, 4)
     """
     _require_size(theory, 1 if dim is None else dim)
+    if theory.linear:
+        return represent_lie(theory, dim, seed, budget=budget or DEFAULT_BUDGET)
     facts = TheoryFacts(theory, seed, budget)
     try:
         found = _find(facts, dim)
@@ -74,13 +93,36 @@ def _require_size(theory: Theory, dim: int) -> None:
 
 
 def _find(facts: TheoryFacts, dim: int | None) -> Representation:
-    summed = _of_product(facts, dim)
-    if summed is None:
-        return _of_whole(facts, dim)
-    if dim is None and summed.faithful is True and _is_small_group(facts):
+    own = _of_own(facts.theory, dim)
+    if own is not None and (len(own.blocks) == 1 or facts.size is None):
+        return own
+    try:
+        summed = _of_product(facts, dim)
+        if summed is None:
+            return _of_whole(facts, dim)
+    except NoRepresentation:
+        if own is None:
+            raise
+        return own
+    open_size = dim is None and not facts.theory.given_by
+    if open_size and summed.faithful is True and _is_small_group(facts):
         whole = _of_whole(facts, None)
         return whole if whole.dim < summed.dim else replace(summed, minimal=whole.minimal)
     return summed
+
+
+def _of_own(theory: Theory, dim: int | None) -> Representation | None:
+    """What defines the group, if it fits in `dim`."""
+    given, most = theory.given_by, dim or MAX_MATRIX_SIZE
+    if not isinstance(given, Realisation):
+        return None
+    permutes = isinstance(given, Permutations)
+    if isinstance(given, Permutations) and given.degree > most:
+        return None
+    if (own := own_matrices(theory)) is None or own.generators.shape[-1] > most:
+        return None
+    method = f"the {'permutations' if permutes else 'matrices'} that define it"
+    return proved(theory, [own.generators], method, "they define the group", dim)
 
 
 def _of_whole(facts: TheoryFacts, dim: int | None) -> Representation:
@@ -98,6 +140,8 @@ def _of_whole(facts: TheoryFacts, dim: int | None) -> Representation:
     )
     if found is not None:
         return found
+    if not theory.presented:
+        raise _none_found(facts, dim, "a numerical search needs relations that define the group")
     if theory.identities:
         law = theory.identities[0].name
         raise _none_found(facts, dim, f"a numerical search cannot keep `{law}` for all elements")
@@ -122,6 +166,8 @@ def _is_small_group(facts: TheoryFacts) -> bool:
 
 def _is_abelian_group(facts: TheoryFacts) -> bool:
     theory = facts.theory
+    if not theory.presented:
+        return False
     if theory.kind != "group" or not theory.identities:
         return theory.kind == "group" and is_commutative(Presentation.of(theory))
     pairs = combinations(range(1, len(theory.generators) + 1), 2)
@@ -151,7 +197,7 @@ def _of_action(facts: TheoryFacts, dim: int | None) -> Representation | None:
 def _of_reflections(facts: TheoryFacts, dim: int | None) -> Representation | None:
     theory, rank = facts.theory, len(facts.theory.generators)
     fits = rank <= (dim or rank) and rank**3 <= MAX_PARAMETERS
-    plain = theory.kind == "group" and not theory.identities
+    plain = theory.kind == "group" and theory.presented and not theory.identities
     if not (fits and plain) or (matrices := reflection_matrices(theory)) is None:
         return None
     reason = "the relations are a Coxeter group's, for which Tits proved it"
@@ -173,7 +219,7 @@ def _of_product(facts: TheoryFacts, dim: int | None) -> Representation | None:
     for place, (generators, theory) in enumerate(parts):
         factors.append((generators, facts.about(theory, 1 / min(4, len(parts) - place))))
         try:
-            found.append(_of_whole(factors[-1][1], None))
+            found.append((_find if theory.given_by else _of_whole)(factors[-1][1], None))
         except NoRepresentation:
             return None
     spare = (dim or MAX_MATRIX_SIZE) - sum(each.dim for each in found)

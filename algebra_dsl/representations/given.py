@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import compress
+from itertools import chain, compress
 from textwrap import shorten
 from typing import Any
 
@@ -15,14 +15,19 @@ from algebra_dsl.representations.evaluation import (
     Floats,
     residual,
 )
-from algebra_dsl.representations.exactness import RelationTest
+from algebra_dsl.representations.exactness import RelationTest, bracket_residual
+from algebra_dsl.representations.lie.search import bracket_errors, constants_of
+from algebra_dsl.symbolic.other_relations import other_relations
 from algebra_dsl.symbolic.solvers.identities import Identity
 from algebra_dsl.theory import Relation, Theory
+from algebra_dsl.theory.brackets import bracket_equation, bracket_table
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
-from algebra_dsl.theory.printing import format_word
+from algebra_dsl.theory.printing import format_equation, format_word
+from algebra_dsl.theory.theory import ALL_RELATIONS
 
 _SHOWN_LETTERS = 60
 _INSTANCES = 200
+_ROUNDED = 0.01
 
 
 class BrokenLaw(AlgebraError):
@@ -34,7 +39,7 @@ def read_generators(theory: Theory, matrices: Any) -> Floats:
     names = theory.generators
     if isinstance(matrices, Mapping):
         for name in matrices:
-            if name not in names:
+            if name not in names and not (name == "discrete" and theory.discrete_count):
                 message = f"`{name}` is not a generator of {theory.name}"
                 raise AlgebraError(message, hint=suggest(str(name), names))
         if missing := [f"`{name}`" for name in names if name not in matrices]:
@@ -43,7 +48,10 @@ def read_generators(theory: Theory, matrices: Any) -> Floats:
     listed = _plain(matrices)
     if not isinstance(listed, list | tuple | np.ndarray) or len(listed) != len(names):
         raise AlgebraError(f"expected a matrix for each of {listing(f'`{n}`' for n in names)}")
-    read = [read_matrix(name, matrix) for name, matrix in zip(names, listed, strict=True)]
+    read = [
+        read_matrix(name, matrix, permutations=not theory.linear)
+        for name, matrix in zip(names, listed, strict=True)
+    ]
     for name, matrix in zip(names, read, strict=True):
         if len(matrix) != len(read[0]):
             raise AlgebraError(
@@ -53,7 +61,7 @@ def read_generators(theory: Theory, matrices: Any) -> Floats:
     return np.array(read)
 
 
-def read_matrix(name: str, value: Any) -> Floats:
+def read_matrix(name: str, value: Any, permutations: bool = True) -> Floats:
     try:
         array = np.asarray(_plain(value))
     except ValueError:
@@ -66,7 +74,7 @@ def read_matrix(name: str, value: Any) -> Floats:
     if (
         not array.size
         or array.shape not in (array.shape[:1], array.shape[:1] * 2)
-        or not array.ndim
+        or array.ndim < 2 - permutations
     ):
         raise AlgebraError(f"`{name}` must be a square matrix, not of shape {list(array.shape)}")
     if len(array) > MAX_MATRIX_SIZE:
@@ -75,21 +83,46 @@ def read_matrix(name: str, value: Any) -> Floats:
 
 
 def require_laws(theory: Theory, generators: Floats) -> None:
-    """Raise BrokenLaw, naming the first relation that `generators` miss."""
+    """Raise BrokenLaw, naming the first relation or bracket that `generators` miss."""
+    if theory.linear:
+        _require_brackets(theory, generators)
+        return
     test = RelationTest(generators, theory.kind == "group")
     for name in compress(theory.generators, test.faulty):
         raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
-    for relation in (*theory.relations, *_instances(theory)):
+    for relation in chain(theory.relations, _instances(theory), other_relations(theory)):
         if (error := test.residual(relation.lhs, relation.rhs)) > EXACT_RESIDUAL:
             sides = (format_word(word, theory) for word in (relation.lhs, relation.rhs))
             equation = " = ".join(
                 shorten(side, _SHOWN_LETTERS, placeholder=" ...") for side in sides
             )
+            what = "a relation" if relation.law == ALL_RELATIONS else f"the law `{relation.law}`"
             message = (
-                f"the matrices break the law `{relation.law}`: {equation} is off by {error:.2g} "
+                f"the matrices break {what}: {equation} is off by {error:.2g} "
                 "times the size of its sides"
             )
             raise BrokenLaw(message, hint=_mend(theory, generators, error))
+
+
+def _require_brackets(theory: Theory, generators: Floats) -> None:
+    constants = constants_of(theory)
+    if (error := bracket_residual(generators, constants)) <= EXACT_RESIDUAL:
+        return
+    sizes = np.abs(generators).max(axis=(1, 2))
+    first, second = np.triu_indices(len(generators), 1)
+    scales = sizes[first] * sizes[second] + np.abs(constants[first, second]) @ sizes
+    errors = np.abs(bracket_errors(generators, constants)).max(axis=(1, 2))
+    worst = np.argmax(errors / np.where(scales, scales, 1))
+    i, j = int(first[worst]) + 1, int(second[worst]) + 1
+    equation = bracket_equation(i, j, bracket_table(theory).get((i, j), {}))
+    hint = _mend(theory, generators, error) if error < _ROUNDED else None
+    if bracket_residual(-generators, constants) <= EXACT_RESIDUAL:
+        hint = "Their negatives would do: [X, Y] is X @ Y - Y @ X."
+    raise BrokenLaw(
+        f"the matrices break the bracket {format_equation(equation, theory)[:120]}: it is off by "
+        f"{error:.2g} times the size of its terms",
+        hint=hint,
+    )
 
 
 def _instances(theory: Theory) -> Iterator[Relation]:
@@ -105,13 +138,17 @@ def _instances(theory: Theory) -> Iterator[Relation]:
 
 
 def _mend(theory: Theory, generators: Floats, error: float) -> str | None:
-    if error < 0.01:
+    if error < _ROUNDED:
         return (
             f"A relation must hold to {EXACT_RESIDUAL:.0e}. Give entries in float64, "
             "or in a model as formulas such as `sqrt(3)/2` and `cos(2*pi/5)`. "
             "A badly conditioned basis magnifies their rounding."
         )
-    if not theory.identities and residual(theory, generators.mT) <= EXACT_RESIDUAL:
+    if (
+        theory.presented
+        and not theory.identities
+        and residual(theory, generators.mT) <= EXACT_RESIDUAL
+    ):
         return "Their transposes would do: `u v` is M(u) @ M(v), and permutations apply u first."
     return None
 

@@ -46,11 +46,11 @@ def own_matrices(theory: Theory) -> OwnMatrices | None:
                 for factor in theories
                 if (part := own_matrices(factor))
             ]
-            return _side_by_side(parts, theory.linear) if len(parts) == len(theories) else None
+            return side_by_side(parts, theory.linear) if len(parts) == len(theories) else None
     return None
 
 
-def _side_by_side(parts: list[OwnMatrices], linear: bool) -> OwnMatrices:
+def side_by_side(parts: list[OwnMatrices], linear: bool) -> OwnMatrices:
     ends = np.cumsum([0, *(part.generators.shape[-1] for part in parts)])
 
     def placed(stacks: list[np.ndarray], rest: float) -> np.ndarray:

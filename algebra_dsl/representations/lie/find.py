@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import null_space
@@ -12,14 +11,18 @@ from algebra_dsl.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.lie.points import nilpotency, rank
-from algebra_dsl.representations.lie.search import bracket_errors, constants_of, search_brackets
+from algebra_dsl.representations.lie.result import LieRepresentation
+from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
+from algebra_dsl.representations.own import OwnMatrices, own_matrices, side_by_side
+from algebra_dsl.representations.result import NoRepresentation
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.realisations import Factors
 
 MAX_LIE_SIZE = 128
 _SIZES_TRIED = 4
 
 
-class NoLieRepresentation(AlgebraError):
+class NoLieRepresentation(NoRepresentation):
     """The request was understood, but there are no such matrices, or none were found."""
 
     impossible = True
@@ -29,17 +32,6 @@ class LieSearchFailed(NoLieRepresentation):
     impossible = False
 
 
-@dataclass(frozen=True)
-class LieRepresentation:
-    matrices: np.ndarray
-    """float64 `[generators, dim, dim]`."""
-    residual: float
-    """The largest entry of any bracket's error."""
-    faithful: bool
-    """Whether the matrices are linearly independent."""
-    method: str
-
-
 def represent_lie(
     theory: Theory,
     dim: int | None = None,
@@ -47,7 +39,7 @@ def represent_lie(
     compact: bool | None = None,
     budget: Budget = DEFAULT_BUDGET,
 ) -> LieRepresentation:
-    """The adjoint where it is faithful and fits in `dim`, else constructed or solved matrices.
+    """The theory's own matrices or the adjoint if they fit in `dim`, else constructed or solved.
 
     Brackets cannot tell rotations that commute from translations, so `compact` chooses. By
     default a lone generator rotates and several translate.
@@ -55,19 +47,46 @@ def represent_lie(
     constants = constants_of(theory)
     if dim is not None and not 1 <= dim <= MAX_LIE_SIZE:
         raise AlgebraError(f"the size of a Lie algebra's matrices is from 1 to {MAX_LIE_SIZE}")
-    if not constants.any():
-        matrices, method = _commuting(theory, dim, compact)
-    elif compact is not None:
+    if compact is not None and (theory.given_by or constants.any()):
         raise AlgebraError(
-            f"`compact` is for generators that all commute, and those of {theory.name} do not",
-            hint="Leave it out: the brackets decide.",
+            f"`compact` does not apply to {theory.name}, which has its own matrices"
+            if theory.given_by
+            else f"`compact` is for generators that all commute, and those of {theory.name} do not",
+            hint=f"Leave it out: the {'matrices' if theory.given_by else 'brackets'} decide.",
         )
-    else:
+    if own := _own(theory, seed, budget):
+        size = own.generators.shape[-1]
+        if dim is None or size <= dim:
+            method = "the matrices that define it"
+            return LieRepresentation.of(theory, own.generators, method, dim, own.discrete)
+        require_room(theory, constants, dim)
+        if len(own.discrete) or len(constants) > MAX_LIE_GENERATORS:
+            raise LieSearchFailed(
+                f"{theory.name} is given by matrices of size {size}, and no smaller are sought",
+                hint=f"Use a size of at least {size}, or leave it open.",
+            )
+    if constants.any():
         matrices, method = _noncommuting(theory, constants, dim, seed, Meter(budget))
-    spare = (dim or matrices.shape[-1]) - matrices.shape[-1]
-    matrices = np.pad(matrices, ((0, 0), (0, spare), (0, spare))) + 0.0  # No negative zeros.
-    residual = float(np.abs(bracket_errors(matrices, constants)).max(initial=0))
-    return LieRepresentation(matrices, residual, rank(matrices) == len(matrices), method)
+    else:
+        matrices, method = _commuting(theory, dim, compact)
+    return LieRepresentation.of(theory, matrices, method, dim)
+
+
+def _own(theory: Theory, seed: int, budget: Budget) -> OwnMatrices | None:
+    """A product acts on its factors' spaces side by side."""
+    if not isinstance(theory.given_by, Factors):
+        return own_matrices(theory) if theory.given_by else None
+    from algebra_dsl.representations.find import find_representation  # It imports this module.
+
+    parts = []
+    for factor in theory.given_by.theories:
+        found = find_representation(factor, None, seed, budget)
+        parts.append(
+            OwnMatrices(found.matrices, found.discrete)
+            if isinstance(found, LieRepresentation)
+            else OwnMatrices(found.matrices[:0], found.matrices)
+        )
+    return side_by_side(parts, linear=True)
 
 
 def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:

@@ -13,9 +13,11 @@ from algebra_dsl.representations.descent import levenberg_marquardt
 from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
 from algebra_dsl.theory import Theory
-from algebra_dsl.theory.brackets import structure_constants
+from algebra_dsl.theory.brackets import bracket_table
 
 MAX_LIE_GENERATORS = 64
+MAX_GIVEN_LIE_GENERATORS = 256
+"""Where the theory has its own matrices, so that none are searched for."""
 _STARTS = 8
 _STEPS = 80
 _MOST_UNKNOWNS = 1_000
@@ -26,13 +28,21 @@ _LONGEST = 100
 
 def constants_of(theory: Theory) -> np.ndarray:
     """The structure constants in float64."""
-    if theory.linear and not 1 <= len(theory.generators) <= MAX_LIE_GENERATORS:
+    if not theory.linear:
+        raise AlgebraError(f"{theory.name} is not a Lie algebra")
+    count = len(theory.generators)
+    most = MAX_GIVEN_LIE_GENERATORS if theory.given_by else MAX_LIE_GENERATORS
+    if not 1 <= count <= most:
         raise AlgebraError(
-            f"{theory.name} has {len(theory.generators)} generators, and matrices are made for "
-            f"Lie algebras of 1 to {MAX_LIE_GENERATORS}",
+            f"{theory.name} has {count} generators, and matrices are made for "
+            f"Lie algebras of 1 to {most}",
             theory.span,
         )
-    return np.array(structure_constants(theory), dtype=float)
+    constants = np.zeros((count, count, count))
+    for (i, j), value in bracket_table(theory).items():
+        for k, coefficient in value.items():
+            constants[i - 1, j - 1, k - 1] = coefficient
+    return constants
 
 
 def bracket_errors(matrices: np.ndarray, constants: np.ndarray) -> np.ndarray:
@@ -61,7 +71,32 @@ def search_brackets(constants: np.ndarray, dim: int, seed: int, meter: Meter) ->
             start = pattern * rng.standard_normal((count, dim, dim)) / np.sqrt(dim)
             if (found := _solve(start, pattern, constants / scale, meter)) is not None:
                 return _tidy(found * scale)
-    return None
+    if count * dim**2 > _MOST_UNKNOWNS:
+        return None
+    # The Lorentz brackets have two solutions of size 4. The vector is real, and the spinor is not.
+    first = None
+    for start in _cartan_starts(constants, dim, rng):
+        found = _solve(start, np.ones((dim, dim), dtype=bool), constants / scale, meter)
+        if found is not None and _only_scalars_commute(found):
+            return found * scale
+        first = found if first is None else first
+    return None if first is None else first * scale
+
+
+def _only_scalars_commute(matrices: np.ndarray) -> bool:
+    one = np.eye(matrices.shape[-1])
+    equations = np.vstack([np.kron(each, one) - np.kron(one, each.T) for each in matrices])
+    return bool(np.linalg.matrix_rank(equations, rtol=1e-8) == one.size - 1)
+
+
+def _cartan_starts(
+    constants: np.ndarray, dim: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """A semisimple algebra has skew matrices where its Killing form is negative, else symmetric."""
+    values, vectors = np.linalg.eigh(np.einsum("iab,jba->ij", constants, constants))
+    for _ in range(4 * _STARTS if np.abs(values).min() > 1e-9 * np.abs(values).max() else 0):
+        drawn = rng.standard_normal((len(constants), dim, dim)) / np.sqrt(2 * dim)
+        yield np.tensordot(vectors, drawn + np.sign(values)[:, None, None] * drawn.mT, 1)
 
 
 def project_brackets(theory: Theory, start: np.ndarray) -> tuple[np.ndarray, float]:

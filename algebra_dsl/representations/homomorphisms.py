@@ -1,0 +1,61 @@
+"""Whether given matrices represent a group whose laws are not known to define it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from algebra_dsl.budget import OutOfBudget
+from algebra_dsl.concrete.chains import Chain
+from algebra_dsl.concrete.groups import PermutationGroup
+from algebra_dsl.limits import MAX_MATRIX_SIZE
+from algebra_dsl.representations.evaluation import Floats
+from algebra_dsl.representations.facts import TheoryFacts
+from algebra_dsl.representations.given import BrokenLaw
+from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.symbolic.permutations.structure import proved_order
+from algebra_dsl.theory.realisations import Permutations
+
+_ROUNDING = 1e-14
+
+
+def is_representation(facts: TheoryFacts, generators: Floats) -> bool:
+    """Whether that is proved of matrices that keep the laws. BrokenLaw if it is refuted.
+
+    It is decided for the group's own matrices, and for signed permutations of a finite group.
+    """
+    if facts.theory.presented or _are_own(facts, generators):
+        return True
+    signed = _signed_permutations(generators)
+    if signed is None or facts.action is None:
+        return False
+    # The map is a homomorphism exactly if its graph is no larger than the group.
+    graph = np.hstack([facts.action, facts.action.shape[1] + signed])
+    try:
+        order, _ = facts.meter.finish(proved_order(Chain(PermutationGroup(graph))))
+    except OutOfBudget:
+        return False
+    if order != facts.size:
+        name = facts.theory.name
+        raise BrokenLaw(f"the matrices keep the laws of {name}, but break another of its relations")
+    return True
+
+
+def _are_own(facts: TheoryFacts, generators: Floats) -> bool:
+    given = facts.theory.given_by
+    if isinstance(given, Permutations) and given.degree > MAX_MATRIX_SIZE:
+        return False
+    own = own_matrices(facts.theory)
+    if own is None or own.generators.shape != generators.shape:
+        return False
+    sizes = np.abs(own.generators).max(axis=(1, 2), keepdims=True)
+    return bool((np.abs(own.generators - generators) <= _ROUNDING * sizes).all())
+
+
+def _signed_permutations(generators: Floats) -> np.ndarray | None:
+    """How they permute the basis vectors and then their negatives, if that is what they do."""
+    sizes = np.abs(generators)
+    if not (np.isin(sizes, (0, 1)).all() and (sizes.sum(1) == 1).all() & (sizes.sum(2) == 1).all()):
+        return None
+    dim = generators.shape[-1]
+    images = sizes.argmax(axis=2) + dim * (generators.sum(axis=2) < 0)
+    return np.hstack([images, (images + dim) % (2 * dim)])

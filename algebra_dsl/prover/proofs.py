@@ -15,9 +15,10 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from algebra_dsl.answers import Answer
-from algebra_dsl.budget import Budget, Meter, OutOfBudget
+from algebra_dsl.budget import Budget, OutOfBudget
 from algebra_dsl.errors import listing
 from algebra_dsl.prover.counterexamples import Counterexample, compare, search
+from algebra_dsl.prover.effort import Effort
 from algebra_dsl.prover.formulas import Formula, number
 from algebra_dsl.prover.smt import (
     MAX_DEGREE,
@@ -74,11 +75,11 @@ class MirroredAlgebra:
                 return found
 
     def prove(self, law: Law, budget: Budget = PROOF_BUDGET) -> Proof:
-        unknowns, meter = self._unknowns(law), Meter(budget)
+        unknowns, effort = self._unknowns(law), Effort(budget)
         proofs = []
         for equation in law.equations:
             lhs, rhs = self._sides(equation.lhs, equation.rhs, unknowns)
-            proofs.append(_prove_equal(lhs, rhs, list(unknowns.values()), meter))
+            proofs.append(_prove_equal(lhs, rhs, list(unknowns.values()), effort))
             if proofs[-1].answer is Answer.NO:
                 return proofs[-1]
         return next((proof for proof in proofs if not proof.answer), proofs[0])
@@ -128,31 +129,30 @@ class MirroredAlgebra:
         return total
 
 
-def _prove_equal(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], meter: Meter) -> Proof:
+def _prove_equal(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: Effort) -> Proof:
     functions = lhs.functions | rhs.functions
     if "call" in functions:
         return Proof(Answer.UNKNOWN, "it uses a Python function, of which nothing can be proved")
     try:
-        meter.check()
         found = search(lhs, rhs, {unknown.name: unknown.width for unknown in unknowns})
         if found is not None:
             return _refuted(found)
         if "@" in functions and not any(unknown.infinities for unknown in unknowns):
             from algebra_dsl.prover.ring import equal_in_every_ring
 
-            if equal_in_every_ring(lhs, rhs, meter):
+            if equal_in_every_ring(lhs, rhs, effort):
                 return Proof(Answer.YES, "both sides expand to the same matrix polynomial (sympy)")
         if not (is_tractable(lhs) and is_tractable(rhs)):
             return Proof(Answer.UNKNOWN, f"its degree is past {MAX_DEGREE}, too high for a proof")
-        return _ask_solver(lhs, rhs, unknowns, meter)
+        return _ask_solver(lhs, rhs, unknowns, effort)
     except (OutOfBudget, RecursionError, OverflowError):
-        seconds = meter.budget.seconds
-        return Proof(Answer.UNKNOWN, f"it was neither proved nor refuted in {seconds:g} s")
+        limit = f"about {effort.budget.seconds:g} s of work"
+        return Proof(Answer.UNKNOWN, f"it was neither proved nor refuted in {limit}")
 
 
-def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], meter: Meter) -> Proof:
+def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: Effort) -> Proof:
     for place in telling_coordinates(lhs, rhs):
-        query = Query([unknown.infinities for unknown in unknowns], meter)
+        query = Query([unknown.infinities for unknown in unknowns], effort)
         left, right = query.at(lhs, place), query.at(rhs, place)
         if not query.can_hold(left.differs(right)):
             continue
@@ -194,11 +194,11 @@ def _reached(formula: Formula, given: tuple[Infinities, ...]) -> Infinities:
     makes_one = any(node.function == "log" or node.value == math.inf for node in formula.nodes)
     if "call" in formula.functions or not (makes_one or any(given)):
         return frozenset()
-    meter, both = Meter(PROOF_BUDGET), (-math.inf, math.inf)
+    effort, both = Effort(PROOF_BUDGET), (-math.inf, math.inf)
     if not is_tractable(formula):
         return frozenset(both)
     try:
-        query = Query(given, meter)
+        query = Query(given, effort)
         numbers = [query.at(formula, place) for place in telling_coordinates(formula)]
         return frozenset(
             infinity

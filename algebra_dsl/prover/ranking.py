@@ -56,10 +56,23 @@ class Ranked:
 
 
 def rank(theory: Theory, dim: int = 16) -> list[Ranked]:
-    """Best first: one row for each way to give the operations of two or more arguments distinct
-    formulas, with the constants and unary operations that suit it best.
+    """Try built-in formulas for the operations of `theory`, and list those that keep most laws.
 
-    Rows that differ only by a symmetry of the laws, such as a lattice's duality, count once.
+    The formulas, such as `max(x, y)` or `x @ y`, act on vectors of `dim` numbers. `dim` is a
+    square, 16 by default, so that a vector can also be read as a matrix.
+
+    There is one row for each way to give distinct formulas to the operations of two or more
+    arguments, with the constants and unary operations that suit it best. Rows that differ only
+    by a symmetry of the laws, such as a lattice's duality, count once. In each row, `proofs` says
+    for every law whether it is proved, refuted or unknown, `kept` counts the proved ones, and
+    `algebra` is the text to put in a model block. The best row is first.
+
+    >>> lattice = ad.theory("Lattice")
+    >>> best = ad.rank(lattice, dim=4)[0]
+    >>> best.algebra
+    'vectors(dim=4, meet=min(x, y), join=max(x, y))'
+    >>> best.kept == len(lattice.laws)
+    True
     """
     if not theory.operations:
         raise AlgebraError(f"{theory.name} has no operations to mirror")

@@ -10,14 +10,15 @@ from typing import Any
 
 import sympy
 
-from algebra_dsl.budget import Meter
+from algebra_dsl.prover.effort import Effort
 from algebra_dsl.prover.formulas import Formula
 
 _MOST_MONOMIALS = 2_000
+_SECONDS_FOR_A_MONOMIAL = 100e-6
 _PARTIAL = frozenset({"/", "log", "sqrt"})
 
 
-def equal_in_every_ring(lhs: Formula, rhs: Formula, meter: Meter) -> bool:
+def equal_in_every_ring(lhs: Formula, rhs: Formula, effort: Effort) -> bool:
     """True only if both expand alike, for finite arguments. False decides nothing."""
     if any(map(_may_not_be_finite, (*lhs.nodes, *rhs.nodes))):
         return False
@@ -31,7 +32,7 @@ def equal_in_every_ring(lhs: Formula, rhs: Formula, meter: Meter) -> bool:
         return scale if rest == atom("ones", width) else None
 
     def expand(node: Formula, operands: list[sympy.Expr]) -> sympy.Expr:
-        meter.check()
+        effort.spend(_SECONDS_FOR_A_MONOMIAL * sum(map(_length, operands)))
         match node.function, operands:
             case "number", _:
                 return sympy.Rational(*node.value.as_integer_ratio()) * atom("ones", 1)

@@ -11,13 +11,14 @@ from typing import Any
 
 import z3
 
-from algebra_dsl.budget import Meter, OutOfBudget
+from algebra_dsl.prover.effort import Effort
 from algebra_dsl.prover.formulas import MATRIX_FUNCTIONS, Formula
 
 Flag = Any
 """A z3 condition, or a Python bool where it is known: finite formulas then stay plain algebra."""
 
 MAX_DEGREE = 64
+_SECONDS_FOR_AN_OPERAND = 30e-6
 UNINTERPRETED = frozenset({"exp", "log", "tanh"})
 """z3 knows only the range of these, so what it proves holds, but what it finds may not be real."""
 
@@ -64,6 +65,10 @@ class Number:
     def negative(self) -> Flag:
         return _any(self.bottom, _all(_not(self.top), self.real < 0))
 
+    def literal(self, value: int) -> Any:
+        """`value` in the z3 context of this number."""
+        return z3.RealVal(value, self.real.ctx)
+
     def reaches(self, infinity: float) -> Flag:
         return _all(_not(self.undefined), self.top if infinity > 0 else self.bottom)
 
@@ -73,10 +78,10 @@ class Number:
         return _any(self.undefined, other.undefined, *flags, finite_gap)
 
 
-def _constant(value: Fraction | float) -> Number:
+def _constant(value: Fraction | float, context: z3.Context) -> Number:
     if isinstance(value, Fraction):
-        return Number(z3.RealVal(value))
-    return Number(z3.RealVal(0), value > 0, value < 0)
+        return Number(z3.RealVal(value, context))
+    return Number(z3.RealVal(0, context), value > 0, value < 0)
 
 
 def _negate(x: Number) -> Number:
@@ -103,7 +108,7 @@ def _multiply(x: Number, y: Number) -> Number:
 
 def _reciprocal(x: Number) -> Number:
     # z3 lets 1/0 be any number, which would prove laws that the model cannot compute.
-    real = _choose(x.infinite, z3.RealVal(0), 1 / x.real)
+    real = _choose(x.infinite, x.literal(0), 1 / x.real)
     return Number(real, undefined=_any(x.undefined, x.zero))
 
 
@@ -111,7 +116,7 @@ def _power(x: Number, exponent: int) -> Number:
     if exponent < 0:
         return _reciprocal(_power(x, -exponent))
     if exponent < 2:
-        return x if exponent else Number(z3.RealVal(1), undefined=x.undefined)
+        return x if exponent else Number(x.literal(1), undefined=x.undefined)
     half = _power(x, exponent // 2)
     square = _multiply(half, half)
     return _multiply(square, x) if exponent % 2 else square
@@ -157,7 +162,7 @@ def telling_coordinates(*formulas: Formula) -> Sequence[int]:
 
 
 def is_tractable(formula: Formula) -> bool:
-    """z3 multiplies powers out before it looks at its clock, so high ones are kept from it."""
+    """z3 multiplies powers out before it counts its steps, so high ones are kept from it."""
 
     def degree(node: Formula, degrees: list[int]) -> int:
         if node.function == "^":
@@ -170,29 +175,23 @@ def is_tractable(formula: Formula) -> bool:
 class Query:
     """Coordinates of formulas in common arguments, and a search for values of those."""
 
-    def __init__(self, infinities: Sequence[Collection[float]], meter: Meter) -> None:
+    def __init__(self, infinities: Sequence[Collection[float]], effort: Effort) -> None:
         """`infinities` lists for each argument the infinite values that it may take."""
-        self._infinities, self._meter = infinities, meter
+        self._infinities, self._effort, self._context = infinities, effort, effort.context
         self._numbers: dict[tuple[Formula, int], Number] = {}
         self._unknowns: dict[tuple[int, int], Number] = {}
         self._facts: list[Flag] = []
         self._model: Any = None
 
     def at(self, node: Formula, place: int) -> Number:
+        self._effort.spend(_SECONDS_FOR_AN_OPERAND)
         if (node, place) not in self._numbers:
-            self._meter.check()
             self._numbers[node, place] = self._compute(node, place)
         return self._numbers[node, place]
 
     def can_hold(self, condition: Flag) -> bool:
         """Whether some arguments meet `condition`; raises OutOfBudget if z3 cannot tell."""
-        solver = z3.Solver()
-        solver.set(timeout=math.ceil(1000 * min(self._meter.budget.seconds, 1e6)), ctrl_c=False)
-        solver.add(condition, *self._facts)
-        result = solver.check()
-        if result == z3.unknown:
-            raise OutOfBudget
-        self._model = solver.model() if result == z3.sat else None
+        self._model = self._effort.solve([condition, *self._facts])
         return self._model is not None
 
     def found(self, x: Number) -> float:
@@ -214,9 +213,9 @@ class Query:
             case "argument", _:
                 return self._unknown(node.value, place)
             case "number", _:
-                return _constant(node.value)
+                return _constant(node.value, self._context)
             case "eye", _:
-                return _constant(Fraction(row == column))
+                return _constant(Fraction(row == column), self._context)
             case "broadcast", (x,):
                 return self.at(x, 0)
             case "roll", (x,):
@@ -241,24 +240,24 @@ class Query:
     def _unknown(self, argument: int, place: int) -> Number:
         if (argument, place) not in self._unknowns:
             name, infinities = f"{argument}[{place}]", self._infinities[argument]
-            top = math.inf in infinities and z3.Bool(f"top {name}")
-            bottom = -math.inf in infinities and z3.Bool(f"bottom {name}")
+            top = math.inf in infinities and z3.Bool(f"top {name}", self._context)
+            bottom = -math.inf in infinities and z3.Bool(f"bottom {name}", self._context)
             self._facts.append(_not(_all(top, bottom)))
-            self._unknowns[argument, place] = Number(z3.Real(name), top, bottom)
+            self._unknowns[argument, place] = Number(z3.Real(name, self._context), top, bottom)
         return self._unknowns[argument, place]
 
     def _special(self, function: str, x: Number) -> Number:
-        real = z3.Function(function, z3.RealSort(), z3.RealSort())(x.real)
+        real = z3.Function(function, x.real.sort(), x.real.sort())(x.real)
         if function == "exp":
             self._facts.append(real > 0)
-            return Number(_choose(x.bottom, z3.RealVal(0), real), x.top, False, x.undefined)
+            return Number(_choose(x.bottom, x.literal(0), real), x.top, False, x.undefined)
         if function == "tanh":
             self._facts += [real > -1, real < 1]
-            ends = _choose(x.top, z3.RealVal(1), _choose(x.bottom, z3.RealVal(-1), real))
+            ends = _choose(x.top, x.literal(1), _choose(x.bottom, x.literal(-1), real))
             return Number(ends, undefined=x.undefined)
         undefined = _any(x.undefined, x.negative)
         if function == "log":
             return Number(real, x.top, x.zero, undefined)
-        root = z3.FreshReal()
+        root = z3.FreshReal(ctx=self._context)
         self._facts.append(z3.And(root >= 0, z3.Or(x.real < 0, root * root == x.real)))
         return Number(root, x.top, False, undefined)

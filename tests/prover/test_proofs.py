@@ -1,11 +1,16 @@
 import math
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import z3
 
 import algebra_dsl as ad
 from algebra_dsl.budget import Budget
-from algebra_dsl.prover import proofs
+from algebra_dsl.prover import effort, proofs
 from algebra_dsl.prover.formulas import evaluate, read_formula
 from algebra_dsl.prover.proofs import MirroredAlgebra
 from algebra_dsl.syntax import parse_expression
@@ -141,3 +146,59 @@ def test_the_commutator_is_a_lie_bracket():
 def test_a_proof_out_of_time_is_unknown():
     expression = "transpose(transpose(y) @ transpose(x)) + 0 * roll(x)"
     assert prove(expression, ASSOCIATES, 1024, budget=Budget(seconds=0.05)).answer == "unknown"
+
+
+HARD = ("x * y / sqrt(1 + x^2 + y^2)", ASSOCIATES)
+
+
+def test_the_limit_is_on_steps_and_not_on_any_clock(monkeypatch):
+    """z3 takes about 90,000 steps here. The clocks stand still, so only the count can stop it."""
+    monkeypatch.setattr(proofs, "search", lambda *_: None)
+    monkeypatch.setattr(effort, "time", SimpleNamespace(monotonic=float, thread_time=float))
+    monkeypatch.setattr(effort, "_OTHER_STEPS_PER_SECOND", 1000)
+    assert prove(*HARD, budget=Budget(seconds=10)).answer == "unknown"
+    assert prove(*HARD, budget=Budget(seconds=5000)).answer == "yes"
+
+
+def test_a_proof_waits_for_a_busy_machine(monkeypatch):
+    """The first alarm rings after 2 ms in which, by its own clock, the thread never ran."""
+    monkeypatch.setattr(
+        effort, "time", SimpleNamespace(monotonic=time.monotonic, thread_time=float)
+    )
+    monkeypatch.setattr(effort, "_PATIENCE", 0.0003)
+    assert prove(*HARD).answer == "yes"
+
+
+def test_a_query_whose_steps_are_slow_is_stopped(monkeypatch):
+    monkeypatch.setattr(proofs, "search", lambda *_: None)
+    monkeypatch.setattr(effort, "_OTHER_STEPS_PER_SECOND", 1e12)
+    expression = "(x + y + x * y) * (1 + x^2) / (1 + x^2) + 0 * sum(x * y)^9"
+    assert prove(expression, ASSOCIATES, budget=Budget(seconds=0.02)).answer == "unknown"
+
+
+def test_no_proof_touches_the_global_context(monkeypatch):
+    monkeypatch.setattr(proofs, "search", lambda *_: None)
+    monkeypatch.setattr(z3.z3, "main_ctx", lambda: pytest.fail("z3's global context was used"))
+    for expression in ("x^0 / y", "max(x, -inf) - y", "sqrt(log(tanh(exp(x)))) + y", "x * eye"):
+        assert prove(expression, COMMUTES).answer != "yes"
+
+
+THREADS = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+import algebra_dsl as ad
+
+def statuses(shift):
+    text = "model M of Semiring {\\n algebra vectors(dim=4, plus=max(x, y), times=x + y + %d, "
+    model = ad.parse((text + "zero=-inf, one=-%d)\\n exact all\\n}") % (shift, shift)).compile()
+    return {entry.status for entry in model.ledger.values()}
+
+sys.setswitchinterval(1e-5)
+with ThreadPoolExecutor(2) as pool:
+    assert list(pool.map(statuses, range(6))) == [{"exact"}] * 6
+"""
+
+
+def test_vectors_compile_in_two_threads():
+    """In a process of its own, because a shared context ends it."""
+    assert subprocess.run([sys.executable, "-c", THREADS], check=False).returncode == 0

@@ -1,0 +1,1 @@
+"""Conjecture the laws of operations, and the symmetries of a function."""

@@ -1,0 +1,1 @@
+"""The equations that operations keep on samples."""

@@ -1,0 +1,1 @@
+"""The linear maps of its inputs that leave a function unchanged."""

@@ -55,7 +55,7 @@ class Program:
             name: which model block to compile. It may be left out where there is only one.
             seed: a whole number from 0 up. Torch's own random state is left as it was.
             bind: the Python objects that the model block names, such as your own flow.
-            device: where the model goes; by default, the CPU.
+            device: where the model goes; by default, torch's default device.
             dtype: its precision; by default, torch's.
 
         >>> parse("model M of Braid(3) { algebra matrices(dim=4) }").compile(seed=1).name

@@ -70,6 +70,10 @@ class Algebra(Interpretation[Element]):
         """`represent`, in whichever form `features` and `invariant` find cheapest."""
         return self.represent(prepared)
 
+    def fingerprint(self, prepared: Tensor) -> Tensor:
+        """Real numbers by which `check` compares elements: `represent`, or something cheaper."""
+        return self.coordinates(self.represent(prepared))
+
     def embed_prefixes(self, prepared: Tensor) -> Any:
         """`embed` of every prefix of every input, with the axes `[batch, length]` in front."""
         raise AlgebraError("only models of words have prefixes")

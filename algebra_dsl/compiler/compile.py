@@ -9,7 +9,7 @@ from algebra_dsl.algebras import Context
 from algebra_dsl.compiler.ledger import build_ledger
 from algebra_dsl.compiler.model import Model, Origin
 from algebra_dsl.errors import AlgebraError, Span, listing, suggest
-from algebra_dsl.nn.modes import seeded
+from algebra_dsl.nn.modes import cpu_by_default, seeded
 from algebra_dsl.syntax import Document
 from algebra_dsl.theory.models import ModelSpec
 
@@ -31,13 +31,13 @@ def compile_model(
     context = Context(
         spec.theory, seed, document.visible_models, bind or {}, dict(notes or {}), (spec.name,)
     )
-    with seeded(seed):
+    with seeded(seed), cpu_by_default() as default_device:
         algebra = context.algebra(spec.algebra)
         model = Model(spec, algebra, Origin(document.bundle(), seed, context.notes))
-    # A model that lends its algebra has demands too, and they must hold as well.
-    for lender, lent in context.borrowed.items():
-        build_ledger(document.visible_models[lender], lent)
-    return model
+        # A model that lends its algebra has demands too, and they must hold as well.
+        for lender, lent in context.borrowed.items():
+            build_ledger(document.visible_models[lender], lent)
+    return model if default_device.type == "cpu" else model.to(default_device)
 
 
 def _choose(document: Document, name: str | None) -> ModelSpec:

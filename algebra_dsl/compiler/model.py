@@ -15,6 +15,7 @@ from algebra_dsl.compiler.readout import build_readout
 from algebra_dsl.compiler.settings import TrainSettings, read_task, read_train_settings
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents
+from algebra_dsl.nn.modes import cpu_by_default
 from algebra_dsl.theory import Term, Theory
 from algebra_dsl.theory.models import ModelSpec
 
@@ -123,7 +124,8 @@ class Model(nn.Module):
 
     def update_ledger(self) -> None:
         """Ask the algebra for its verdicts again, after its generators were fixed or freed."""
-        self.ledger = build_ledger(self.spec, self.algebra)
+        with cpu_by_default():
+            self.ledger = build_ledger(self.spec, self.algebra)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model to `folder`. A model already there stays whole until this one is."""

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.nn.modes import untraced
+from algebra_dsl.laws.actions.claim import Equivariance
+from algebra_dsl.nn.modes import cpu_by_default, untraced
 from algebra_dsl.syntax import parse_term
 from algebra_dsl.theory import (
     Apply,
@@ -67,8 +68,8 @@ class Property:
 
     name: str
     verdict: Verdict
-    measure: Callable[[torch.Generator], float]
-    """The largest relative error on inputs drawn with the given CPU generator."""
+    measure: Callable[[torch.Generator], float | Equivariance]
+    """From a CPU generator: the largest relative error on its draws, or a claim to check."""
     tolerance: float | None = None
     """None allows rounding only."""
 
@@ -202,6 +203,7 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
             values[name] = torch.cat([value.to(values[name]), values[name][1:]])
         return values
 
+    @cpu_by_default()
     def _random_values(
         self, law: Law, count: int, rng: torch.Generator | None, sizes: Mapping[str, int] | None
     ) -> dict[str, Tensor]:
@@ -277,4 +279,6 @@ def draw_from(latents: Latents, law: Law) -> dict[str, Tensor]:
             )
         pools[variable.name] = pool
     count = min(map(len, pools.values()), default=0)
-    return {name: pool[torch.randperm(len(pool))[:count]] for name, pool in pools.items()}
+    return {
+        name: pool[torch.randperm(len(pool), device="cpu")[:count]] for name, pool in pools.items()
+    }

@@ -11,8 +11,8 @@ from typing import Any
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.actions.parts import tensors_of
 from algebra_dsl.laws.loss import is_theory, law_loss
+from algebra_dsl.laws.parts import tensors_of
 from algebra_dsl.training.objectives import Penalty
 
 

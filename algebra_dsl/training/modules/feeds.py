@@ -20,7 +20,7 @@ from torch.utils.data import (
 )
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.actions.parts import map_tensors, read_batch, shapes_of, tensors_of
+from algebra_dsl.laws.parts import map_tensors, read_batch, shapes_of, tensors_of
 from algebra_dsl.training import distributed
 from algebra_dsl.training.outcome import split_indices
 
@@ -36,13 +36,13 @@ class Feed(ABC):
     def take(self, indices: Tensor) -> Batch: ...
 
     def epoch(self, size: int) -> Iterable[Tensor]:
-        return torch.randperm(self.count).split(size)
+        return torch.randperm(self.count, device="cpu").split(size)
 
     def steps(self, size: int) -> int:
         return math.ceil(self.count / size)
 
     def in_order(self, size: int) -> Iterator[Batch]:
-        return map(self.take, torch.arange(self.count).split(size))
+        return map(self.take, torch.arange(self.count, device="cpu").split(size))
 
     def split(self, share: float, seed: int) -> tuple[Feed, Feed | None]:
         """The examples to train on, and those that are held out if there are any."""
@@ -117,7 +117,7 @@ class _Loader(Feed):
         self.epochs += 1
         for batch in self.in_order(size):
             self.batch = batch
-            yield torch.arange(_size(batch) * self.spread)
+            yield torch.arange(_size(batch) * self.spread, device="cpu")
 
     def take(self, indices: Tensor) -> Batch:
         if self.spread > 1 or len(indices) == _size(self.batch):

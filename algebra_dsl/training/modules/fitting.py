@@ -13,7 +13,7 @@ from torch import nn
 
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.actions.parts import call_or_explain
+from algebra_dsl.laws.parts import call_or_explain
 from algebra_dsl.nn.modes import seeded
 from algebra_dsl.training import distributed
 from algebra_dsl.training.loop import run_epochs

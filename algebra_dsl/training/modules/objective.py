@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.laws.actions.parts import call_or_explain, map_tensors, tensors_of
+from algebra_dsl.laws.parts import call_or_explain, map_tensors, tensors_of
 from algebra_dsl.training.loop import Objective
 from algebra_dsl.training.modules.feeds import Batch, Feed
 from algebra_dsl.training.modules.tasks import ModuleTask
@@ -67,13 +67,15 @@ class ModuleObjective(Objective):
 
 def placed(module: nn.Module, batch: Batch) -> Batch:
     """The batch on the module's device, with its floats in the module's dtype."""
-    own = [*chain(module.parameters(), module.buffers())]
-    like = next((each for each in own if each.is_floating_point()), None)
+    own = chain(module.parameters(), module.buffers())
+    first = next(own, None)
+    floats = (each for each in chain([first], own) if each is not None and each.is_floating_point())
+    like = next(floats, None)
 
     def moved(part: Tensor) -> Tensor:
         if like is not None and part.is_floating_point():
             part = part.to(like.dtype)  # Before the move, since a device may lack float64.
-        return part.to(own[0].device) if own else part
+        return part if first is None else part.to(first.device)
 
     return map_tensors(moved, batch[0]), map_tensors(moved, batch[1])
 

@@ -8,6 +8,10 @@ from .answers import Answer as Answer
 from .budget import Budget as Budget
 from .compiler.model import Model as Model
 from .compiler.saving import load_model as load_model
+from .discovery.equations.laws import DiscoveredTheory as DiscoveredTheory
+from .discovery.equations.laws import discover_laws as discover_laws
+from .discovery.symmetries.result import DiscoveredSymmetry as DiscoveredSymmetry
+from .discovery.symmetries.search import discover_symmetry as discover_symmetry
 from .errors import AlgebraError as AlgebraError
 from .errors import AlgebraWarning as AlgebraWarning
 from .laws.actions.action import Action as Action

@@ -16,7 +16,7 @@ import algebra_dsl as ad
 from algebra_dsl.moved import NEW_HOMES
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = [ad, ad.nn, ad.testing, ad.algebras, ad.data]
+PACKAGES = [ad, ad.nn, ad.testing, ad.algebras, ad.data, ad.actions]
 PUBLIC = {
     f"{package.__name__}.{name}": getattr(package, name)
     for package in PACKAGES

@@ -17,6 +17,7 @@ LAYERS = [
     "data",
     "training",
     "testing",
+    "discovery",
     "report",
     "program",
     "cli",

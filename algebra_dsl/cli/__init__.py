@@ -24,7 +24,8 @@ COMMANDS = {
     "check": "property-test every law of a model",
     "represent": "find matrices that satisfy the laws",
     "sample": "write a labelled data set of words",
-    "rank": "rank the mirrored algebras by the laws of a theory that they keep",
+    "discover": "find the symmetry of a table of numbers, and write it as a model",
+    "rank": "rank choices of operations on vectors by the laws of a theory that they keep",
     "report": "write one self-contained HTML page about a model",
 }
 

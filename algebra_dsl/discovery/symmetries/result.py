@@ -100,7 +100,7 @@ class DiscoveredSymmetry(Action):
         return "\n".join([*comments, *([str(self.theory)] if self.theory else [])])
 
     def __repr__(self) -> str:
-        return f"<DiscoveredSymmetry: {len(self.matrices)} continuous, {len(self.discrete)} discrete>"
+        return f"<symmetry: {len(self.matrices)} continuous, {len(self.discrete)} discrete>"
 
     def _sentences(self) -> Iterator[str]:
         finding, count = self._finding, len(self.matrices)
@@ -114,8 +114,8 @@ class DiscoveredSymmetry(Action):
         values = [f"{value:.2g}" for value in finding.spectrum]
         if count:
             yield (
-                f"{count} generator(s) lie under a gap of {self.gap:.3g} in the spectrum. They were "
-                f"moved by {self.distance:.2g} to be exactly closed under the bracket."
+                f"{count} generator(s) lie under a gap of {self.gap:.3g} in the spectrum. They "
+                f"were moved by {self.distance:.2g} to be exactly closed under the bracket."
             )
             values.insert(len(values) - count, "|")
         elif values and not finding.doubts:

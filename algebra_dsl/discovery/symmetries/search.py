@@ -17,7 +17,7 @@ from algebra_dsl.discovery.symmetries import reflections
 from algebra_dsl.discovery.symmetries.closure import closed
 from algebra_dsl.discovery.symmetries.function import Function
 from algebra_dsl.discovery.symmetries.result import DiscoveredSymmetry, Finding, exact_theory
-from algebra_dsl.discovery.symmetries.spectrum import Products, count_below_gap, distance
+from algebra_dsl.discovery.symmetries.spectrum import CLEAR_GAP, Products, count_below_gap, distance
 from algebra_dsl.discovery.symmetries.tidy import in_rounded_frame, natural_frame, simplest_basis
 from algebra_dsl.errors import AlgebraError, AlgebraWarning
 from algebra_dsl.limits import MAX_DIGITS
@@ -100,6 +100,11 @@ def _find(function: Function, tolerance: float, name: str) -> Finding:
     # Whitening magnifies what rounding did to the thinnest direction.
     count, finding.gap = count_below_gap(seen.spectrum, rounding / thinness, tolerance)
     finding.spectrum = seen.spectrum
+    if count and finding.gap < CLEAR_GAP**2:
+        # A function that is merely close to linear has a modest gap too. But it keeps that gap
+        # when each gradient is paired with another input, which a true symmetry does not.
+        shuffled = Products(examples[:half], np.roll(gradients[:half], 1, 0), whitening)
+        count *= seen.contrast(shuffled, seen.slowest(count)) >= CLEAR_GAP
     algebra = None
     if count:
         rough = seen.slowest(count)
@@ -113,7 +118,9 @@ def _find(function: Function, tolerance: float, name: str) -> Finding:
                 "that holds on the held-out inputs. Train the network further, or give more inputs"
             )
         else:
-            finding.matrices, finding.distance = algebra.matrices, distance(rough, algebra.matrices)
+            finding.matrices = algebra.matrices
+            final = algebra.matrices if algebra.exact is None else algebra.exact.astype(float)
+            finding.distance = distance(rough, final)
             finding.error = fresh.rate(algebra.matrices)
     is_exact = algebra is not None and finding.error <= rounding / thinness
     _try_discrete(finding, function, examples, rounding if is_exact else tolerance / 3)
@@ -151,7 +158,7 @@ def _doubts(examples: np.ndarray, gradients: np.ndarray, is_flat: bool) -> list[
         cause = f"the vectors lie in a subspace of their {size} dimensions"
         return [f"the inputs span too little to tell: {cause}. Leave out the redundant columns"]
     if gradients.any((1, 2, 3)).sum() < 2 * size**2:
-        return ["the function is constant on nearly all the inputs, so they span too little to tell"]
+        return ["the inputs span too little to tell: the function is constant on nearly all"]
     return []
 
 

@@ -35,6 +35,7 @@ class Products:
         _, values, self._directions = np.linalg.svd(
             np.linalg.qr(np.vstack([rows, np.zeros((rows.shape[1],) * 2)]), mode="r")
         )
+        self._weights = values[:, None] * self._directions
         self.spectrum = values / values[0] if values[0] else values
         """From 1 downwards, one value for each of the d * d directions in which A can lie."""
 
@@ -47,6 +48,12 @@ class Products:
         """The most that a motion in their span changes the function, on the spectrum's scale."""
         basis = orthonormal(self._into @ generators @ self._back)
         return float(np.linalg.norm(self.spectrum[:, None] * (self._directions @ basis.T), 2))
+
+    def contrast(self, other: Products, generators: np.ndarray) -> float:
+        """The least factor by which a motion in their span changes `other`'s function faster."""
+        basis = orthonormal(self._into @ generators @ self._back).T
+        mine, theirs = (each._weights @ basis for each in (self, other))
+        return float(1 / np.linalg.norm(mine @ np.linalg.pinv(theirs, 0), 2))
 
 
 def count_below_gap(spectrum: np.ndarray, rounding: float, tolerance: float) -> tuple[int, float]:

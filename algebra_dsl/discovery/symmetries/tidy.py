@@ -13,7 +13,7 @@ from scipy.linalg import null_space, qr
 from algebra_dsl.discovery.symmetries.closure import CLOSED, openness
 from algebra_dsl.discovery.symmetries.spectrum import orthonormal
 
-_SLACKS = (0.25, 0.1, 0.03, 0.01, *(10.0**-digits for digits in range(3, 13)))
+_SLACKS = (0.4, 0.2, 0.1, 0.03, 0.01, *(10.0**-digits for digits in range(3, 13)))
 _NEGLIGIBLE = 1e-6
 
 

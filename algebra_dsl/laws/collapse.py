@@ -6,6 +6,7 @@ most other laws, so a law loss alone favours them.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from algebra_dsl.kernels import pad_words, word_product
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Interpretation
 from algebra_dsl.laws.knowledge import Pairs, distinct_generators
-from algebra_dsl.laws.rounding import allowance, magnitude, relative_error
+from algebra_dsl.laws.rounding import magnitude, relative_error, uncertainty
 from algebra_dsl.theory import Apply, Equation, Law, Operation, Variable
 from algebra_dsl.theory.printing import format_word
 
@@ -36,7 +37,17 @@ WordPair = tuple[list[int], list[int]]
 
 @dataclass(frozen=True)
 class Separation:
-    """Whether elements that are known to differ get different outputs."""
+    """Whether elements that are known to differ get different outputs.
+
+    Attributes:
+        summary: the finding, as a sentence.
+        passed: False if a compiled model or an interpretation keeps its laws by doing nothing.
+        collapse: "constant" if all get one output, "abelian" if the order of letters is ignored,
+            "quotient" if only some elements are confused, and None if none were seen to be.
+
+    >>> ad.check(lambda w: w.sum(1) % 3, "Cyclic(6)", pairs=200).separation.collapse
+    'quotient'
+    """
 
     summary: str
     passed: bool = True
@@ -56,13 +67,20 @@ class Separation:
 
 
 @torch.no_grad()
-def find_collapse(algebra: Interpretation[Any], rng: torch.Generator | None) -> Separation | None:
-    """What the generators or the operations show. None says that there is nothing to judge."""
+def find_collapse(
+    algebra: Interpretation[Any],
+    rng: torch.Generator | None,
+    pools: Mapping[str, Tensor] | None = None,
+) -> Separation | None:
+    """What the generators or the operations show. None says that there is nothing to judge.
+
+    `pools` has values for each sort, to use in place of the algebra's own samples.
+    """
     if algebra.theory.linear:
         return _dependence(algebra)
     if isinstance(algebra, GeneratorMatrices):
         return _merged_generators(algebra)
-    return _constant_operations(algebra, rng)
+    return _constant_operations(algebra, rng, pools or {})
 
 
 def separation_penalty(algebra: GeneratorMatrices) -> Tensor:
@@ -87,7 +105,7 @@ def _merged_generators(algebra: GeneratorMatrices) -> Separation | None:
 def _distances(algebra: GeneratorMatrices, pairs: Pairs) -> Tensor:
     """Between the matrices of words that hold no inverses."""
     blocks = algebra.generator_blocks()
-    identity = torch.eye(blocks.shape[-1]).to(blocks).expand(1, *blocks.shape[1:])
+    identity = torch.eye(blocks.shape[-1], device="cpu").to(blocks).expand(1, *blocks.shape[1:])
     words = pad_words([u for u, _ in pairs] + [v for _, v in pairs]).to(blocks.device)
     first, second = word_product(torch.cat([identity, blocks]), words).flatten(1).chunk(2)
     return torch.linalg.vector_norm(first - second, dim=1)
@@ -130,14 +148,19 @@ def _dependence(algebra: Interpretation[Any]) -> Separation | None:
 
 
 def _constant_operations(
-    algebra: Interpretation[Any], rng: torch.Generator | None
+    algebra: Interpretation[Any], rng: torch.Generator | None, pools: Mapping[str, Tensor]
 ) -> Separation | None:
     """Constant operations keep every law that has an operation on both sides."""
-    operations = [operation for operation in algebra.theory.operations if operation.arity]
+    operations = [
+        operation
+        for operation in algebra.theory.operations
+        if operation.arity
+        and (not pools or all(p.sort.name in pools for p in operation.parameters))
+    ]
     if not operations:
         return None
-    threshold = _NEGLIGIBLE if algebra.learns else allowance(algebra.anchor.dtype, 0)
-    spreads = {operation.name: _spread(algebra, operation, rng) for operation in operations}
+    threshold = _NEGLIGIBLE if algebra.learns else uncertainty(algebra.anchor.dtype.to_real())
+    spreads = {operation.name: _spread(algebra, operation, rng, pools) for operation in operations}
     distances = tuple(torch.cat(list(spreads.values())).nan_to_num(posinf=1.0).tolist())
     constant = [f"`{name}`" for name, spread in spreads.items() if spread.max() <= threshold]
     if not constant:
@@ -152,10 +175,21 @@ def _constant_operations(
 
 
 def _spread(
-    algebra: Interpretation[Any], operation: Operation, rng: torch.Generator | None
+    algebra: Interpretation[Any],
+    operation: Operation,
+    rng: torch.Generator | None,
+    pools: Mapping[str, Tensor],
 ) -> Tensor:
     """The relative distances between the results of `operation` on random arguments."""
     term = Apply(operation.name, tuple(Variable(each.name) for each in operation.parameters))
     law = Law(operation.name, (Equation(term, term),), operation.parameters)
-    ((results, _),) = algebra.sides(law, algebra.sample_values(law, _SAMPLES, rng))
+    if pools:
+        ranges = {each.name: pools[each.sort.name] for each in operation.parameters}
+        values = {
+            name: pool[torch.randint(len(pool), (_SAMPLES,), generator=rng, device="cpu")]
+            for name, pool in ranges.items()
+        }
+    else:
+        values = algebra.sample_values(law, _SAMPLES, rng)
+    ((results, _),) = algebra.sides(law, values)
     return relative_error(results, results.roll(1, 0))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import torch
@@ -11,7 +13,7 @@ from torch import Tensor, nn
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.laws.interpretation import Interpretation, Latents
 from algebra_dsl.syntax import parse_theory
-from algebra_dsl.theory import Term, Theory
+from algebra_dsl.theory import Law, Term, Theory
 
 
 class Functions(Interpretation[Tensor]):
@@ -27,15 +29,46 @@ class Functions(Interpretation[Tensor]):
     def operate(self, operation: str, *arguments: Tensor) -> Tensor:
         if not arguments:
             return self._constant(operation)
-        batch = torch.broadcast_shapes(*(argument.shape[:1] for argument in arguments))
-        whole = (argument.expand(*batch, *argument.shape[1:]) for argument in arguments)
-        return self.meanings[operation](*whole)
+        sorts = [each.sort.name for each in self.theory.operation(operation).parameters]
+        count, given = max(map(len, arguments)), list(zip(arguments, sorts, strict=True))
+        whole = []
+        for argument, sort in given:
+            if argument.shape == (1,):  # A constant that is a number stands for a whole element.
+                like = max((each for each, other in given if other == sort), key=Tensor.dim)
+                argument = argument.to(like.device, torch.result_type(argument[0], like))
+                argument = argument.expand(1, *like.shape[1:])
+            whole.append(argument.expand(count, *argument.shape[1:]))
+        return self._call(operation, whole)
+
+    def combine(self, summands: Sequence[tuple[Fraction, Tensor]]) -> Tensor:
+        zero = self.anchor.new_zeros(1)
+        scaled = [float(scale) * element for scale, element in summands]
+        return reduce(torch.add, scaled) if scaled else zero
+
+    def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
+        assignment = {name: self.element(value) for name, value in values.items()}
+        found = []
+        for equation in law.equations:
+            lhs, rhs = (self.evaluate(side, assignment) for side in (equation.lhs, equation.rhs))
+            if lhs.shape[1:] != rhs.shape[1:] and (1,) not in (lhs.shape, rhs.shape):
+                raise AlgebraError(
+                    f"the sides of `{law.name}` have the shapes {list(lhs.shape)} "
+                    f"and {list(rhs.shape)}",
+                    hint="An operation returns a batch of elements like those that it takes. "
+                    "A constant is one element, without a batch axis.",
+                )
+            device = max(lhs, rhs, key=Tensor.numel).device
+            found.append(torch.broadcast_tensors(lhs.to(device), rhs.to(device)))
+        return found
 
     def generator(self, index: int) -> Tensor:
         return self._constant(self.theory.generators[index - 1])
 
     def element(self, value: Any) -> Tensor:
-        return torch.as_tensor(value)
+        try:
+            return value if isinstance(value, Tensor) else torch.as_tensor(value)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise AlgebraError(f"elements are one array of numbers [batch, ...]: {error}") from None
 
     def sample(
         self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
@@ -57,9 +90,36 @@ class Functions(Interpretation[Tensor]):
         """The sum of every law's mean squared error, with variables drawn from `latents`."""
         return self.penalty({law.name: 1.0 for law in self.theory.laws}, latents)
 
+    def _call(self, operation: str, arguments: list[Tensor]) -> Tensor:
+        def shapes() -> str:
+            return listing(str(list(argument.shape)) for argument in arguments)
+
+        try:
+            # An operation that works in place must spoil neither the latents nor the other side.
+            result = self.meanings[operation](*(argument.clone() for argument in arguments))
+        except (AlgebraError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            raise AlgebraError(
+                f"on arguments of shape {shapes()}, `{operation}` raised "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        try:
+            if not isinstance(result, Tensor):
+                result = torch.as_tensor(result, device=arguments[0].device)
+            returned = f"the shape {list(result.shape)}"
+        except (TypeError, ValueError, RuntimeError):
+            returned = f"a {type(result).__name__}"
+        if not isinstance(result, Tensor) or result.shape[:1] != arguments[0].shape[:1]:
+            raise AlgebraError(
+                f"on arguments of shape {shapes()}, `{operation}` returned {returned}",
+                hint="Return one tensor [batch, ...], with a result for each row.",
+            )
+        return result
+
     def _constant(self, name: str) -> Tensor:
         meaning = self.meanings[name]
-        return torch.as_tensor(meaning() if callable(meaning) else meaning)[None]
+        return self.element(meaning() if callable(meaning) else meaning)[None]
 
 
 def interpret(theory: Theory | str, /, **operations: Any) -> Functions:

@@ -180,6 +180,12 @@ class Trial:
             size *= 4
         return None
 
+    def excuse(self, cases: list[int]) -> None:
+        """Put the errors of these cases down to rounding, on the caller's evidence."""
+        self._rounded[:, cases] |= self._certain[:, cases] | self._doubtful[:, cases]
+        self._certain[:, cases] = self._doubtful[:, cases] = False
+        self._update()
+
     def _measure(self, cases: list[int], seeds: range, confirming: bool = False) -> list[int]:
         """Put down to rounding what reruns explain. Returns the cases that are still unclear."""
         if not cases or self._judge.is_random:

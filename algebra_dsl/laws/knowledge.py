@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import combinations, islice
 
@@ -52,6 +53,30 @@ def _find_distinct_generators(theory: Theory) -> tuple[Pairs, Pairs]:
         proved_distinct([((a,), ()) for a in letters[:_MOST_PAIRS]]),
         proved_distinct([((a, b), (b, a)) for a, b in swaps]),
     )
+
+
+def element_words(
+    theory: Theory, alphabet: Letters, most: int, longest: float = math.inf
+) -> list[Letters] | None:
+    """A shortest word in `alphabet` for each element, unless there are more than `most`."""
+    engine = engine_for(theory)
+    order = engine.order()
+    if not isinstance(order, int) or order > most:
+        return None
+    found: dict[Hashable, Letters] = {}
+    level: list[Letters] = (
+        [(letter,) for letter in alphabet] if theory.kind == "semigroup" else [()]
+    )
+    while level and len(level[0]) <= longest:
+        if (keys := engine.element_keys(padded(level))) is None:
+            return None
+        new = [
+            word
+            for word, key in zip(level, keys, strict=True)
+            if found.setdefault(key, word) is word
+        ]
+        level = [(*word, letter) for word in new for letter in alphabet]
+    return list(found.values())
 
 
 class Distinctions:

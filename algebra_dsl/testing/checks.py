@@ -1,83 +1,83 @@
-"""`check`: property-test a compiled model, or any function of words."""
+"""`check`: read what is to be tested, and choose among the searches."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from random import Random
+from collections.abc import Iterable
 from typing import Any
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.interpretation import Latents
-from algebra_dsl.laws.rewrites import rewrites_of
+from algebra_dsl.laws.interpretation import Interpretation
+from algebra_dsl.laws.rewrites import read_letters
 from algebra_dsl.testing.action_laws.search import check_action
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.model_checks import check_model
-from algebra_dsl.testing.options import name_of, require_count, require_tolerance, word_theory
+from algebra_dsl.testing.options import read_options, word_theory
 from algebra_dsl.testing.results import Report
-from algebra_dsl.testing.word_laws.adapters import Adapter
-from algebra_dsl.testing.word_laws.moves import (
-    Invariance,
-    Move,
-    Symmetry,
-    symmetries_of,
-)
-from algebra_dsl.testing.word_laws.probe import Probe, WordFunction
-from algebra_dsl.testing.word_laws.search import WordSearch
-from algebra_dsl.testing.word_laws.separation import separate_words
+from algebra_dsl.testing.term_laws.operations import check_operations
+from algebra_dsl.testing.word_laws.function import check_words
+from algebra_dsl.testing.word_laws.moves import Invariance, symmetries_of
 from algebra_dsl.theory import Theory
-
-DEFAULT_PAIRS = 20_000
 
 
 def check(
-    model: Model | WordFunction,
+    model: Any,
     theory: Any = None,
     *,
     inputs: Any = None,
     outputs: Any = None,
+    latents: Any = None,
+    per_position: bool = False,
+    letters: Iterable[int | str] | None = None,
     invariances: Invariance | Iterable[Invariance] = (),
     tolerance: float | None = None,
     pairs: int | None = None,
     max_length: int | None = None,
-    latents: Latents | None = None,
     seed: int = 0,
 ) -> Report:
-    """Test every law of a compiled model, or of `theory` on any function of words.
+    """Search for cases in which a model breaks a law, and return a `Report`.
 
-    With a `theory`, `model` maps a padded Tietze tensor `[batch, length]` to `[batch, ...]`.
-    It runs in the mode that it is in, and is left as it was.
+    The model runs in the mode that it is in, and is left as it was.
 
     Args:
-        inputs, outputs: for an action, a batch of inputs and the action on the outputs.
-        invariances: `"conjugation"`, `"inversion"`, or an automorphism, `{"a": "b", "b": "a"}`.
-        tolerance: the relative error to allow instead of rounding, or instead of the ledger's.
-            A compiled model's exact laws are always held to rounding.
-        pairs: about how many pairs of words to try, or how many assignments for each law.
-        max_length: no longer word is tried. By default, contexts have up to 128 letters.
-        latents: values to draw a law's variables from, in place of random ones.
+        model: a function or module. Without `theory`, a compiled model or the result of
+            `ad.interpret`, whose own laws are tested.
+        theory: a group or monoid, such as `"Sym(5)"`, for a function that maps words
+            `[batch, length]` to `[batch, ...]`; or an action, for a function of anything else.
+        inputs: under an action, a batch on which to test the function.
+        outputs: under an action, how the group moves the outputs. By default they stay put.
+        latents: for operations, the values to draw the variables from, one in each row. With
+            several sorts, a dictionary of them. A compiled model draws its own by default.
+        per_position: whether the function of words returns `[batch, length, ...]`, with an
+            output after every letter.
+        letters: the only letters to feed a function of words. By default it gets every
+            generator k, every inverse -k, and the padding 0.
+        invariances: what else should leave the output for a word unchanged: `"conjugation"`,
+            `"inversion"`, `"markov"`, an automorphism such as `{"a": "b", "b": "a"}`, or a list.
+        tolerance: the largest relative error to allow. By default only rounding is allowed, or
+            what the ledger of a compiled model states. Its exact laws ignore this argument.
+        pairs: about how many cases to try. The default is 20,000 for a function of words.
+        max_length: no longer word is tried. By default up to 128 letters surround a law.
         seed: the same seed gives the same report.
+
+    >>> check(lambda words: words.sign().sum(1), "Braid(3)", pairs=500).passed
+    True
+    >>> check(lambda words: words.sum(1), "Braid(3)", pairs=500).counterexample
+    ([1, 2, 1], [2, 1, 2])
+    >>> sums = ad.interpret("Semigroup", product=lambda x, y: (x + y) % 5)
+    >>> check(sums, latents=torch.arange(5))["associativity"].cases
+    125
     """
-    seed = require_count("seed", seed, least=0)
-    pairs = None if pairs is None else require_count("pairs", pairs)
-    max_length = None if max_length is None else require_count("max_length", max_length)
-    require_tolerance(tolerance)
-    if (
-        inputs is not None
-        or outputs is not None
-        or not isinstance(theory, Theory | str | int | None)
-    ):
-        return check_action(
-            model,
-            theory,
-            inputs=inputs,
-            outputs=outputs,
-            tolerance=tolerance,
-            pairs=pairs,
-            max_length=max_length,
-            seed=seed,
-        )
+    options = read_options(seed, pairs, max_length, tolerance)
+    of_words = {"per_position": per_position or None, "letters": letters}
+    beyond = {"invariances": invariances or None}
+    is_action = not isinstance(theory, Theory | str | int | None)
+    if is_action or inputs is not None or outputs is not None:
+        _refuse("a function under an action", latents=latents, **of_words, **beyond)
+        return check_action(model, theory, inputs=inputs, outputs=outputs, **vars(options))
     if theory is None and isinstance(model, Model):
+        hint = "To check it as a function of words, pass `model.theory` as well."
+        _refuse("a compiled model's own laws", hint, **of_words)
         if invariances and not model.algebra.reads_words:
             raise AlgebraError(
                 f"`invariances` are for models of words, and {model.name} is not one"
@@ -85,40 +85,26 @@ def check(
         if latents is not None and model.algebra.reads_words:
             raise AlgebraError(f"{model.name} is a model of words, whose laws need no `latents`")
         symmetries = symmetries_of(invariances, model.theory)
-        with isolated(model, seed):
-            return check_model(model, seed, pairs, max_length, tolerance, symmetries, latents)
+        with isolated(model, options.seed):
+            return check_model(model, options, symmetries, latents)
+    if isinstance(model, Interpretation):
+        _refuse("operations", theory=theory, max_length=max_length, **of_words, **beyond)
+        with isolated(model, options.seed):
+            return check_operations(model, options, latents)
     if not callable(model) or theory is None:
         raise AlgebraError(
             f"cannot check a {type(model).__name__}" + " without a theory" * callable(model),
             hint='Pass a compiled model, or give a theory: `check(function, "Braid(3)")`.',
         )
-    if latents is not None:
-        raise AlgebraError("`latents` are for a compiled model, passed without a theory")
+    _refuse("a function of words", "For operations, see `ad.interpret`.", latents=latents)
     theory = word_theory(theory)
     symmetries = symmetries_of(invariances, theory)
-    if isinstance(model, Adapter) and model.width is not None:
-        max_length = min(model.width, max_length or model.width)
-    with isolated(model, seed):
-        return _check_function(model, theory, seed, pairs, max_length, tolerance, symmetries)
+    alphabet = None if letters is None else read_letters(letters, theory)
+    with isolated(model, options.seed):
+        return check_words(model, theory, options, symmetries, alphabet, bool(per_position))
 
 
-def _check_function(
-    function: WordFunction,
-    theory: Theory,
-    seed: int,
-    pairs: int | None,
-    max_length: int | None,
-    tolerance: float | None,
-    symmetries: Sequence[Symmetry],
-) -> Report:
-    random, pairs = Random(seed), pairs or DEFAULT_PAIRS
-    moves: list[Move] = [*rewrites_of(theory, random, max_length), *symmetries]
-    gauge = None
-    if isinstance(function, Model) and function.algebra.reads_words:
-        gauge = Probe(function.represent, theory, max_length)
-    probe = Probe(function, theory, max_length, gauge)
-    search = WordSearch(probe, moves, {move.law: tolerance for move in moves})
-    laws = search.run(pairs, random, max_length)
-    separation = separate_words(probe, laws, pairs // 4, random, representation=False)
-    notes = tuple(probe.notes.values())
-    return Report(name_of(function), theory.name, seed, tuple(laws), separation, notes=notes)
+def _refuse(what: str, hint: str = "Leave it out.", /, **keywords: Any) -> None:
+    for name, value in keywords.items():
+        if value is not None:
+            raise AlgebraError(f"`{name}` does not apply to {what}", hint=hint)

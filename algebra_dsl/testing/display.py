@@ -71,7 +71,13 @@ def _sections(report: Report) -> Iterator[_Section]:
         names = listing(law.name for law in failed if law.advice == advice)
         yield _Section(f"No verdict on {names}: {advice}")
     if report.layer_note:
-        yield _Section(f"Layer: {report.layer_note}")
+        named = (
+            "No layer is named"
+            if report.layer is None
+            else f"The layer `{report.layer}` is at fault"
+        )
+        named = "The module's own `forward` is at fault" if report.layer == "" else named
+        yield _Section(f"{named}: {report.layer_note}")
     if growing := [law for law in shown if law.growth]:
         rows = _growth_rows(growing, lambda point: _number(point.worst))
         yield _Section("Worst error by length:", rows, has_header=True)

@@ -26,7 +26,7 @@ def module_of(function: Any) -> nn.Module | None:
 def device_of(function: Any) -> torch.device:
     module = module_of(function)
     tensors = () if module is None else chain(module.parameters(), module.buffers())
-    return next((tensor.device for tensor in tensors), torch.device("cpu"))
+    return next((tensor.device for tensor in tensors), torch.get_default_device())
 
 
 @contextmanager

@@ -3,12 +3,35 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from algebra_dsl.errors import AlgebraError
+from torch import nn
+
+from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.syntax import parse_theory
 from algebra_dsl.theory import Theory
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `check` that every search takes."""
+
+    seed: int
+    pairs: int | None
+    max_length: int | None
+    tolerance: float | None
+
+
+def read_options(seed: Any, pairs: Any, max_length: Any, tolerance: Any) -> Options:
+    require_tolerance(tolerance)
+    return Options(
+        require_count("seed", seed, least=0),
+        None if pairs is None else require_count("pairs", pairs),
+        None if max_length is None else require_count("max_length", max_length),
+        None if tolerance is None else float(tolerance),
+    )
 
 
 def word_theory(theory: Theory | str) -> Theory:
@@ -23,7 +46,8 @@ def word_theory(theory: Theory | str) -> Theory:
     if not theory.has_words or not theory.generators:
         raise AlgebraError(
             f"{theory.name} has no words: it is not a group or monoid with generators",
-            hint="To check the laws of any other theory, compile a model of it and pass only that.",
+            hint="To check operations, pass only `ad.interpret(...)` or a compiled model. "
+            "For a group that moves data, pass `ad.action(...)`.",
         )
     return theory
 
@@ -41,6 +65,17 @@ def require_count(name: str, value: Any, least: int = 1) -> int:
 def require_tolerance(value: Any) -> None:
     if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
         raise AlgebraError(f"`tolerance` is a relative error such as 0.01, not {value!r}")
+
+
+def presentation_notes(theory: Theory) -> list[str]:
+    if theory.presented:
+        return []
+    return [f"The laws that were tested hold in {theory.name}, but it may have others."]
+
+
+def weight_faults(module: nn.Module) -> tuple[str, ...]:
+    names = [f"`{name}`" for name, each in module.named_parameters() if not each.isfinite().all()]
+    return (f"there are NaN or infinite weights in {listing(names)}.",) if names else ()
 
 
 def name_of(function: Any) -> str:

@@ -256,12 +256,6 @@ class Report:
         return as_html(self)
 
 
-def verdict_of(error: float, failed: bool, tolerance: float | None) -> Verdict:
-    if failed:
-        return "violated" if math.isfinite(error) else "not finite"
-    return "no error" if error == 0 else "rounding" if tolerance is None else "within tolerance"
-
-
 def _rate(counted: GrowthPoint | LawResult) -> float:
     telling = counted.cases - counted.noisy
     return counted.violations / telling if telling else math.nan

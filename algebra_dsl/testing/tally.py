@@ -52,8 +52,12 @@ class Tally:
         count.worst_kept = max(count.worst_kept, float(errors.where(outcomes == KEPT, 0).max()))
         count.errors += errors[: _ERRORS_KEPT - len(count.errors)].tolist()
 
-    def has_violation_at(self, length: int) -> bool:
-        return length in self._counts and self._counts[length].violations > 0
+    def include(self, error: float, length: int) -> None:
+        """Count a violation that was found apart from the others, unless one as large stands."""
+        length = min((at for at in self._counts if at is not None and at >= length), default=length)
+        if not self._counts[length].violations or self._counts[length].worst < error:
+            errors = torch.tensor([error], dtype=torch.float64, device="cpu")
+            self.add(errors, torch.full_like(errors, VIOLATED), length)
 
     def result(self, example: Counterexample | None = None, in_theory: bool = True) -> LawResult:
         """`example` is the counterexample, which a law with any violated case must have."""
@@ -82,7 +86,8 @@ class Tally:
         if not counts:
             return "untested", math.nan
         if any(count.violations for count in self._counts.values()):
-            return "violated", max(count.worst for count in self._counts.values())
+            worst = max(count.worst for count in self._counts.values())
+            return "violated" if math.isfinite(worst) else "not finite", worst
         cases, noisy = sum(each.cases for each in counts), sum(each.noisy for each in counts)
         if cases - noisy < _LEAST_TELLING_SHARE * cases:
             return "inconclusive", max(count.worst for count in counts)

@@ -66,9 +66,8 @@ def self_consistency(
         }
         pair = (drawn, rewriter.rewrite(drawn, rewrites, rewriting))
         values = [algebra.evaluate(each.term, assignment) for each in pair]
-        return (
-            torch.as_tensor(similarity(*torch.broadcast_tensors(*values))).cpu().double().flatten()
-        )
+        found = similarity(*torch.broadcast_tensors(*values))
+        return torch.as_tensor(found, device="cpu").double().flatten()
 
     with in_eval_mode([model]):
         means = [

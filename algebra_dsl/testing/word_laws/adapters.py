@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError, listing, suggest
+from algebra_dsl.laws.rewrites import read_letters
 from algebra_dsl.testing.isolation import module_of
 from algebra_dsl.testing.options import name_of, require_count, word_theory
-from algebra_dsl.theory import Theory
+from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.printing import format_word
 
 Encoder = Callable[[Tensor], Any]
@@ -20,10 +21,17 @@ Encoder = Callable[[Tensor], Any]
 class Adapter(nn.Module):
     """`function(encode(words))`. It holds the function's module, so a check can look after it."""
 
-    def __init__(self, function: Callable[..., Any], encode: Encoder, width: int | None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        encode: Encoder,
+        width: int | None,
+        letters: Letters | None,
+    ) -> None:
         super().__init__()
         self.name = name_of(function)
         self.width = width
+        self.letters = letters
         self.module = module_of(function)
         self._steps = (encode, function)
 
@@ -42,6 +50,7 @@ def adapt(
     encoding: str | Mapping[int, int] | Encoder = "tietze",
     *,
     width: int | None = None,
+    letters: Iterable[int | str] | None = None,
 ) -> Adapter:
     """`function`, made to take padded Tietze tensors. With n generators, `encoding` is:
 
@@ -52,15 +61,24 @@ def adapt(
     - `"text"`: strings such as `"a b^-1"`;
     - a mapping from each Tietze letter, and 0, to an id; or any function of the Tietze tensor.
 
-    `width` pads every word to one length, for a model that takes no other.
+    `width` pads every word to one length, for a model that takes no other. `letters` are the
+    only ones that `check` will feed it, and the only ones that a mapping needs.
+
+    >>> signs = torch.tensor([0, 1, 1, -1, -1])
+    >>> crossings = adapt(lambda ids: signs[ids].sum(1), "Braid(3)", "tokens")
+    >>> ad.check(crossings, "Braid(3)", pairs=200).passed
+    True
     """
     theory = word_theory(theory)
     width = None if width is None else require_count("width", width)
+    only = None if letters is None else read_letters(letters, theory)
     if isinstance(encoding, Mapping):
-        return Adapter(function, _by_table(encoding, theory), width)
+        needed = (*only, *[0] * bool(width)) if only else (0, *theory.alphabet)
+        return Adapter(function, _by_table(encoding, theory, needed), width, only)
     if callable(encoding):
-        return Adapter(function, encoding, width)
-    tokens = _by_table({letter: at for at, letter in enumerate((0, *theory.alphabet))}, theory)
+        return Adapter(function, encoding, width, only)
+    every = (0, *theory.alphabet)
+    tokens = _by_table({letter: at for at, letter in enumerate(every)}, theory, every)
     parameters = (module_of(function) or nn.Identity()).parameters()
     dtype = next((each.dtype for each in parameters if each.is_floating_point()), torch.float32)
     size = len(theory.alphabet) + 1
@@ -73,16 +91,16 @@ def adapt(
     }
     if encoding not in encoders:
         raise AlgebraError(f"there is no encoding `{encoding}`", hint=suggest(encoding, encoders))
-    return Adapter(function, encoders[encoding], width)
+    return Adapter(function, encoders[encoding], width, only)
 
 
-def _by_table(ids: Mapping[int, int], theory: Theory) -> Encoder:
-    letters = (0, *theory.alphabet)
+def _by_table(ids: Mapping[int, int], theory: Theory, letters: Letters) -> Encoder:
     if missing := [str(letter) for letter in letters if letter not in ids]:
         raise AlgebraError(
             f"the encoding gives no id to {listing(missing)}",
-            hint="Generator k is k, its inverse is -k, and 0 pads.",
+            hint="Generator k is k, its inverse is -k, and 0 pads. "
+            "If the model takes only some of those, list them in `letters`.",
         )
-    table = torch.zeros(len(letters), dtype=torch.int64)
-    table[list(letters)] = torch.tensor([ids[letter] for letter in letters])
+    table = torch.zeros(len(theory.alphabet) + 1, dtype=torch.int64, device="cpu")
+    table[list(letters)] = torch.tensor([ids[letter] for letter in letters], device="cpu")
     return lambda words: table.to(words.device)[words]

@@ -1,4 +1,7 @@
-"""How much a product of matrices magnifies its rounding errors, judged from its outputs alone."""
+"""How much a product of matrices magnifies its rounding errors, judged from its outputs alone.
+
+This serves only where nothing can be measured, in code that no rerun can reach into.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws.rounding import allowance, epsilon
+from algebra_dsl.laws.rounding import epsilon, uncertainty
 from algebra_dsl.theory import Letters
 
 _MOST_CUTS = 257
@@ -28,26 +31,37 @@ class Parts(NamedTuple):
     suffixes: Tensor
 
 
-def measure_parts(word: Letters, sizes: Sizes) -> Parts:
+def largest_part(word: Letters, sizes: Sizes) -> float:
+    return max(float(part.max()) for part in _measure_parts(word, sizes))
+
+
+def _measure_parts(word: Letters, sizes: Sizes) -> Parts:
     count = max(2, min(len(word) + 1, _MOST_CUTS, _MOST_LETTERS // (len(word) + 1)))
     cuts = np.linspace(0, len(word), count).round().astype(int)
     return Parts(*sizes([word[:cut] for cut in cuts] + [word[cut:] for cut in cuts]).chunk(2))
 
 
-def rounding_bound(word: Letters, sizes: Sizes, dtype: torch.dtype) -> float:
-    """How far rounding may move the product of `word`.
+def estimate_rounding(
+    word: Letters, sizes: Sizes, dtype: torch.dtype, whole: bool, adds: bool
+) -> float:
+    """How far rounding may move the product of `word`, or its sum if the function `adds`.
 
     An error made after a prefix is carried along by the suffix, so it scales with the product
-    of their sizes, which exceeds the size of the whole wherever letters cancel.
+    of their sizes, which exceeds the size of the whole wherever letters cancel. `whole` numbers
+    are exact for as long as they are small.
     """
-    prefixes, suffixes = measure_parts(word, sizes)
-    carried = prefixes * suffixes
+    prefixes, suffixes = _measure_parts(word, sizes)
+    carried = prefixes.maximum(suffixes) if adds else prefixes * suffixes
+    if whole and carried.max() * epsilon(dtype) < 1:
+        return 0.0
     steps = float(carried.mean()) * (len(word) + 1)
+    if adds:
+        return uncertainty(dtype) * steps
     if len(prefixes) == len(word) + 1:
         steps += _largest_piece(word, Parts(prefixes, suffixes), sizes)
     # In a product taken as a tree, two distant cancellations can compound.
     compounded = float(carried.max().square() / prefixes[-1].clamp(min=1))
-    return allowance(dtype, steps) + 4 * epsilon(dtype) * compounded * (len(word) > 2)
+    return 2 * uncertainty(dtype) * steps + 4 * epsilon(dtype) * compounded * (len(word) > 2)
 
 
 def _largest_piece(word: Letters, parts: Parts, sizes: Sizes) -> float:

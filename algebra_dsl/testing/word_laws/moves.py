@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from algebra_dsl.errors import AlgebraError, suggest
@@ -13,10 +13,12 @@ from algebra_dsl.symbolic import Answer
 from algebra_dsl.syntax import read_word
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.printing import format_word
-from algebra_dsl.theory.words import invert, substitute_words
+from algebra_dsl.theory.words import invert, on_strands, strand_count, substitute_words
 
 Invariance = str | Mapping[str, str | Sequence[int]]
-"""`"conjugation"`, `"inversion"`, or an automorphism as the images of the generators."""
+"""The name of a symmetry, or an automorphism as the images of the generators."""
+
+_NAMES = ("conjugation", "inversion", "markov")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +30,41 @@ class Symmetry:
     image: Callable[[Letters, Letters], Letters]
     size: int = 0
     align: Callable[[Pair], Pair] | None = None
-    """What every other law's two words must go through, for a function with this symmetry."""
+    """What its own two words go through, and those of every law that is tested beside it."""
+    without: int = 0
+    """A generator to take out of the word first, because the map is not defined with it."""
 
     def pair(self, left: Letters, right: Letters) -> Pair:
-        return left + right, self.image(left, right)
+        if self.without:
+            left, right = (tuple(k for k in u if abs(k) != self.without) for u in (left, right))
+        pair = left + right, self.image(left, right)
+        return self.align(pair) if self.align else pair
 
     def describe(self, theory: Theory) -> str:
         return self.description
 
 
 Move = Rewrite | Symmetry
+
+
+class Continued(tuple[int, ...]):
+    """A word whose output is read at the position `read_at`, before its end."""
+
+    read_at: int
+
+
+class Causality(Symmetry):
+    """The output at a position is that of the word up to there, whatever letters follow."""
+
+    def __init__(self) -> None:
+        super().__init__("causality", "reading on past the end of the first", lambda u, _: u)
+
+    def pair(self, left: Letters, right: Letters) -> Pair:
+        if not left:  # There is no position to read.
+            left, right = right[:1], right[1:]
+        word = Continued(left + right)
+        word.read_at = len(left) - 1
+        return left, word
 
 
 class Case(NamedTuple):
@@ -60,7 +87,7 @@ class Case(NamedTuple):
 
 
 def symmetries_of(invariances: Invariance | Iterable[Invariance], theory: Theory) -> list[Symmetry]:
-    if isinstance(invariances, str | Mapping):
+    if isinstance(invariances, str | Mapping) or not isinstance(invariances, Iterable):
         invariances = [invariances]
     symmetries: list[Symmetry] = []
     automorphisms = 0
@@ -69,16 +96,24 @@ def symmetries_of(invariances: Invariance | Iterable[Invariance], theory: Theory
             automorphisms += 1
             name = "automorphism" + (f"_{automorphisms}" if automorphisms > 1 else "")
             symmetries.append(_automorphism(name, invariance, theory))
+        elif not isinstance(invariance, str):
+            raise AlgebraError(
+                f"an invariance is a name or a mapping, not a {type(invariance).__name__}",
+                hint='Use "conjugation", "inversion", "markov", or the images of the generators, '
+                'as in {"a": "b", "b": "a"}.\nFor a function that moves inputs, see `ad.action`.',
+            )
         elif invariance == "conjugation":
             symmetries += _conjugations(theory)
-        elif invariance == "inversion" and theory.kind == "group":
-            symmetries.append(Symmetry("inversion", "inversion", lambda u, v: invert(u + v)))
-        elif invariance == "inversion":
+        elif invariance in _NAMES and theory.kind != "group":
             raise AlgebraError(f"{theory.name} is not a group, so its words have no inverses")
+        elif invariance == "inversion":
+            symmetries.append(Symmetry("inversion", "inversion", lambda u, v: invert(u + v)))
+        elif invariance == "markov":
+            symmetries += _markov_moves(theory)
         else:
             raise AlgebraError(
                 f"there is no invariance `{invariance}`",
-                hint=suggest(str(invariance), ("conjugation", "inversion"))
+                hint=suggest(str(invariance), _NAMES)
                 + '\nAn automorphism is a mapping, such as {"a": "b", "b": "a"}.',
             )
     return symmetries
@@ -91,6 +126,26 @@ def _conjugations(theory: Theory) -> list[Symmetry]:
 
     shift = Symmetry("conjugation", "the conjugation of u v to v u", lambda u, v: v + u)
     return [shift, *(map(by, theory.alphabet) if theory.kind == "group" else ())]
+
+
+def _markov_moves(theory: Theory) -> list[Symmetry]:
+    """What leaves the closure of a braid as it is. Its strands are its highest generator + 1."""
+
+    def stabilisation(sign: int, name: str) -> Symmetry:
+        def image(u: Letters, v: Letters) -> Letters:
+            return (*u, *v, sign * strand_count(u + v))
+
+        return Symmetry("markov", f"{name} stabilisation", image, 1, without=len(theory.generators))
+
+    conjugations = (
+        replace(each, law="markov", align=_on_the_same_strands) for each in _conjugations(theory)
+    )
+    return [*conjugations, stabilisation(1, "positive"), stabilisation(-1, "negative")]
+
+
+def _on_the_same_strands(pair: Pair) -> Pair:
+    strands = strand_count(pair[0] + pair[1])
+    return on_strands(pair[0], strands), on_strands(pair[1], strands)
 
 
 def _automorphism(

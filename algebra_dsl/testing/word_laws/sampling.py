@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from algebra_dsl.testing.word_laws.moves import Case, Move, Rewrite
+from algebra_dsl.laws.rewrites import Rewrite
+from algebra_dsl.testing.word_laws.moves import Case, Move
 from algebra_dsl.theory import Letters
 
 _LONGEST_CHAINED = 24

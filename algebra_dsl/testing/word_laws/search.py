@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from itertools import chain
 from random import Random
 
-import torch
-
-from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, verdict_of
-from algebra_dsl.testing.word_laws.moves import Case, Move, Rewrite
-from algebra_dsl.testing.word_laws.probe import SHORT, Comparison, Probe
+from algebra_dsl.laws.judge import KEPT, VIOLATED, Trial
+from algebra_dsl.laws.rewrites import Pair, Rewrite
+from algebra_dsl.testing.results import Counterexample, LawResult
+from algebra_dsl.testing.tally import Tally
+from algebra_dsl.testing.word_laws.calls import SHORT
+from algebra_dsl.testing.word_laws.moves import Case, Move, Symmetry
+from algebra_dsl.testing.word_laws.probe import Probe
 from algebra_dsl.testing.word_laws.sampling import Walker, random_cases
 from algebra_dsl.testing.word_laws.shrinking import nearby_cases, shrink_case
 from algebra_dsl.theory import Letters
@@ -23,23 +26,22 @@ LONGEST_CONTEXT = 128
 _SHARES = {1: 1, 2: 3, 4: 12, 8: 32, 16: 28, 32: 16, 64: 6, 128: 2}
 """How the pairs are divided among the bands of context length, each named by its longest."""
 _LENGTHS = 4
-_CASES_FOR_GROWTH = 48
-_SUSPECTS_JITTERED = 32
-_SUSPECTS_WEIGHED = 8
+_CASES_FOR_RATES = 200
+"""For each law that has failed, in each further band."""
+_OVERFLOWS_TESTED = 3
 _CHAINS_EXPANDED = 4
 _LAWS_SHRUNK = 4
-_ERRORS_KEPT = 4096
+_FADING = 100
+"""By how much an error may fall while its case shrinks."""
 
 
 @dataclass
-class _Tally:
-    cases: int = 0
-    error: float = 0.0
-    """The largest error that was accepted in a short context."""
-    bands: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
-    worst: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+class _Findings:
+    tally: Tally
+    chains: int = 0
+    """How many chains that start with this law had equal outputs at their ends."""
     failure: Case | None = None
-    failure_error: float = 0.0
+    example: Counterexample | None = None
 
 
 class WordSearch:
@@ -56,36 +58,52 @@ class WordSearch:
         tolerances: Mapping[str, float | None],
         bare: Collection[str] = (),
     ) -> None:
+        self.notes: dict[str, str] = {}
+        """Warnings, by topic."""
         self._probe = probe
         self._moves = moves
         self._tolerances = tolerances
         self._bare = bare
-        self._tallies = {move.law: _Tally() for move in moves}
+        self._aligners = {move.align for move in moves if isinstance(move, Symmetry) and move.align}
+        self._overflow: str | None = None
+        self._found = {
+            law: _Findings(Tally(law, tolerances.get(law), 0 if law in bare else SHORT))
+            for law in dict.fromkeys(move.law for move in moves)
+        }
 
-    def run(self, pairs: int, random: Random, longest: int | None = None) -> list[LawResult]:
-        """Try each move alone, and then about `pairs` more amid up to `longest` letters."""
+    def run(
+        self,
+        pairs: int,
+        random: Random,
+        longest: int | None = None,
+        prefixes: Sequence[Letters] = (),
+    ) -> list[LawResult]:
+        """Try each move alone, after each of `prefixes`, and amid up to `longest` letters."""
         self._examine([Case(move) for move in self._moves], 0)
         for lengths, count in _bands(longest or LONGEST_CONTEXT, pairs):
             self._search_band(lengths, count, random)
-        failures = [tally.failure for tally in self._tallies.values() if tally.failure]
+            moves = [move for move in self._moves if self._is_open(move.law)]
+            cases = [Case(move, u) for u in prefixes if len(u) in lengths for move in moves]
+            self._examine(cases, lengths[-1])
+        failures = [found.failure for found in self._found.values() if found.failure]
         for case in sorted(filter(self._has_slack, failures), key=Case.size)[:_LAWS_SHRUNK]:
             self._shrink(case)
-        if failures and self._probe.instability:
-            self._probe.notes["instability"] = self._probe.instability
-        return [self._result(law, tally) for law, tally in self._tallies.items()]
+        unsteadiness = self._probe.unsteadiness() if failures else None
+        notes = {"long": self._probe.call.refusal, "large": self._overflow, "random": unsteadiness}
+        self.notes = {topic: note for topic, note in notes.items() if note}
+        return [self._result(found) for found in self._found.values()]
 
     def _search_band(self, lengths: range, count: int, random: Random) -> None:
         probe, band = self._probe, lengths[-1]
 
         def sample(moves: Sequence[Move], lengths: Sequence[int], count: int) -> None:
-            alphabet = probe.theory.alphabet
-            cases = random_cases(moves, alphabet, lengths, count, random, probe.max_length)
+            cases = random_cases(moves, probe.alphabet, lengths, count, random, probe.max_length)
             self._examine(cases, band)
 
         settled = [move for move in self._moves if not self._is_open(move.law)]
         if settled and lengths[0] < probe.max_length:
             laws = len({move.law for move in settled})
-            sample(settled, [band], min(count, _CASES_FOR_GROWTH * laws))
+            sample(settled, [band], min(count, _CASES_FOR_RATES * laws))
         while count > 0 and lengths[0] < probe.max_length:
             moves = [move for move in self._moves if self._is_open(move.law)]
             if not moves:
@@ -102,24 +120,24 @@ class WordSearch:
         rewrites = [m for m in self._moves if isinstance(m, Rewrite) and self._is_open(m.law)]
         if not count or not rewrites:
             return
-        walker = Walker(rewrites, self._probe.theory.alphabet, self._probe.max_length)
-        chains = walker.chains(lengths, count, random)
-        pads = any(rewrite.pads for rewrite in rewrites)
-        pairs = [
-            (self._rounded_up(start), self._rounded_up(end)) if pads else (start, end)
-            for start, end, _ in chains
-        ]
-        errors, allowed, gaps = self._probe.compare(pairs)
-        for chain, tested in zip(chains, (~errors.isnan()).tolist(), strict=True):
-            if tested and chain.steps:
-                self._tallies[chain.steps[0][0].rewrite.law].cases += 1
-        least = min(self._tolerances.get(rewrite.law) or 0.0 for rewrite in rewrites)
-        over = (errors > allowed.clamp(min=least)).nonzero().flatten()
-        suspects = over[errors[over].argsort(descending=True)][:_SUSPECTS_JITTERED].tolist()
-        if suspects:
-            noise = self._probe.within_jitter([pairs[at] for at in suspects], gaps[suspects])
-            real = [chains[at] for at, noisy in zip(suspects, noise, strict=True) if not noisy]
-            self._examine([case for chain in real[:_CHAINS_EXPANDED] for case in chain.cases()])
+        walker = Walker(rewrites, self._probe.alphabet, self._probe.max_length)
+        chains = [each for each in walker.chains(lengths, count, random) if each.steps]
+        pairs = [self._aligned((start, end)) for start, end, _ in chains]
+        if any(rewrite.pads for rewrite in rewrites):
+            pairs = [(self._rounded_up(start), self._rounded_up(end)) for start, end in pairs]
+        tolerances = [self._tolerances.get(rewrite.law) for rewrite in rewrites]
+        strictest = None if None in tolerances else min(each or 0.0 for each in tolerances)
+        suspects = []
+        for places, trial in self._probe.trials(pairs, [strictest] * len(pairs)):
+            outcomes, errors = trial.found.outcomes.tolist(), trial.found.errors.tolist()
+            for at, outcome, error in zip(places, outcomes, errors, strict=True):
+                self._found[chains[at].steps[0][0].rewrite.law].chains += outcome == KEPT
+                suspects += [(error, at)] * (outcome == VIOLATED)
+        # Overflows must not crowd out the chains whose ends are finite and differ.
+        suspects.sort(reverse=True)
+        finite = [at for error, at in suspects if math.isfinite(error)][:_CHAINS_EXPANDED]
+        expanded = dict.fromkeys([*finite, *(at for _, at in suspects[:1])])
+        self._examine([case for at in expanded for case in chains[at].cases()])
 
     def _rounded_up(self, word: Letters) -> Letters:
         """While padding does no harm, it lets long words of several lengths share a call."""
@@ -127,118 +145,119 @@ class WordSearch:
         fits = 2 * SHORT < len(word) <= self._probe.max_length - padding
         return word + (0,) * padding if fits else word
 
+    def _aligned(self, pair: Pair) -> Pair:
+        for align in self._aligners:
+            pair = align(pair)
+        return pair
+
+    def _pair(self, case: Case) -> Pair:
+        return self._aligned(case.pair()) if isinstance(case.move, Rewrite) else case.pair()
+
     def _examine(self, cases: Sequence[Case], band: int | None = None) -> None:
-        """Record the errors under `band`, if one is given, and the smallest failure of each law."""
-        if not cases:
-            return
-        found = self._probe.compare([case.pair() for case in cases])
-        suspects: dict[str, list[int]] = defaultdict(list)
-        rows = zip(cases, found.errors.tolist(), found.allowed.tolist(), strict=True)
-        for place, (case, error, allowed) in enumerate(rows):
-            if math.isnan(error):
-                continue
-            law = case.move.law
-            tally = self._tallies[law]
-            if band is not None:
-                tally.cases += 1
-                tally.worst[band] = max(tally.worst[band], error)
-                if len(tally.bands[band]) < _ERRORS_KEPT:
-                    tally.bands[band].append(error)
-            if law in self._bare and band != 0:
-                continue
-            if error > max(allowed, self._tolerances.get(law) or 0.0):
-                if tally.failure is None or case.rank() < tally.failure.rank():
-                    suspects[law].append(place)
-            elif band is not None and band <= SHORT:
-                tally.error = max(tally.error, error)
-        for law, places in suspects.items():
-            if (failing := self._confirm(cases, places, found)) is not None:
-                self._tallies[law].failure = cases[failing]
-                self._tallies[law].failure_error = float(found.errors[failing])
-            elif band == 0:
-                excused = float(found.errors[places].max())
-                self._tallies[law].error = max(self._tallies[law].error, excused)
+        """Count the cases under `band`, if one is given, and keep each law's smallest failure."""
+        alphabet = {0, *self._probe.alphabet}
+        if len(alphabet) <= len(self._probe.theory.alphabet):
+            cases = [case for case in cases if alphabet.issuperset(chain(*self._pair(case)))]
+        tolerances = [self._tolerances.get(case.move.law) for case in cases]
+        for places, trial in self._probe.trials(list(map(self._pair, cases)), tolerances):
+            by_law: dict[str, dict[int, Case]] = defaultdict(dict)
+            for row, place in enumerate(places):
+                by_law[cases[place].move.law][row] = cases[place]
+            for law, rows in by_law.items():
+                found, is_judged = self._found[law], law not in self._bare or band == 0
+                self._excuse_overflows(trial, rows)
+                if is_judged:
+                    self._confirm(found, trial, rows)
+                if band is not None:
+                    outcomes = trial.found.outcomes[list(rows)]
+                    if not is_judged and found.failure is None:
+                        outcomes = outcomes.masked_fill(outcomes == VIOLATED, KEPT)
+                    found.tally.add(trial.found.errors[list(rows)], outcomes, band)
 
-    def _confirm(self, cases: Sequence[Case], places: list[int], found: Comparison) -> int | None:
-        """The first of the suspects that conditioning does not excuse, smallest first."""
-        by_size = sorted(places, key=lambda at: cases[at].rank())
-        by_error = sorted(places, key=lambda at: -float(found.errors[at]))
-        alternating = [at for both in zip(by_size, by_error, strict=True) for at in both]
-        chosen = list(dict.fromkeys(alternating))[: min(_SUSPECTS_JITTERED, self._probe.batch)]
-        if self._probe.instability or cases[chosen[0]].move.law in self._bare:
-            return chosen[0]
-        noisy = self._probe.within_jitter([cases[at].pair() for at in chosen], found.gaps[chosen])
-        left = [at for at, noise in zip(chosen, noisy, strict=True) if not noise]
-        excused = (self._is_excused(cases[at], found, at) for at in left[:_SUSPECTS_WEIGHED])
-        return next((at for at, excuse in zip(left, excused, strict=False) if not excuse), None)
+    def _excuse_overflows(self, trial: Trial, rows: Mapping[int, Case]) -> None:
+        """Long words whose outputs outgrow the dtype tell nothing. A few are taken for all."""
+        infinite = trial.found.errors.isinf().tolist()
+        long = [at for at, case in rows.items() if infinite[at] and _context(case) > SHORT]
+        long.sort(key=lambda at: rows[at].size())
+        parts = trial.found.parts
+        samples = [(rows[at].pair(), int(parts[at])) for at in long[:_OVERFLOWS_TESTED]]
+        if samples and all(self._probe.overflows(*sample) for sample in samples):
+            trial.excuse(long)
+            self._overflow = self._overflow or (
+                "The outputs grow until they overflow on some words of "
+                f"{max(map(len, samples[0][0]))} letters. Those were not held against any law."
+            )
 
-    def _is_excused(self, case: Case, found: Comparison, place: int) -> bool:
-        if math.isfinite(found.errors[place]):
-            return self._probe.within_growth(case.pair(), float(found.gaps[place]))
-        if len(case.left + case.right) <= SHORT or not self._probe.overflows(case.pair()):
-            return False
-        self._probe.notes.setdefault(
-            "overflow",
-            f"The outputs grow until they overflow {self._probe.dtype} on some words of "
-            f"{max(map(len, case.pair()))} letters. Those were not held against any law.",
+    def _confirm(self, found: _Findings, trial: Trial, rows: Mapping[int, Case]) -> None:
+        """Small cases make good counterexamples, and large errors are the likeliest to be real."""
+        outcomes, errors = trial.found.outcomes.tolist(), trial.found.errors.tolist()
+        ranks = {at: case.rank() for at, case in rows.items() if outcomes[at] == VIOLATED}
+        best = found.failure and found.failure.rank()
+        by_size = sorted(
+            (at for at in ranks if not best or ranks[at] < best), key=ranks.__getitem__
         )
-        return True
+        by_error = sorted(by_size, key=lambda at: -errors[at])
+        row = trial.confirm(list(dict.fromkeys(chain(*zip(by_size, by_error, strict=True)))))
+        if row is not None:
+            found.failure = rows[row]
+            found.example = self._counterexample(
+                rows[row], errors[row], int(trial.found.parts[row])
+            )
 
     def _shrink(self, case: Case) -> None:
-        law = case.move.law
-        tolerance = self._tolerances.get(law) or 0.0
+        found = self._found[case.move.law]
+        self._descend(found)
+        if found.failure is None or found.example is None:
+            return
+        # This is the quick question only, so the result must be confirmed like any other.
+        least = max(found.tally.tolerance or 0.0, min(found.example.error, 1.0) / _FADING)
 
         def fails(candidate: Case) -> bool:
-            errors, allowed, _ = self._probe.compare([candidate.pair()])
-            return bool(errors > allowed.clamp(min=tolerance))
+            spelled = {0, *self._probe.alphabet}.issuperset(chain(*candidate.pair()))
+            return spelled and bool(self._probe.errors([self._pair(candidate)]) > least)
 
-        self._descend(law)
-        # Shrinking asks the quick question only, so its result must be confirmed like any other.
-        moves = [move for move in self._moves if move.law == law]
-        start = self._tallies[law].failure or case
-        self._examine([shrink_case(start, moves, self._probe.theory.alphabet, fails)])
-        self._descend(law)
+        moves = [move for move in self._moves if move.law == case.move.law]
+        self._examine([shrink_case(found.failure, moves, self._probe.alphabet, fails)])
+        self._descend(found)
 
-    def _descend(self, law: str) -> None:
+    def _descend(self, found: _Findings) -> None:
         """Try the cases near the law's failure, in batches, until none is a smaller failure."""
-        judged = [move for move in self._moves if move.law not in self._bare]
-        tally, before = self._tallies[law], None
-        while tally.failure is not None and tally.failure is not before:
-            before = tally.failure
+        judged, before = [move for move in self._moves if move.law not in self._bare], None
+        while found.failure is not None and found.failure is not before:
+            before = found.failure
             self._examine(nearby_cases(before, judged))
 
     def _is_open(self, law: str) -> bool:
-        return self._tallies[law].failure is None and law not in self._bare
+        return self._found[law].failure is None and law not in self._bare
 
     @staticmethod
     def _has_slack(case: Case) -> bool:
         """Every move was tried alone, so a failure without a context is the smallest already."""
         return bool(case.left or case.right)
 
-    def _result(self, law: str, tally: _Tally) -> LawResult:
-        tolerance, failure = self._tolerances.get(law), tally.failure
-        error = tally.error if failure is None else tally.failure_error
-        return LawResult(
-            law,
-            verdict_of(error, failure is not None, tolerance) if tally.cases else "untested",
+    def _result(self, found: _Findings) -> LawResult:
+        if found.failure is None or found.example is None:
+            result = found.tally.result()
+            return replace(result, cases=result.cases + found.chains * result.passed)
+        # It may come from a chain or from shrinking, whose cases are not counted.
+        found.tally.include(found.example.error, _context(found.failure))
+        return found.tally.result(found.example, isinstance(found.failure.move, Rewrite))
+
+    def _counterexample(self, case: Case, error: float, part: int) -> Counterexample:
+        theory, (u, v) = self._probe.theory, self._pair(case)
+        left, right = self._probe.call([u, v])[part]
+        return Counterexample(
+            case.move.describe(theory),
+            (format_word(u, theory), format_word(v, theory)),
+            (left, right),
             error,
-            tally.cases,
-            tolerance=tolerance,
-            counterexample=failure and self._counterexample(failure, error),
-            growth=tuple(
-                GrowthPoint(band, float(torch.tensor(errors).median()), tally.worst[band])
-                for band, errors in sorted(tally.bands.items())
-            ),
-            in_theory=failure is None or isinstance(failure.move, Rewrite),
+            (list(u), list(v)),
+            part=self._probe.call.names[part],
         )
 
-    def _counterexample(self, case: Case, error: float) -> Counterexample:
-        theory, (u, v) = self._probe.theory, case.pair()
-        left, right = self._probe.outputs([u, v])
-        sides = format_word(u, theory), format_word(v, theory)
-        return Counterexample(
-            case.move.describe(theory), sides, (left, right), error, (list(u), list(v))
-        )
+
+def _context(case: Case) -> int:
+    return len(case.left) + len(case.right)
 
 
 def _bands(longest: int, pairs: int) -> Iterator[tuple[range, int]]:

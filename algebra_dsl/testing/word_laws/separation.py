@@ -5,17 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain, combinations, islice, product
 from random import Random
+from typing import Any, Literal
 
 import torch
 from networkx import Graph, connected_components
 from torch import Tensor
 
+from algebra_dsl.errors import listing
 from algebra_dsl.laws.collapse import Collapse, Separation
+from algebra_dsl.laws.judge import errors_of
 from algebra_dsl.laws.knowledge import Distinctions, engine_for
-from algebra_dsl.laws.rounding import allowance, epsilon, relative_error
+from algebra_dsl.laws.rewrites import Pair, Rewrite
+from algebra_dsl.laws.rounding import as_rows, uncertainty
+from algebra_dsl.symbolic import Answer
 from algebra_dsl.testing.results import LawResult
-from algebra_dsl.testing.word_laws.moves import Pair, Rewrite
-from algebra_dsl.testing.word_laws.probe import SHORT, Probe
+from algebra_dsl.testing.word_laws.classes import Classes
+from algebra_dsl.testing.word_laws.moves import Symmetry
+from algebra_dsl.testing.word_laws.probe import Probe
 from algebra_dsl.testing.word_laws.sampling import random_cases
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.printing import format_word
@@ -27,81 +33,88 @@ _SAMPLED_PAIRS = 200
 _NEIGHBOURS = 3
 
 Places = tuple[int, int]
+Subject = Literal["output", "representation", "readout's input"]
 
 
 def separate_words(
-    probe: Probe, laws: Sequence[LawResult], budget: int, random: Random, representation: bool
+    probe: Probe,
+    laws: Sequence[LawResult],
+    budget: int,
+    random: Random,
+    subject: Subject = "output",
+    symmetries: Sequence[Symmetry] = (),
 ) -> Separation:
-    """`representation` says that the outputs multiply, and then a trivial one fails."""
-    theory = probe.theory
-    words = _test_words(theory, min(budget, _MOST_WORDS, 2 * probe.batch), random)
-    words = [word for word in words if len(word) <= probe.max_length]
-    outputs, known = probe(words), Distinctions(theory, words)
+    """Words that `symmetries` relate need not be separated. A trivial representation fails."""
+    theory, representation = probe.theory, subject == "representation"
+    words = _test_words(probe, min(budget, _MOST_WORDS, 2 * probe.batch), random)
+    outputs = probe(words)
+    elements = Distinctions(theory, words)
+    known = Classes(theory, words, symmetries) if symmetries else elements
     threshold = _threshold(probe, laws)
 
     def gaps(pairs: Sequence[Places]) -> Tensor:
-        first, second = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).T
-        return relative_error(outputs[first], outputs[second], probe.floor)
+        first, second = torch.tensor(pairs, dtype=torch.int64, device="cpu").reshape(-1, 2).T
+        return errors_of([(part[first], part[second]) for part in outputs], probe.floors).amax(0)
 
     sampled = [(random.randrange(len(words)), random.randrange(len(words))) for _ in words]
     measured = gaps(list(known.among(sampled[:_SAMPLED_PAIRS])))
     distances = measured[measured.isfinite()].tolist()
 
-    def verdict(summary: str, collapse: Collapse | None, pair: Pair | None) -> Separation:
+    def verdict(summary: str) -> Separation:
+        return Separation(summary, True, None, None, tuple(distances), threshold)
+
+    def collapsed(collapse: Collapse, pair: Pair | None) -> Separation:
         passed = not (representation and collapse == "constant" and pair)
         witness = None if pair is None else (list(pair[0]), list(pair[1]))
+        summary = _describe(collapse, pair, theory, subject, symmetries)
         return Separation(summary, passed, collapse, witness, tuple(distances), threshold)
 
-    def first_distinct(pairs: Sequence[Places]) -> Pair | None:
+    def first_distinct(pairs: Sequence[Places], known: Any = known) -> Pair | None:
         return next(((words[u], words[v]) for u, v in known.among(pairs)), None)
 
     # Generators that are near the identity keep every relation within any tolerance.
     slack = max((law.tolerance or 0.0) / 10 for law in laws) if representation else 0.0
     moved = [(at, 0) for at, word in enumerate(words) if len(word) == 1 or not representation]
     if gaps(moved).max() <= max(threshold, slack):
-        pair = first_distinct(moved)
+        pair = first_distinct(moved) or first_distinct(moved, elements)
         if pair is None and theory.kind != "semigroup" and engine_for(theory).order() == 1:
-            return verdict(
-                f"{theory.name} is trivial, so there is nothing to separate.", None, None
-            )
-        return verdict(_describe("constant", pair, theory, representation), "constant", pair)
+            return verdict(f"{theory.name} is trivial, so there is nothing to separate.")
+        return collapsed("constant", pair)
     swaps = _swaps(words)
     if _commutes(probe, threshold, random, representation) and (pair := first_distinct(swaps)):
-        pair = _as_kernel_word(pair, probe, threshold)
-        return verdict(_describe("abelian", pair, theory, representation), "abelian", pair)
-    candidates = _neighbours(outputs)
+        return collapsed("abelian", _as_kernel_word(pair, probe, threshold))
+    candidates = _neighbours(outputs, probe.floors)
     close = [candidates[at] for at in (gaps(candidates) <= threshold).nonzero().flatten().tolist()]
     if pair := first_distinct(_against_shortest(close, words)):
-        pair = _as_kernel_word(pair, probe, threshold)
-        return verdict(_describe("quotient", pair, theory, representation), "quotient", pair)
-    if not distances:
-        return verdict(
-            "not tested: no two words with finite outputs are known to differ.", None, None
+        return collapsed(
+            "quotient", pair if symmetries else _as_kernel_word(pair, probe, threshold)
         )
-    summary = (
+    if not distances:
+        return verdict("not tested: no two words with finite outputs are known to differ.")
+    return verdict(
         f"no collapse among {len(words):,} words. Of {len(distances)} pairs that are known to "
-        f"differ, the closest outputs are {min(distances):.2g} apart."
+        f"differ{_up_to(symmetries)}, the closest outputs are {min(distances):.2g} apart."
     )
-    return verdict(summary, None, None)
 
 
-def _test_words(theory: Theory, budget: int, random: Random) -> list[Letters]:
+def _test_words(probe: Probe, budget: int, random: Random) -> list[Letters]:
     """The shortest words, both orders of two generators, powers, and some random words."""
-    generators = range(1, len(theory.generators) + 1)
+    generators = _generators(probe)
     pairs = list(islice(combinations(generators, 2), budget // 8 + 1))
     bases = [*((letter,) for letter in generators), *pairs][: budget // 150 + 1]
-    return list(
-        dict.fromkeys(
-            chain(
-                [()],
-                ((letter,) for letter in generators),
-                (word for pair in pairs for word in (pair, pair[::-1])),
-                islice(_reduced_words(theory.alphabet), budget),
-                (base * power for power in range(2, _HIGHEST_POWER + 1) for base in bases),
-                (tuple(random.choices(theory.alphabet, k=8)) for _ in range(budget // 8)),
-            )
-        )
+    words = chain(
+        [()],
+        ((letter,) for letter in generators),
+        (word for pair in pairs for word in (pair, pair[::-1])),
+        islice(_reduced_words(probe.alphabet), budget),
+        (base * power for power in range(2, _HIGHEST_POWER + 1) for base in bases),
+        (tuple(random.choices(probe.alphabet, k=8)) for _ in range(budget // 8)),
     )
+    return list(filter(probe.takes, dict.fromkeys(words)))
+
+
+def _generators(probe: Probe) -> list[int]:
+    return [letter for letter in probe.alphabet if letter > 0] or list(probe.alphabet)
 
 
 def _reduced_words(alphabet: Letters) -> Iterator[Letters]:
@@ -117,9 +130,9 @@ def _reduced_words(alphabet: Letters) -> Iterator[Letters]:
 
 def _threshold(probe: Probe, laws: Sequence[LawResult]) -> float:
     """Outputs are the same if they are about as close as those of equal words have been."""
-    rounding = allowance(probe.dtype, SHORT)
-    errors = (min(8 * law.error, law.tolerance or rounding) for law in laws if law.passed)
-    return max([8 * epsilon(probe.dtype), *errors])
+    unit = max(map(uncertainty, probe.dtypes))
+    errors = (min(8 * law.error, law.tolerance or 32 * unit) for law in laws if law.passed)
+    return max([unit / 2, *errors])
 
 
 def _swaps(words: Sequence[Letters]) -> list[Places]:
@@ -132,20 +145,21 @@ def _swaps(words: Sequence[Letters]) -> list[Places]:
 
 
 def _commutes(probe: Probe, threshold: float, random: Random, representation: bool) -> bool:
-    generators = range(1, len(probe.theory.generators) + 1)
-    swaps = [Rewrite("", pair, pair[::-1]) for pair in islice(combinations(generators, 2), 2000)]
+    orders = islice(combinations(_generators(probe), 2), 2000)
+    swaps = [Rewrite("", pair, pair[::-1]) for pair in orders]
     pairs = [swap.pair((), ()) for swap in swaps]
     if swaps and not representation:
-        cases = random_cases(swaps, probe.theory.alphabet, range(1, 7), _SAMPLED_PAIRS, random)
+        cases = random_cases(swaps, probe.alphabet, range(1, 7), _SAMPLED_PAIRS, random)
         pairs += [case.pair() for case in cases]
-    return bool(pairs) and not (probe.compare(pairs).errors > threshold).any()
+    return bool(pairs) and not (probe.errors(pairs) > threshold).any()
 
 
-def _neighbours(outputs: Tensor) -> list[Places]:
+def _neighbours(outputs: Sequence[Tensor], floors: Sequence[float]) -> list[Places]:
     """Pairs of outputs that lie side by side along a random direction, as equal ones must."""
-    rows = outputs.reshape(len(outputs), -1).double()
+    scaled = zip(outputs, floors, strict=True)
+    rows = torch.cat([as_rows(part).double() / (floor or 1) for part, floor in scaled], 1)
     rng = torch.Generator().manual_seed(0)
-    direction = torch.randn(rows.shape[1], generator=rng, dtype=rows.dtype)
+    direction = torch.randn(rows.shape[1], generator=rng, dtype=rows.dtype, device="cpu")
     finite = rows.isfinite().all(1).tolist()
     order = [at for at in (rows @ direction).argsort(stable=True).tolist() if finite[at]]
     return [
@@ -167,18 +181,40 @@ def _as_kernel_word(pair: Pair, probe: Probe, threshold: float) -> Pair:
     if probe.theory.kind != "group":
         return pair
     kernel = (free_reduce(invert(pair[1]) + pair[0]), ())
-    return kernel if probe.compare([kernel]).errors <= 8 * threshold else pair
+    spelled = set(kernel[0]) <= set(probe.alphabet)
+    return kernel if spelled and probe.errors([kernel]) <= 8 * threshold else pair
 
 
-def _describe(collapse: Collapse, pair: Pair | None, theory: Theory, representation: bool) -> str:
+def _describe(
+    collapse: Collapse,
+    pair: Pair | None,
+    theory: Theory,
+    subject: Subject,
+    symmetries: Sequence[Symmetry],
+) -> str:
     claims = {
         "constant": ("is trivial", "is constant"),
         "abelian": ("has collapsed to an abelian quotient", "is abelian: it ignores letter order"),
-        "quotient": ("has collapsed to a proper quotient", "sees only a proper quotient"),
+        "quotient": (
+            "has collapsed to a proper quotient",
+            "confuses some classes" if symmetries else "sees only a proper quotient",
+        ),
     }
-    subject = "the representation" if representation else "the output"
-    claim = f"{subject} {claims[collapse][not representation]}"
+    claim = f"the {subject} {claims[collapse][subject != 'representation']}"
     if pair is None:
         return f"{claim}, and whether {theory.name} is trivial is not known."
     u, v = (format_word(word, theory) for word in pair)
-    return f"{claim}. `{u}` and `{v}` differ in {theory.name}, but get the same output."
+    even = _up_to(symmetries) if collapse == "quotient" else ""
+    summary = f"{claim}. `{u}` and `{v}` differ in {theory.name}{even}, but get the same output."
+    if (
+        subject == "readout's input"
+        and engine_for(theory).equal(pair[0] + pair[1], ()) is Answer.YES
+    ):
+        summary += " Traces of orthogonal matrices cannot tell an element from its inverse."
+    return summary
+
+
+def _up_to(symmetries: Sequence[Symmetry]) -> str:
+    return f" even up to {listing(dict.fromkeys(each.law for each in symmetries))}" * bool(
+        symmetries
+    )

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
+from algebra_dsl.laws.rewrites import Rewrite
 from algebra_dsl.testing.shrinking import Choices, shrink
-from algebra_dsl.testing.word_laws.moves import Case, Move, Rewrite
+from algebra_dsl.testing.word_laws.moves import Case, Move
 from algebra_dsl.theory import Letters
 
 _LONGEST_DISSECTED = 16

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
@@ -166,6 +167,8 @@ class PointConvolution(Convolution):
             tolerance = _SAMPLED_TOLERANCE
         else:
             verdict = Verdict(True, f"to {lift.description}: {_RELATIVE}")
+        if self.theory.discrete_count:
+            verdict = replace(verdict, reason=f"{verdict.reason}; not to the discrete generators")
         return (Property("equivariance", verdict, self._under_motions, tolerance),)
 
     def _layout(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -44,6 +45,11 @@ def map_tensors(function: Callable[[Tensor], Any], data: Any) -> Any:
     if parts is None:
         return function(data) if isinstance(data, Tensor) else data
     return rebuilt(data, (map_tensors(function, part) for part in parts.values()))
+
+
+def tensor_list(data: Any) -> list[Tensor]:
+    """The tensors that `map_tensors` visits, in its order."""
+    return [leaf for _, leaf in _leaves(data, "") if isinstance(leaf, Tensor)]
 
 
 def with_tensors(data: Any, tensors: Iterable[Tensor]) -> Any:
@@ -148,8 +154,15 @@ def call(function: Callable[..., Any], data: Any) -> Any:
 
 
 def call_or_explain(function: Callable[..., Any], data: Any, what: str = "the inputs") -> Any:
-    try:
+    with explained(data, what):
         return call(function, data)
+
+
+@contextmanager
+def explained(data: Any, what: str) -> Iterator[None]:
+    """Turns an error of the user's function into one that says what it was given."""
+    try:
+        yield
     except (AlgebraError, torch.OutOfMemoryError):
         raise
     except Exception as error:

@@ -13,6 +13,7 @@ import torch
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.actions.groups import Group, Motion
 from algebra_dsl.laws.actions.movers import Mover
+from algebra_dsl.laws.parts import tensor_list
 from algebra_dsl.syntax import read_word
 
 
@@ -89,6 +90,16 @@ class Action:
     def pieces(self, group: Group, data: Any) -> Iterator[tuple[Mover, Any]]:
         """Each part of `data` that `group` moves, with what moves it."""
         return self.movers[group].pieces(data) if group in self.movers else iter(())
+
+    def leaves(self, group: Group) -> list[Mover]:
+        """Everything by which `group` moves some part of the data."""
+        return self.movers[group].leaves() if group in self.movers else []
+
+    def tensor_movers(self, group: Group, data: Any) -> list[Mover | None]:
+        """For each tensor of `data`, what `group` moves it by, or None."""
+        if group not in self.movers:
+            return [None] * len(tensor_list(data))
+        return self.movers[group].tensor_movers(data)
 
     def __mul__(self, other: Action) -> Action:
         if not isinstance(other, Action):

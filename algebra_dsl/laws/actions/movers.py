@@ -12,7 +12,14 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.laws.actions.groups import Shuffles, Step
-from algebra_dsl.laws.parts import children, map_tensors, rebuilt, shapes_of, tensors_of
+from algebra_dsl.laws.parts import (
+    children,
+    map_tensors,
+    rebuilt,
+    shapes_of,
+    tensor_list,
+    tensors_of,
+)
 
 _LONGEST_ORBIT = 1024
 
@@ -36,6 +43,14 @@ class Mover(ABC):
     def pieces(self, data: Any) -> Iterator[tuple[Mover, Any]]:
         """Each part of `data` that moves on its own, with what moves it."""
         return ((self, tensor) for tensor in tensors_of(data).values())
+
+    def leaves(self) -> list[Mover]:
+        """The movers that do the work."""
+        return [self]
+
+    def tensor_movers(self, data: Any) -> list[Mover | None]:
+        """What moves each tensor of `tensor_list(data)`."""
+        return [self] * len(tensor_list(data))
 
 
 class TensorMover(Mover):
@@ -242,6 +257,16 @@ class Parts(Mover):
         for key, part in self._match(data).items():
             if (mover := self.movers[key]) is not None:
                 yield from mover.pieces(part)
+
+    def leaves(self) -> list[Mover]:
+        return [leaf for mover in self.movers.values() if mover for leaf in mover.leaves()]
+
+    def tensor_movers(self, data: Any) -> list[Mover | None]:
+        found: list[Mover | None] = []
+        for key, part in self._match(data).items():
+            mover = self.movers[key]
+            found += mover.tensor_movers(part) if mover else [None] * len(tensor_list(part))
+        return found
 
     def _match(self, data: Any) -> dict[Any, Any]:
         parts = children(data)

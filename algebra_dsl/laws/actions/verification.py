@@ -18,6 +18,7 @@ from algebra_dsl.laws.actions.action import Action
 from algebra_dsl.laws.actions.groups import Group, Motion, Presented, Step
 from algebra_dsl.laws.actions.movers import Functions, Matrices, Mover, NoInverse, Permutes
 from algebra_dsl.laws.parts import map_tensors, shapes_of, tensors_of
+from algebra_dsl.symbolic.other_relations import other_relations
 from algebra_dsl.theory import Letters, Relation, Theory
 from algebra_dsl.theory.brackets import structure_constants
 from algebra_dsl.theory.printing import format_word
@@ -247,6 +248,7 @@ def _commutator(mover: Mover, group: Group, i: int, j: int, data: Any) -> Tensor
 def _relations(theory: Theory) -> Iterator[Relation]:
     """Laws with variables are tried on the generators and on short words."""
     yield from theory.relations
+    yield from other_relations(theory)
     random, letters = Random(0), range(1, len(theory.generators) + 1)
     for law in theory.identities:
         singles = product([(letter,) for letter in letters], repeat=len(law.variables))

@@ -1,0 +1,1 @@
+"""Make any module exactly invariant or equivariant."""

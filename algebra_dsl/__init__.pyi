@@ -19,6 +19,7 @@ from .laws.actions.reading import action as action
 from .laws.functions import interpret as interpret
 from .laws.interpretation import Interpretation as Interpretation
 from .laws.loss import law_loss as law_loss
+from .laws.symmetrize.module import symmetrize as symmetrize
 from .program import Program as Program
 from .program import load as load
 from .program import parse as parse

@@ -118,6 +118,11 @@ class _PointSpheres(Spheres):
     ) -> None:
         super().__init__(meter)
         self._group, self._base = group, base
+        # Of letters that move alike, only the first can stand in a shortlex-least word.
+        alike = dict(
+            zip(group.keys(group.letters[list(letters[::-1])]), letters[::-1], strict=True)
+        )
+        letters = tuple(letter for letter in letters if letter in alike.values())
         self._letters = np.array(letters, dtype=np.min_scalar_type(-group.rank - 1))
         self._images: list[np.ndarray] = []
         self._codes: list[np.ndarray] = []
@@ -131,7 +136,7 @@ class _PointSpheres(Spheres):
         for first in range(0, len(last), step):
             reached = np.stack([move.take(last[first : first + step]) for move in moves], axis=1)
             reached = reached.reshape(-1, len(self._base))
-            codes, rows = np.unique(self._coded(reached), return_index=True)
+            codes, rows = _first_of_each(self._coded(reached))
             # In a group, an edge leads at most one sphere inwards.
             for sphere in self._codes:
                 new = ~_holds(sphere, codes)
@@ -141,7 +146,7 @@ class _PointSpheres(Spheres):
             kept = sum(each.nbytes for each in (*self.words, *self._images, *self._codes))
             self._meter.check(kept + sum(map(len, edges)) * (40 + 5 * self._base.nbytes))
         found = np.concatenate(images)
-        rows = np.sort(np.unique(self._coded(found), return_index=True)[1])
+        rows = np.sort(_first_of_each(self._coded(found))[1])
         parents, places = np.divmod(np.concatenate(edges)[rows], len(moves))
         words = np.column_stack([self.words[-1][parents], self._letters[places]])
         return bool(len(words)) and self._add(words, found[rows])
@@ -178,6 +183,16 @@ class _PointSpheres(Spheres):
             codes *= np.uint64(degree)
             codes += column
         return codes
+
+
+def _first_of_each(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique(codes, return_index=True)`. Sorting codes with their rows attached is faster."""
+    shift = len(codes).bit_length()
+    if codes.dtype != np.uint64 or int(codes.max(initial=0)).bit_length() + shift > 63:
+        return np.unique(codes, return_index=True)
+    tagged = np.sort(codes.view(np.int64) << shift | np.arange(len(codes)))
+    tagged = tagged[np.diff(tagged >> shift, prepend=-1) != 0]
+    return (tagged >> shift).view(np.uint64), tagged & (1 << shift) - 1
 
 
 def _holds(sorted_codes: np.ndarray, codes: np.ndarray) -> np.ndarray:

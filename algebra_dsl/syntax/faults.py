@@ -56,7 +56,7 @@ _SYNONYMS = {
     **dict.fromkeys(("operation", "const", "constant"), "op"),
     **dict.fromkeys(("import", "include"), "use"),
 }
-_GAP = re.compile(r":=\s*Free(Group|Monoid|Semigroup)\b")
+_GAP = re.compile(r":=\s*(Free(Group|Monoid|Semigroup)\b|\w*Group\s*\(|\(\d+,)")
 _MAGMA = re.compile(r":=\s*(\w*Group|\w*Monoid|Semigroup|quo)\s*<|>\s*:=")
 
 

@@ -7,6 +7,7 @@ import re
 from algebra_dsl.syntax.spelling import plain_name
 
 _NUMBERED = re.compile(r"([a-z]+)([0-9]{1,6})([a-z]?)")
+_ORTHOGONAL = re.compile(r"s?o[0-9]+")
 _FAMILIES = {
     "Sym({})": ("s", "sym", "symmetric", "symmetricgroup", "perm"),
     "Alt({})": ("a", "alt", "alternating", "alternatinggroup"),
@@ -25,17 +26,28 @@ _SOLIDS = {
 _OTHERS = {
     "product(Cyclic(2), Cyclic(2))": ("v4", "k4", "klein", "klein4", "kleinfour"),
     "<i, j | i^4, i^2 = j^2, j i j^-1 = i^-1>": ("q8", "quaternion", "quaternions"),
-    "Lorentz": ("so13", "so31"),
+    "Lorentz": ("so1,3", "so3,1", "lorentzgroup"),
     "Free(1)": ("z",),
+    "SO(2)": ("u1", "circle"),
+    "lie SU2 = matrices([[0, I], [I, 0]], [[0, 1], [-1, 0]], [[I, 0], [0, -I]])": ("su2",),
+    "lie SL2 = matrices([[1, 0], [0, -1]], [[0, 1], [0, 0]], [[0, 0], [1, 0]])": ("sl2r",),
+    "matrices([[1, 1], [0, 1]], [[1, 0], [1, 1]])": ("sl2z",),
 }
 
 
 def our_spelling(written: str) -> str | None:
     """A hint for a name such as `S5`, `A_5`, `D4`, `Z/6` or `Icosahedral`."""
-    name = re.sub(r"[\s_(){},/]", "", plain_name(written)).lower()
+    name = re.sub(r"[\s_(){}/]", "", plain_name(written)).lower()
     for spelling, names in _OTHERS.items():
-        if name in names:
+        if name in names or name.replace(",", "") in names:
             return f"Write `{spelling}`."
+    if re.fullmatch(r"(p?[sg]l|su|u|sp|so|o)[0-9]+(,\w+)?", name) and not _ORTHOGONAL.fullmatch(
+        name
+    ):
+        return (
+            "Give it by its matrices. SL(2, 5) is `matrices(mod=5, a=[[1, 1], [0, 1]], "
+            "b=[[1, 0], [1, 1]])`,\nand a Lie group is `lie G = matrices(...)`."
+        )
     if solid := _SOLIDS.get(name.removesuffix("group").replace("hedron", "hedral")):
         return (
             f"Write `{solid[0]}` for the rotations, or `{solid[1]}` with the reflections.\n"

@@ -247,7 +247,8 @@ def _bound(definition: Definition, call: Node, scope: Scope) -> dict[str, Node]:
     usage = f"Write `{call.text}({', '.join(names)})`." if names else f"Write `{call.text}`."
     if len(call.parts) != len(names):
         count = f"{len(names)} argument{'s' * (len(names) != 1)}"
-        raise scope.error(f"`{call.text}` takes {count}, not {len(call.parts)}", call, usage)
+        hint = (our_spelling(scope.quoted(call).strip("`")) if call.parts[1:] else None) or usage
+        raise scope.error(f"`{call.text}` takes {count}, not {len(call.parts)}", call, hint)
     given: dict[str, Node] = {}
     for name, argument in zip(names, call.parts, strict=True):
         is_keyword = argument.kind == "keyword"

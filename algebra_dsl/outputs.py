@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from uuid import uuid4
@@ -58,6 +58,17 @@ def replacing(*paths: str | PathLike[str]) -> Iterator[list[Path]]:
 def write_atomically(path: str | PathLike[str], content: bytes) -> None:
     with replacing(path) as (draft,):
         draft.write_bytes(content)
+
+
+def cache_file(name: str) -> Path | None:
+    """Where this user may keep a result that only saves time; None if there is no such place."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(home, "algebra_dsl")
+    with suppress(OSError):
+        if folder.is_absolute():  # It is not for a user without a home.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return folder / name if os.access(folder, os.W_OK) else None
+    return None
 
 
 def is_draft(path: Path) -> bool:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,12 +53,29 @@ def add_model(parser: argparse.ArgumentParser, metavar: str = "MODEL") -> None:
     )
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The objects that torch makes on import live to the end of the process.
+
+    Searching them for garbage, on the way in and again at the exit, is a fifth of a short command.
+    """
+    if "torch" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def open_model(arguments: argparse.Namespace) -> Model:
     """The model that the arguments of `add_model` name."""
     # A fault in the file is reported before the wait for torch.
     program = None if arguments.path.is_dir() else load(arguments.path)
-
-    from algebra_dsl.compiler.saving import DTYPES, load_model
+    with _without_collecting():
+        from algebra_dsl.compiler.saving import DTYPES, load_model
 
     placement = {"device": _usable_device(arguments.device), "dtype": DTYPES.get(arguments.dtype)}
     if program is not None:

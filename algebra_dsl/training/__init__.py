@@ -1,7 +1,5 @@
-"""Fitting a model to data: the loop, its objectives, data files and polish."""
+"""Fitting a model to data: the loop, its objectives and polish."""
 
-from algebra_dsl.training.fitting import fit
-from algebra_dsl.training.outcome import FitResult
-from algebra_dsl.training.prediction import predict
+import lazy_loader
 
-__all__ = ["FitResult", "fit", "predict"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from algebra_dsl.kernels.exportable import inverse, widened
+from algebra_dsl.kernels.exportable import inverse, is_exporting, widened
 from algebra_dsl.nn.lie.lifts import Lift, Lifted
 from algebra_dsl.nn.lie.maps import identity_like
 
@@ -67,7 +67,8 @@ def _nearest(lifted: Lifted, inverses: Tensor, present: Tensor, count: int) -> T
     batch, size = present.shape
     entries = lifted.elements.shape[-1] ** 2 if lifted.places is None else 1
     found = []
-    step = max(1, _ENTRIES_AT_ONCE // max(1, batch * size * entries))
+    # In an exported graph the size of the batch is open, so nothing may depend on it.
+    step = size if is_exporting() else max(1, _ENTRIES_AT_ONCE // max(1, batch * size * entries))
     for part in (slice(start, start + step) for start in range(0, size, step)):
         if lifted.places is None:
             relative = torch.einsum(
@@ -76,10 +77,16 @@ def _nearest(lifted: Lifted, inverses: Tensor, present: Tensor, count: int) -> T
             distances = torch.linalg.matrix_norm(relative - identity_like(relative))
         else:
             places = widened(lifted.places)
-            distances = torch.cdist(places[:, part], places)
+            distances = _distances(places[:, part], places)
         distances = distances.masked_fill(~present[:, None].to(distances.device), torch.inf)
         found.append(distances.topk(min(count, size), largest=False).indices)
     return torch.cat(found, dim=1).to(present.device) + _numbers(present)[:, :1, None]
+
+
+def _distances(some: Tensor, others: Tensor) -> Tensor:
+    if is_exporting():  # ONNX has no `cdist`.
+        return (some[:, :, None] - others[:, None]).square().sum(-1).sqrt()
+    return torch.cdist(some, others)
 
 
 def _taper(squared_distances: Tensor, present: Tensor, count: int) -> Tensor:

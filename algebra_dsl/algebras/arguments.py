@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from algebra_dsl.errors import AlgebraError, Span, suggest
@@ -138,6 +139,15 @@ def limit_weights(count: int, span: Span) -> None:
             span,
             "Use smaller sizes.",
         )
+
+
+@contextmanager
+def pointing_at(span: Span) -> Iterator[None]:
+    """Gives `span` to an error that has no place of its own."""
+    try:
+        yield
+    except AlgebraError as error:
+        raise type(error)(error.message, error.span or span, error.hint) from None
 
 
 def _constant(value: Expression) -> object:

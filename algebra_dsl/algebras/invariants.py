@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -21,12 +21,12 @@ _FEWEST_POWERS = 8
 class PowerTraces(Features):
     """For each block, the traces of its first powers."""
 
-    def __init__(self, blocks: Sequence[int], powers: int | None) -> None:
+    def __init__(self, blocks: Sequence[int], powers: int | None, parts: int) -> None:
         super().__init__()
         self.powers = powers
-        self.size = sum(map(self._powers_of, blocks))
+        self.size = parts * sum(map(self._powers_of, blocks))
 
-    def forward(self, runs: Sequence[Tensor]) -> Tensor:
+    def forward(self, runs: Iterable[Tensor]) -> Tensor:
         traces = [power_traces(run, self._powers_of(run.shape[-1])).flatten(-2) for run in runs]
         return torch.cat(traces, dim=-1)
 
@@ -34,12 +34,18 @@ class PowerTraces(Features):
         return self.powers or (1 if size == 1 else max(size, _FEWEST_POWERS))
 
 
-def build_invariant(call: Call, blocks: Sequence[int]) -> Features:
+def build_invariant(call: Call, blocks: Sequence[int], is_complex: bool = False) -> Features:
+    if call.name == "markov":
+        raise AlgebraError(
+            "`invariant markov` needs an R-matrix, whose trace can gain and lose strands",
+            call.span,
+            "Use `local(R=...)`, or `blocks` of nothing else.",
+        )
     if call.name != "conjugation":
         raise AlgebraError(
             f"there is no invariance `{call.name}` to build in",
             call.span,
-            suggest(call.name, ["conjugation"]),
+            suggest(call.name, ["conjugation", "markov"]),
         )
     powers = Arguments(call, "powers").integer("powers", None, most=MAX_MATRIX_SIZE)
-    return PowerTraces(blocks, powers)
+    return PowerTraces(blocks, powers, 2 if is_complex else 1)

@@ -1,21 +1,26 @@
-"""`representation(...)`: fixed matrices that satisfy the relations, found or given."""
+"""`representation(...)`: matrices that are found or given, and may hold learned scalars."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments
+from algebra_dsl.algebras.arguments import pointing_at
+from algebra_dsl.algebras.entries import GivenEntries, read_entries
 from algebra_dsl.algebras.fixed_table import FixedTable
-from algebra_dsl.algebras.literals import read_array
+from algebra_dsl.algebras.literals import Literals
+from algebra_dsl.algebras.scalars import at_start, is_learned, read_scalars, with_scalars
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.algebras.words import Blocks, WordAlgebra, require_words
-from algebra_dsl.errors import AlgebraError, Span
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels import real_form
+from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations import (
@@ -23,11 +28,12 @@ from algebra_dsl.representations import (
     describe_representation,
     find_representation,
 )
-from algebra_dsl.representations.given import read_generators, read_matrix, require_laws
+from algebra_dsl.representations.given import read_generators, require_laws
 from algebra_dsl.theory import Law, Theory
-from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.letter_matrices import letter_matrices
+from algebra_dsl.theory.models import Call, Constant, Expression
 
-_SHOWN_FACTS = ("method", "faithful", "witness", "kernel", "pieces")
+_SHOWN_FACTS = ("method", "faithful", "witness", "kernel", "pieces", "doubtful")
 
 
 class FixedRepresentation(WordAlgebra):
@@ -39,9 +45,10 @@ class FixedRepresentation(WordAlgebra):
         self, theory: Theory, blocks: Sequence[Tensor], facts: dict[str, str], derived: bool
     ) -> None:
         """`derived` says that the blocks were built from the theory's own elements."""
-        super().__init__(theory, [block.shape[-1] for block in blocks])
+        super().__init__(theory, [block.shape[-1] for block in blocks], blocks[0].is_complex())
         self.facts = facts
         self.derived = derived
+        self.represents_group = "doubtful" not in facts
         runs = (list(run) for _, run in groupby(blocks, lambda block: block.shape[-1]))
         self._runs = [FixedTable(torch.stack(run, 1), theory.kind == "group") for run in runs]
         self.runs = nn.ModuleList(self._runs)
@@ -61,57 +68,117 @@ class FixedRepresentation(WordAlgebra):
         return super().describe() | self.facts
 
 
-def build(call: Call, context: Context) -> FixedRepresentation:
+class LearnedRepresentation(WordAlgebra):
+    """Given matrices whose entries hold learned scalars. Each channel is a block."""
+
+    def __init__(self, theory: Theory, entries: GivenEntries) -> None:
+        super().__init__(theory, [entries.size] * entries.channels, entries.is_complex)
+        self.entries = entries
+
+    @property
+    def scalars(self) -> dict[str, Tensor]:
+        """The value of each scalar in every channel."""
+        return self.entries.scalars()
+
+    def tables(self) -> Blocks:
+        unchecked = partial(inverse, check=False)
+        table = letter_matrices(self.entries(), self.theory.kind == "group", torch, unchecked)
+        return [self.narrowed(table)]
+
+    def verdict(self, law: Law) -> Verdict:
+        if law.variables or self.theory.holds_freely(law):
+            return super().verdict(law)
+        return self.entries.verdict(tuple(self.theory.word_pairs(law)))
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | self.entries.describe()
+
+    def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
+        return self.entries.diagnose() or super().diagnose(prepared)
+
+
+def build(call: Call, context: Context) -> WordAlgebra:
     theory = context.theory
     require_words(call, theory)
-    names = dict.fromkeys(("dim", *theory.generators, "generators"))
     if len(call.positional) > 1:
         hint = f"Name them, as in `representation({theory.generators[0]}=[[0, 1], [1, 0]])`."
         raise AlgebraError("only `dim` may go without its name", call.positional[1].span, hint)
-    arguments = Arguments(call, *names)
-    dim = arguments.integer("dim", None, most=MAX_MATRIX_SIZE)
-    given = bool(arguments.given.keys() - {"dim"})
+    arguments, scalars = with_scalars(
+        call, *dict.fromkeys(("dim", *theory.generators, "generators"))
+    )
+    named = dict(arguments.given)
+    dim = None
+    # Where a generator is called `dim`, a whole number is still the size.
+    if "dim" not in theory.generators or isinstance(named.get("dim"), Constant):
+        dim = arguments.integer("dim", None, most=MAX_MATRIX_SIZE)
+        named.pop("dim", None)
+
+    def read(reader: Literals) -> np.ndarray:
+        generators = _read_given(named, reader, theory)
+        if dim not in (None, generators.shape[-1]):
+            message = f"the matrices have size {generators.shape[-1]}, not {dim}"
+            raise AlgebraError(message, arguments.span("dim"), "Leave `dim` out.")
+        return generators
+
+    if is_learned(call):
+        with pointing_at(call.span):
+            return LearnedRepresentation(theory, read_entries(call, scalars, read, context))
 
     def search() -> dict[str, Any]:
-        with _pointing_at(call.span if given else arguments.span("dim")):
-            found = (
-                _verified(arguments, context, dim)
-                if given
-                else find_representation(theory, dim, context.seed)
+        with pointing_at(call.span if named else arguments.span("dim")):
+            if not named:
+                return _noted(find_representation(theory, dim, context.seed))
+            return _verified(
+                theory, read(at_start(read_scalars(scalars, context.bindings), context.bindings))
             )
-        facts = {key: text for key, text in found.summary().items() if key in _SHOWN_FACTS}
-        return {"blocks": [block.tolist() for block in found.blocks], "facts": facts}
 
     noted = context.remember(f"representation@{call.span.start}", search)
     blocks = [torch.tensor(block, dtype=torch.float64) for block in noted["blocks"]]
-    return FixedRepresentation(theory, blocks, noted["facts"], derived=not given)
+    if "imaginary" in noted:
+        blocks = [torch.complex(*blocks, torch.tensor(noted["imaginary"], dtype=torch.float64))]
+    return FixedRepresentation(theory, blocks, noted["facts"], derived=not named)
 
 
-def _verified(arguments: Arguments, context: Context, dim: int | None) -> Representation:
-    theory = context.theory
-    named = {name: value for name, value in arguments.given.items() if name != "dim"}
+def _read_given(named: Mapping[str, Expression], reader: Literals, theory: Theory) -> np.ndarray:
+    """`[generators, dim, dim]`, with entries of the kind that `reader` makes."""
     if "generators" in named and "generators" not in theory.generators:
         if len(named) > 1:
             raise AlgebraError(
                 "matrices are given both as `generators` and by name", hint="Keep one."
             )
-        matrices = read_array(named["generators"], context.bindings)
+        listed = reader.array(named["generators"])
+        if isinstance(listed, Mapping):
+            matrices = {name: reader.matrix(name, value) for name, value in listed.items()}
+        elif hasattr(listed, "__len__") and len(listed) == len(theory.generators):
+            pairs = zip(theory.generators, listed, strict=True)
+            matrices = {name: reader.matrix(name, value) for name, value in pairs}
+        else:
+            return read_generators(theory, listed)
     else:
         matrices = {}
         for name, value in named.items():
-            with _pointing_at(value.span):
-                matrices[name] = read_matrix(name, read_array(value, context.bindings))
-    generators = read_generators(theory, matrices)
-    if dim not in (None, generators.shape[-1]):
-        message = f"the matrices have size {generators.shape[-1]}, not {dim}"
-        raise AlgebraError(message, arguments.span("dim"), "Leave `dim` out.")
-    require_laws(theory, generators)
-    return describe_representation(theory, generators)
+            with pointing_at(value.span):
+                matrices[name] = reader.matrix(name, reader.array(value))
+    read_generators(theory, {name: np.zeros(each.shape) for name, each in matrices.items()})
+    return np.stack([matrices[name] for name in theory.generators])
 
 
-@contextmanager
-def _pointing_at(span: Span) -> Iterator[None]:
-    try:
-        yield
-    except AlgebraError as error:
-        raise type(error)(error.message, error.span or span, error.hint) from None
+def _verified(theory: Theory, generators: np.ndarray) -> dict[str, Any]:
+    """Complex matrices are faithful if their real form is, but do not split as it does."""
+    if not generators.imag.any():
+        require_laws(theory, generators.real)
+        return _noted(describe_representation(theory, generators.real))
+    real = real_form(torch.from_numpy(generators)).numpy()
+    require_laws(theory, real)
+    facts = _noted(describe_representation(theory, real))["facts"]
+    facts.pop("pieces", None)
+    return {
+        "blocks": [generators.real.tolist()],
+        "imaginary": generators.imag.tolist(),
+        "facts": facts,
+    }
+
+
+def _noted(found: Representation) -> dict[str, Any]:
+    facts = {key: text for key, text in found.summary().items() if key in _SHOWN_FACTS}
+    return {"blocks": [block.tolist() for block in found.blocks], "facts": facts}

@@ -6,30 +6,27 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.base import Algebra, Features
+from algebra_dsl.algebras.base import Features
 from algebra_dsl.algebras.invariants import build_invariant
+from algebra_dsl.algebras.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords, prefix_products, word_product
-from algebra_dsl.kernels.dispatch import is_eager
-from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
-from algebra_dsl.nn.modes import untraced
-from algebra_dsl.syntax import read_words
-from algebra_dsl.theory import Law, Letters, Term, Theory
+from algebra_dsl.nn.complex_numbers import as_pairs
+from algebra_dsl.theory import Law, Letters, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
-from algebra_dsl.theory.terms import Power, Variable, subterms
 
 Blocks = list[Tensor]
 """Block-diagonal matrices: one tensor `[..., count, size, size]` for each run of equal blocks."""
 
-_OUTSIDE_EVERY_TABLE = 2**40
-_SAMPLED_WORD_LENGTH = 4
+FREELY = Verdict(True, "it holds for every product of matrices")
+WITH_VARIABLES = Verdict(None, "it has variables, and a residual covers only single elements")
+
 _BOUNDED = "`orthogonal=true` keeps every product bounded."
 _BLIND_TO_INVERSES = (
     "but traces of orthogonal matrices, and so of a finite group's real ones, cannot tell an "
@@ -37,20 +34,22 @@ _BLIND_TO_INVERSES = (
 )
 
 
-class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
+class WordAlgebra(WordReader, GeneratorMatrices):
     """Elements are matrices `[batch, dim, dim]`; a subclass gives the matrix of each letter."""
 
-    reads_words = True
     solves_relations = False
     """Whether its matrices were found or accepted because they satisfy every relation."""
     relation_laws: Tensor
 
-    def __init__(self, theory: Theory, blocks: Sequence[int]) -> None:
+    def __init__(self, theory: Theory, blocks: Sequence[int], is_complex: bool = False) -> None:
         super().__init__(theory)
+        self.is_complex = is_complex
         self.blocks = tuple(blocks)
         self.dim = sum(blocks)
-        self.feature_size = sum(size * size for size in blocks)
-        self.letter_cost = sum(size**3 for size in blocks) + self.dim**2
+        self.feature_size = sum(size * size for size in blocks) * (2 if is_complex else 1)
+        self.letter_cost = (sum(size**3 for size in blocks) + self.dim**2) * (
+            8 if is_complex else 1
+        )
         relations = theory.relations
         laws = dict.fromkeys(relation.law for relation in relations)
         self._law_places = {name: place for place, name in enumerate(laws)}
@@ -74,22 +73,6 @@ class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
         """`[generators, planes]`, if every generator does nothing but turn the same planes."""
         return None
 
-    def prepare(self, inputs: Any) -> Tensor:
-        if isinstance(inputs, str):
-            inputs = [inputs]
-        if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf":
-            inputs = torch.tensor(inputs)
-        if not isinstance(inputs, Tensor):
-            words = untraced(read_words)(inputs, self.theory)
-            return torch.from_numpy(words).to(self.anchor.device)
-        if inputs.ndim != 2 or inputs.is_floating_point() or inputs.dtype == torch.bool:
-            raise AlgebraError(
-                "words must be an integer tensor [batch, length], "
-                f"not {inputs.dtype} {list(inputs.shape)}",
-                hint="Generator k is k, its inverse is -k, and 0 pads.",
-            )
-        return self._require_letters(inputs.to(self.anchor.device, torch.int64))
-
     def represent(self, prepared: Tensor) -> Tensor:
         return block_diagonal(self.embed(prepared))
 
@@ -99,15 +82,12 @@ class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
     def embed_prefixes(self, prepared: Tensor) -> Blocks:
         return [prefix_products(table, prepared) for table in self.tables()]
 
-    def features(self, embedded: Blocks) -> Tensor:
-        return torch.cat([blocks.flatten(-3) for blocks in embedded], dim=-1)
-
     def invariant(self, call: Call) -> Features:
-        return build_invariant(call, self.blocks)
+        return build_invariant(call, self.blocks, self.is_complex)
 
     def invariant_reason(self, call: Call) -> str:
         reason = super().invariant_reason(call)
-        if call.name != "conjugation" or not (self.theory.kind == "group" or self.orthogonal):
+        if self.is_complex or not (self.theory.kind == "group" or self.orthogonal):
             return reason
         for table in self.fixed_tables() or ():
             traces = table[1:].diagonal(dim1=-2, dim2=-1).sum(-1)
@@ -115,64 +95,26 @@ class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
                 return reason
         return f"{reason}; {_BLIND_TO_INVERSES}"
 
-    def element(self, value: Any) -> Tensor:
-        """Words, or matrices as they are."""
-        if not (isinstance(value, Tensor) and value.is_floating_point()):
-            return self.represent(self.prepare(value))
-        if value.ndim not in (2, 3) or value.shape[-2:] != (self.dim, self.dim):
-            raise AlgebraError(
-                f"elements are words or matrices [batch, {self.dim}, {self.dim}], "
-                f"not {list(value.shape)}"
-            )
-        return self.floats(value).reshape(-1, self.dim, self.dim)
-
-    def operate(self, operation: str, *arguments: Tensor) -> Tensor:
-        # The theory has only a product, an inverse and an identity, so arity tells them apart.
-        match arguments:
-            case (left, right):
-                return left @ right
-            case (matrices,):
-                return _invert(matrices)
-        return torch.eye(self.dim, dtype=self.anchor.dtype, device=self.anchor.device)[None]
-
     def generator(self, index: int) -> Tensor:
         return block_diagonal([table[index : index + 1] for table in self.tables()])
-
-    def evaluate(self, term: Term, assignment: Mapping[str, Tensor]) -> Tensor:
-        """A word written out letter by letter takes one product, and one reading of the tables."""
-        if any(
-            isinstance(part, Variable) or (isinstance(part, Power) and abs(part.exponent) > 1)
-            for part in subterms(term)
-        ):
-            return super().evaluate(term, assignment)
-        letters = [self.theory.letters(term)]
-        return self.represent(torch.tensor(letters, dtype=torch.int64, device=self.anchor.device))
 
     def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
         if law.variables:
             return super().sides(law, values)
         words = _both_sides(self.theory.word_pairs(law)).to(self.anchor.device)
-        lhs, rhs = block_diagonal([words(table) for table in self.tables()]).chunk(2)
+        matrices = block_diagonal([words(table) for table in self.tables()])
+        lhs, rhs = self.coordinates(matrices).chunk(2)
         return list(zip(lhs.split(1), rhs.split(1), strict=True))
-
-    def sample(
-        self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
-    ) -> Tensor:
-        letters = torch.tensor((0, *self.theory.alphabet))
-        return letters[torch.randint(len(letters), (count, _SAMPLED_WORD_LENGTH), generator=rng)]
 
     def verdict(self, law: Law) -> Verdict:
         if self.theory.holds_freely(law):
-            return Verdict(True, "it holds for every product of matrices")
+            return FREELY
         tables = self.fixed_tables()
         if tables is None:
             return Verdict(None, "the generators are learned, and nothing makes them satisfy it")
         if law.variables:
-            return Verdict(None, "it has variables, and a residual covers only single elements")
-        residual = fixed_residual(tables, self.theory, law)
-        if residual <= EXACT_RESIDUAL:
-            return Verdict(True, f"the fixed matrices satisfy it to {residual:.0e} in float64")
-        return Verdict(False, f"the fixed matrices miss it by {residual:.2g} of its size")
+            return WITH_VARIABLES
+        return fixed_verdict(fixed_residual(tables, self.theory, law))
 
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
         """A relation costs its squared Frobenius error, and all are computed in one batch."""
@@ -183,7 +125,7 @@ class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
         law_weights = self.anchor.new_tensor([weights.get(name, 0.0) for name in self._law_places])
         for table in self.tables():
             lhs, rhs = self.relation_sides(table).chunk(2)
-            errors = (lhs - rhs).square().sum((1, 2, 3))
+            errors = as_pairs(lhs - rhs).square().flatten(1).sum(1)
             total = total + (errors * law_weights[self.relation_laws]).sum()
         return total
 
@@ -202,22 +144,6 @@ class WordAlgebra(Algebra[Tensor], GeneratorMatrices):
             return f"the product of a word of up to {longest:,} letters overflowed", _BOUNDED
         return None
 
-    def _require_letters(self, words: Tensor) -> Tensor:
-        if words.numel() == 0:
-            return words
-        most = len(self.theory.generators)
-        least = -most if self.theory.kind == "group" else 0
-        if not is_eager(words):
-            # A tracer cannot branch on values, so a wrong letter is made to fail its look-up.
-            return torch.where((words < least) | (words > most), _OUTSIDE_EVERY_TABLE, words)
-        smallest, largest = map(int, torch.aminmax(words))
-        if smallest < least or largest > most:
-            raise AlgebraError(
-                f"{largest if largest > most else smallest} is not a letter of {self.theory.name}",
-                hint=f"Its letters run from {least} to {most}, and 0 pads.",
-            )
-        return words
-
 
 def require_words(call: Call, theory: Theory) -> None:
     """Refuse a theory that is not a group or monoid given by generators."""
@@ -227,6 +153,14 @@ def require_words(call: Call, theory: Theory) -> None:
             call.span,
             "For a theory of operations and laws, use `vectors`, `transport` or `networks`.",
         )
+
+
+def fixed_verdict(residual: float) -> Verdict:
+    if residual == 0:
+        return Verdict(True, "the fixed matrices satisfy it without any error in float64")
+    if residual <= EXACT_RESIDUAL:
+        return Verdict(True, f"the fixed matrices satisfy it to {residual:.0e} in float64")
+    return Verdict(False, f"the fixed matrices miss it by {residual:.2g} of its size")
 
 
 def fixed_residual(tables: Blocks, theory: Theory, law: Law) -> float:
@@ -261,11 +195,3 @@ def _spread(run: Tensor) -> Tensor:
 def _both_sides(relations: Sequence[tuple[Letters, Letters]]) -> FixedWords:
     """Every left side, then every right side."""
     return FixedWords([lhs for lhs, _ in relations] + [rhs for _, rhs in relations])
-
-
-def _invert(matrices: Tensor) -> Tensor:
-    wide = matrices.to(torch.promote_types(matrices.dtype, torch.float32))
-    try:
-        return inverse(wide).to(matrices.dtype)
-    except torch.linalg.LinAlgError:
-        raise AlgebraError(f"a matrix is singular in {wide.dtype}, and has no inverse") from None

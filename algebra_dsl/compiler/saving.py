@@ -25,6 +25,7 @@ from algebra_dsl.compiler.ledger import demanded_exact
 from algebra_dsl.compiler.model import Model, TrainingRecord
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.nn.modes import cpu_by_default
 from algebra_dsl.outputs import write_atomically
 from algebra_dsl.syntax import Document
 from algebra_dsl.theory.models import ModelSpec
@@ -85,13 +86,14 @@ def load_model(
             hint="Give the folder that `train --out` or `model.save` wrote.",
         )
     try:
-        model = _restore(folder, bind)
+        with cpu_by_default() as default_device:
+            model = _restore(folder, bind)
     except AlgebraError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         cause = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else str(error)
         raise _damaged(folder, cause) from error
-    return model.to(device=device, dtype=dtype).eval()
+    return model.to(device=default_device if device is None else device, dtype=dtype).eval()
 
 
 def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:

@@ -36,6 +36,10 @@ def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
     return nullcontext() if tensor.is_meta else torch.autocast(tensor.device.type, enabled=False)
 
 
+def has_native_loops() -> bool:
+    return not _JIT_DISABLED
+
+
 def runs_natively(matrices: Tensor) -> bool:
     return (
         is_eager(matrices)

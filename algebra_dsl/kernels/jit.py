@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import hashlib
 import os
+import sys
 import threading
 import uuid
 from collections.abc import Callable
@@ -46,7 +47,7 @@ _IMPORTED_SOURCES = _sources()
 
 @cache
 def loop(name: str) -> Callable[..., int]:
-    """The function `name` of word_loops.py or letter_loops.py: on integers, without the GIL."""
+    """The function `name` of one of the `*_loops.py`: on integers, without the GIL."""
     with _lock:
         code = _cached_code(name) or _compile_and_cache(name)
         address = load("", code).get_function_address(name)
@@ -123,9 +124,12 @@ def _cached_code(name: str) -> bytes | None:
 def _compile_and_cache(name: str) -> bytes:
     if _sources() != _IMPORTED_SOURCES:
         raise RuntimeError("algebra_dsl was changed on disk while in use: restart Python")
-    from algebra_dsl.kernels import letter_loops, stacks, word_loops  # These import numba.
+    _announce_compilation()
+    # These import numba.
+    from algebra_dsl.kernels import letter_loops, stacks, trace_loops, word_loops
 
-    ir, mangled_name = stacks.compile_loop((vars(letter_loops) | vars(word_loops))[name])
+    loops = vars(letter_loops) | vars(trace_loops) | vars(word_loops)
+    ir, mangled_name = stacks.compile_loop(loops[name])
     module = llvm.parse_assembly(ir)
     module.get_function(mangled_name).name = name
     code = _machine().emit_object(module)
@@ -137,6 +141,15 @@ def _compile_and_cache(name: str) -> bytes:
             draft.replace(path)
             break
     return code
+
+
+@cache
+def _announce_compilation() -> None:
+    """Once in a process: the pause would otherwise look like a hang."""
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError, ValueError):
+            message = "compiling native loops for this machine: a few seconds, on first use only"
+            print(message, file=sys.stderr, flush=True)
 
 
 def _cache_paths(name: str) -> list[Path]:

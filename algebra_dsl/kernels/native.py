@@ -6,6 +6,7 @@ Everything here takes float32 or float64 tensors on the CPU, and knows nothing o
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 
@@ -49,7 +50,7 @@ def _shape(stack: tuple[int, ...], item_bytes: int) -> _Shape:
     return _Shape(packed, identity, packed.ctypes.data, identity.nbytes, work)
 
 
-def _run(loop: str, calls: list[_Arguments]) -> bool:
+def run_loop(loop: str, calls: Sequence[_Arguments]) -> bool:
     """Whether `loop` succeeds in all `calls`, one for each thread. A tensor is its address."""
     function = jit.loop(loop)
     addressed = [[a if isinstance(a, int) else a.data_ptr() for a in call] for call in calls]
@@ -57,7 +58,7 @@ def _run(loop: str, calls: list[_Arguments]) -> bool:
 
 
 def _run_on_words(loop: str, calls: list[_Arguments]) -> None:
-    if not _run(loop, calls):
+    if not run_loop(loop, calls):
         raise IndexError("a word has a letter that is outside the table")
 
 
@@ -102,7 +103,7 @@ def word_gradient(table: Tensor, parts: list[Encoded], out_gradient: Tensor) -> 
         source = out_gradient.data_ptr() + part.first_word * shape.stack_bytes
         scratch = _stacks(table, part.scratch_stacks)
         calls.append((shape.address, *part.arguments, source, scratch, gradient))
-    _run("multiply_words_backward", calls)
+    run_loop("multiply_words_backward", calls)
     return reduce(torch.add, gradients)
 
 
@@ -167,4 +168,4 @@ def _run_on_logs(loop: str, logs: Tensor, signs: Tensor | None, *buffers: Tensor
     for share in split(generators * blocks, work):
         scratch = logs.new_empty(13 * shape.stack_bytes // logs.element_size())
         calls.append((*common, share.start, share.stop, scratch, *buffers))
-    return _run(loop, calls)
+    return run_loop(loop, calls)

@@ -19,8 +19,8 @@ _SEGMENT_LENGTH = 1024
 def word_product(table: Tensor, words: Tensor) -> Tensor:
     """`[batch, ..., d, d]`: the product of `table[letter]` along each row of `words`.
 
-    `table` is `[letters, ..., d, d]` and `words` is `[batch, length]`. The letter 0 pads: row 0
-    stands for the identity, and is neither read nor given a gradient.
+    `table` is `[letters, ..., d, d]`, real or complex, and `words` is `[batch, length]`. The letter
+    0 pads: row 0 stands for the identity, and is neither read nor given a gradient.
     """
     return _apply(_native_word_product, portable.word_product, table, words)
 
@@ -28,6 +28,14 @@ def word_product(table: Tensor, words: Tensor) -> Tensor:
 def prefix_products(table: Tensor, words: Tensor) -> Tensor:
     """`[batch, length, ..., d, d]`: `word_product` of each word up to and with each letter."""
     return _apply(_PrefixProducts.apply, portable.prefix_products, table, words)
+
+
+def real_form(matrices: Tensor) -> Tensor:
+    """A complex A + iB as the real `[[A, -B], [B, A]]`. Real matrices stay as they are."""
+    if not matrices.is_complex():
+        return matrices
+    real, imaginary = matrices.real, matrices.imag
+    return torch.cat([torch.cat([real, -imaginary], -1), torch.cat([imaginary, real], -1)], -2)
 
 
 def _apply(
@@ -41,6 +49,11 @@ def _apply(
         raise ValueError(
             f"words must be int64 [batch, length], not {words.dtype} {list(words.shape)}"
         )
+    if table.is_complex():
+        # The real form of a product is the product of the real forms.
+        size = table.shape[-1]
+        product = _apply(native_path, torch_path, real_form(table), words)
+        return torch.complex(product[..., :size, :size], product[..., size:, :size])
     if table.dtype in _HALF_DTYPES:
         return _apply(native_path, torch_path, table.float(), words).to(table.dtype)
     plain_words = dispatch.is_eager(words) and words.is_cpu and words.numel() > 0

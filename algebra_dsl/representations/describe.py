@@ -14,6 +14,8 @@ from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
 from algebra_dsl.representations.finite.splitting import split
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
+from algebra_dsl.representations.homomorphisms import is_representation
+from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import Faithfulness, Representation
 from algebra_dsl.symbolic import Budget
@@ -32,6 +34,8 @@ def describe_representation(
 
     Matrices that nearly satisfy the relations are described by the exact ones nearest to them.
     """
+    if theory.linear:
+        return LieRepresentation.of(theory, read_generators(theory, matrices), "given")
     facts = TheoryFacts(theory, budget=budget)
     generators = read_generators(theory, matrices)
     exact = generators
@@ -44,9 +48,13 @@ def describe_representation(
         exact = generators
     try:
         require_laws(theory, exact)
+        if not is_representation(facts, exact):
+            verdict = Faithfulness("unknown", "the laws are not known to define the group")
+            return Representation(theory, [generators], "given", verdict, doubtful=True)
         verdict = decide_faithfulness(facts, exact)
     except BrokenLaw as error:
-        return Representation(theory, [generators], "given", Faithfulness("unknown", error.message))
+        verdict = Faithfulness("unknown", error.message)
+        return Representation(theory, [generators], "given", verdict, doubtful=not theory.presented)
     except OutOfBudget:
         verdict = Faithfulness("unknown", "the budget ran out", radius=0)
     method = "given"

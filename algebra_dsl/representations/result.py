@@ -68,6 +68,8 @@ class Representation:
     """Whether it is proved that no smaller real representation is faithful."""
     pieces: tuple[Piece, ...] | None = None
     """For a finite group, the irreducible pieces, largest first."""
+    doubtful: bool = False
+    """Whether the laws are not known to define the group, nor these matrices to represent it."""
 
     @cached_property
     def matrices(self) -> Floats:
@@ -115,6 +117,7 @@ class Representation:
             **asdict(self.verdict),
             "witness": self.witness and [list(word) for word in self.witness],
             "minimal": self.minimal,
+            "doubtful": self.doubtful,
             "pieces": self.pieces and [asdict(piece) for piece in self.pieces],
         }
 
@@ -134,6 +137,8 @@ class Representation:
             "residual": f"{self.residual:.1e}",
             "faithful": f"{answer}: {self.verdict.reason}",
         }
+        if self.doubtful:
+            lines["doubtful"] = f"they are not known to represent {self.theory.name}"
         if self.witness:
             left, right = (format_word(word, self.theory) for word in self.witness)
             lines["witness"] = f"{left} and {right} differ, but have the same matrix"

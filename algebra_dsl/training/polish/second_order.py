@@ -78,8 +78,11 @@ def fit_exactly(model: Model, words: Tensor, targets: Tensor) -> Tensor | None:
 
 
 def _applies(model: Model, words: Tensor) -> bool:
-    if not model.algebra.reads_words:
+    algebra = model.algebra
+    if not (algebra.reads_words and isinstance(algebra, GeneratorMatrices)):
         return False
+    if algebra.generator_blocks()[0].numel() != algebra.feature_size:
+        return False  # The readout sees something else than the entries of those blocks.
     longest = max(max(len(r.lhs), len(r.rhs)) for r in model.theory.relations)
     return (
         model.task is not None

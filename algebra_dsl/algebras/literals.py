@@ -80,7 +80,9 @@ class Literals:
         except AlgebraError:
             raise
         except (ArithmeticError, ValueError):
-            raise AlgebraError("this is not a finite number", expression.span) from None
+            raise AlgebraError(
+                "this is not a finite real number, nor a complex one", expression.span
+            ) from None
         raise AlgebraError("expected a number, such as `-1` or `sqrt(3)/2`", expression.span)
 
     def constant(self, value: complex) -> Any:

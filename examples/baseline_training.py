@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ SEEDS = (0, 1, 2)
 
 
 def train_seeds(
-    make: Callable[[int], nn.Module],
+    make: Callable[..., nn.Module],
     task: str,
     training: Examples,
     validation: Examples,
@@ -27,13 +28,14 @@ def train_seeds(
 ) -> list[nn.Module]:
     """A trained `make(seed)` for each seed, with the one of `choices` that is best for the first.
 
-    `choices` and `settings` are keywords of `ad.fit`.
+    `choices` and `settings` are keywords of `ad.fit`. A choice's `shape` holds keywords of `make`.
     """
 
     def train(seed: int, choice: dict[str, Any]) -> nn.Module:
+        choice = dict(choice)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            module = make(seed)
+            module = make(seed, **choice.pop("shape", {}))
         keywords = {"task": task, "validation": 0, "seed": seed, "progress": False}
         ad.fit(module, *training, **keywords, **settings, **choice)
         return module
@@ -45,6 +47,8 @@ def train_seeds(
 
     tried = [(train(seeds[0], choice), choice) for choice in choices]
     first, best = max(tried, key=lambda pair: merit(pair[0]))
+    if len(choices) > 1:
+        print(f"chosen on validation data: {best}", file=sys.stderr)
     return [first, *(train(seed, best) for seed in seeds[1:])]
 
 

@@ -36,6 +36,7 @@ BROKEN_PIPE = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    sys.set_int_max_str_digits(0)  # An order may be 5000!, and the parser limits what is read.
     for stream in (sys.stdout, sys.stderr):
         # On Windows, redirected output would otherwise be in a code page without Greek letters.
         if isinstance(stream, io.TextIOWrapper):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from statistics import mean
@@ -42,12 +43,15 @@ def published(path: Path) -> Examples:
     return torch.from_numpy(table.words(BRAIDS, "word")), torch.from_numpy(targets).float()
 
 
-def polished_models(training: Examples, validation: Examples) -> Iterator[nn.Module]:
-    for seed in SEEDS:
-        model = ad.load(HERE / "model.alg").compile(seed=seed)
-        result = ad.fit(model, *training, validation=validation, polish=True, progress=False)
-        print(f"seed {seed}: {result.metrics['polish']['message']}")
-        yield model
+def stages(seed: int, training: Examples, validation: Examples) -> dict[str, nn.Module]:
+    """One training, with none, a part and all of polish, to show what each adds."""
+    trained = ad.load(HERE / "model.alg").compile(seed=seed)
+    ad.fit(trained, *training, validation=validation, progress=False)
+    projected, polished = deepcopy(trained), deepcopy(trained)
+    ad.polish(projected)  # Without examples, it only makes the relation exact.
+    ad.fit(projected, *training, validation=validation, progress=False)
+    print(f"seed {seed}: {ad.polish(polished, *training, validation=validation).message}")
+    return {"ours, polished": polished, "ours, exact only": projected, "ours, no polish": trained}
 
 
 def contenders() -> dict[str, Callable[[int], nn.Module]]:
@@ -79,6 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the published words (default: generated)")
     parser.add_argument("--plot", type=Path, default=HERE / "accuracy.png")
+    parser.add_argument("--no-baselines", action="store_true", help="and no plot")
     arguments = parser.parse_args()
     words, targets = published(arguments.data) if arguments.data else labelled(all_words(6))
     training, validation = (
@@ -95,9 +100,12 @@ def main() -> None:
         cells = " | ".join(percent_range(by_length[length]) for length in TABLE_LENGTHS)
         print(f"| {name} | {count_weights(models[0]):,} | {cells} |", flush=True)
 
-    polished = list(polished_models(training, validation))
+    ours = [stages(seed, training, validation) for seed in SEEDS]
     print("| model | weights |", " | ".join(f"length {length}" for length in TABLE_LENGTHS), "|")
-    report("model.alg, polished", polished)
+    for name in ours[0]:
+        report(name, [models[name] for models in ours])
+    if arguments.no_baselines:
+        return
     for name, make in contenders().items():
         report(name, train_seeds(make, TASK, training, validation, rates(0.003, 0.01), epochs=40))
     plot(accuracies, arguments.plot)

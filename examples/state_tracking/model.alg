@@ -7,7 +7,7 @@ model TrackA5 of A5 {
   regularize all with weight=0.01
   readout linear(out=60)
   task classification
-  train epochs=12, batch=64, rate=0.03, polish=true, restarts=3, goal=1
+  train epochs=12, batch=64, rate=0.03, polish=true
 }
 
 model TrackS5 of Sym(5) {
@@ -16,5 +16,5 @@ model TrackS5 of Sym(5) {
   regularize all with weight=0.001
   readout linear(out=120)
   task classification
-  train epochs=12, batch=64, rate=0.03, polish=true, restarts=3, goal=1
+  train epochs=12, batch=64, rate=0.03, polish=true
 }

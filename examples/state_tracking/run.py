@@ -1,28 +1,30 @@
-"""Track a product in A5 or S5: train on words of at most 16 letters, test on words of 10,000."""
+"""Track a product in A5 or S5: train on words of 12 letters, test on words of 10,000."""
 
 from __future__ import annotations
 
 import argparse
+import re
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 import algebra_dsl as ad
 from examples.baseline_training import (
-    SEEDS,
     Examples,
     count_weights,
     percent_range,
-    rates,
     train_seeds,
 )
 from examples.sequence_baselines import WordLSTM, WordTransformer
 
-PROGRAM = ad.load(Path(__file__).parent / "model.alg")
+SOURCE = (Path(__file__).parent / "model.alg").read_text(encoding="utf-8")
 TASK = "classification"
-TRAINED_LENGTHS = {"TrackA5": 16, "TrackS5": 12}
+TRAINED_LENGTH = 12
 TESTED_LENGTHS = (12, 100, 1_000, 10_000)
 
 
@@ -42,34 +44,46 @@ def accuracy_at_the_end(model: nn.Module, examples: Examples) -> float:
     return (torch.cat(guesses) == elements[:, -tail:]).double().mean().item()
 
 
+def matrices(name: str, seed: int, dim: int, weight: float) -> ad.Model:
+    text = re.sub(r"dim=\d+", f"dim={dim}", SOURCE)
+    return ad.parse(re.sub(r"weight=[\d.]+", f"weight={weight}", text)).compile(name, seed)
+
+
 def compare(name: str, with_baselines: bool) -> None:
-    models = [PROGRAM.compile(name, seed) for seed in SEEDS]
-    theory, classes = models[0].theory, models[0].out_size
-    training = labelled(theory, 4_000, TRAINED_LENGTHS[name], seed=1)
-    validation = labelled(theory, 500, TRAINED_LENGTHS[name], seed=2)
+    """Each kind of model chooses among four settings, on validation words of the trained length."""
+    plain = ad.parse(SOURCE).compile(name)
+    theory, classes, letters = plain.theory, plain.out_size, len(plain.theory.generators)
+    training = labelled(theory, 4_000, TRAINED_LENGTH, seed=1)
+    validation = labelled(theory, 500, TRAINED_LENGTH, seed=2)
     tests = [labelled(theory, 40_000 // length, length, seed=3) for length in TESTED_LENGTHS]
 
     def report(label: str, trained: Sequence[nn.Module]) -> None:
         cells = [percent_range([accuracy_at_the_end(m, test) for m in trained]) for test in tests]
-        print(
-            f"| {theory.name} | {label} | {count_weights(trained[0]):,} |",
-            " | ".join(cells),
-            "|",
-            flush=True,
-        )
+        row = [theory.name, label, f"{count_weights(trained[0]):,}", *cells]
+        print("|", " | ".join(row), "|", flush=True)
 
-    for model in models:
-        result = ad.fit(model, *training, validation=validation, progress=False)
-        print(f"{name}, seed {model.origin.seed}: {result.metrics['polish']['message']}")
-    report("matrices", models)
-    letters = len(theory.generators)
-    baselines: dict[str, Callable[[int], nn.Module]] = {
-        "LSTM": lambda _: WordLSTM(letters, 96, classes, prefixes=True),
-        "Transformer": lambda _: WordTransformer(letters, 32, 3, classes, prefixes=True),
-    }
-    for label, make in baselines.items() if with_baselines else ():
-        choices = rates(0.01, 0.03)
-        report(label, train_seeds(make, TASK, training, validation, choices, epochs=12, batch=64))
+    def train(make: Callable[..., nn.Module], choices: list[dict[str, Any]]) -> list[Any]:
+        return train_seeds(make, TASK, training, validation, choices, epochs=12, batch=64)
+
+    shapes = [{"dim": dim, "weight": weight} for dim in (8, 16) for weight in (0.001, 0.01)]
+    models = train(partial(matrices, name), [{"shape": shape} for shape in shapes])
+    report("matrices, one start", models)
+    again = [ad.parse(m.spec.span.source.text).compile(name, m.origin.seed) for m in models]
+    for model in again:
+        ad.fit(model, *training, validation=validation, restarts=3, goal=1, progress=False)
+    print("starts:", [model.record.metrics["attempts"] for model in again], file=sys.stderr)
+    report("matrices, up to four starts", again)
+    if with_baselines:
+        lstm = train(lambda _, width: WordLSTM(letters, width, classes, True), _grid(64, 128))
+        report("LSTM", lstm)
+        attention = train(
+            lambda _, width: WordTransformer(letters, width, 3, classes, True), _grid(16, 32)
+        )
+        report("Transformer", attention)
+
+
+def _grid(*widths: int) -> list[dict[str, Any]]:
+    return [{"shape": {"width": width}, "rate": rate} for width in widths for rate in (0.01, 0.03)]
 
 
 def main() -> None:
@@ -77,7 +91,7 @@ def main() -> None:
     parser.add_argument("--no-baselines", action="store_true")
     arguments = parser.parse_args()
     print("| group | model | weights |", " | ".join(f"{n:,}" for n in TESTED_LENGTHS), "|")
-    for name in PROGRAM.model_names:
+    for name in ad.parse(SOURCE).model_names:
         compare(name, not arguments.no_baselines)
 
 

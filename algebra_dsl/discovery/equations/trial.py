@@ -72,7 +72,9 @@ class Trial:
         if self._tolerance is not None:
             holds = error <= leeway * self._tolerance
         else:
-            floor = float(rounding.magnitude(self._pool).median())
+            sizes = [float(rounding.magnitude(each).median()) for each in (lhs, rhs, self._pool)]
+            # What is left of a cancellation, as in (a + b) - b - a = 0, has no size of its own.
+            floor = min(sizes[:2]) or sizes[2]
             outcomes = self._judge.compare(sides, len(lhs), [floor]).outcomes
             holds = not (outcomes == VIOLATED).any() and 2 * (outcomes == KEPT).sum() > len(lhs)
         return Evidence(count, error, exhaustive) if holds else None

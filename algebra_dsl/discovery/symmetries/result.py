@@ -43,7 +43,7 @@ class Finding:
 
 
 def exact_theory(basis: np.ndarray, discrete: Sequence[np.ndarray], name: str) -> Theory | None:
-    """The language verifies, in exact arithmetic, that the matrices are closed."""
+    """The language verifies that the matrices are closed: for fractions, in exact arithmetic."""
     whole = [matrix.astype(int) for matrix in discrete]
     if len(basis):
         return lie_group({f"X{k + 1}": each for k, each in enumerate(basis)}, whole, name)

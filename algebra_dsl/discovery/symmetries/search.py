@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -14,13 +12,11 @@ from torch import Tensor
 
 from algebra_dsl.concrete.lie import in_real_span
 from algebra_dsl.discovery.symmetries import reflections
-from algebra_dsl.discovery.symmetries.closure import closed
 from algebra_dsl.discovery.symmetries.function import Function
 from algebra_dsl.discovery.symmetries.result import DiscoveredSymmetry, Finding, exact_theory
 from algebra_dsl.discovery.symmetries.spectrum import CLEAR_GAP, Products, count_below_gap, distance
-from algebra_dsl.discovery.symmetries.tidy import in_rounded_frame, natural_frame, simplest_basis
+from algebra_dsl.discovery.symmetries.tidy import tidy_basis
 from algebra_dsl.errors import AlgebraError, AlgebraWarning
-from algebra_dsl.limits import MAX_DIGITS
 from algebra_dsl.testing.isolation import isolated, module_of
 from algebra_dsl.training.source import in_eval_mode
 
@@ -70,13 +66,6 @@ def discover_symmetry(
     return DiscoveredSymmetry(finding, wrapped.has_vector_axis)
 
 
-@dataclass
-class _Algebra:
-    matrices: np.ndarray
-    exact: np.ndarray | None
-    """The same as fractions, if any were found that are closed."""
-
-
 def _find(function: Function, tolerance: float, name: str) -> Finding:
     examples, gradients = function.examples, function.gradients(function.examples)
     defined = np.isfinite(gradients).all((1, 2, 3)) & np.isfinite(function.values(examples)).all(1)
@@ -96,43 +85,39 @@ def _find(function: Function, tolerance: float, name: str) -> Finding:
             f"{thinness:.1e} of the widest"
         )
     seen = Products(examples[:half], gradients[:half], whitening)
-    fresh = Products(examples[half:], gradients[half:], whitening)
+    finding.spectrum = seen.spectrum
     # Whitening magnifies what rounding did to the thinnest direction.
     count, finding.gap = count_below_gap(seen.spectrum, rounding / thinness, tolerance)
-    finding.spectrum = seen.spectrum
     if count and finding.gap < CLEAR_GAP**2:
         # A function that is merely close to linear has a modest gap too. But it keeps that gap
         # when each gradient is paired with another input, which a true symmetry does not.
         shuffled = Products(examples[:half], np.roll(gradients[:half], 1, 0), whitening)
         count *= seen.contrast(shuffled, seen.slowest(count)) >= CLEAR_GAP
-    algebra = None
+    basis = finding.matrices
     if count:
-        rough = seen.slowest(count)
-        allowed = max(_TIDYING_COST * seen.rate(rough), rounding)
-        allowed = min(allowed, max(tolerance, rounding), seen.spectrum[-count - 1] / 2)
-        algebra = _tidy(rough, whitening, lambda each: seen.rate(each) <= allowed)
-        if algebra is None or fresh.rate(algebra.matrices) > 2 * allowed:
-            algebra = None
-            finding.doubts.append(
-                f"{count} motion(s) change the function little, but they are near no Lie algebra "
-                "that holds on the held-out inputs. Train the network further, or give more inputs"
-            )
-        else:
-            finding.matrices = algebra.matrices
-            final = algebra.matrices if algebra.exact is None else algebra.exact.astype(float)
-            finding.distance = distance(rough, final)
-            finding.error = fresh.rate(algebra.matrices)
-    is_exact = algebra is not None and finding.error <= rounding / thinness
+        fresh = Products(examples[half:], gradients[half:], whitening)
+        basis = _confirmed_basis(finding, count, seen, fresh, rounding)
+    is_exact = len(basis) and finding.error <= rounding / thinness
     _try_discrete(finding, function, examples, rounding if is_exact else tolerance / 3)
-    exact = finding.matrices if algebra is None else algebra.exact
-    with suppress(AlgebraError):
-        finding.theory = None if exact is None else exact_theory(exact, finding.reflections, name)
-    if finding.theory is None and algebra is not None:
-        finding.doubts.append(
-            "the generators are closed to rounding, but no exact form of them was found, so there "
-            "is no theory. Coordinates along the axes of the symmetry would help"
-        )
+    finding.theory = exact_theory(basis, finding.reflections, name)
     return finding
+
+
+def _confirmed_basis(
+    finding: Finding, count: int, seen: Products, fresh: Products, rounding: float
+) -> np.ndarray:
+    rough = seen.slowest(count)
+    allowed = min(max(_TIDYING_COST * seen.rate(rough), rounding), seen.spectrum[-count - 1] / 2)
+    basis = tidy_basis(rough, seen.whitening, lambda each: seen.rate(each) <= allowed)
+    if basis is None or (error := fresh.rate(basis.astype(float))) > 2 * allowed:
+        finding.doubts.append(
+            f"{count} motion(s) change the function little, but they are near no Lie algebra "
+            "that holds on the held-out inputs. Train the network further, or give more inputs"
+        )
+        return finding.matrices
+    finding.matrices, finding.error = basis.astype(float), error
+    finding.distance = distance(rough, finding.matrices)
+    return basis
 
 
 def _whitening(examples: np.ndarray) -> tuple[np.ndarray, float]:
@@ -160,27 +145,6 @@ def _doubts(examples: np.ndarray, gradients: np.ndarray, is_flat: bool) -> list[
     if gradients.any((1, 2, 3)).sum() < 2 * size**2:
         return ["the inputs span too little to tell: the function is constant on nearly all"]
     return []
-
-
-def _tidy(
-    rough: np.ndarray, whitening: np.ndarray, fits: Callable[[np.ndarray], bool]
-) -> _Algebra | None:
-    if (exact := simplest_basis(rough, fits)) is not None:
-        return _Algebra(exact.astype(float), exact)
-    back = np.linalg.inv(whitening)
-    if (white := closed(whitening @ rough @ back)) is None:
-        return None
-    near = back @ white @ whitening
-    if not fits(near):
-        return None
-    frame = back @ natural_frame(white)
-    with suppress(np.linalg.LinAlgError, ValueError):
-        into = np.linalg.inv(frame)
-        basis = simplest_basis(into @ near @ frame, lambda each: fits(frame @ each @ into))
-        if basis is not None:
-            exact = in_rounded_frame(basis, frame, min(12, (MAX_DIGITS - 2) // len(frame)))
-            return _Algebra(frame @ basis.astype(float) @ into, exact)
-    return _Algebra(near, None)
 
 
 def _try_discrete(finding: Finding, function: Function, examples: np.ndarray, most: float) -> None:

@@ -23,8 +23,8 @@ class Products:
     """
 
     def __init__(self, inputs: np.ndarray, gradients: np.ndarray, whitening: np.ndarray) -> None:
-        self._into, self._back = whitening, np.linalg.pinv(whitening)
-        inputs, gradients = inputs @ self._into.T, gradients @ self._back
+        self.whitening, self._back = whitening, np.linalg.pinv(whitening)
+        inputs, gradients = inputs @ self.whitening.T, gradients @ self._back
         sizes = np.linalg.norm(gradients, axis=(2, 3))
         # Where a function is flat, its gradient is noise, which must not be scaled up.
         moving = [each[each > 0] for each in sizes.T]
@@ -41,17 +41,21 @@ class Products:
 
     def slowest(self, count: int) -> np.ndarray:
         """The generators `[count, d, d]` that change the function least."""
-        size = len(self._into)
-        return self._back @ self._directions[size**2 - count :].reshape(-1, size, size) @ self._into
+        size = len(self.whitening)
+        return (
+            self._back
+            @ self._directions[size**2 - count :].reshape(-1, size, size)
+            @ self.whitening
+        )
 
     def rate(self, generators: np.ndarray) -> float:
         """The most that a motion in their span changes the function, on the spectrum's scale."""
-        basis = orthonormal(self._into @ generators @ self._back)
+        basis = orthonormal(self.whitening @ generators @ self._back)
         return float(np.linalg.norm(self.spectrum[:, None] * (self._directions @ basis.T), 2))
 
     def contrast(self, other: Products, generators: np.ndarray) -> float:
         """The least factor by which a motion in their span changes `other`'s function faster."""
-        basis = orthonormal(self._into @ generators @ self._back).T
+        basis = orthonormal(self.whitening @ generators @ self._back).T
         mine, theirs = (each._weights @ basis for each in (self, other))
         return float(1 / np.linalg.norm(mine @ np.linalg.pinv(theirs, 0), 2))
 

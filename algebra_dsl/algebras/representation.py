@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl import representations
 from algebra_dsl.algebras.arguments import pointing_at
-from algebra_dsl.algebras.entries import GivenEntries, read_entries
 from algebra_dsl.algebras.fixed_table import FixedTable
 from algebra_dsl.algebras.literals import Literals
 from algebra_dsl.algebras.scalars import at_start, is_learned, read_scalars, with_scalars
@@ -23,15 +23,13 @@ from algebra_dsl.kernels import real_form
 from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.limits import MAX_MATRIX_SIZE
-from algebra_dsl.representations import (
-    Representation,
-    describe_representation,
-    find_representation,
-)
-from algebra_dsl.representations.given import read_generators, require_laws
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.letter_matrices import letter_matrices
 from algebra_dsl.theory.models import Call, Constant, Expression
+
+# sympy and the search are imported where they are used, so that a saved model opens quickly.
+if TYPE_CHECKING:
+    from algebra_dsl.algebras.entries import GivenEntries
 
 _SHOWN_FACTS = ("method", "faithful", "witness", "kernel", "pieces", "doubtful")
 
@@ -121,16 +119,17 @@ def build(call: Call, context: Context) -> WordAlgebra:
         return generators
 
     if is_learned(call):
+        from algebra_dsl.algebras.entries import read_entries
+
         with pointing_at(call.span):
             return LearnedRepresentation(theory, read_entries(call, scalars, read, context))
 
     def search() -> dict[str, Any]:
         with pointing_at(call.span if named else arguments.span("dim")):
             if not named:
-                return _noted(find_representation(theory, dim, context.seed))
-            return _verified(
-                theory, read(at_start(read_scalars(scalars, context.bindings), context.bindings))
-            )
+                return _noted(representations.find_representation(theory, dim, context.seed))
+            values = read_scalars(scalars, context.bindings)
+            return _verified(theory, read(at_start(values, context.bindings)))
 
     noted = context.remember(f"representation@{call.span.start}", search)
     blocks = [torch.tensor(block, dtype=torch.float64) for block in noted["blocks"]]
@@ -141,6 +140,8 @@ def build(call: Call, context: Context) -> WordAlgebra:
 
 def _read_given(named: Mapping[str, Expression], reader: Literals, theory: Theory) -> np.ndarray:
     """`[generators, dim, dim]`, with entries of the kind that `reader` makes."""
+    from algebra_dsl.representations.given import read_generators
+
     if "generators" in named and "generators" not in theory.generators:
         if len(named) > 1:
             raise AlgebraError(
@@ -165,12 +166,14 @@ def _read_given(named: Mapping[str, Expression], reader: Literals, theory: Theor
 
 def _verified(theory: Theory, generators: np.ndarray) -> dict[str, Any]:
     """Complex matrices are faithful if their real form is, but do not split as it does."""
+    from algebra_dsl.representations.given import require_laws
+
     if not generators.imag.any():
         require_laws(theory, generators.real)
-        return _noted(describe_representation(theory, generators.real))
+        return _noted(representations.describe_representation(theory, generators.real))
     real = real_form(torch.from_numpy(generators)).numpy()
     require_laws(theory, real)
-    facts = _noted(describe_representation(theory, real))["facts"]
+    facts = _noted(representations.describe_representation(theory, real))["facts"]
     facts.pop("pieces", None)
     return {
         "blocks": [generators.real.tolist()],
@@ -179,6 +182,6 @@ def _verified(theory: Theory, generators: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _noted(found: Representation) -> dict[str, Any]:
+def _noted(found: representations.Representation) -> dict[str, Any]:
     facts = {key: text for key, text in found.summary().items() if key in _SHOWN_FACTS}
     return {"blocks": [block.tolist() for block in found.blocks], "facts": facts}

@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+from algebra_dsl import representations
+from algebra_dsl.budget import Budget
 from algebra_dsl.compiler.model import Model
 from algebra_dsl.laws.generators import GeneratorMatrices
-from algebra_dsl.representations import describe_representation
-from algebra_dsl.symbolic import Budget
 
 _BUDGET = Budget(seconds=8)
 
@@ -19,7 +19,8 @@ def describe_algebra(model: Model) -> dict[str, Any]:
     if not (isinstance(algebra, GeneratorMatrices) and algebra.pinned and model.theory.has_words):
         return algebra.describe()
     generators = copy.deepcopy(algebra).cpu().double().generator_matrices()
-    learned = describe_representation(model.theory, generators, budget=_BUDGET).summary()
+    found = representations.describe_representation(model.theory, generators, budget=_BUDGET)
+    learned = found.summary()
     return algebra.describe() | {
         key: text for key, text in learned.items() if key not in ("dimension", "method")
     }

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.kernels.dispatch import without_autocast
-from algebra_dsl.kernels.exportable import matrix_exp, widened
+from algebra_dsl.kernels.exportable import is_exporting, matrix_exp, widened
 
 LARGEST_LOG_ENTRY = 1e6
 """Squaring multiplies the rounding error by the norm, so past this even a rotation is wrong."""
@@ -40,7 +40,8 @@ def word_product(table: Tensor, words: Tensor) -> Tensor:
     column_entries = max(1, words.shape[0] * math.prod(table.shape[1:]))
     in_cache = table.is_cpu and not torch.compiler.is_compiling()
     entries = _CPU_GATHERED_ENTRIES if in_cache else _DEVICE_GATHERED_ENTRIES
-    pieces = rows.split(max(1, entries // column_entries))
+    # In an exported graph the size of the batch is open, so nothing may depend on it.
+    pieces = [rows] if is_exporting() else rows.split(max(1, entries // column_entries))
     with without_autocast(table):
         return reduce(torch.matmul, (_multiply_all(_gather(table, piece)) for piece in pieces))
 

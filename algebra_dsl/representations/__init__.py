@@ -1,13 +1,5 @@
 """Exact matrices for a presentation, and what is known of them. Nothing here needs torch."""
 
-from algebra_dsl.representations.describe import describe_representation
-from algebra_dsl.representations.find import find_representation
-from algebra_dsl.representations.result import NoRepresentation, Piece, Representation
+import lazy_loader
 
-__all__ = [
-    "NoRepresentation",
-    "Piece",
-    "Representation",
-    "describe_representation",
-    "find_representation",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

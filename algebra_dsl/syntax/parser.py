@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
+from zlib import crc32
 
 from lark import Lark, Transformer, UnexpectedInput, lexer
 
 from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
+from algebra_dsl.outputs import cache_file
 from algebra_dsl.syntax.builder import SourceBuilder
 from algebra_dsl.syntax.faults import syntax_error
 from algebra_dsl.syntax.foreign.line_breaks import warn_of_missing_commas
@@ -30,8 +32,14 @@ def build_parser(name: str, starts: list[str], builder: Transformer) -> Lark:
     # Where interegular is installed, Lark spends a second on looking for terminals that collide.
     # The tests look for them once.
     looks_for_collisions, lexer.has_interegular = lexer.has_interegular, False
+    grammar = grammar_file(name)
+    # Building the tables takes 0.3 s. Lark builds them anew if the file is damaged or not its own.
+    tables = cache_file(f"{name}-{crc32(grammar.encode()):08x}.tables")
+    build = partial(Lark, grammar, parser="lalr", start=starts, transformer=builder)
     try:
-        return Lark(grammar_file(name), parser="lalr", start=starts, transformer=builder)
+        return build(cache=str(tables) if tables else False)
+    except OSError:  # The disk is full.
+        return build()
     finally:
         lexer.has_interegular = looks_for_collisions
 

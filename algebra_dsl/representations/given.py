@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from algebra_dsl.answers import Answer
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import (
@@ -16,6 +17,8 @@ from algebra_dsl.representations.evaluation import (
     residual,
 )
 from algebra_dsl.representations.exactness import RelationTest, bracket_residual
+from algebra_dsl.representations.facts import TheoryFacts
+from algebra_dsl.representations.homomorphisms import represents_group
 from algebra_dsl.representations.lie.search import bracket_errors, constants_of
 from algebra_dsl.symbolic.other_relations import other_relations
 from algebra_dsl.symbolic.solvers.identities import Identity
@@ -102,6 +105,8 @@ def require_laws(theory: Theory, generators: Floats) -> None:
                 "times the size of its sides"
             )
             raise BrokenLaw(message, hint=_mend(theory, generators, error))
+    if not theory.presented and represents_group(TheoryFacts(theory), generators) is Answer.NO:
+        raise BrokenLaw(f"the matrices keep the laws, but break a relation of {theory.name}")
 
 
 def _require_brackets(theory: Theory, generators: Floats) -> None:

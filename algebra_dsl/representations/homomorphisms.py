@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from algebra_dsl.answers import Answer
 from algebra_dsl.budget import OutOfBudget
 from algebra_dsl.concrete.chains import Chain
 from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.representations.facts import TheoryFacts
-from algebra_dsl.representations.given import BrokenLaw
 from algebra_dsl.representations.own import own_matrices
 from algebra_dsl.symbolic.permutations.structure import proved_order
 from algebra_dsl.theory.realisations import Permutations
@@ -19,25 +19,24 @@ _ROUNDING = 1e-14
 
 
 def is_representation(facts: TheoryFacts, generators: Floats) -> bool:
-    """Whether that is proved of matrices that keep the laws. BrokenLaw if it is refuted.
+    """Whether that is proved of matrices that keep the laws."""
+    return represents_group(facts, generators) is Answer.YES
 
-    It is decided for the group's own matrices, and for signed permutations of a finite group.
-    """
+
+def represents_group(facts: TheoryFacts, generators: Floats) -> Answer:
+    """It is decided for the group's own matrices, and for signed permutations of a finite group."""
     if facts.theory.presented or _are_own(facts, generators):
-        return True
+        return Answer.YES
     signed = _signed_permutations(generators)
     if signed is None or facts.action is None:
-        return False
+        return Answer.UNKNOWN
     # The map is a homomorphism exactly if its graph is no larger than the group.
     graph = np.hstack([facts.action, facts.action.shape[1] + signed])
     try:
         order, _ = facts.meter.finish(proved_order(Chain(PermutationGroup(graph))))
     except OutOfBudget:
-        return False
-    if order != facts.size:
-        name = facts.theory.name
-        raise BrokenLaw(f"the matrices keep the laws of {name}, but break another of its relations")
-    return True
+        return Answer.UNKNOWN
+    return Answer.of(order == facts.size)
 
 
 def _are_own(facts: TheoryFacts, generators: Floats) -> bool:

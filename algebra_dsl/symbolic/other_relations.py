@@ -14,8 +14,8 @@ from algebra_dsl.theory.realisations import Factors, Realisation
 from algebra_dsl.theory.theory import ALL_RELATIONS
 from algebra_dsl.theory.words import free_reduce, invert
 
-_WORDS = 200
-_LONGEST_WORD, _LONGEST_POWER = 6, 130
+_WORDS = 300
+_LONGEST_WORD, _LONGEST_POWER = 12, 130
 _WORK_FOR_A_WORD = 5_000
 
 

@@ -60,7 +60,8 @@ def format_latex(theory: Theory) -> str:
     title = _upright(theory.name)
     laws = stated_laws(theory)
     generators = _listed([printer.name(name) for name in theory.generators[: _MOST_ITEMS + 1]])
-    if laws is not None and not any(law.variables for law in laws):
+    is_whole = theory.presented and not theory.discrete_count
+    if is_whole and laws is not None and not any(law.variables for law in laws):
         kind = "" if theory.kind == "group" else f"_{{{_upright(theory.kind)}}}"
         relations = _equations(laws, printer)
         return rf"{title} = \left\langle {generators} \;\middle|\; {relations} \right\rangle{kind}"

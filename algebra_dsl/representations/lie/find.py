@@ -13,6 +13,7 @@ from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.lie.points import nilpotency, rank
 from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
+from algebra_dsl.representations.lie.semisimple import killing_form
 from algebra_dsl.representations.own import OwnMatrices, own_matrices, side_by_side
 from algebra_dsl.representations.result import NoRepresentation
 from algebra_dsl.theory import Theory
@@ -112,7 +113,7 @@ def _obstacle(constants: np.ndarray, dim: int) -> str | None:
     steps = nilpotency(constants.transpose(0, 2, 1))
     if steps is not None and steps >= dim:
         return f"it is nilpotent, and a bracket of {steps} such matrices would then be zero"
-    killing = np.einsum("iab,jba->ij", constants, constants)
+    killing = killing_form(constants)
     if dim == 2 and (np.linalg.eigvalsh(killing) < -1e-9 * np.abs(killing).max()).sum() > 1:
         return "it has several independent rotations, and the plane has only one"
     return None

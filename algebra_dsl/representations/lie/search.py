@@ -12,6 +12,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.descent import levenberg_marquardt
 from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
+from algebra_dsl.representations.lie.semisimple import cartan_starts, real_partner
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import bracket_table
 
@@ -71,32 +72,12 @@ def search_brackets(constants: np.ndarray, dim: int, seed: int, meter: Meter) ->
             start = pattern * rng.standard_normal((count, dim, dim)) / np.sqrt(dim)
             if (found := _solve(start, pattern, constants / scale, meter)) is not None:
                 return _tidy(found * scale)
-    if count * dim**2 > _MOST_UNKNOWNS:
-        return None
-    # The Lorentz brackets have two solutions of size 4. The vector is real, and the spinor is not.
-    first = None
-    for start in _cartan_starts(constants, dim, rng):
-        found = _solve(start, np.ones((dim, dim), dtype=bool), constants / scale, meter)
-        if found is not None and _only_scalars_commute(found):
-            return found * scale
-        first = found if first is None else first
-    return None if first is None else first * scale
-
-
-def _only_scalars_commute(matrices: np.ndarray) -> bool:
-    one = np.eye(matrices.shape[-1])
-    equations = np.vstack([np.kron(each, one) - np.kron(one, each.T) for each in matrices])
-    return bool(np.linalg.matrix_rank(equations, rtol=1e-8) == one.size - 1)
-
-
-def _cartan_starts(
-    constants: np.ndarray, dim: int, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """A semisimple algebra has skew matrices where its Killing form is negative, else symmetric."""
-    values, vectors = np.linalg.eigh(np.einsum("iab,jba->ij", constants, constants))
-    for _ in range(4 * _STARTS if np.abs(values).min() > 1e-9 * np.abs(values).max() else 0):
-        drawn = rng.standard_normal((len(constants), dim, dim)) / np.sqrt(2 * dim)
-        yield np.tensordot(vectors, drawn + np.sign(values)[:, None, None] * drawn.mT, 1)
+    full = np.ones((dim, dim), dtype=bool)
+    starts = cartan_starts(constants, dim, rng) if count * dim**2 <= _MOST_UNKNOWNS else ()
+    for start in islice(starts, _STARTS):
+        if (found := _solve(start, full, constants / scale, meter)) is not None:
+            return real_partner(found * scale, constants)
+    return None
 
 
 def project_brackets(theory: Theory, start: np.ndarray) -> tuple[np.ndarray, float]:

@@ -1,5 +1,6 @@
-"""`algebra-dsl predict` on a million short words: rows per second, and memory against row count."""
+"""The start-up of `predict` and `explain` against `import torch`; then a million short words."""
 
+import compileall
 import os
 import random
 import subprocess
@@ -8,6 +9,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import algebra_dsl
 
 ROWS = 1_000_000
 MODEL = """model M of Braid(3) {
@@ -21,6 +24,7 @@ NOTATIONS: dict[str, Callable[[list[int]], str]] = {
 }
 
 _BLOCK = 100_000
+_REPEATS = 3
 
 
 def write_words(path: Path, rows: int, spell: Callable[[list[int]], str]) -> None:
@@ -47,6 +51,33 @@ def measure(folder: Path, rows: int, spell: Callable[[list[int]], str]) -> tuple
     return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def compare_start_up(folder: Path) -> None:
+    """The commands take turns, and the fastest run of each counts."""
+    # As pip does on installing. Torch has its byte code too.
+    compileall.compile_dir(Path(algebra_dsl.__file__).parent, quiet=2)
+    data, ours = folder / "words.csv", ["-m", "algebra_dsl"]
+    write_words(data, 100, NOTATIONS["generator names"])
+    commands = {
+        "import torch": ["-c", "import torch"],
+        "predict": [*ours, "predict", str(folder), "--data", str(data)],
+        "explain": [*ours, "explain", str(folder)],
+    }
+    runs = [[_times(command) for command in commands.values()] for _ in range(_REPEATS)]
+    best = [tuple(map(min, zip(*each, strict=True))) for each in zip(*runs, strict=True)]
+    for name, (wall, processor) in zip(commands, best, strict=True):
+        ratios = f"{wall / best[0][0]:.2f}x `import torch`, {processor / best[0][1]:.2f}x"
+        print(f"{name}: {wall:.2f} s, {ratios} in processor time")
+
+
+def _times(arguments: list[str]) -> tuple[float, float]:
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         # Torch stays out of this process, whose memory would count as its children's.
@@ -54,6 +85,7 @@ def main() -> None:
         subprocess.run([sys.executable, "-c", save, MODEL, name], check=True)
         folder, lists = Path(name), NOTATIONS["Tietze lists"]
         measure(folder, 1, lists)  # Warms the kernel's cache.
+        compare_start_up(folder)
         start_up, _ = measure(folder, 1, lists)
         _, small = measure(folder, ROWS // 10, lists)
         print(f"start-up {start_up:.1f} s; peak memory at {ROWS // 10:,} rows {small:.0f} MB")

@@ -87,6 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _plan(model: Model, arguments: argparse.Namespace) -> Job:
+    from algebra_dsl.training.distributed import announce
     from algebra_dsl.training.fitting import plan_job
     from algebra_dsl.training.polish.projection import can_polish
 
@@ -102,6 +103,8 @@ def _plan(model: Model, arguments: argparse.Namespace) -> Job:
     inputs, targets = arguments.input or record.inputs, arguments.target or record.columns
     data = _read(model, arguments.data, arguments.encoding, inputs, targets, record.classes)
     model.task, record.inputs, record.columns = data.task, data.inputs, data.columns
+    if model.algebra.input_layout and not inputs:  # Nothing else would show a wrong order.
+        announce(f"reading {', '.join(data.inputs)} as {model.algebra.input_layout}")
     validation, classes = None, data.classes
     if from_file:
         path, encoding = arguments.validation, arguments.encoding

@@ -49,6 +49,7 @@ class Delimited:
             )
         # In a file of one column, `""` is the empty word.
         blank = r"^\s*$" if self.separator == _NO_SEPARATOR else rf'^(?:[\s{self.separator}]|"")*$'
+        blank += r"|^```\s*$"  # The end of a table that was copied from Markdown.
         return lines.filter(~pl.col("text").str.contains(blank)).select("line", "text")
 
     def cells(self, texts: pl.Series) -> list[pl.Series]:

@@ -22,6 +22,10 @@ from algebra_dsl.training.overlap import count_overlap
 from algebra_dsl.training.packing import digest
 
 _LOCK_NAME = ".train.lock"
+_ON_OVERLAP = """
+  On those, the score shows only that new spellings of known elements are handled.
+  To score new elements, give `--validation` a file that shares none with the training data.
+  `algebra-dsl sample ... --out train.csv --validation held_out.csv` writes such a pair."""
 
 
 @contextmanager
@@ -126,5 +130,7 @@ def _report_overlap(job: Job) -> int | None:
     if count is None:
         announce(f"it is unknown how many of the {words} equal a training word in {theory}")
     else:
-        announce(f"{count:,} of {words} equal a training word in {theory}")
+        announce(
+            f"{count:,} of {words} equal a training word in {theory}" + _ON_OVERLAP * (count > 0)
+        )
     return count

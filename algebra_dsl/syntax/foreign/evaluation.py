@@ -175,9 +175,26 @@ class Evaluator:
             return self._quotient(self._presented(head[0]), relations)
         if kind := _KINDS.get(node.text.removeprefix("FP")):
             return self._quotient(self._bound(Presented(kind, self._names(head))), relations)
-        if group := generated.from_constructor(node, self.value, self.scope):
+        if group := generated.from_constructor(
+            self._with_surroundings(node), self.value, self.scope
+        ):
             return group
         raise self._unknown(node)
+
+    def _with_surroundings(self, node: Node) -> Node:
+        """`sub<S | ...>` as `sub<Sym(4) | ...>`, after `S := Sym(4)`; and likewise for a ring."""
+        head, entries = node.parts
+        return replace(
+            node, parts=(replace(head, parts=tuple(map(self._spelled, head.parts))), entries)
+        )
+
+    def _spelled(self, node: Node) -> Node:
+        held = self.variables.get(node.text) if node.kind == "name" else None
+        if isinstance(held, Unknown) and held.call:
+            return held.call
+        if node.kind == "call" and node.text in generated.SURROUNDINGS:
+            return replace(node, parts=tuple(map(self._spelled, node.parts)))
+        return replace(held, start=node.start, end=node.end) if isinstance(held, Node) else node
 
     def _call(self, node: Node) -> Value:
         match node.text, node.parts:
@@ -194,6 +211,13 @@ class Evaluator:
                 )
             case "Group" | "GroupWithGenerators" | "PermutationGroup", [_, *_]:
                 return generated.from_call(node, self.value, self.scope)
+            case "Permutation" | "Permutation()", _ if self.notation == "sage":
+                return generated.python_permutation(node, self.value, self.scope)
+            case "Matrix", _ if self.notation == "magma":
+                spelled = replace(node, parts=tuple(map(self._spelled, node.parts)))
+                return generated.magma_matrix(spelled, self.value, self.scope)
+            case name, _ if name in generated.SURROUNDINGS:
+                raise Unknown(lambda: self._unknown(node), self._spelled(node))
             case "AssignGeneratorVariables" | ".inject_variables", [group]:
                 self._bound(self._presented(group))
                 return Items()
@@ -222,7 +246,7 @@ class Evaluator:
             case "PermList", [images]:
                 listed = generated.literal(self.value(images), images, self.scope)
                 return node_at("call", node, [listed], "permutation")
-            case "E" | "Sqrt", [number]:
+            case "E" | "Sqrt" | "Z", [number]:
                 return replace(node, parts=(self._word(number),))
             case name, [letters] if isinstance(self.variables.get(name), Presented):  # F([1, -2])
                 return node_at(

@@ -19,6 +19,10 @@ _SETTINGS = {"mod", "degree", "discrete"}
 _EXACT_RINGS = {"Integers", "IntegerRing", "Rationals", "RationalField"}
 _RESIDUE_RINGS = {"ZmodnZ", "Integers", "IntegerRing", "ResidueClassRing"}
 _FIELDS = {"GF", "FiniteField", "GaloisField", "ZmodpZ", "Z"}
+_SYMMETRIC = {"Sym", "SymmetricGroup", "Alt", "AlternatingGroup"}
+_LINEAR = {"GL", "SL", "GeneralLinearGroup", "SpecialLinearGroup"}
+SURROUNDINGS = (_EXACT_RINGS | _RESIDUE_RINGS | _FIELDS | _SYMMETRIC | _LINEAR) - {"Z"}
+"""Calls whose results are not read themselves, but say where a group's generators lie."""
 
 
 def from_call(call: Node, evaluate: Evaluate, scope: Scope) -> Built:
@@ -32,10 +36,39 @@ def from_call(call: Node, evaluate: Evaluate, scope: Scope) -> Built:
         entries = [_permutation(*pair, scope) for pair in zip(values, nodes, strict=True)]
         return _built("permutations", call, nodes, entries, {})
     moduli = [value.modulus if isinstance(value, Items) else None for value in values]
-    if len({modulus and scope.integer(modulus) for modulus in moduli}) > 1:
-        raise scope.error("these matrices are over different rings", call)
     entries = [literal(*pair, scope) for pair in zip(values, nodes, strict=True)]
+    for at, entry in enumerate(entries):
+        fields: list[Node] = []
+        entries[at] = _with_primitive_roots(entry, fields, scope)
+        if fields:
+            _require_one_ring([*fields, moduli[at] or fields[0]], call, scope)
+            moduli[at] = fields[0]
+    _require_one_ring(moduli, call, scope)
     return _built("matrices", call, nodes, entries, {"mod": moduli[0]})
+
+
+def _require_one_ring(moduli: Sequence[Node | None], at: Node, scope: Scope) -> None:
+    if len({modulus and scope.integer(modulus) for modulus in moduli}) > 1:
+        raise scope.error("these matrices are over different rings", at)
+
+
+def _with_primitive_roots(node: Node, fields: list[Node], scope: Scope) -> Node:
+    """GAP's `Z(p)` is the least number whose powers give all of 1 to p - 1. Each p is noted."""
+    if node.kind == "power" and node.parts[0].text == "Z":
+        root = scope.integer(_with_primitive_roots(node.parts[0], fields, scope))
+        residue = pow(root, scope.integer(node.parts[1]), scope.integer(fields[-1]))
+        return node_at("number", node, text=str(residue))
+    if node.kind != "call" or node.text != "Z":
+        parts = (_with_primitive_roots(part, fields, scope) for part in node.parts)
+        return replace(node, parts=tuple(parts))
+    fields.append(node.parts[0])
+    prime = scope.integer(node.parts[0])
+    if not _is_prime(prime, node, scope):
+        raise _unknown_ring(node, scope)
+    below = range(1, isqrt(prime) + 1)
+    orders = {k for d in below if (prime - 1) % d == 0 for k in (d, (prime - 1) // d)} - {prime - 1}
+    root = next(x for x in range(1, prime) if all(pow(x, k, prime) != 1 for k in orders))
+    return node_at("number", node, text=str(root))
 
 
 def from_constructor(node: Node, evaluate: Evaluate, scope: Scope) -> Built | None:
@@ -44,19 +77,55 @@ def from_constructor(node: Node, evaluate: Evaluate, scope: Scope) -> Built | No
     match node.text, head:
         case "PermutationGroup", [degree]:
             pass
-        case "sub", [Node(kind="call", text="Sym" | "SymmetricGroup", parts=[degree])]:
+        case "sub", [Node(kind="call", text=name, parts=[degree])] if name in _SYMMETRIC:
             pass
+        case "sub", [Node(kind="call", text=name, parts=[size, ring])] if name in _LINEAR:
+            field = node_at("call", ring, [ring], "GF") if ring.kind == "number" else ring
+            return _magma_matrix_group(node, size, field, evaluate, scope)
         case "MatrixGroup", [size, ring]:
-            width = scope.integer(literal(evaluate(size), size, scope))
-            entries = [_square(literal(evaluate(part), part, scope), width) for part in nodes]
-            return _built(
-                "matrices", node, nodes, entries, {"mod": _modulus(ring, evaluate, scope)}
-            )
+            return _magma_matrix_group(node, size, ring, evaluate, scope)
         case _:
             return None
     entries = [_permutation(evaluate(part), part, scope) for part in nodes]
     settings = {"degree": literal(evaluate(degree), degree, scope)}
     return _built("permutations", node, nodes, entries, settings)
+
+
+def _magma_matrix_group(
+    node: Node, size: Node, ring: Node, evaluate: Evaluate, scope: Scope
+) -> Built:
+    nodes, width = node.parts[1].parts, scope.integer(literal(evaluate(size), size, scope))
+    values, modulus = list(map(evaluate, nodes)), _modulus(ring, evaluate, scope)
+    own = [value.modulus for value in values if isinstance(value, Items) and value.modulus]
+    _require_one_ring([modulus, *own], node, scope)
+    entries = [_square(literal(*pair, scope), width) for pair in zip(values, nodes, strict=True)]
+    return _built("matrices", node, nodes, entries, {"mod": modulus})
+
+
+def magma_matrix(call: Node, evaluate: Evaluate, scope: Scope) -> Items:
+    """`Matrix(R, 2, 2, entries)`. The ring and the sizes may be left out: the group has them."""
+    entries = evaluate(call.parts[-1]) if call.parts else None
+    if not isinstance(entries, Items):
+        raise scope.error("this use of `Matrix` is not understood", call)
+    matrix, ring = Items(entries), call.parts[0]
+    if len(call.parts) > 1 and ring.kind != "number":
+        matrix.modulus = _modulus(ring, evaluate, scope)
+    return matrix
+
+
+def python_permutation(call: Node, evaluate: Evaluate, scope: Scope) -> Node:
+    """sympy's or Sage's `Permutation`: of images, of a list of cycles, or of one cycle's points."""
+    values = [evaluate(part) for part in call.parts]
+    if call.text == "Permutation()":  # A lone point, as in `Permutation(3)(0, 1)`, gives the size.
+        pairs = zip(values, call.parts, strict=True)
+        cycles = [_permutation(*pair, scope) for pair in pairs if isinstance(pair[0], Items)]
+        return node_at("cycles", call, cycles)
+    if len(values) == 1 and (isinstance(values[0], Items) or call.parts[0].kind == "text"):
+        written = _permutation(values[0], call, scope)
+        is_list = written.kind == "brackets"
+        return node_at("call", call, [written], "permutation") if is_list else written
+    points = [literal(value, call, scope) for value in values]
+    return node_at("tuple", call, points if len(points) > 1 else [])
 
 
 def over_ring(matrix: Items, unit: Node, evaluate: Evaluate, scope: Scope) -> Items:
@@ -81,10 +150,14 @@ def _modulus(ring: Node, evaluate: Evaluate, scope: Scope) -> Node | None:
         size = literal(evaluate(ring.parts[0]), ring.parts[0], scope)
         if ring.text in _RESIDUE_RINGS or _is_prime(scope.integer(size), ring, scope):
             return size
+    raise _unknown_ring(ring, scope)
+
+
+def _unknown_ring(ring: Node, scope: Scope) -> AlgebraError:
     hint = (
         "Matrices are over the integers, the rationals, the integers mod n, or GF(p) for a prime."
     )
-    raise scope.error(f"the ring {scope.quoted(ring)} is not understood", ring, hint)
+    return scope.error(f"the ring {scope.quoted(ring)} is not understood", ring, hint)
 
 
 def _is_prime(number: int, at: Node, scope: Scope) -> bool:

@@ -72,6 +72,12 @@ class ScriptBuilder(ExpressionBuilder):
         owner, name, _, *arguments, close = children
         return Node("call", owner.start, close.end_pos, f".{name}", (owner, *arguments))
 
+    def repeated_call(self, children: Children) -> Node:
+        """sympy's `Permutation(0, 1)(2, 3)` is the call `Permutation()` of two cycles."""
+        close = max(at for at, child in enumerate(children) if not isinstance(child, Node))
+        cycles = self.parentheses(children[1 : close + 1]), *children[close + 1 :]
+        return Node("call", children[0].start_pos, cycles[-1].end, f"{children[0]}()", cycles)
+
     def marked(self, children: Children) -> Node:
         """`#G` and `~x` are calls of `#` and `~`."""
         mark, operand = children

@@ -23,7 +23,8 @@ from algebra_dsl.theory import Theory
 
 _SAGE = re.compile(
     r"^[ \t\ufeff]*(?:(?:sage:|>>>|In \[\d*\]:)[ \t]*)?\w+[ \t]*"
-    r"(?:\.<[\w, ]+>[ \t]*=|=[ \t]*(?:FreeGroup\((?![^\n]*[|∣])|PermutationGroup\())",
+    r"(?:\.<[\w, ]+>[ \t]*=|=[ \t]*(?:FreeGroup\((?![^\n]*[|∣])|PermutationGroup\())"
+    r"|^[ \t\ufeff]*(?:(?:sage:|>>>|In \[\d*\]:)[ \t]*)?PermutationGroup\(",
     re.MULTILINE,
 )
 
@@ -80,6 +81,8 @@ class _Session:
         self._passed_over: _Candidate | None = None
 
     def run(self, command: Command) -> None:
+        if command.text.startswith("from sympy"):  # Its names mean what they mean here.
+            return
         if name := function_defined(command.text):
             self._functions[name] = effects_of(command.text, self._notation)
             self._variables[name] = Unknown(command.fault)
@@ -114,7 +117,11 @@ class _Session:
         try:
             self._assign(targets, self._evaluator.value(node), node)
         except Unknown as unknown:
-            return unknown
+            made_here = unknown.call and (unknown.call.start, unknown.call.end) == (
+                node.start,
+                node.end,
+            )
+            return unknown if made_here else Unknown(unknown.cause)
         except (AlgebraError, MisplacedError) as error:
             cause = error if isinstance(error, AlgebraError) else error.located(self._source)
             if self._scope.allowance.steps < 0:

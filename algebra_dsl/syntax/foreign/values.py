@@ -12,8 +12,10 @@ from algebra_dsl.syntax.nodes import Node, NodeKind
 class Unknown(Exception):
     """The result of what we could not follow. Using it raises it, so what depends on it is too."""
 
-    def __init__(self, cause: Callable[[], AlgebraError]) -> None:
+    def __init__(self, cause: Callable[[], AlgebraError], call: Node | None = None) -> None:
         self.cause = cause
+        self.call = call
+        """The call, if it made a ring or a group such as `Sym(4)`, in which generators may lie."""
 
 
 @dataclass(frozen=True)

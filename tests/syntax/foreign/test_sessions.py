@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from algebra_dsl.errors import AlgebraWarning
+from algebra_dsl.errors import AlgebraError, AlgebraWarning
 from algebra_dsl.symbolic import Engine
 from algebra_dsl.syntax import parse_theory, read_theory
 from tests.syntax.reading import refusal, relations
@@ -35,6 +35,8 @@ GAP_ORDERS = [
     ("G := Group([[[E(3),0],[0,E(3)^2]], [[0,1],[1,0]]]);", 6),
     ("p := 5; G := Group([[1,1],[0,1]]*Z(p)^0, [[1,0],[1,1]]*One(GF(p)));", 120),
     ("G := Group([[[1,1],[0,1]], [[1,0],[1,1]]]*One(ZmodnZ(4)));", 48),
+    ("G := Group([[Z(3), 0*Z(3)], [0*Z(3), Z(3)^0]], [[Z(3), Z(3)^0], [Z(3), 0*Z(3)]]);", 48),
+    ("G := Group([[Z(7), Z(7)^0], [Z(7)^-2, 0*Z(7)]]);", 48),
 ]
 
 
@@ -118,6 +120,11 @@ def test_commands_without_a_prompt_are_run_and_output_is_not(session):
         ("G := sub< Sym(5) | (1,2,3), (1,2)(4,5) >;", 6),
         ("G := MatrixGroup< 2, GF(3) | [1,1,0,1], [[1,0],[1,1]] >;", 24),
         ("G := MatrixGroup< 2, Integers() | [0,-1,1,0] >;", 4),
+        ("n := 4; S := Sym(n); n := 3; G := sub<S | (1,2,3), (2,3,4)>;", 12),
+        ("G := sub<GL(2, 5) | [1,1,0,1], [1,0,1,1]>;", 120),
+        ("K := GF(7); A := Matrix(K, 2, 2, [1,1,0,1]); G := sub<GL(2, K) | A>;", 7),
+        ("K := GF(3); G := MatrixGroup<2, K | Matrix([[1,1],[0,1]])>;", 3),
+        ("G := PermutationGroup<4 | \\[2,3,4,1], \\[2,1,3,4]>;", 24),
     ],
 )
 def test_the_group_of_a_magma_script(script, expected):
@@ -168,6 +175,38 @@ def test_a_list_that_sage_changes_is_not_used_as_it_was(rest):
 def test_permutations_in_sage():
     assert order("G = PermutationGroup([[(1,2,3),(4,5)], [(1,2)]])") == 12
     assert order("G = PermutationGroup([(1,3,2), '(1,2)(4,5)'])") == 6
+
+
+@pytest.mark.parametrize(
+    "generators",
+    [
+        "[Permutation(0, 1, 2), Permutation(3)(0, 1)]",
+        "Permutation([1, 0, 2, 3]), Permutation(1, 2, 3)",
+        "[Permutation([[0, 1], [2, 3]]), Permutation(0, 2)(1, 3), Permutation(3)]",
+    ],
+)
+def test_the_text_of_a_sympy_group(generators):
+    from sympy import combinatorics
+
+    call = f"PermutationGroup({generators})"
+    expected = eval(call, vars(combinatorics).copy()).order()
+    imports = "from sympy.combinatorics import Permutation, PermutationGroup"
+    assert order(call) == order(f"{imports}\nG = {call}") == expected
+
+
+@pytest.mark.parametrize(
+    ("script", "notation", "cause"),
+    [
+        ("Group([[Z(4), 0*Z(2)], [0*Z(2), Z(2)^0]]);", "gap", "ring"),
+        ("Group([[Z(3)]], [[Z(5)]]);", "gap", "different rings"),
+        ("G := MatrixGroup<1, GF(3) | Matrix(GF(5), [[2]])>;", "magma", "different rings"),
+        ("K := GF(7); R := K / I; G := MatrixGroup<1, R | [3]>;", "magma", "ring"),
+        ("G := Group<a | a^2>; G := Sym(4);", "magma", "Sym"),
+    ],
+)
+def test_generators_in_a_place_that_is_not_understood(script, notation, cause):
+    with pytest.raises(AlgebraError, match=cause):
+        parse_theory(script, notation)
 
 
 def test_a_variable_picks_the_group():

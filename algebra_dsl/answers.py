@@ -13,7 +13,16 @@ Order = int | Literal["infinite", "unknown"]
 
 
 class Answer(StrEnum):
-    """Yes and no are proved. Unknown means that the budget ran out first."""
+    """`YES` and `NO` are proved. `UNKNOWN` means that the budget ran out first.
+
+    Each equals its name in lower case. Only `YES` is true, so `not answer` does not mean no.
+
+    >>> answer = ad.Engine(ad.theory("Braid(3)")).equal("s1 s2", "s2 s1")
+    >>> answer is ad.Answer.NO, answer == "no"
+    (True, True)
+    >>> [bool(each) for each in (ad.Answer.YES, ad.Answer.NO, ad.Answer.UNKNOWN)]
+    [True, False, False]
+    """
 
     YES = "yes"
     NO = "no"

@@ -23,7 +23,15 @@ finish in the same order on every machine.
 
 @dataclass(frozen=True)
 class Budget:
-    """`seconds` is processor time, so a busy machine gives the same answers, only later."""
+    """How much a symbolic search may use before it answers "unknown".
+
+    `seconds` (10 by default) is processor time, so a busy machine gives the same answers, only
+    later. `megabytes` (1,000 by default) limits the search's tables.
+
+    >>> higman = ad.theory("<a, b, c, d | a^b = a^2, b^c = b^2, c^d = c^2, d^a = d^2>")
+    >>> ad.Engine(higman, ad.Budget(seconds=0.05, megabytes=20)).order()
+    'unknown'
+    """
 
     seconds: float = 10.0
     megabytes: float = 1000.0

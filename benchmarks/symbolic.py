@@ -1,4 +1,4 @@
-"""The symbolic engine beside sympy's `FpGroup.order()`, and the speed of `sample` and `inspect`.
+"""The engine's orders beside GAP's and sympy's, and the speed of `sample` and `inspect`.
 
 Sympy runs in a child process under a time limit, because it does not return for some groups.
 Orders are timed in processor seconds, and whole commands by the wall clock.
@@ -7,6 +7,7 @@ Orders are timed in processor seconds, and whole commands by the wall clock.
 from __future__ import annotations
 
 import multiprocessing
+import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from multiprocessing.connection import Connection
 
 from algebra_dsl.symbolic import Engine, to_sympy
 from algebra_dsl.syntax import parse_theory
+from benchmarks import gap
 
 SYMPY_SECONDS = 3.0
 GROUPS = {
@@ -43,6 +45,21 @@ GROUPS = {
     "genus 2": "<a, b, c, d | a b a^-1 b^-1 c d c^-1 d^-1>",
     "PSL(2,Z)": "<s, t | s^2, t^3>",
 }
+LARGER_GROUPS = {
+    "M11": GROUPS["M11"],
+    "M12": "<a, b | a^2, b^3, (ab)^11, [a, b]^6, (ababab^-1)^6>",
+    "J1": "<a, b | a^2, b^3, (ab)^7, (ab (abab^-1)^3)^5, (ab (abab^-1)^6 abab (ab^-1)^2)^2>",
+    "PSL(2,29)": "<a, b | a^29, b^2, (ab)^3, (a^4 b a^15 b)^2>",
+    "G(3,7,16)": "<a, b, c | a^3, b^7, c^16, (ab)^2, (bc)^2, (ca)^2, (abc)^2>",
+    "Sz(8)": "<a, b | a^2, b^4, (ab)^5, (ab^2)^7, [a, b]^13, (abab^-1 ab^2)^7>",
+    "F(2,7)": "<a, b, c, d, f, g, h | ab = c, bc = d, cd = f, df = g, fg = h, gh = a, ha = b>",
+    "(2,3,7;8)": "<a, b | a^2, b^3, (ab)^7, [a, b]^8>",
+    "(8,7|2,3)": "<a, b | a^8, b^7, (ab)^2, (a^-1 b)^3>",
+    "B5 / s^3": "group G extends Braid(5) { law cube: s[1]^3 = 1 }",
+    "M(2,3,4)": "<a, b, c | b^a = b^2, c^b = c^3, a^c = a^4>",
+    "M(3,3,3)": "<a, b, c | b^a = b^3, c^b = c^3, a^c = a^3>",
+}
+REPEATS = 2
 
 
 def timed(job: Callable[[], object]) -> tuple[str, float]:
@@ -89,7 +106,27 @@ def command_seconds(*arguments: str) -> float:
     return time.perf_counter() - start
 
 
-def main() -> None:
+def compare_with_gap() -> None:
+    """Each side's best of a few runs, so that the engine's loops are compiled and loaded."""
+    texts = list(LARGER_GROUPS.values())
+    ours = [engine_order(text) for text in texts * REPEATS]
+    theirs = gap.orders([parse_theory(text) for text in texts] * REPEATS)
+    ratios = []
+    for place, name in enumerate(LARGER_GROUPS):
+        (order, seconds), (other, other_seconds) = (
+            min(side[place :: len(texts)], key=lambda run: run[1]) for side in (ours, theirs)
+        )
+        if order != str(other):
+            raise SystemExit(f"{name}: the engine gives {order}, and GAP {other}")
+        ratios.append(seconds / max(other_seconds, 0.001))
+        print(f"{name:12}{order:>10}   engine {seconds:.3f} s   GAP {other_seconds:.3f} s")
+    print(
+        f"the engine takes {statistics.median(ratios):.2f}x GAP's time in the median"
+        f" ({min(ratios):.2f}x to {max(ratios):.2f}x)"
+    )
+
+
+def compare_with_sympy() -> None:
     ours = {name: engine_order(text) for name, text in GROUPS.items()}
     theirs = sympy_orders()
     for name, (order, seconds) in ours.items():
@@ -102,6 +139,14 @@ def main() -> None:
         f"sympy answered {len(theirs)} of {len(GROUPS)} within {SYMPY_SECONDS:g} s each; on those,"
         f" {other_total:.2f} s against {total:.3f} s: {other_total / total:.0f}x"
     )
+
+
+def main() -> None:
+    if gap.is_installed():
+        compare_with_gap()
+    else:
+        print("GAP is not installed, so it is left out.")
+    compare_with_sympy()
     print(f"inspect A5: {command_seconds('inspect', GROUPS['A5']):.2f} s")
     sample = partial(command_seconds, "sample", "Sym(10)", "--count", "100000", "--length", "64")
     for label in ("element", "order", "prefixes"):

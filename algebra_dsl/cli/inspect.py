@@ -50,6 +50,8 @@ def _reading(theory: Theory) -> dict[str, Any]:
             for operation in theory.operations
         ],
         "generators": theory.generators,
+        "discrete_generators": theory.discrete_count,
+        "presented": theory.presented,
         "laws": [
             {
                 "name": law.name,
@@ -84,6 +86,12 @@ def _lines(facts: dict[str, Any], theory: Theory, budget: Budget) -> list[str]:
         if facts["word_problem"]
         else "no general method found so far; two given words may still be decided",
     }
+    if theory.given_by:
+        rows["relations"] = (
+            "the laws above define the group (verified)"
+            if theory.presented
+            else "the laws above hold, but are not known to define the group"
+        )
     if len(facts["direct_factors"]) > 1:
         factors = (f"<{listing(part).replace(' and ', ', ')}>" for part in facts["direct_factors"])
         rows["direct factors"] = listing(factors)

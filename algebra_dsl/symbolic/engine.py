@@ -42,13 +42,29 @@ Word = str | Sequence[int]
 
 _LETTERS_IN_A_CHUNK = 250_000
 _GLANCE = 200_000
+_SLOW_QUESTION = 5000
+"""Both in microseconds."""
 
 
 class Engine:
-    """Words are text or Tietze lists. Whatever the budget leaves open is `unknown`, or None.
+    """Answers questions about a group or monoid: its order, which words are equal, its actions.
 
-    The search for proofs gets the budget once, over the engine's life, and goes only as far as
-    a question needs. Applying what it found gets the budget anew for each question.
+    `theory` comes from `ad.theory`. `budget` limits time and memory, and is `Budget()` by default.
+    Whatever the budget leaves open is "unknown", or None. The search for proofs gets the budget
+    once, over the engine's life, and goes only as far as a question needs. Applying what it found
+    gets the budget anew for each question.
+
+    A word is text, or a list of letters: k for the k-th generator, and -k for its inverse.
+    A batch of words is an integer array [count, length], padded with 0. An action is an integer
+    array [generators, points] that holds the image of each point under each generator.
+
+    >>> engine = ad.Engine(ad.theory("<a, b | a^2, b^3, (a b)^5>"))
+    >>> engine.order(), engine.element_order("a b")
+    (60, 5)
+    >>> print(engine.equal("b^2", [-2]), engine.equal("a b", "b a"))
+    yes no
+    >>> engine.faithful_action().shape
+    (2, 5)
     """
 
     def __init__(self, theory: Theory, budget: Budget | None = None) -> None:
@@ -62,7 +78,7 @@ class Engine:
         self._seconds_searched = 0.0
 
     def order(self) -> Order:
-        """The number of elements."""
+        """The number of elements, "infinite" or "unknown"."""
         with self._question():
             order = self._pursue(lambda: self._search.order)
             if order is not None:
@@ -81,6 +97,7 @@ class Engine:
         return None
 
     def equal(self, left: Word, right: Word) -> Answer:
+        """Whether two words are the same element."""
         one, other = self._letters(left), self._letters(right)
 
         def verdict() -> Answer | None:
@@ -88,6 +105,10 @@ class Engine:
             return None if answer is Answer.UNKNOWN else answer
 
         with self._question():
+            # Without a solver, each look at long words costs as much as a good deal of searching.
+            first_search = min(20 * len(one + other), 1e5 * self.budget.seconds)
+            if first_search > _SLOW_QUESTION and one != other:
+                self._pursue(lambda: self._search.solver, first_search)
             if (answer := self._pursue(verdict)) is not None:
                 return answer
         return Answer.UNKNOWN
@@ -228,12 +249,15 @@ class Engine:
 
     def _pursue(self, ask: Callable[[], Result | None], most: float = np.inf) -> Result | None:
         """Search until `ask` has an answer, asking less often as the search goes on."""
-        spent = 0.0
+        spent, start = 0.0, charged_seconds()
         while (answer := ask()) is None and spent < most:
             self._meter.check()
-            if not self._advance(work := 1 + spent / 4):
+            # Asking about a long word is slow, and must not crowd out the search.
+            asking = 1e6 * (charged_seconds() - start)
+            work = 1 + spent / 4 + (4 * asking if asking > _SLOW_QUESTION else 0)
+            if not self._advance(work):
                 return ask()
-            spent += max(work, 1000)
+            spent, start = spent + max(work, 1000), charged_seconds()
         return answer
 
     def _ask_solver(self, ask: Callable[[Solver], Result | None]) -> Result | None:

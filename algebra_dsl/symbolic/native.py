@@ -22,6 +22,8 @@ class Loop:
     """`function` and the `helpers` that it calls keep to what numba accepts, and allocate nothing.
 
     Both ways of running give the same result. Arrays of Python's integers are never compiled.
+    numba compiles a helper again for each width of its arguments, so an entry of 32 bits is passed
+    as `entry + 0`, which has 64.
     """
 
     seconds_interpreted = 0.0
@@ -46,9 +48,13 @@ class Loop:
 
         for helper in self._helpers:
             _register(helper)
-        # Counting references to the arrays would cost more than the loops themselves.
         signature = tuple(map(numba.typeof, arguments))
-        return numba.njit(signature, cache=True, _nrt=False)(self._function)
+        # Counting references to the arrays would cost more than the loops themselves.
+        options = {"_nrt": False, "no_cfunc_wrapper": True}
+        try:
+            return numba.njit(signature, cache=True, **options)(self._function)
+        except (RuntimeError, OSError):  # No folder for the cache can be written.
+            return numba.njit(signature, **options)(self._function)
 
 
 @cache

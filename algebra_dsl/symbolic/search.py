@@ -67,10 +67,17 @@ class Search(ABC):
         return self.solver is None
 
     def _start(
-        self, work: Work[None], wanted: Callable[[], bool] | None = None, share: float = 1
+        self,
+        work: Work[None],
+        wanted: Callable[[], bool] | None = None,
+        share: float = 1,
+        lead: int = 0,
     ) -> None:
-        """`work` is dropped for good once it is not `wanted`: by default, once solved."""
-        self._strategies.append(_Strategy(work, wanted or self._unsolved, share, 0))
+        """`work` is dropped for good once it is not `wanted`: by default, once solved.
+
+        It may do as much work as `lead` before the others start.
+        """
+        self._strategies.append(_Strategy(work, wanted or self._unsolved, share, -lead / share))
 
     def _prove_order(self, order: Size, reason: str) -> None:
         if self.order is None:

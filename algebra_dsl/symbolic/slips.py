@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
+
+from algebra_dsl.answers import INFINITE
 from algebra_dsl.errors import listing
 from algebra_dsl.symbolic.engine import Engine
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.printing import format_term
+from algebra_dsl.theory.realisations import Matrices
 
 _LONGEST_CHAIN_SHOWN = 80
 
@@ -17,14 +21,36 @@ def likely_slips(engine: Engine) -> list[str]:
     if theory.kind == "semigroup" or not theory.generators:
         return warnings
     if engine.order() == 1:
-        return [*warnings, f"the {theory.kind} is trivial: the laws make every word equal to 1"]
+        cause = (
+            "every generator is the identity"
+            if theory.given_by
+            else "the laws make every word equal to 1"
+        )
+        return [*warnings, f"the {theory.kind} is trivial: {cause}"]
+    if engine.order() == INFINITE and _has_decimals(theory):
+        warnings.append(
+            "decimals are read exactly, and rounded entries generate another group: "
+            "write formulas such as `sqrt(3)/2` or `cos(2*pi/5)`"
+        )
     numbered = enumerate(theory.generators, 1)
     trivial = [f"`{name}`" for letter, name in numbered if engine.equal([letter], [])]
     if len(trivial) == 1:
-        warnings.append(f"the generator {trivial[0]} is trivial: the laws make it equal to 1")
+        cause = "it is the identity" if theory.given_by else "the laws make it equal to 1"
+        warnings.append(f"the generator {trivial[0]} is trivial: {cause}")
     elif trivial:
         warnings.append(f"the generators {listing(trivial)} are trivial: each is equal to 1")
     return warnings
+
+
+def _has_decimals(theory: Theory) -> bool:
+    """Whether a matrix has an entry such as 0.866, which was probably rounded."""
+    if not isinstance(theory.given_by, Matrices):
+        return False
+    entries = (entry for matrix in theory.given_by.generators for row in matrix for entry in row)
+    return any(
+        isinstance(entry, Fraction) and entry.denominator >= 50 and 10**20 % entry.denominator == 0
+        for entry in entries
+    )
 
 
 def _open_chain(law: Law, theory: Theory) -> str:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from math import lcm, prod
 
 import numpy as np
 
 from algebra_dsl.answers import INFINITE, Answer, Size
-from algebra_dsl.budget import Meter, Work
+from algebra_dsl.budget import Meter, OutOfBudget, Work
 from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation
-from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
+from algebra_dsl.symbolic.cosets.cyclic import (
+    Found,
+    enumerate_over_cycle,
+    enumerate_over_other_cycles,
+)
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
-from algebra_dsl.symbolic.cosets.towers import climb
+from algebra_dsl.symbolic.cosets.towers import SMALLEST_TOWER, climb
 from algebra_dsl.symbolic.permutations.tables import regular_action
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.rewriting.knuth_bendix import RewritingSystem, rewriting_systems
@@ -36,6 +41,7 @@ from algebra_dsl.theory.words import invert
 
 _LISTED_ELEMENTS = 5000
 """A rewriting system with no more normal forms is turned into a table."""
+_ENUMERATION_LEAD = 6000
 _KEPT_COVERS = 60
 _LARGEST_KERNEL_INDEX = 400
 
@@ -151,7 +157,10 @@ class WholeSearch(Search):
     def _start_solvers(self) -> None:
         presentation, finite, room = self._presentation, self._may_be_finite, self._bytes
         if presentation.is_group:
-            self._start(self._enumerate_group(0.6 * room), finite, share=7)
+            likeliest = enumerate_over_cycle(presentation, self._meter, 0.4 * room)
+            others = enumerate_over_other_cycles(presentation, self._meter, 0.2 * room)
+            self._start(self._enumerate_group(likeliest), finite, 6, _ENUMERATION_LEAD)
+            self._start(self._enumerate_group(others), finite, share=2)
             self._start(self._climb(), finite)
             self._start(self._shorten())
         else:
@@ -195,13 +204,20 @@ class WholeSearch(Search):
             if action is not None:
                 self.solver = FiniteCoxeter(coxeter, action, coxeter.order, self._meter)
 
-    def _enumerate_group(self, room: float) -> Work[None]:
-        if found := (yield from enumerate_over_cycle(self._presentation, self._meter, room)):
-            if found[1].modulus == 0:
-                self._prove_order(INFINITE, "a cyclic subgroup of finite index is infinite")
-            else:
-                solver = CosetCoordinates(self._presentation, *found, self._meter)
-                self._solve(solver, "coset enumeration")
+    def _enumerate_group(self, enumeration: Work[Found]) -> Work[None]:
+        if (found := (yield from enumeration)) is None:
+            return
+        if found[1].modulus == 0:
+            self._prove_order(INFINITE, "a cyclic subgroup of finite index is infinite")
+            return
+        solver = CosetCoordinates(self._presentation, *found, self._meter)
+        self._prove_order(solver.order, "coset enumeration")
+        if solver.order >= SMALLEST_TOWER:
+            # A tower numbers the elements in another way, so a close race must not decide.
+            yield SLICE
+            with suppress(OutOfBudget):
+                yield from self._climb()
+        self.solver = self.solver or solver
 
     def _enumerate_monoid(self, room: float) -> Work[None]:
         if (regular := (yield from enumerate_monoid(self._presentation, room))) is not None:

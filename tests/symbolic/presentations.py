@@ -1,10 +1,14 @@
 """Presentations and plain references that the symbolic tests share."""
 
+from contextlib import contextmanager
 from itertools import combinations
 
 import numpy as np
+import pytest
 
+from algebra_dsl.budget import Meter
 from algebra_dsl.symbolic import Budget, Engine
+from algebra_dsl.symbolic.verify.rejection import Rejected
 from algebra_dsl.syntax import parse_theory
 
 HIGMAN = "<a, b, c, d | a^b = a^2, b^c = b^2, c^d = c^2, d^a = d^2>"
@@ -18,6 +22,16 @@ JONES = "monoid J = <a, b, c | aa = a, bb = b, cc = c, aba = a, bab = b, bcb = b
 
 def engine(text, seconds=10.0, megabytes=1000.0):
     return Engine(parse_theory(text), Budget(seconds, megabytes))
+
+
+def finish(work):
+    return Meter(Budget()).finish(work)
+
+
+@contextmanager
+def rejected(fault):
+    with pytest.warns(RuntimeWarning, match="report"), pytest.raises(Rejected, match=fault):
+        yield
 
 
 def coxeter(*path, more=()):

@@ -18,11 +18,7 @@ from algebra_dsl.symbolic.rewriting.knuth_bendix import rewriting_systems
 from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding
 from algebra_dsl.symbolic.solvers.coordinates import CosetCoordinates
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import coxeter_order, read_diagram
-from tests.symbolic.presentations import JONES, M11, PSL27, Q8, coxeter, engine, fibonacci
-
-
-def finish(work):
-    return Meter(Budget()).finish(work)
+from tests.symbolic.presentations import JONES, M11, PSL27, Q8, coxeter, engine, fibonacci, finish
 
 
 def standard(action, presentation):

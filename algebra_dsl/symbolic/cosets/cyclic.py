@@ -17,29 +17,44 @@ from algebra_dsl.theory.words import period
 
 _FIRST_ROOM = 256
 _GROWTH = 4
-_WARM_ROOM = 8000
+_WARM_ROOM = 2000
 """A search that has come to tables of so many cosets runs compiled."""
 _MOST_SUBGROUPS = 12
-_FILLINGS = (8, 1)
-"""Near Felsch's strategy, which the Mennicke groups need; and half way to it, as Macdonald's do."""
+_FILLINGS = 8
+"""Near Felsch's strategy, which the Mennicke groups need."""
+_OTHER_FILLINGS = (0, 1)
+_QUICK_STEPS = 500_000
+"""Most small groups need no more, and Python takes a tenth of a second for them."""
+
+Found = tuple[Letters, Cosets] | None
+"""A word h, and the cosets of <h> with the order of h. None if memory ran out."""
 
 
 def enumerate_over_cycle(
     presentation: Presentation, meter: Meter, most_bytes: float
-) -> Work[tuple[Letters, Cosets] | None]:
-    """A word h, and the cosets of <h> with the order of h. None if memory runs out.
+) -> Work[Found]:
+    """With the subgroup and the strategy that are likeliest to succeed."""
+    word = _cyclic_subgroups(presentation)[0]
+    moves = yield from find_moves(presentation, [word], most_bytes, _FILLINGS, _QUICK_STEPS)
+    if moves is None:
+        return None
+    return word, (yield from _with_order(presentation, word, moves, meter))
 
-    Subgroups and strategies take turns with ever more room, and the likelier ones get it sooner.
-    """
+
+def enumerate_over_other_cycles(
+    presentation: Presentation, meter: Meter, most_bytes: float
+) -> Work[Found]:
+    """Subgroups and strategies take turns with ever more room. The likelier get it sooner."""
     first, *others = _cyclic_subgroups(presentation)[:_MOST_SUBGROUPS]
-    attempts = [(1, first, _FILLINGS[0]), (2, first, _FILLINGS[1])]
-    attempts += [(3 * place, word, _FILLINGS[0]) for place, word in enumerate(others, 1)]
+    attempts = [(2, first, fillings) for fillings in _OTHER_FILLINGS]
+    attempts += [(1 + place, word, _FILLINGS) for place, word in enumerate(others, 1)]
     turns = [(delay * _FIRST_ROOM, delay, word, fillings) for delay, word, fillings in attempts]
+    heapq.heapify(turns)
     while turns:
         turn, delay, word, fillings = heapq.heappop(turns)
         room = min(bytes_for_cosets(presentation, turn // delay), most_bytes)
-        moves = yield from find_moves(presentation, [word], room, fillings, turn > _WARM_ROOM)
-        if moves is not None:
+        quick_steps = np.inf if turn > _WARM_ROOM else 0
+        if moves := (yield from find_moves(presentation, [word], room, fillings, quick_steps)):
             return word, (yield from _with_order(presentation, word, moves, meter))
         if room < most_bytes:
             heapq.heappush(turns, (_GROWTH * turn, delay, word, fillings))

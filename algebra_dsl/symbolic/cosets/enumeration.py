@@ -22,8 +22,9 @@ _MOST_NEWS = 50_000
 _LONGEST_DEDUCED = 300
 """Looking along a relator from each new entry takes time quadratic in its length."""
 _SLOW_STEPS = 200_000
-"""So many first steps are charged at Python's speed, and the rest at numba's, whichever runs."""
-_STEPS_PER_MICROSECOND = (4, 120)
+"""So many steps are charged at Python's speed, and the rest at numba's, whichever runs. Meanwhile
+other strategies get the chance to answer before numba is loaded."""
+_STEPS_PER_MICROSECOND = (4, 140)
 _SLICE_MICROSECONDS = 1000
 
 
@@ -40,14 +41,14 @@ def find_moves(
     subgroup: Sequence[Letters],
     most_bytes: float,
     fillings: int,
-    warm: bool = False,
+    quick_steps: float = 0,
 ) -> Work[Moves | None]:
     """Moves that fill the table of cosets. None if memory runs out.
 
-    See `scan` for `fillings`; with 0, no deductions are looked for either. If `warm`, all the
-    work is charged at the compiled speed.
+    See `scan` for `fillings`; with 0, no deductions are looked for either. The steps that are
+    charged at Python's speed come after the first `quick_steps`.
     """
-    table = _CosetTable(Equations.of(presentation, subgroup), fillings, 0 if warm else _SLOW_STEPS)
+    table = _CosetTable(Equations.of(presentation, subgroup), fillings, quick_steps)
     yield 100 + table.margin // 2
     while not table.is_closed:
         most_cosets = (most_bytes - table.logged_bytes) / _coset_bytes(presentation)
@@ -70,8 +71,8 @@ def _coset_bytes(presentation: Presentation) -> int:
 class _CosetTable:
     """The arrays that `scan.run` works on, which describes them."""
 
-    def __init__(self, equations: Equations, fillings: int, slow_steps: int) -> None:
-        self.width, self.fillings, self.slow_steps = equations.width, fillings, slow_steps
+    def __init__(self, equations: Equations, fillings: int, quick_steps: float) -> None:
+        self.width, self.fillings, self.quick_steps = equations.width, fillings, quick_steps
         starts, stops, _ = equations.bounds.T
         short = np.flatnonzero(stops - starts <= _LONGEST_DEDUCED)
         short = short[short >= equations.subgroup_size]
@@ -98,7 +99,7 @@ class _CosetTable:
     def advance(self) -> int:
         """One slice of the enumeration. Returns the work done."""
         before = int(self.at[STEPS])
-        speed = _STEPS_PER_MICROSECOND[before >= self.slow_steps]
+        speed = _STEPS_PER_MICROSECOND[not 0 <= before - self.quick_steps < _SLOW_STEPS]
         store = (*self.rows, self.news, self.log, self.at)
         scan.run(
             store, self.words, self.margin, before + speed * _SLICE_MICROSECONDS, self.fillings

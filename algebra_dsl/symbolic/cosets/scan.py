@@ -31,7 +31,7 @@ def _run(store: Cells, words: Cells, margin: int, most_steps: int, fillings: int
         coset, top = at[FILLED], at[TOP]
         if at[NEWS]:
             at[NEWS] -= 2
-            _deduce(store, words, news[at[NEWS]], news[at[NEWS] + 1])
+            _deduce(store, words, news[at[NEWS]] + 0, news[at[NEWS] + 1] + 0)
         elif at[SCANNED] > top or top + margin >= len(merged):
             return
         elif at[CREDIT] > 0 and coset <= top:
@@ -145,19 +145,19 @@ def _merge(store: Cells, inverse: Cells, one: int, other: int) -> None:
     width, done = len(inverse), 0
     queued = _unite(merged, queue, 0, one, other)
     while done < queued:
-        dead = queue[done]
+        dead = queue[done] + 0
         done += 1
         for column in range(width):
-            image = table[dead * width + column]
+            image = table[dead * width + column] + 0
             if not image:
                 continue
             back = inverse[column]
             table[image * width + back] = 0
             source, target = _living(merged, dead), _living(merged, image)
             if table[source * width + column]:
-                queued = _unite(merged, queue, queued, target, table[source * width + column])
+                queued = _unite(merged, queue, queued, target, table[source * width + column] + 0)
             elif table[target * width + back]:
-                queued = _unite(merged, queue, queued, source, table[target * width + back])
+                queued = _unite(merged, queue, queued, source, table[target * width + back] + 0)
             else:
                 _join(store, inverse, source, column, target)
     at[STEPS] += 3 * width * queued

@@ -27,7 +27,7 @@ from algebra_dsl.theory.words import invert
 _LARGEST_INDEX = 2000
 _ROOMS = (64, 500, 20_000)
 """About how many cosets an enumeration may define, in ever more patient rounds."""
-_SMALLEST_ORDER = 20_000
+SMALLEST_TOWER = 20_000
 """Smaller groups are better listed, which gives shortest normal forms."""
 
 
@@ -77,7 +77,7 @@ def climb(presentation: Presentation, meter: Meter) -> Work[Tower | None]:
         steps.insert(0, dict(zip(rest, cosets, strict=True)))
         sequence.insert(0, rest.pop(left_out - 1))
     actions = [np.array([step[k] for k in sequence[: len(step)]]) for step in steps]
-    if (order := prod(action.shape[1] for action in actions)) < _SMALLEST_ORDER:
+    if (order := prod(action.shape[1] for action in actions)) < SMALLEST_TOWER:
         return None
     action = yield from _faithful_action(
         presentation, np.array([*steps[-1].values()]), order, meter

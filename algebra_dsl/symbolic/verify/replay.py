@@ -93,7 +93,7 @@ def _play(state: Cells, equations: Cells, moves: Cells) -> bool:
     inverse, _, bounds, subgroup_size = equations
     width = len(inverse)
     for place in range(0, len(moves), 2):
-        coset, move = moves[place], moves[place + 1]
+        coset, move = moves[place] + 0, moves[place + 1] + 0
         if not (1 <= coset <= counts[TOP] and -width <= move < len(bounds) // 3):
             return False
         if move < 0:
@@ -103,10 +103,11 @@ def _play(state: Cells, equations: Cells, moves: Cells) -> bool:
             return False
         done = 0
         while done < counts[QUEUED]:
-            dead, done = queue[done], done + 1
+            dead, done = queue[done] + 0, done + 1
             for entry in range(dead * width, (dead + 1) * width):
-                if edges[entry]:
-                    _link(state, width, dead, entry - dead * width, edges[entry], powers[entry])
+                image = edges[entry] + 0
+                if image:
+                    _link(state, width, dead, entry - dead * width, image, powers[entry])
         counts[QUEUED] = 0
     return True
 
@@ -145,7 +146,7 @@ def _apply(state: Cells, equations: Cells, coset: int, equation: int) -> bool:
 def _image(state: Cells, width: int, coset: int, column: int) -> tuple[int, int]:
     """(d, e) with t(coset) x = h^e t(d), or d = 0 if the entry is empty."""
     coset, before = _root(state, coset)
-    image, after = _root(state, state[0][coset * width + column])
+    image, after = _root(state, state[0][coset * width + column] + 0)
     return image, _small(state[5], before + state[1][coset * width + column] + after)
 
 
@@ -163,7 +164,7 @@ def _link(state: Cells, width: int, coset: int, column: int, image: int, power: 
     coset, before = _root(state, coset)
     entry = coset * width + column
     if edges[entry]:
-        _unite(state, edges[entry], image, power - before - powers[entry])
+        _unite(state, edges[entry] + 0, image, power - before - powers[entry])
     else:
         edges[entry], powers[entry] = image, _small(counts, power - before)
 

@@ -20,8 +20,7 @@ from algebra_dsl.theory.words import padded
 MOST_LISTED = 1024
 """The order up to which a group's elements are listed."""
 LONGEST_SHIFT = 32
-_WORD_LENGTHS = (2, 4, 8)
-_WORDS_PER_LENGTH = 3
+_WORD_LENGTHS = (2, 2, 2, 3, 3, 4, 5, 7, 8)
 
 Keys = Callable[[list[Letters]], Sequence[Hashable]]
 
@@ -114,7 +113,7 @@ class Presented(Group):
 
     def trials(self, random: Random) -> Iterator[Motion]:
         yield from self.basic()
-        for length in sorted(_WORD_LENGTHS * _WORDS_PER_LENGTH):
+        for length in _WORD_LENGTHS:
             yield self.word(random.choices(self._letters, k=length))
 
     @property

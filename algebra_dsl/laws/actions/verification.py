@@ -102,9 +102,13 @@ def idle_generators(action: Action, data: Any) -> list[str]:
         group.generators[motion[0].generator]
         for group in action.movers
         for motion in group.basic()
-        if gap(action(motion, data), data) <= 2 * _epsilon(data, 0.0)
+        if is_still(action, motion, data)
         and not _is_identity(group, motion[0].generator)
     ]
+
+
+def is_still(action: Action, motion: Motion, data: Any) -> bool:
+    return gap(action(motion, data), data) <= 2 * _epsilon(data, 0.0)
 
 
 def idle_warning(names: Sequence[str]) -> str:

@@ -14,7 +14,8 @@ from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.actions.action import Action
 from algebra_dsl.laws.actions.claim import Equivariance
 from algebra_dsl.laws.actions.generators import from_generators
-from algebra_dsl.testing.action_laws.search import ActionSearch, as_inputs
+from algebra_dsl.laws.actions.reading import is_action
+from algebra_dsl.testing.action_laws.search import ActionSearch, as_inputs, check_action
 from algebra_dsl.testing.action_laws.sides import BATCH
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.options import require_count, require_tolerance, word_theory
@@ -24,11 +25,12 @@ from algebra_dsl.theory import Theory
 
 def check_equivariance(
     function: Callable[[Tensor], Any],
-    theory: Theory | str,
+    theory: Any,
     inputs: Any = None,
     *,
     on_inputs: Any = None,
     on_outputs: Any = None,
+    outputs: Any = None,
     tolerance: float | None = None,
     seed: int = 0,
 ) -> Report:
@@ -36,11 +38,12 @@ def check_equivariance(
 
     Args:
         function: a function of a batch.
-        theory: a group or monoid with generators.
+        theory: a group or monoid with generators, or an action.
         inputs: a batch. By default they are random words, on which the group acts from the left.
         on_inputs: a function `(generator number, batch) -> batch`. Or, for each generator by
             name or in order, a function of a batch or a matrix that multiplies the last axis.
         on_outputs: the same for the outputs. By default they stay put.
+        outputs: with an action in place of the theory, the action on the outputs.
         tolerance: the relative error to allow. By default only rounding is allowed.
         seed: the same seed gives the same report.
 
@@ -48,8 +51,16 @@ def check_equivariance(
     >>> bool(check_equivariance(torch.tanh, "Cyclic(4)", torch.randn(8, 2), on_inputs=turn))
     False
     """
-    theory, seed = word_theory(theory), require_count("seed", seed, least=0)
+    seed = require_count("seed", seed, least=0)
     require_tolerance(tolerance)
+    if is_action(theory):
+        if on_inputs is not None:
+            raise AlgebraError("an action already says how the inputs move", hint="Drop `on_inputs`.")
+        options = {"outputs": on_outputs if outputs is None else outputs, "tolerance": tolerance}
+        return check_action(function, theory, inputs=inputs, seed=seed, **options)
+    if outputs is not None:
+        raise AlgebraError("`outputs` goes with an action", hint="With a theory, use `on_outputs`.")
+    theory = word_theory(theory)
     if on_inputs is None and inputs is not None:
         raise AlgebraError("`inputs` need an action", hint="Pass `on_inputs` as well.")
     moves = _read(_prepend if on_inputs is None else on_inputs, theory, "on_inputs", tolerance)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -34,8 +34,7 @@ from algebra_dsl.testing.value_shrinking import Values, shrink_values
 
 _EXAMPLES_PER_PRODUCT = 16
 _LARGEST_BLUR = 1e-4
-_SHRINKING_ENTRIES = 20_000
-"""The entries of all the inputs that shrinking may try, together."""
+_MOST_ENTRIES_TO_SHRINK = 32
 
 
 def check_action(
@@ -164,8 +163,10 @@ class ActionSearch:
         generators = [motion for group in sides.moves.movers for motion in group.basic()]
         products = [
             motion
-            for motion in sides.moves.trials(random)
-            if motion not in generators and motion.length <= (max_length or math.inf)
+            for motion in dict.fromkeys(sides.moves.trials(random))
+            if motion not in generators
+            and motion.length <= (max_length or math.inf)
+            and not sides.is_still_under(motion)  # The identity would only water down the rate.
         ]
         share = pairs and -(-pairs // (len(generators) + len(products)))
         if sides.draws > 1:
@@ -240,12 +241,7 @@ class ActionSearch:
         return [(lhs[:1], rhs[:1]) for lhs, rhs in pairs]
 
     def _shrunk(self, motion: Motion, values: Values, error: float) -> Values:
-        tries = max(24, _SHRINKING_ENTRIES // sum(each.numel() for each in values.values()))
-
         def fails(simpler: Values) -> bool:
-            nonlocal tries
-            if (tries := tries - 1) < 0:
-                return False
             try:
                 found = errors_of(self._of_values(motion, simpler), self.sides.floors).max()
             except AlgebraError:
@@ -254,7 +250,8 @@ class ActionSearch:
             least = max(error / 100, min(error / 2, 1e-3), self._tolerance or 0.0)
             return least < float(found) < math.inf
 
-        return shrink_values(values, fails)
+        is_small = sum(each.numel() for each in values.values()) <= _MOST_ENTRIES_TO_SHRINK
+        return shrink_values(values, fails) if is_small else _cropped(values, fails)
 
     def _constancy(self) -> Separation | None:
         parts = self.sides.parts.values()
@@ -266,3 +263,21 @@ class ActionSearch:
             return None
         summary = "the output is constant: every input gets the same one."
         return Separation(summary, True, "constant")
+
+
+def _cropped(values: Values, fails: Callable[[Values], bool]) -> Values:
+    """Each tensor with zeros outside a box, which is halved along each axis while that fails."""
+    for name in values:
+        for axis, length in enumerate(values[name].shape):
+            start = 0
+            while length > 1:
+                length = (length + 1) // 2
+                for first in (start, min(start + length, values[name].shape[axis] - length)):
+                    box = torch.zeros_like(values[name])
+                    box.narrow(axis, first, length).copy_(values[name].narrow(axis, first, length))
+                    if fails({**values, name: box}):
+                        values, start = {**values, name: box}, first
+                        break
+                else:
+                    break
+    return values

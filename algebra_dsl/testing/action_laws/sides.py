@@ -15,6 +15,7 @@ from algebra_dsl.laws import rounding
 from algebra_dsl.laws.actions.claim import Equivariance
 from algebra_dsl.laws.actions.groups import Motion
 from algebra_dsl.laws.actions.reading import read_pair
+from algebra_dsl.laws.actions.verification import is_still
 from algebra_dsl.laws.parts import (
     call_or_explain,
     map_tensors,
@@ -59,6 +60,10 @@ class Sides:
 
     def call(self, batch: Any, what: str = "the inputs") -> Any:
         return call_or_explain(self.function, map_tensors(torch.clone, batch), what)
+
+    def is_still_under(self, motion: Motion) -> bool:
+        """Whether `motion` moves neither the inputs nor the outputs."""
+        return is_still(self.moves, motion, self.sample) and is_still(self.follows, motion, self.result)
 
     def of_rows(self, motion: Motion, rows: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
         """For each part of the outputs, f(g.x) and g.f(x) with one row for each of `rows`."""

@@ -67,8 +67,15 @@ def test_sampled_lifts_pass_only_on_average():
 
 
 def test_float64_is_held_to_its_own_rounding():
-    report = check_point_equivariance(layer_of("SE2").double(), "SE2", None, FEATURES.double())
-    assert report.passed
+    points = FEATURES.double() / 3
+    assert check_point_equivariance(centred, "SE2", points, outputs="vectors")
+    assert not check_point_equivariance(lambda x: centred(x) + 1e-10, "SE2", points, outputs="vectors")
+
+
+def test_rigid_motions_by_name_move_ordinary_points():
+    points = torch.arange(60.0).view(2, 10, 3).sin()
+    assert check_point_equivariance(lambda x: centred(x).norm(dim=-1), "SE3", points)
+    assert not check_point_equivariance(lambda x: x.norm(dim=-1), "SE3", points)
 
 
 def test_constant_and_broken_outputs_are_named():

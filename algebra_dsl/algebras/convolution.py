@@ -20,6 +20,7 @@ from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.lie import LieMatrices
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.laws.actions.claim import Equivariance
 from algebra_dsl.laws.actions.groups import LONGEST_SHIFT
 from algebra_dsl.laws.actions.lifted import lift_action
@@ -107,7 +108,7 @@ class Convolution(Algebra[Tensor]):
         if rows.ndim == 3 and rows.shape[-1] == self.width:
             return functional.pad(rows, (0, 1), value=1)
         flags = rows[..., -1] if rows.ndim == 3 and rows.shape[-1] == self.width + 1 else None
-        if flags is None or (flags * (1 - flags)).any():
+        if flags is None or (is_eager(flags) and (flags * (1 - flags)).any()):
             raise AlgebraError(
                 f"inputs are [batch, rows, {self.width}], not {list(rows.shape)}",
                 hint=f"{self._layout()}\nOne more column, of 1 and 0, may mark the real rows.",

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.kernels.exportable import widened
 from algebra_dsl.nn.lie.groups import LieGroup
 from algebra_dsl.nn.lie.inputs import require_shape, require_sizes
 
@@ -100,19 +101,23 @@ class FrameLift(Lift):
             self.hint += " One generator rotates by default, and translates with `compact=false`."
 
     def __call__(self, points: Tensor, present: Tensor) -> Lifted:
-        shares = (present.double() / present.sum(1, keepdim=True).clamp(min=1))[..., None]
-        places = points.double()
+        places, present = widened(points), widened(present)
+        shares = (present / present.sum(1, keepdim=True).clamp(min=1))[..., None]
         if self._action.translates:
             # Relative elements do not change, and a distant cloud loses no digits.
             places = places - (shares * places).sum(1, keepdim=True)
-        elements = torch.eye(self.group.size).to(places).repeat(*present.shape, self.samples, 1, 1)
-        certainty = present.to(places)
+        elements = _identity(self.group.size, places).expand(*present.shape, self.samples, -1, -1)
+        certainty = present
         if self._action.rotates:
             rotations, clarity = self._rotations(places, shares)
-            elements[..., : self.dimension, : self.dimension] = rotations
+            spare = self.group.size - self.dimension
+            turn = rotations - _identity(self.dimension, places)
+            elements = elements + functional.pad(turn, (0, spare, 0, spare))
             certainty = certainty * clarity.amin(dim=-1)
         if self._action.translates:
-            elements[..., : self.dimension, -1] = places[:, :, None]
+            elements = elements + functional.pad(
+                places[:, :, None, :, None], (self.dimension, 0, 0, 1)
+            )
         orbits = _length(places)[..., : self.orbit_size]
         parts = self.group.from_standard(elements), orbits, certainty, places
         return Lifted(*(part.to(points) for part in parts))
@@ -139,7 +144,7 @@ class FrameLift(Lift):
                 clarity = clarity * (_length(second) / _CLEAR_SECOND_AXIS).clamp(max=1)
             second = second / _length(second)
             axes = [first, second, torch.linalg.cross(first, second)]
-        unturned = torch.eye(self.dimension).to(places)
+        unturned = _identity(self.dimension, places)
         frames = torch.where(clarity[..., None] > _FAINT, torch.stack(axes, dim=-1), unturned)
         return frames, clarity[..., 0]
 
@@ -166,6 +171,10 @@ def choose_lift(group: LieGroup, lift: str | None = None, samples: int = 4) -> L
             hint="Use the lift `exp`. Rigid motions are matrices of size 3 (plane) or 4 (space).",
         )
     return FrameLift(group, samples if lift == "sampled" else None)
+
+
+def _identity(size: int, like: Tensor) -> Tensor:
+    return torch.eye(size, dtype=like.dtype, device=like.device)
 
 
 def _length(vectors: Tensor) -> Tensor:

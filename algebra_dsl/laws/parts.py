@@ -153,22 +153,26 @@ def call(function: Callable[..., Any], data: Any) -> Any:
     return function(data)
 
 
-def call_or_explain(function: Callable[..., Any], data: Any, what: str = "the inputs") -> Any:
-    with explained(data, what):
+def call_or_explain(
+    function: Callable[..., Any], data: Any, what: str = "the inputs", moved_by: Any = None
+) -> Any:
+    with explained(data, what, moved_by):
         return call(function, data)
 
 
 @contextmanager
-def explained(data: Any, what: str) -> Iterator[None]:
+def explained(data: Any, what: str, moved_by: Any = None) -> Iterator[None]:
     """Turns an error of the user's function into one that says what it was given."""
     try:
         yield
     except (AlgebraError, torch.OutOfMemoryError):
         raise
     except Exception as error:
+        what += "" if moved_by is None else f" moved by `{moved_by}`"
         raise AlgebraError(
             f"the function failed on {what}, of shape {shapes_of(data)}: "
-            f"{type(error).__name__}: {error}"
+            f"{type(error).__name__}: {error}",
+            hint=None if moved_by is None else "Check that the action moves the right axis.",
         ) from error
 
 

@@ -70,7 +70,7 @@ def action_loss(
                 warnings.warn(AlgebraWarning(note), stacklevel=3)
     losses = []
     for element, batch in zip(elements, moved, strict=True):
-        result = call_or_explain(function, batch, f"the inputs moved by `{element}`")
+        result = call_or_explain(function, batch, moved_by=element)
         sides = paired(result, follows(element, computed)).values()
         losses += [mean_square(*pair) for pair in sides if _is_continuous(pair[0])]
     if not losses:

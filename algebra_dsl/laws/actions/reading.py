@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +12,13 @@ from algebra_dsl.laws.actions.generators import from_generators, require_axis
 from algebra_dsl.laws.actions.lifted import euclidean_geometry
 from algebra_dsl.laws.actions.movers import Parts
 from algebra_dsl.laws.actions.ready import rotations, translations
-from algebra_dsl.laws.actions.spaces import space_action
+from algebra_dsl.laws.actions.spaces import shuffled_space, space_action
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
 from algebra_dsl.syntax import parse_theory
 from algebra_dsl.theory import Theory
+
+_FAMILY = re.compile(r"\s*(\w+)\s*\(\s*([0-9]{1,6})\s*\)\s*")
+_MOST_PRESENTED_ITEMS = 64
 
 
 def action(theory: Theory | str, space: str | None = None, /, **given: Any) -> Action:
@@ -40,6 +44,8 @@ def action(theory: Theory | str, space: str | None = None, /, **given: Any) -> A
     >>> square(square.element("f"), torch.tensor([[[1, 2], [3, 4]]])).tolist()
     [[[2, 1], [4, 3]]]
     """
+    if large := _of_many_items(theory, space, given):
+        return large
     theory = acting_theory(theory)
     options = {
         name: given.pop(name)
@@ -114,6 +120,20 @@ def acting_theory(theory: Theory | str) -> Theory:
         message = f"{theory.name} cannot act: it is no group, monoid or Lie algebra with generators"
         raise AlgebraError(message)
     return theory
+
+
+def _of_many_items(theory: Any, space: str | None, given: dict[str, Any]) -> Action | None:
+    """`Sym(1024)` has half a million relations, so a small member of its family is read instead."""
+    call = _FAMILY.fullmatch(theory) if isinstance(theory, str) else None
+    if call is None or int(call[2]) <= _MOST_PRESENTED_ITEMS or given.keys() - {"axis"}:
+        return None
+    try:
+        small = parse_theory(f"{call[1]}(4)")
+    except AlgebraError:
+        return None
+    return shuffled_space(
+        small, int(call[2]), space or "vector", require_axis(given.get("axis", -1))
+    )
 
 
 def _on_space(

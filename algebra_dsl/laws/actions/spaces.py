@@ -7,14 +7,19 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.laws.actions.action import Action
-from algebra_dsl.laws.actions.groups import Group, Lie, Presented, Step
+from algebra_dsl.laws.actions.groups import Group, Lie, Presented, Shuffles, Step
 from algebra_dsl.laws.actions.movers import Matrices, cast, dtypes_for
+from algebra_dsl.representations.own import own_matrices
 from algebra_dsl.representations.spaces.named import NamedSpaces
-from algebra_dsl.representations.spaces.space import Atom, Space
+from algebra_dsl.representations.spaces.reading import read_space
+from algebra_dsl.representations.spaces.space import Atom, Space, gathered
+from algebra_dsl.theory import Theory
 
 
 class OnSpace(Matrices):
@@ -65,11 +70,44 @@ def space_action(
     return Action({group: OnSpace(names, space, axis, precision)})
 
 
+def shuffled_space(small: Theory, count: int, text: str, axis: int) -> Action | None:
+    """The action of all permutations of `count` items, where `small` permutes a few in all ways.
+
+    None if it does not, or if the space is more than sums and products of `vector`.
+    """
+    names = NamedSpaces(small)
+    if own_matrices(small) is None or not permutes_freely(read_space("vector", names).atoms):
+        return None
+    items = Atom("vector", np.array([Shuffles.order_of(k, count) for k in range(names.count)]))
+    names.define("vector", lambda: gathered([((items,), np.arange(count))]))
+    space = read_space(text, names)
+    if set(space.atoms) - {items}:
+        return None
+    return Action({Shuffles(): OnSpace(names, space, axis, 0.0)}, f"permutations of {count} items")
+
+
+def permutes_freely(atoms: Sequence[Atom]) -> bool:
+    """Whether the atoms are alike, and moved by swaps that give every permutation."""
+    if not atoms or not all(np.array_equal(each.moves, atoms[0].moves) for each in atoms):
+        return False
+    atom = atoms[0]
+    if not atom.permuted or ((moved := atom.moves != np.arange(atom.size)).sum(1) != 2).any():
+        return False
+    swaps = moved.nonzero()[1].reshape(-1, 2).T
+    links = coo_array((np.ones(len(moved)), tuple(swaps)), shape=(atom.size, atom.size))
+    return connected_components(links, directed=False)[0] == 1
+
+
 def _sources(atom: Atom, steps: Sequence[Step]) -> np.ndarray:
     sources = np.arange(atom.size)
     for step in steps:
         if step.generator >= atom.continuous:
-            move = atom.moves[step.generator]
+            is_drawn = isinstance(step.group, Shuffles)
+            move = (
+                Shuffles.order_of(step.generator, atom.size)
+                if is_drawn
+                else atom.moves[step.generator]
+            )
             move = move if step.amount > 0 else move.argsort()
             for _ in range(int(abs(step.amount))):
                 sources = sources[move]

@@ -102,8 +102,7 @@ def idle_generators(action: Action, data: Any) -> list[str]:
         group.generators[motion[0].generator]
         for group in action.movers
         for motion in group.basic()
-        if is_still(action, motion, data)
-        and not _is_identity(group, motion[0].generator)
+        if is_still(action, motion, data) and not _is_identity(group, motion[0].generator)
     ]
 
 

@@ -15,6 +15,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.actions.action import Action
 from algebra_dsl.laws.actions.groups import MOST_LISTED, Group, Presented, Shuffles
 from algebra_dsl.laws.actions.movers import Functions, Rolls, Translations
+from algebra_dsl.laws.actions.spaces import OnSpace, permutes_freely
 from algebra_dsl.laws.actions.verification import (
     gap,
     idle_generators,
@@ -31,6 +32,7 @@ from algebra_dsl.laws.symmetrize.stage import Function, Stage, count_of, refusal
 
 _MOST_AVERAGED = 128
 """The order above which a canonical form is preferred, if there is one."""
+_MOST_AVERAGED_ITEMS = 5
 _OUTSIDE_IN = (Averaging, Centring, Turning, Rearranging, Shifting, Sorting)
 """A canonical form goes inside, since any other factor would change which arrangement it picks."""
 _CANONICAL = (Rearranging, Shifting, Sorting)
@@ -48,7 +50,7 @@ class Plan:
             raise refusal(moves.name, "the action has a `tolerance`, so it is itself not exact")
         self._has_functions = any(isinstance(mover, Functions) for mover in movers)
         self._proved: dict[Hashable, list[Stage]] = {}
-        shuffles = [group for group in moves.movers if isinstance(group, Shuffles)]
+        shuffles = [group for group in moves.movers if self._is_sorted(group)]
         self._options = [self._ways(group) for group in moves.movers if group not in shuffles]
         if shuffles:
             self._options.append([Sorting(shuffles, moves, follows, bool(self._options))])
@@ -73,6 +75,20 @@ class Plan:
             if not (self._has_functions and idle_generators(self._moves, sample)):
                 self._proved[signature] = stages
         return outputs
+
+    def _is_sorted(self, group: Group) -> bool:
+        """Whether `group` acts as all the permutations of more than a few items."""
+        if isinstance(group, Shuffles):
+            return True
+        movers = [*self._moves.leaves(group), *self._follows.leaves(group)]
+        spaces = [mover.space for mover in movers if isinstance(mover, OnSpace)]
+        atoms = [atom for space in spaces for atom in space.atoms]
+        return (
+            len(spaces) == len(movers)
+            and permutes_freely(atoms)
+            and not self._average
+            and atoms[0].size > _MOST_AVERAGED_ITEMS
+        )
 
     def _ways(self, group: Group) -> list[Stage]:
         """The stages that may serve `group`, the preferred one first."""

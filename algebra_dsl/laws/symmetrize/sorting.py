@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -13,10 +13,11 @@ from torch import Tensor
 from algebra_dsl.errors import listing
 from algebra_dsl.laws.actions.action import Action
 from algebra_dsl.laws.actions.groups import Group
-from algebra_dsl.laws.actions.movers import Permutes, resolve_axes
+from algebra_dsl.laws.actions.movers import Mover, Permutes, resolve_axes
+from algebra_dsl.laws.actions.spaces import OnSpace
 from algebra_dsl.laws.parts import tensor_list, with_tensors
+from algebra_dsl.laws.symmetrize.graphs import graph_orders
 from algebra_dsl.laws.symmetrize.stage import (
-    MOST_COPIES,
     Function,
     Stage,
     as_array,
@@ -33,6 +34,7 @@ _GRID_OFFSET = 0.381966
 
 Axes = list[tuple[int, int]]
 """The axes of a tensor that are permuted, each with the number of its group."""
+Layout = list[tuple[Tensor, Axes]]
 
 
 class Sorting(Stage):
@@ -59,7 +61,7 @@ class Sorting(Stage):
         if edges is None:
             owners, twins, orders = np.arange(count), colours, colours.argsort(1, kind="stable")
         else:
-            found = [self._orders(*graph) for graph in zip(colours, edges, strict=True)]
+            found = [graph_orders(*graph) for graph in zip(colours, edges, strict=True)]
             owners = np.repeat(np.arange(count), [len(each) for each, _ in found])
             orders = np.concatenate([each for each, _ in found])
             twins = np.stack([each for _, each in found])
@@ -75,20 +77,54 @@ class Sorting(Stage):
             _shared(tensor, axes, [twins[:, span] for span in spans])
             for tensor, axes in self._layout(self.follows, outputs)
         )
-        return with_tensors(outputs, shared)
+        return self._rebuilt(self.follows, outputs, list(shared))
 
-    def _layout(self, action: Action, data: Any) -> list[tuple[Tensor, Axes]]:
-        layout: list[tuple[Tensor, Axes]] = [(tensor, []) for tensor in tensor_list(data)]
-        for number, group in enumerate(self.groups):
-            for (tensor, axes), mover in zip(
-                layout, action.tensor_movers(group, data), strict=True
-            ):
-                if isinstance(mover, Permutes):
-                    axes += [(axis, number) for axis in resolve_axes(mover.axes, tensor)]
-                    resolve_axes([axis for axis, _ in axes], tensor)
+    def _layout(self, action: Action, data: Any) -> Layout:
+        """The tensors of `data`, with a row of a space cut into its sums and products."""
+        layout: Layout = []
+        for tensor, movers in self._movers(action, data):
+            axes = [
+                (axis, number)
+                for number, mover in movers
+                if isinstance(mover, Permutes)
+                for axis in resolve_axes(mover.axes, tensor)
+            ]
+            resolve_axes([axis for axis, _ in axes], tensor)
+            spaces = [(number, mover) for number, mover in movers if isinstance(mover, OnSpace)]
+            if not spaces:
+                layout.append((tensor, axes))
+                continue
+            if len(movers) > 1:
+                raise self.refusal("a part that is a space is permuted by another group as well")
+            ((number, mover),) = spaces
+            mover.require_fit(tensor)
+            for atoms, places in mover.space.terms.items():
+                grid = torch.from_numpy(places).view(-1, *(atom.size for atom in atoms))
+                piece = tensor.movedim(mover.axis, -1)[..., grid.to(tensor.device)]
+                layout.append((piece, [(piece.ndim - 1 - k, number) for k in range(len(atoms))]))
         return layout
 
-    def _sizes(self, layout: list[tuple[Tensor, Axes]], known: dict[int, int]) -> list[int]:
+    def _rebuilt(self, action: Action, data: Any, pieces: list[Tensor]) -> Any:
+        """The inverse of `_layout`."""
+        tensors, rest = [], iter(pieces)
+        for tensor, movers in self._movers(action, data):
+            if not movers or not isinstance(mover := movers[0][1], OnSpace):
+                tensors.append(next(rest))
+                continue
+            places = np.concatenate([each.ravel() for each in mover.space.terms.values()])
+            rows = torch.cat([next(rest).flatten(tensor.ndim - 1) for _ in mover.space.terms], -1)
+            order = torch.from_numpy(places.argsort()).to(rows.device)
+            tensors.append(rows[..., order].movedim(-1, mover.axis).contiguous())
+        return with_tensors(data, tensors)
+
+    def _movers(self, action: Action, data: Any) -> list[tuple[Tensor, list[tuple[int, Mover]]]]:
+        by_group = [action.tensor_movers(group, data) for group in self.groups]
+        return [
+            (tensor, [(number, mover) for number, mover in enumerate(movers) if mover])
+            for tensor, *movers in zip(tensor_list(data), *by_group, strict=True)
+        ]
+
+    def _sizes(self, layout: Layout, known: dict[int, int]) -> list[int]:
         for tensor, axes in layout:
             for axis, number in axes:
                 if known.setdefault(number, tensor.shape[axis]) != tensor.shape[axis]:
@@ -100,7 +136,7 @@ class Sorting(Stage):
         return [known[number] for number in range(len(self.groups))]
 
     def _graphs(
-        self, layout: list[tuple[Tensor, Axes]], spans: list[slice], count: int
+        self, layout: Layout, spans: list[slice], count: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Ranks of what each item holds, `[batch, items]`, and of what each pair of items does."""
         total = spans[-1].stop
@@ -142,17 +178,6 @@ class Sorting(Stage):
             ]
         return ranks(columns).reshape(shape)
 
-    def _orders(self, colours: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The orders that one graph allows, and a label for each class of twins."""
-        colours = _refined(colours, edges)
-        twins = _twins(colours, edges)
-        orders = []
-        for order in _tie_breaks(colours, edges, twins):
-            orders.append(order)
-            if len(orders) > MOST_COPIES:
-                raise self.refusal(f"a graph is so regular that it has over {MOST_COPIES:,} orders")
-        return np.array(orders), twins
-
     def _permuted(self, action: Action, data: Any, orders: list[np.ndarray]) -> Any:
         moved = []
         for tensor, axes in self._layout(action, data):
@@ -161,45 +186,7 @@ class Sorting(Stage):
                 order = torch.from_numpy(orders[number]).to(tensor.device)
                 tensor = tensor.movedim(axis, 1)[rows, order].movedim(1, axis).contiguous()
             moved.append(tensor)
-        return with_tensors(data, moved)
-
-
-def _refined(colours: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Tell items apart by the colours at the other ends of their edges, until that adds nothing."""
-    colours = ranks([colours])
-    while colours.max() + 1 < len(colours):
-        seen = np.sort(edges * len(colours) + colours, axis=1)
-        finer = np.unique(np.column_stack([colours, seen]), axis=0, return_inverse=True)[1].ravel()
-        if finer.max() == colours.max():
-            break
-        colours = finer
-    return colours
-
-
-def _twins(colours: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    twins = np.arange(len(colours))
-    for item in np.flatnonzero(np.bincount(colours)[colours] > 1):
-        if twins[item] == item:
-            others = np.flatnonzero(colours == colours[item])
-            alike = edges[others] == edges[item]
-            alike[:, item] = edges[others, item] == edges[item, others]
-            alike[np.arange(len(others)), others] = True
-            twins[others[alike.all(1)]] = item
-    return twins
-
-
-def _tie_breaks(colours: np.ndarray, edges: np.ndarray, twins: np.ndarray) -> Iterator[np.ndarray]:
-    """Put each class of twins first in turn, within the first colour that holds several."""
-    waiting = [colours]
-    while waiting:
-        colours = waiting.pop()
-        leaders = np.unique(twins)
-        mixed = np.flatnonzero(np.bincount(colours[leaders]) > 1)
-        if not len(mixed):
-            yield colours.argsort(kind="stable")
-            continue
-        for leader in leaders[colours[leaders] == mixed[0]]:
-            waiting.append(_refined(2 * colours + (twins != leader), edges))
+        return self._rebuilt(action, data, moved)
 
 
 def _shared(values: Tensor, axes: Axes, twins: list[np.ndarray]) -> Tensor:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import torch
@@ -129,9 +131,8 @@ class _Inquiry:
             after = self._record(self._sides.moves(self._motion, self._batch))
         grams = _flattened(before), _flattened(after)
         shapes = [[each.shape for each in side] for side in grams]
-        if [call.name for call in before] != [call.name for call in after] or shapes[0] != shapes[
-            1
-        ]:
+        names = [[call.name for call in side] for side in (before, after)]
+        if names[0] != names[1] or shapes[0] != shapes[1]:
             return []
         self._calls = before
         return list(zip(*grams, strict=True))
@@ -188,10 +189,19 @@ class _Inquiry:
         if not before.is_floating_point() or error > allowed or gap(before, after) <= allowed:
             return False
         # The channels may be mixed as well, along one axis or two.
-        axes = [(axis,) for axis in range(1, before.ndim)] + [(1, 2)] * (before.ndim > 4)
+        channels = [axis for axis in range(1, before.ndim) if self._is_unmoved(before, axis)]
         return all(
-            gap(after.square().sum(axis), expected.square().sum(axis)) > allowed for axis in axes
+            gap(after.square().sum(axes), expected.square().sum(axes)) > allowed
+            for axes in [*combinations(channels, 1), *combinations(channels, 2)]
         )
+
+    def _is_unmoved(self, values: Tensor, axis: int) -> bool:
+        """Whether the action treats each slice along `axis` on its own."""
+        move = partial(self._sides.moves, self._motion)
+        try:
+            return gap(move(values.narrow(axis, 0, 1)), move(values).narrow(axis, 0, 1)) < 1e-3
+        except AlgebraError:
+            return False
 
     def _rerun(self, compute: Any, seed: int | None) -> Sequence[tuple[Tensor, Tensor]]:
         return self._judge.rerun(compute, seed, False)[0] or []

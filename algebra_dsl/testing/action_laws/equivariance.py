@@ -55,7 +55,9 @@ def check_equivariance(
     require_tolerance(tolerance)
     if is_action(theory):
         if on_inputs is not None:
-            raise AlgebraError("an action already says how the inputs move", hint="Drop `on_inputs`.")
+            raise AlgebraError(
+                "an action already says how the inputs move", hint="Drop `on_inputs`."
+            )
         options = {"outputs": on_outputs if outputs is None else outputs, "tolerance": tolerance}
         return check_action(function, theory, inputs=inputs, seed=seed, **options)
     if outputs is not None:

@@ -43,10 +43,16 @@ class Sides:
         """The relative accuracy of the actions, where it is worse than their dtype shows."""
         self.unseen = 0.0
         """For a random function, the largest relative difference that noise would hide."""
-        self.is_separable = self._runs_on_examples_alone()
+        self.is_separable = False
         """Whether the function treats each example of a batch on its own."""
-        self.sample = self.select(range(min(self.count, BATCH)))
-        self.result = self.call(self.sample)
+        self._differentiates = False
+        try:
+            self.sample, self.result = self._first_run()
+        except AlgebraError as error:
+            if "grad" not in str(error.__cause__):
+                raise
+            self._differentiates = True  # As when forces are the gradient of an energy.
+            self.sample, self.result = self._first_run()
         self.parts = self._batched_parts()
         self.floors = [float(rounding.magnitude(part).median()) for part in self.parts.values()]
         random = Random(0)
@@ -58,12 +64,21 @@ class Sides:
         """A batch that begins with these examples, or the whole batch if it cannot be split."""
         return self._rows(rows) if self.is_separable else self.inputs
 
-    def call(self, batch: Any, what: str = "the inputs") -> Any:
-        return call_or_explain(self.function, map_tensors(torch.clone, batch), what)
+    def call(self, batch: Any, motion: Motion | None = None) -> Any:
+        batch = map_tensors(torch.clone, batch)
+        if not self._differentiates:
+            return call_or_explain(self.function, batch, moved_by=motion)
+        with torch.enable_grad():
+            batch = map_tensors(lambda x: x.requires_grad_(x.is_floating_point()), batch)
+            return map_tensors(
+                Tensor.detach, call_or_explain(self.function, batch, moved_by=motion)
+            )
 
     def is_still_under(self, motion: Motion) -> bool:
         """Whether `motion` moves neither the inputs nor the outputs."""
-        return is_still(self.moves, motion, self.sample) and is_still(self.follows, motion, self.result)
+        return is_still(self.moves, motion, self.sample) and is_still(
+            self.follows, motion, self.result
+        )
 
     def of_rows(self, motion: Motion, rows: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
         """For each part of the outputs, f(g.x) and g.f(x) with one row for each of `rows`."""
@@ -71,17 +86,22 @@ class Sides:
         return [(a[places], b[places]) for a, b in self.of_batch(motion, self.select(rows))]
 
     def of_batch(self, motion: Motion, batch: Any) -> list[tuple[Tensor, Tensor]]:
-        moved, what = self._blurred(self.moves(motion, batch)), f"the inputs moved by `{motion}`"
+        moved = self._blurred(self.moves(motion, batch))
         draws = []
         for _ in range(self.draws):
             # Copied, since a function may write every result into one buffer.
             followed = self.follows(motion, map_tensors(torch.clone, self.call(batch)))
-            draws.append(paired(self.call(moved, what), self._blurred(followed)))
+            draws.append(paired(self.call(moved, motion), self._blurred(followed)))
         if draws[0].keys() != self.parts.keys():
             raise AlgebraError("the function's outputs have other parts for other inputs")
         if self.draws == 1:
             return [_unmasked(*pair) for pair in draws[0].values()]
         return [self._means([draw[path] for draw in draws]) for path in self.parts]
+
+    def _first_run(self) -> tuple[Any, Any]:
+        self.is_separable = self._runs_on_examples_alone()
+        sample = self.select(range(min(self.count, BATCH)))
+        return sample, self.call(sample)
 
     def _rows(self, rows: Sequence[int]) -> Any:
         """A lone example is doubled, as `squeeze()` would trip on it."""

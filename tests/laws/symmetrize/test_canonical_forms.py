@@ -65,8 +65,10 @@ def test_turns_with_shifts():
     ("group", "inputs", "size", "outputs", "out"),
     [
         ("Sym(12)", "2*vector", 24, "scalar + vector", 13),
+        ("Sym(1024)", "scalar + vector*(2*scalar)", 2049, "vector", 1024),
         ("Alt(7)", "vector*(2*scalar)", 14, "vector*vector", 49),
         ("Sym(6)", "vector*vector", 36, "vector", 6),
+        ("Alt(6)", "vector*vector", 36, "vector", 6),
         ("product(Sym(5), Sym(4))", "vector[1]*vector[2]", 20, "vector", 9),
         ("product(Sym(5), Sym(4))", "vector[1]", 5, "vector", 9),
     ],

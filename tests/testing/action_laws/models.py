@@ -37,7 +37,9 @@ class Residual(nn.Module):
 
 def cnn(seed=0):
     layers = [nn.Conv2d(1, 4, 3, padding=1), Residual(4), nn.MaxPool2d(2), nn.Conv2d(4, 4, 3)]
-    return filled(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 3)), seed)
+    return filled(
+        nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 3)), seed
+    )
 
 
 def spoiled(net, layer, size):

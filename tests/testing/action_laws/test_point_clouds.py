@@ -69,7 +69,9 @@ def test_sampled_lifts_pass_only_on_average():
 def test_float64_is_held_to_its_own_rounding():
     points = FEATURES.double() / 3
     assert check_point_equivariance(centred, "SE2", points, outputs="vectors")
-    assert not check_point_equivariance(lambda x: centred(x) + 1e-10, "SE2", points, outputs="vectors")
+    assert not check_point_equivariance(
+        lambda x: centred(x) + 1e-10, "SE2", points, outputs="vectors"
+    )
 
 
 def test_rigid_motions_by_name_move_ordinary_points():

@@ -1,10 +1,14 @@
 """`--input` and `--target`, for words and for rows of numbers."""
 
+import io
+import sys
+
 import pytest
 import torch
 
 import algebra_dsl as ad
 from algebra_dsl.algebras import Algebra, table
+from algebra_dsl.cli import main
 from tests.training.helpers import WORDS, WRITHES, command, parse_csv, source, write_csv
 
 TRAIN = ["train", "model.alg", "--data", "data.csv", "--out", "run"]
@@ -93,3 +97,46 @@ def test_the_column_of_words_is_remembered(capsys, project):
     (project / "new.csv").write_text("word,braid\ns2,s1\n")
     assert [row[0] for row in predicted(capsys)] == ["braid", "s1"]
     assert [row[0] for row in predicted(capsys, "--input", "word")] == ["word", "s2"]
+
+
+def test_an_equivariant_model_shows_its_layout_and_sees_every_digit(capsys, project):
+    (project / "model.alg").write_text(
+        "model M of Lorentz { algebra equivariant(inputs=vector, outputs=scalar) task regression }"
+    )
+    masses = [0.1 + step / 100 for step in range(20)]
+    rows = [[(600**2 + mass**2) ** 0.5, 0, 0, 600, mass] for mass in masses]
+    write_csv(project / "data.csv", ["E", "px", "py", "pz", "M"], rows)
+    assert "`vector` in columns 1-4" in command(capsys, *TRAIN, "--target", "M", "E")[2]
+    status, _, err = command(capsys, *TRAIN, "--target", "M", "--epochs", 1)
+    assert (status, "reading E, px, py, pz as `vector`" in err) == (0, True)
+    # In float32 the first two energies are one number.
+    write_csv(project / "new.csv", ["pz", "py", "px", "E"], [row[3::-1] for row in rows[:2]])
+    first, second = (row[-1] for row in predicted(capsys)[1:])
+    assert first != second
+
+
+def test_one_file_may_mix_strand_counts(capsys, project):
+    (project / "model.alg").write_text(
+        "model M of Braid(4) { invariant markov readout linear(out=1) task regression algebra "
+        "local(R=[[q,0,0,0], [0,0,q^2,0], [0,q^2,q-q^3,0], [0,0,0,q]], q=1.1 + 0.4*I) }"
+    )
+    trefoils = ["{2, {1, 1, 1}}", "[1,1,1]", "{4, {1, 1, 1, -2, 3}}"]
+    with_a_circle = ["{3, {1, 1, 1}}", "[1,1,1,2,-2]"]
+    rows = [[word, len(word)] for word in trefoils + with_a_circle]
+    write_csv(project / "data.csv", ["word", "y"], rows)
+    write_csv(project / "new.csv", ["word", "y"], rows)
+    assert command(capsys, *TRAIN, "--epochs", 1)[0] == 0
+    answers = [float(row[1]) for row in predicted(capsys)[1:]]
+    assert answers == pytest.approx([answers[0]] * 3 + [answers[3]] * 2, abs=1e-4)
+    assert answers[0] != pytest.approx(answers[3], abs=1e-3)
+    write_csv(project / "new.csv", ["word"], [["{2, {1}}"], ["{5, {1}}"]])
+    assert "row 3" in predicted(capsys)
+
+
+def test_output_is_utf8_whatever_the_code_page(project, monkeypatch):
+    text = "model M of <α, β | α^2, β^2> { algebra matrices(dim=2) readout linear(out=1) }"
+    ad.parse(text).compile().save("run")
+    (project / "new.csv").write_text("word\nα β\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+    assert main(["predict", "run", "--data", "new.csv"]) == 0
+    assert "α β" in written.getvalue().decode()

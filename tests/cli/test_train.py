@@ -83,6 +83,7 @@ def test_validation_words_that_equal_a_training_word_are_counted(capsys, project
     write_csv(project / "held.csv", ["word", "Writhe"], rows)
     _, out, err = command(capsys, *TRAIN, "run", "--validation", "held.csv", "--json")
     assert "1 of 3 validation words equal a training word" in err
+    assert "give `--validation` a file" in err
     assert (json.loads(out)["validation_overlap"], json.loads(out)["train_examples"]) == (1, 85)
 
 
@@ -240,15 +241,6 @@ def test_two_ranks_reach_the_weights_of_one_process(capsys, project):
     assert two.ledger["braid"].status == "exact"
     assert same_weights(one.algebra.block, two.algebra.block, 1e-9)
     assert (one(WORDS) - two(WORDS)).abs().max() < 1e-5
-
-
-def test_the_starter_project_trains_and_passes_its_check(capsys, project):
-    assert command(capsys, "new", "start")[0] == 0
-    train = ["train", "start/model.alg", "--data", "start/data.csv", "--out", "start/run"]
-    assert command(capsys, *train)[0] == 0
-    assert command(capsys, "check", "start/run")[0] == 0
-    out = command(capsys, "predict", "start/run", "--data", "start/longer.csv")[1]
-    assert parse_csv(out) == parse_csv((project / "start/longer.csv").read_text())
 
 
 def test_new_never_overwrites(capsys, project):

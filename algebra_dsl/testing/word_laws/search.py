@@ -27,7 +27,7 @@ _SHARES = {1: 1, 2: 3, 4: 12, 8: 32, 16: 28, 32: 16, 64: 6, 128: 2}
 """How the pairs are divided among the bands of context length, each named by its longest."""
 _LENGTHS = 4
 _CASES_FOR_RATES = 200
-"""For each law that has failed, in each further band."""
+"""For each law that has failed, in each further band; more if many pairs are asked for."""
 _OVERFLOWS_TESTED = 3
 _CHAINS_EXPANDED = 4
 _LAWS_SHRUNK = 4
@@ -103,7 +103,7 @@ class WordSearch:
         settled = [move for move in self._moves if not self._is_open(move.law)]
         if settled and lengths[0] < probe.max_length:
             laws = len({move.law for move in settled})
-            sample(settled, [band], min(count, _CASES_FOR_RATES * laws))
+            sample(settled, [band], min(count, max(count // 8, _CASES_FOR_RATES * laws)))
         while count > 0 and lengths[0] < probe.max_length:
             moves = [move for move in self._moves if self._is_open(move.law)]
             if not moves:

@@ -137,7 +137,7 @@ def _dependence(algebra: Interpretation[Any]) -> Separation | None:
     squares, combinations = torch.linalg.eigh(directions @ directions.T)
     spread = squares.clamp(min=0).sqrt()
     if spread[0] > _NEGLIGIBLE:
-        summary = f"the {len(names)} generators are linearly independent."
+        summary = "the generators are linearly independent."
         return Separation(summary, distances=tuple(spread.tolist()), threshold=_NEGLIGIBLE)
     weights = combinations[:, 0].abs().tolist()
     involved = listing(

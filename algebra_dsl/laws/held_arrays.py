@@ -1,4 +1,4 @@
-"""Find the NumPy arrays that a function holds, and swap them while it runs again."""
+"""Find the modules and NumPy arrays that a function holds, and swap the arrays for a rerun."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 _MOST_OBJECTS = 5000
 _LIBRARIES = ("algebra_dsl", "numpy", "scipy", "torch")
@@ -22,15 +22,27 @@ Slot = tuple[Any, Callable[[Any], None]]
 
 def find_arrays(function: Any) -> list[Slot]:
     """The places in its closure, globals, defaults and attributes that hold arrays of floats."""
-    found, seen, queue = [], {id(function)}, deque([function])
+    held = _held(function, Tensor)
+    return [(value, put) for value, put in held if put is not None and _holds_floats(value)]
+
+
+def find_modules(function: Any) -> list[nn.Module]:
+    """The outermost modules in those places, such as `net` in `lambda x: net(x).argmax(1)`."""
+    held = (value for value, _ in _held(function, Tensor | nn.Module))
+    found = {id(value): value for value in held if isinstance(value, nn.Module)}
+    inner = {id(part) for each in found.values() for part in each.modules() if part is not each}
+    return [each for key, each in found.items() if key not in inner]
+
+
+def _held(function: Any, closed: Any) -> Iterator[tuple[Any, Callable[[Any], None] | None]]:
+    """Nearest first. Objects of the `closed` types are not looked into."""
+    seen, queue = {id(function)}, deque([function])
     while queue and len(seen) < _MOST_OBJECTS:
         for value, put in _slots(queue.popleft()):
-            if put is not None and _holds_floats(value):
-                found.append((value, put))
-            if id(value) not in seen and not isinstance(value, int | float | str | Tensor):
+            yield value, put
+            if id(value) not in seen and not isinstance(value, int | float | str | closed):
                 seen.add(id(value))
                 queue.append(value)
-    return found
 
 
 @contextmanager

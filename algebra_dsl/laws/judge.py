@@ -124,6 +124,8 @@ class Trial:
     Args:
         tolerance: one for all cases, or a tensor with NaN for the cases that have none.
         estimate: the rounding error of a part of a case, for code that no rerun can reach into.
+        measures_small: whether a gap that is slight only beside the floor is measured too. A
+            product of small matrices is far below it, and may still be wholly wrong.
     """
 
     def __init__(
@@ -134,6 +136,7 @@ class Trial:
         floors: Sequence[float] = (),
         tolerance: float | Tensor | None = None,
         estimate: Callable[[int, int], float] | None = None,
+        measures_small: bool = False,
     ) -> None:
         self._judge, self._compute, self._estimate = judge, compute, estimate
         self._is_blind = False
@@ -141,6 +144,9 @@ class Trial:
         self.sides = compute(cases)
         self._floors = list(floors) or [0.0] * len(self.sides)
         self._units = [max(map(_unit, pair)) for pair in self.sides]
+        self._least_scales = (
+            [_underflow(lhs) for lhs, _ in self.sides] if measures_small else self._floors
+        )
         self._errors = errors_of(self.sides, self._floors, judge.infinities_agree)
         """`[parts, cases]`, like the masks below."""
         bound = math.nan if tolerance is None else tolerance
@@ -242,7 +248,7 @@ class Trial:
     def _negligible(self, sides: Sides) -> Tensor:
         """A gap that needs no measuring: a few units of float32 or float64, and none in counts."""
         rows = []
-        for (lhs, rhs), unit, floor in zip(sides, self._units, self._floors, strict=True):
+        for (lhs, rhs), unit, floor in zip(sides, self._units, self._least_scales, strict=True):
             scale = rounding.magnitude(lhs).maximum(rounding.magnitude(rhs)).clamp(min=floor)
             whole = [rounding.is_exact(rounding.as_rows(side)).all(1) for side in (lhs, rhs)]
             size = min(unit, rounding.uncertainty(torch.float32)) / 2
@@ -271,6 +277,12 @@ def _change(before: Sides, after: Sides) -> Tensor:
 
     changes = (difference(b) - difference(a) for b, a in zip(before, after, strict=True))
     return torch.stack([change.nan_to_num(0, 0, 0).abs().amax(1) for change in changes])
+
+
+def _underflow(values: Tensor) -> float:
+    """The size below which a number has lost digits, or has passed through one that had."""
+    dtype = rounding.working_dtype(rounding.as_rows(values))
+    return torch.finfo(dtype).tiny / rounding.epsilon(dtype) if dtype.is_floating_point else 0.0
 
 
 def _unit(values: Tensor) -> float:

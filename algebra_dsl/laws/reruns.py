@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from random import Random
@@ -59,6 +60,10 @@ class Rerun(TorchFunctionMode):
         eager = "torch._dynamo" in sys.modules
         with torch.compiler.set_stance("force_eager") if eager else nullcontext(), self:
             yield
+        # Weights and inputs outlive the run. What does not was made unseen, as by TorchScript.
+        originals = [weakref.ref(original) for original, _ in self._copies.values()]
+        self._copies.clear()
+        self._left_torch |= any(original() is None for original in originals)
 
     def array(self, values: np.ndarray) -> np.ndarray:
         """What stands in for a NumPy array that the code holds."""

@@ -13,7 +13,7 @@ from typing import Any
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.knowledge import engine_for
 from algebra_dsl.syntax import read_word
-from algebra_dsl.theory import Apply, Law, Letters, Product, Theory
+from algebra_dsl.theory import Apply, Law, Letters, Product, Relation, Theory
 from algebra_dsl.theory.printing import format_word
 from algebra_dsl.theory.terms import subterms
 from algebra_dsl.theory.words import free_reduce, invert, substitute_words
@@ -60,8 +60,9 @@ def rewrites_of(
     random: Random,
     max_length: int | None = None,
     letters: Collection[int] | None = None,
+    others: Sequence[Relation] = (),
 ) -> list[Rewrite]:
-    """Every law as rewrites. Associativity gives none, since words have no brackets.
+    """Every law, and any `others`, as rewrites. Associativity gives none: words have no brackets.
 
     With `letters`, which may hold 0, they are spelled in those, and left out if they cannot be.
     """
@@ -74,7 +75,7 @@ def rewrites_of(
     ]
     if not any(rewrite.pads for rewrite in instances):
         instances += _pad_runs(PADDING)
-    relations = [Rewrite(each.law, each.lhs, each.rhs) for each in theory.relations]
+    relations = [Rewrite(each.law, each.lhs, each.rhs) for each in (*theory.relations, *others)]
     if letters is not None:
         relations = _spelled(relations, theory, letters)
         # Without the letter a^-1, `a a^-1 = 1` would only repeat the relation `a^n = 1`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from random import Random
 from typing import Any
@@ -31,6 +31,14 @@ class _Relations:
     """Each law is drawn equally often, however many relations it has."""
 
 
+@dataclass(frozen=True)
+class _Named:
+    """A key for a theory. Hashing all of its laws at every step would cost more than the loss."""
+
+    name: str
+    theory: Theory = field(hash=False)
+
+
 def word_loss(
     function: Callable[[Tensor], Any],
     theory: Theory,
@@ -44,9 +52,13 @@ def word_loss(
     `u v` is a word of the batch, cut short so that both fit into the batch's width.
     """
     rows = words.cpu().numpy()
-    used = {*np.unique(rows).tolist(), *range(1, len(theory.generators) + 1)}
+    count = len(theory.generators)
+    used = {
+        *(np.flatnonzero(np.bincount(rows.ravel() + count)) - count).tolist(),
+        *range(1, count + 1),
+    }
     allowed = tuple(sorted(used if letters is None else read_letters(letters, theory)))
-    relations = _relations(theory, allowed, rows.shape[1])
+    relations = _relations(_Named(theory.name, theory), allowed, rows.shape[1])
     pairs, starts, ends = _rewritten(rows, relations, rng)
     if 0 not in allowed:
         # What follows the end changes no output before it, and a whole word is cut at its end.
@@ -58,7 +70,7 @@ def word_loss(
         compared = [part.chunk(2) for part in _outputs(function, batch, 1)]
     else:
         compared = [part.chunk(2) for part in _outputs_by_length(function, batch, ends)]
-    return torch.stack([mean_square(*sides) for sides in compared]).sum()
+    return torch.stack([_mean_square(*sides) for sides in compared]).sum()
 
 
 def as_words(words: Any, theory: Theory) -> Tensor:
@@ -70,12 +82,15 @@ def as_words(words: Any, theory: Theory) -> Tensor:
             f"words are an integer tensor [batch, length], not {words.dtype} {list(words.shape)}",
             hint="Generator k is k, its inverse is -k, and 0 pads.",
         )
-    read_words([words.unique().tolist()], theory)
+    extremes = [int(each) for each in torch.aminmax(words)]
+    if not set(extremes) <= {0, *theory.alphabet}:
+        read_words([extremes], theory)
     return words.long()
 
 
 @lru_cache(maxsize=64)
-def _relations(theory: Theory, letters: tuple[int, ...], width: int) -> _Relations:
+def _relations(key: _Named, letters: tuple[int, ...], width: int) -> _Relations:
+    theory = key.theory
     every = rewrites_of(theory, Random(0), width, letters)
     rewrites = [each for each in every if not each.pads or each.size < max(width, 2)]
     if not rewrites:
@@ -105,11 +120,22 @@ def _rewritten(
     cuts = (torch.rand(count, 1, generator=rng, device="cpu").numpy() * (kept + 1)).astype(int)
     cuts, places = np.minimum(cuts, kept), np.arange(width)
     starts, ends = cuts + sizes, kept + sizes
-    sources = np.where(places < cuts, places, places - sizes).clip(0, words.shape[1] - 1)
-    around = np.take_along_axis(words[None], sources, 2)
-    inserted = np.take_along_axis(sides, (places - cuts).clip(0, sides.shape[2] - 1)[None], 2)
-    pairs = np.where((cuts <= places) & (places < starts), inserted, around * (places < ends))
+    before, within = places < cuts, places < starts
+    pairs = np.zeros((2, count, width), dtype=words.dtype)
+    pairs[:, before] = words[before[:, : words.shape[1]]]
+    pairs[within & ~before] = sides[np.arange(sides.shape[2]) < sizes]
+    after = words[(~before & (places < kept))[:, : words.shape[1]]]
+    pairs[~within & (places < ends)] = np.tile(after, 2)
     return pairs.reshape(2 * count, width), starts.ravel(), ends.ravel()
+
+
+def _mean_square(left: Tensor, right: Tensor) -> Tensor:
+    """One fused step, unless masked logits or the dtype need more care."""
+    if left.dtype in (torch.float32, torch.float64):
+        loss = torch.nn.functional.mse_loss(left, right)
+        if loss.isfinite():
+            return loss
+    return mean_square(left, right)
 
 
 def _outputs(function: Callable[[Tensor], Any], words: Tensor, axes: int) -> list[Tensor]:

@@ -7,19 +7,20 @@ from typing import Any
 
 from torch import Tensor
 
-from algebra_dsl.compiler import Model
 from algebra_dsl.testing.action_laws.equivariance import check_equivariance
 from algebra_dsl.testing.checks import check
 from algebra_dsl.testing.results import Report
+from algebra_dsl.testing.word_laws.calls import WordFunction
 from algebra_dsl.testing.word_laws.moves import Invariance
-from algebra_dsl.testing.word_laws.probe import WordFunction
 from algebra_dsl.theory import Theory
 
 
-def assert_laws(
-    model: Model | WordFunction, theory: Theory | str | None = None, **options: Any
-) -> Report:
-    """`model` keeps every law of its ledger, or of `theory`. The options are those of `check`."""
+def assert_laws(model: Any, theory: Any = None, **options: Any) -> Report:
+    """`model` keeps every law of its ledger, or of `theory`. The options are those of `check`.
+
+    >>> assert_laws(lambda words: words.sum(1) % 3, "Cyclic(3)", pairs=200).passed
+    True
+    """
     __tracebackhide__ = True
     return _require(check(model, theory, **options))
 
@@ -30,7 +31,13 @@ def assert_invariant(
     invariances: Invariance | Iterable[Invariance] = (),
     **options: Any,
 ) -> Report:
-    """Words that are equal in `theory`, or related by `invariances`, get the same output."""
+    """Words that are equal in `theory`, or related by `invariances`, get the same output.
+
+    The options are those of `check`.
+
+    >>> assert_invariant(lambda w: w.sign().sum(1), "Braid(3)", "conjugation", pairs=200).passed
+    True
+    """
     __tracebackhide__ = True
     return _require(check(function, theory, invariances=invariances, **options))
 
@@ -38,7 +45,12 @@ def assert_invariant(
 def assert_equivariant(
     function: Callable[[Tensor], Any], theory: Theory | str, inputs: Any = None, **options: Any
 ) -> Report:
-    """f(g.x) = g.f(x). The options are those of `check_equivariance`."""
+    """f(g.x) = g.f(x). The options are those of `check_equivariance`.
+
+    >>> flip, rows = {"a": lambda x: x.flip(1)}, torch.randn(8, 5)
+    >>> assert_equivariant(lambda x: x.amax(1), "Cyclic(2)", rows, on_inputs=flip).passed
+    True
+    """
     __tracebackhide__ = True
     return _require(check_equivariance(function, theory, inputs, **options))
 

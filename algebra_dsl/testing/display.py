@@ -36,10 +36,19 @@ def as_text(report: Report) -> str:
 
 
 def as_html(report: Report) -> str:
+    return _html(_sections(report), has_title=True)
+
+
+def findings_as_html(report: Report) -> str:
+    """What went wrong, for a page that has the tables already."""
+    return _html(_findings(report), has_title=False)
+
+
+def _html(sections: Iterator[_Section], has_title: bool) -> str:
     parts = []
-    for place, section in enumerate(_sections(report)):
-        heading = escape(section.heading)
-        parts.append(f"<p><strong>{heading}</strong></p>" if place == 0 else f"<p>{heading}</p>")
+    for place, section in enumerate(sections):
+        heading, is_title = escape(section.heading), has_title and place == 0
+        parts.append(f"<p><strong>{heading}</strong></p>" if is_title else f"<p>{heading}</p>")
         rows = (
             _html_row(row, "th" if section.has_header and at == 0 else "td")
             for at, row in enumerate(section.rows)
@@ -54,13 +63,30 @@ def _html_row(row: Sequence[str], tag: str) -> str:
 
 
 def _sections(report: Report) -> Iterator[_Section]:
-    failed = [law for law in report.laws if not law.passed]
     shown = report.laws
     if len(shown) > _MOST_ROWS:
         shown = tuple(sorted(shown, key=lambda law: law.passed)[:_MOST_ROWS])
     yield _Section(_headline(report), _law_rows(shown), has_header=True)
     if len(shown) < len(report.laws):
         yield _Section(f"{len(report.laws) - len(shown):,} more laws are in the JSON report.")
+    yield from _findings(report)
+    if growing := [law for law in shown if any(point.worst for point in law.growth)]:
+        rows = _growth_rows(growing, lambda point: _number(point.worst))
+        yield _Section("Largest relative error, by length:", rows, has_header=True)
+    if broken := [law for law in growing if law.violations]:
+        rows = _growth_rows(broken, lambda point: format_share(point.rate))
+        yield _Section("Share of the cases broken, by length:", rows, has_header=True)
+    if (separation := report.separation) is not None:
+        level = "FAILED" if not separation.passed else "Warning" if separation.collapse else None
+        yield _Section(f"{level or 'Separation'}: {separation.summary}")
+    for note in report.notes:
+        yield _Section(f"Warning: {note}")
+    if not report.passed:
+        yield _Section(f"Replay with seed={report.seed}.")
+
+
+def _findings(report: Report) -> Iterator[_Section]:
+    failed = [law for law in report.laws if not law.passed]
     for fault in report.faults:
         yield _Section(f"FAILED: {fault}")
     examples = [(law.name, law.counterexample) for law in failed if law.counterexample]
@@ -78,22 +104,12 @@ def _sections(report: Report) -> Iterator[_Section]:
         )
         named = "The module's own `forward` is at fault" if report.layer == "" else named
         yield _Section(f"{named}: {report.layer_note}")
-    if growing := [law for law in shown if law.growth]:
-        rows = _growth_rows(growing, lambda point: _number(point.worst))
-        yield _Section("Worst error by length:", rows, has_header=True)
-    if broken := [law for law in growing if law.violations]:
-        rows = _growth_rows(broken, lambda point: _share(point.rate))
-        yield _Section("Rate of violation by length:", rows, has_header=True)
     if noisy := sum(law.noisy for law in report.laws):
         cases = sum(law.cases for law in report.laws)
-        yield _Section(f"{noisy:,} of {cases:,} cases were too noisy to tell, and do not count.")
-    if (separation := report.separation) is not None:
-        level = "FAILED" if not separation.passed else "Warning" if separation.collapse else None
-        yield _Section(f"{level or 'Separation'}: {separation.summary}")
-    for note in report.notes:
-        yield _Section(f"Warning: {note}")
-    if not report.passed:
-        yield _Section(f"Replay with seed={report.seed}.")
+        yield _Section(
+            f"In {noisy:,} of {cases:,} cases rounding was too large to tell whether the law "
+            "holds. They count for nothing."
+        )
 
 
 def _headline(report: Report) -> str:
@@ -101,31 +117,30 @@ def _headline(report: Report) -> str:
     untested = sum(law.verdict == "untested" for law in report.laws)
     unclear = sum(law.verdict == "inconclusive" for law in report.laws)
     broken = sum(not law.passed for law in report.laws) - untested - unclear
-    outcome = f"could not be tested on {untested}" if untested else f"keeps {total}"
-    outcome = f"is inconclusive on {unclear}" if unclear else outcome
-    outcome = f"breaks {broken}" if broken else outcome
+    word = "PASSED" if report.passed else "FAILED"
+    if broken:
+        outcome = f"breaks {broken}"
+    elif unclear:
+        word, outcome = "INCONCLUSIVE", f"is too noisy to judge on {unclear}"
+    else:
+        outcome = f"could not be tested on {untested}" if untested else f"keeps {total}"
     cases = sum(law.cases for law in report.laws)
     return (
-        f"{'PASSED' if report.passed else 'FAILED'}: {report.subject} {outcome} of {total} "
+        f"{word}: {report.subject} {outcome} of {total} "
         f"law{'s' * (total != 1)} of {report.theory} ({cases:,} cases, seed {report.seed})"
     )
 
 
 def _law_rows(laws: Sequence[LawResult]) -> list[Sequence[str]]:
-    return [
-        ("law", "status", "relative error", "tolerance", "rate", "verdict"),
-        *(
-            (
-                law.name,
-                law.status,
-                _number(law.error),
-                "rounding" if law.tolerance is None else f"{law.tolerance:g}",
-                _share(law.rate),
-                f"ok: {law.verdict}" if law.passed else f"FAILED: {law.verdict}",
-            )
-            for law in laws
-        ),
-    ]
+    rows = [["law", "status", "relative error", "tolerance", "cases broken", "verdict"]]
+    for law in laws:
+        prefix = "ok: " if law.passed else "" if law.advice else "FAILED: "
+        allowed = "rounding" if law.tolerance is None else f"{law.tolerance:g}"
+        error, rate = _number(law.error), format_share(law.rate)
+        rows.append([law.name, law.status, error, allowed, rate, prefix + law.verdict])
+    # Only a compiled model has a ledger, and with it statuses that say something.
+    has_statuses = any(law.status != "checked" for law in laws)
+    return [row if has_statuses else [row[0], *row[2:]] for row in rows]
 
 
 def _growth_rows(
@@ -140,9 +155,13 @@ def _growth_rows(
 
 
 def _counterexample(law: str, example: Counterexample) -> _Section:
-    finite = math.isfinite(example.error)
     outputs = f"their outputs{example.part and ' at '}{example.part}"
-    outcome = f"{outputs} differ by {example.error:.2g}" if finite else "one is not finite"
+    outcome = f"{outputs} differ"
+    if not math.isfinite(example.error):
+        outcome = "one of their outputs is not finite"
+    elif example.outputs[0].is_floating_point() or example.outputs[0].is_complex():
+        outcome += f", with a relative error of {example.error:.2g}"
+    reason = "" if example.reason == "the law" else f" (by {_cut(example.reason)})"
     place = _first_entry_shown(*example.outputs)
     rows = [
         [_cut(side), "->", _entries(output, place)]
@@ -151,7 +170,7 @@ def _counterexample(law: str, example: Counterexample) -> _Section:
     for row, word in zip(rows, example.words or (), strict=False):
         row.insert(1, _cut(str(word)))
     values = [[name, "=", _value(value)] for name, value in example.assignment.items()]
-    return _Section(f"{law}: {_cut(example.reason)} connects these, but {outcome}:", values + rows)
+    return _Section(f"{law}: these two should agree{reason}, but {outcome}:", values + rows)
 
 
 def _first_entry_shown(left: Tensor, right: Tensor) -> int:
@@ -185,10 +204,12 @@ def _entry(entry: float) -> str:
 
 
 def _number(error: float) -> str:
+    if math.isnan(error):
+        return "-"
     return "0" if error == 0 else f"{error:.1e}" if error < 0.01 else f"{error:.2g}"
 
 
-def _share(rate: float) -> str:
+def format_share(rate: float) -> str:
     """Only none and all are shown as 0% and 100%."""
     if math.isnan(rate):
         return "-"

@@ -14,6 +14,8 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from algebra_dsl.laws.held_arrays import find_modules
+
 
 def module_of(function: Any) -> nn.Module | None:
     """The module behind a module, one of its methods, or a `partial` of either."""
@@ -21,6 +23,12 @@ def module_of(function: Any) -> nn.Module | None:
         function = function.func
     owner = getattr(function, "__self__", function)
     return owner if isinstance(owner, nn.Module) else None
+
+
+def modules_in(function: Any) -> list[nn.Module]:
+    """`module_of` it, or else the modules that it holds, as a lambda holds the one it calls."""
+    module = module_of(function)
+    return find_modules(function) if module is None else [module]
 
 
 def device_of(function: Any) -> torch.device:
@@ -36,9 +44,8 @@ def isolated(function: Any, seed: int) -> Iterator[None]:
     The mode is not switched: dropout that was left on is a fault to be found. The random state,
     the attributes and the buffers, such as batch statistics, are put back afterwards.
     """
-    module = module_of(function)
     with torch.no_grad(), _seeded(seed), ExitStack() as restore:
-        for part in () if module is None else module.modules():
+        for part in nn.ModuleList(modules_in(function)).modules():
             restore.enter_context(_preserved(part))
         yield
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.laws.collapse import Separation, find_collapse
-from algebra_dsl.laws.rewrites import rewrites_of
+from algebra_dsl.laws.rewrites import Rewrite, rewrites_of
 from algebra_dsl.testing.options import Options, presentation_notes, weight_faults
 from algebra_dsl.testing.properties import check_property
 from algebra_dsl.testing.results import LawResult, Report
@@ -93,6 +94,8 @@ def _check_words(
     matrices = matrix_probe(model, theory, longest)
     on_matrices = WordSearch(matrices, rewrites, tolerances, bare=inexact)
     laws = on_matrices.run(pairs, random, longest)
+    if inexact and not model.algebra.learns:
+        laws = _relative_to_sides(laws, matrices, rewrites, tolerances)
     separation = separate_words(matrices, laws, pairs // 4, random, "representation")
     found = {law.name: law for law in laws}
 
@@ -111,3 +114,16 @@ def _check_words(
         separation = seen if seen.collapse or seen.distances else separation
     notes += (on_outputs.notes | on_matrices.notes).values()
     return found, separation
+
+
+def _relative_to_sides(
+    laws: list[LawResult], matrices: Probe, rewrites: Sequence[Rewrite], tolerances: Tolerances
+) -> list[LawResult]:
+    """Fixed matrices are judged as the ledger judges them: small sides get no slack."""
+    strict = copy(matrices)
+    strict.floors = [0.0] * len(matrices.floors)
+    within = {law.name for law in laws if law.passed and law.tolerance is not None}
+    moves = [each for each in rewrites if each.law in within]
+    again = WordSearch(strict, moves, tolerances, bare=within).run(0, Random(0))
+    broken = {law.name: law for law in again if law.counterexample}
+    return [broken.get(law.name, law) for law in laws]

@@ -10,7 +10,8 @@ from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.knowledge import element_words
 from algebra_dsl.laws.rewrites import rewrites_of
-from algebra_dsl.testing.isolation import module_of
+from algebra_dsl.symbolic.other_relations import other_relations
+from algebra_dsl.testing.isolation import module_of, modules_in
 from algebra_dsl.testing.options import Options, name_of, presentation_notes
 from algebra_dsl.testing.results import LawResult, Report
 from algebra_dsl.testing.word_laws.adapters import Adapter
@@ -46,7 +47,7 @@ def check_words(
         and module.theory.alphabet == theory.alphabet
     ):
         matrices = matrix_probe(module, theory, longest)
-    rewrites = rewrites_of(theory, random, longest, letters)
+    rewrites = rewrites_of(theory, random, longest, letters, other_relations(theory))
     missing = list(_missing_laws(theory, {each.law for each in rewrites}, letters))
     if not rewrites and not symmetries and not per_position:
         raise AlgebraError(
@@ -66,9 +67,10 @@ def check_words(
     separation = separate_words(probe, laws, pairs // 4, random, symmetries=symmetries)
     layer, layer_note = None, None
     if any(law.counterexample for law in laws):
-        layer_note = "the function is not an `nn.Module`."
-        if module is not None:
-            layer, layer_note = find_layer(module, probe, laws)
+        held = modules_in(function if module is None else module)
+        layer_note = "the function is not an `nn.Module`, and does not call just one."
+        if len(held) == 1:
+            layer, layer_note = find_layer(held[0], probe, laws)
     notes = [*presentation_notes(theory), *search.notes.values()]
     laws += [LawResult(name, "untested", math.nan, 0) for name, applies in missing if applies]
     if absent := [f"`{name}`" for name, applies in missing if not applies]:
@@ -88,8 +90,7 @@ def check_words(
 def matrix_probe(model: Model, theory: Theory, max_length: int | None) -> Probe:
     """Of the elements that a compiled model reads its outputs from."""
     algebra = model.algebra
-    fingerprint = getattr(algebra, "fingerprint", algebra.represent)
-    return Probe(lambda words: fingerprint(algebra.prepare(words)), theory, max_length)
+    return Probe(lambda words: algebra.fingerprint(algebra.prepare(words)), theory, max_length)
 
 
 def _missing_laws(

@@ -133,7 +133,9 @@ class Probe:
         def estimate(part: int, case: int) -> float:
             return self._estimate(pairs[case], part)
 
-        return Trial(self.judge, compute, len(pairs), self.floors, tolerances, estimate)
+        return Trial(
+            self.judge, compute, len(pairs), self.floors, tolerances, estimate, measures_small=True
+        )
 
     def _estimate(self, pair: Pair, part: int) -> float:
         """The rounding error of code that no rerun reaches, from the sizes of its outputs."""

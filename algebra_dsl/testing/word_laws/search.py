@@ -101,7 +101,7 @@ class WordSearch:
             self._examine(cases, band)
 
         settled = [move for move in self._moves if not self._is_open(move.law)]
-        if settled and lengths[0] < probe.max_length:
+        if settled and count and lengths[0] < probe.max_length:
             laws = len({move.law for move in settled})
             sample(settled, [band], min(count, max(count // 8, _CASES_FOR_RATES * laws)))
         while count > 0 and lengths[0] < probe.max_length:

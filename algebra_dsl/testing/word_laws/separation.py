@@ -33,7 +33,7 @@ _SAMPLED_PAIRS = 200
 _NEIGHBOURS = 3
 
 Places = tuple[int, int]
-Subject = Literal["output", "representation", "readout's input"]
+Measured = Literal["output", "representation", "readout's input"]
 
 
 def separate_words(
@@ -41,11 +41,11 @@ def separate_words(
     laws: Sequence[LawResult],
     budget: int,
     random: Random,
-    subject: Subject = "output",
+    measured: Measured = "output",
     symmetries: Sequence[Symmetry] = (),
 ) -> Separation:
     """Words that `symmetries` relate need not be separated. A trivial representation fails."""
-    theory, representation = probe.theory, subject == "representation"
+    theory, representation = probe.theory, measured == "representation"
     words = _test_words(probe, min(budget, _MOST_WORDS, 2 * probe.batch), random)
     outputs = probe(words)
     elements = Distinctions(theory, words)
@@ -57,8 +57,8 @@ def separate_words(
         return errors_of([(part[first], part[second]) for part in outputs], probe.floors).amax(0)
 
     sampled = [(random.randrange(len(words)), random.randrange(len(words))) for _ in words]
-    measured = gaps(list(known.among(sampled[:_SAMPLED_PAIRS])))
-    distances = measured[measured.isfinite()].tolist()
+    apart = gaps(list(known.among(sampled[:_SAMPLED_PAIRS])))
+    distances = apart[apart.isfinite()].tolist()
 
     def verdict(summary: str) -> Separation:
         return Separation(summary, True, None, None, tuple(distances), threshold)
@@ -66,7 +66,7 @@ def separate_words(
     def collapsed(collapse: Collapse, pair: Pair | None) -> Separation:
         passed = not (representation and collapse == "constant" and pair)
         witness = None if pair is None else (list(pair[0]), list(pair[1]))
-        summary = _describe(collapse, pair, theory, subject, symmetries)
+        summary = _describe(collapse, pair, theory, measured, symmetries)
         return Separation(summary, passed, collapse, witness, tuple(distances), threshold)
 
     def first_distinct(pairs: Sequence[Places], known: Any = known) -> Pair | None:
@@ -90,7 +90,9 @@ def separate_words(
             "quotient", pair if symmetries else _as_kernel_word(pair, probe, threshold)
         )
     if not distances:
-        return verdict("not tested: no two words with finite outputs are known to differ.")
+        return verdict(
+            f"not tested: no two words with finite outputs are known to differ{_up_to(symmetries)}."
+        )
     return verdict(
         f"no collapse among {len(words):,} words. Of {len(distances)} pairs that are known to "
         f"differ{_up_to(symmetries)}, the closest outputs are {min(distances):.2g} apart."
@@ -189,7 +191,7 @@ def _describe(
     collapse: Collapse,
     pair: Pair | None,
     theory: Theory,
-    subject: Subject,
+    measured: Measured,
     symmetries: Sequence[Symmetry],
 ) -> str:
     claims = {
@@ -197,20 +199,25 @@ def _describe(
         "abelian": ("has collapsed to an abelian quotient", "is abelian: it ignores letter order"),
         "quotient": (
             "has collapsed to a proper quotient",
-            "confuses some classes" if symmetries else "sees only a proper quotient",
+            "confuses some classes"
+            if symmetries
+            else "confuses some elements, as a proper quotient does",
         ),
     }
-    claim = f"the {subject} {claims[collapse][subject != 'representation']}"
+    claim = f"the {measured} {claims[collapse][measured != 'representation']}"
     if pair is None:
         return f"{claim}, and whether {theory.name} is trivial is not known."
     u, v = (format_word(word, theory) for word in pair)
     even = _up_to(symmetries) if collapse == "quotient" else ""
     summary = f"{claim}. `{u}` and `{v}` differ in {theory.name}{even}, but get the same output."
     if (
-        subject == "readout's input"
+        measured == "readout's input"
         and engine_for(theory).equal(pair[0] + pair[1], ()) is Answer.YES
     ):
-        summary += " Traces of orthogonal matrices cannot tell an element from its inverse."
+        summary += (
+            " Traces of orthogonal matrices cannot tell an element from its inverse: for that, "
+            "give complex matrices or leave `invariant` out."
+        )
     return summary
 
 

@@ -19,7 +19,12 @@ from algebra_dsl.theory import Theory
 def words(
     theory: Theory | str, *, min_length: int = 0, max_length: int = 16
 ) -> st.SearchStrategy[list[int]]:
-    """Words in the generators and, in a group, their inverses. A semigroup's are never empty."""
+    """Words in the generators and, in a group, their inverses. A semigroup's are never empty.
+
+    >>> from hypothesis import find, settings
+    >>> find(words("Braid(3)"), lambda word: len(word) == 2, settings=settings(database=None))
+    [1, 1]
+    """
     theory = word_theory(theory)
     min_length = max(require_count("min_length", min_length, 0), theory.kind == "semigroup")
     max_length = require_count("max_length", max_length, min_length)
@@ -32,6 +37,13 @@ def equal_pairs(
     """Two words that are equal in the theory, and stay so as they shrink.
 
     A law stands amid up to `max_length` letters, and further rewrites change the second word.
+
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=20, database=None, deadline=None)
+    ... @given(equal_pairs("Sym(4)"))
+    ... def test_parity(pair):
+    ...     assert len(pair[0]) % 2 == len(pair[1]) % 2
+    >>> test_parity()
     """
     theory = word_theory(theory)
     contexts = st.lists(
@@ -60,7 +72,15 @@ def equal_pairs(
 
 
 def distinct_pairs(theory: Theory | str, *, max_length: int = 16) -> st.SearchStrategy[WordPair]:
-    """Two words that the symbolic engine proves to differ."""
+    """Two words that the symbolic engine proves to differ, of up to `max_length` letters each.
+
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=20, database=None, deadline=None)
+    ... @given(distinct_pairs("Cyclic(5)"))
+    ... def test_faithful(pair):
+    ...     assert sum(pair[0]) % 5 != sum(pair[1]) % 5
+    >>> test_faithful()
+    """
     theory = word_theory(theory)
     engine = engine_for(theory)
     any_word = words(theory, max_length=require_count("max_length", max_length))

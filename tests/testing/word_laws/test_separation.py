@@ -48,3 +48,11 @@ def test_a_faithful_function_separates(function, theory):
 
 def test_a_trivial_group_has_nothing_to_separate():
     assert separation(lambda w: torch.ones(len(w)), "<a | a^2, a^3>").collapse is None
+
+
+@pytest.mark.parametrize(("theory", "witness"), [("Cyclic(5)", ([-1], [1])), ("Sym(4)", None)])
+def test_what_the_readout_sees_is_measured_against_conjugacy_classes(theory, witness):
+    text = f"model M of {theory} {{ algebra representation() \n invariant conjugation }}"
+    found = ad.check(ad.parse(text).compile(), pairs=400, max_length=12).separation
+    assert found.witness == witness
+    assert ("inverse" if witness else "no collapse") in found.summary

@@ -44,7 +44,7 @@ def test_a_trivial_group_has_no_distinct_pairs():
 
 def test_assertions_fail_with_the_report():
     assert assert_laws(sl2, B3, pairs=100).passed
-    with pytest.raises(AssertionError, match="`s1 s2 s1 = s2 s1 s2` connects these"):
+    with pytest.raises(AssertionError, match="by `s1 s2 s1 = s2 s1 s2`"):
         assert_laws(signed_counts, B3, pairs=100)
     with pytest.raises(AssertionError, match="inversion"):
         assert_invariant(sl2, B3, "inversion", pairs=100)

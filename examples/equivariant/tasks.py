@@ -5,12 +5,14 @@ The first three are those of Finzi, Welling and Wilson's EMLP (2021).
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 Examples = tuple[np.ndarray, np.ndarray]
 
+SEEDS = (0, 1, 2)
 METRIC = np.diag([1.0, -1, -1, -1])
 
 
@@ -64,6 +66,24 @@ def dimuons(folder: Path, least: float, most: float) -> Examples:
     return chosen[:, :8], chosen[:, 8:]
 
 
+def splits(name: str, seed: int, folder: Path = Path()) -> list[Examples]:
+    """The training, validation and test examples. Only `Dimuons` reads from `folder`."""
+    rng = np.random.default_rng(seed)
+    if name == "Dimuons":
+        inputs, masses = dimuons(folder, 0, 1)
+        rows = rng.permutation(len(inputs))[:1_000]
+        return [(inputs[rows], masses[rows]), dimuons(folder, 1, 1.5), dimuons(folder, 1.5, np.inf)]
+    if name == "Hands":
+        return [hands(count, rng) for count in (2_000, 2_000, 10_000)]
+    draw = {"Invariant": invariant, "Inertia": inertia, "Scattering": scattering}[name]
+    return [draw(count, rng) for count in (1_000, 1_000, 5_000)]
+
+
 def relative_mse(outputs: np.ndarray, targets: np.ndarray) -> float:
     """The mean squared error over the targets' variance, which is taken column by column."""
     return float(np.square(outputs - targets).mean() / targets.var(0).mean())
+
+
+def summary(scores: Sequence[float], style: str) -> str:
+    """The mean over the seeds, then the lowest and the highest."""
+    return f"{np.mean(scores):{style}} ({min(scores):{style}} to {max(scores):{style}})"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -18,44 +18,41 @@ from algebra_dsl.representations.spaces.hidden import LARGEST_PRODUCT
 
 _FACTOR_GAIN, _UPDATE_GAIN, _PRODUCT_SIZE = 0.5, 0.3, 0.3
 """Small at the start, so that the degree of the network in its inputs grows only as needed."""
+_OUTPUT_GAIN = 0.1
 _FEWEST_UNITS = 8
+
+Bilinear = dict[Kind, np.ndarray]
+"""For each kind of result, the maps `[maps, size, left size, right size]` that give it."""
 
 
 class Product(nn.Module):
-    """Bilinear maps of two fields, site by site and channel by channel.
-
-    Each tensor of `maps` is `[maps, size, left size, right size]`, and gives one field.
-    """
+    """Bilinear maps of two fields, site by site and channel by channel. Each gives one field."""
 
     def __init__(self, maps: Sequence[np.ndarray]) -> None:
         super().__init__()
-        self.shapes, self.sizes = [each.shape[:2] for each in maps], maps[0].shape[2:]
-        rows = np.concatenate([each.reshape(-1, *self.sizes) for each in maps])
-        rows = rows / np.sqrt(np.square(rows).sum((1, 2)).mean())
+        self.sizes, self.counts = maps[0].shape[1:], [len(each) for each in maps]
+        rows = np.concatenate([each * len(each) ** 0.5 / np.linalg.norm(each) for each in maps])
         # A few forms are cheaper without the outer product, which a large fibre could not afford.
         self.direct = len(rows) < self.sizes[0]
-        self.rows = Constant(
-            rows.reshape(len(rows) * self.sizes[0] if self.direct else len(rows), -1)
-        )
+        self.rows = Constant(rows.reshape(-1, self.sizes[1] if self.direct else rows[0].size))
 
     def forward(self, left: Tensor, right: Tensor) -> list[Tensor]:
-        channels = min(left.shape[-1], right.shape[-1])
-        left, right = (
-            each if each.shape[-1] == channels else each[..., :channels] for each in (left, right)
-        )
-        rest, rows = left.shape[1:], self.rows.like(left)
-        left = left.unflatten(0, (-1, self.sizes[0])).flatten(2)
-        right = right.unflatten(0, (-1, self.sizes[1])).flatten(2)
+        if left.shape[-1] > right.shape[-1]:
+            left = left[..., : right.shape[-1]]
+        elif left.shape[-1] < right.shape[-1]:
+            right = right[..., : left.shape[-1]]
+        (first, second), rest = self.sizes, left.shape[1:]
+        sites, places = len(left) // first, rest.numel()
+        rows = self.rows.like(left).expand(sites, -1, -1)
+        right = right.reshape(sites, second, places)
         if self.direct:
-            mapped = (rows @ right).unflatten(1, (-1, self.sizes[0]))
-            values = (mapped * left[:, None]).sum(2)
+            mapped = torch.bmm(rows, right).view(sites, sum(self.counts), first, places)
+            values = (mapped * left.reshape(sites, 1, first, places)).sum(2)
         else:
-            values = rows @ (left[:, :, None] * right[:, None]).flatten(1, 2)
-        parts = values.split([count * size for count, size in self.shapes], 1)
-        return [
-            part.view(len(part), count, size, *rest).movedim(1, -2).flatten(-2).flatten(0, 1)
-            for part, (count, size) in zip(parts, self.shapes, strict=True)
-        ]
+            outer = left.reshape(sites, first, 1, places) * right[:, None]
+            values = torch.bmm(rows, outer.reshape(sites, first * second, places))
+        parts = values.split(self.counts, 1) if len(self.counts) > 1 else [values]
+        return [part.reshape(sites * part.shape[1], *rest) for part in parts]
 
 
 class Block(nn.Module):
@@ -66,98 +63,99 @@ class Block(nn.Module):
     products, and also give the gates that scale the third image. All of that is added to the input.
     """
 
-    def __init__(
-        self, layout: Layout, before: Features, after: Features, gain: float | None = None
-    ):
+    def __init__(self, layout: Layout, before: Features, after: Features, last: bool) -> None:
         super().__init__()
-        plan = layout.plan
-        self.scalars = [at for at, kind in enumerate(before) if kind.fibre is None]
-        moving = {kind: channels for kind, channels in before.items() if kind.fibre}
-        tripled = {kind: 3 * channels for kind, channels in moving.items()}
-        self.factors = (
-            Mixer(plan, copies_of(before), copies_of(tripled), gain=_FACTOR_GAIN)
-            if moving
-            else None
+        plan, kinds = layout.plan, list(before)
+        self.scalars = [at for at, kind in enumerate(kinds) if kind.fibre is None]
+        moving = [kind for kind in kinds if kind.fibre]
+        pairs = dict(_bilinear_maps(layout, moving, after))
+        gated = [kind for kind in moving if any(plan.links(kind.atoms, k.atoms) for k in after)]
+        multiplied = {kind for pair in pairs for kind in pair}
+        images = {kind: 2 * (kind in multiplied) + (kind in gated) for kind in moving}
+        used = [kind for kind in moving if images[kind]]
+        self.images = [images[kind] for kind in used]
+        factors = [(kind, images[kind] * before[kind]) for kind in used]
+        self.factors = Mixer(plan, copies_of(before), copies_of(factors), gain=_FACTOR_GAIN)
+
+        self.pairs = [(used.index(left), used.index(right)) for left, right in pairs]
+        self.products = nn.ModuleList(
+            Product([each for maps in found.values() for each in maps]) for found in pairs.values()
         )
-        invariants, products = self._choose_products(layout, moving, after)
-        units = {
-            kind.sites: max(before.get(Kind(kind.sites, None), 0), _FEWEST_UNITS) for kind in before
-        }
-        self.parts = []
-        """At each site, how many channels are activated, how many multiplied, and the gates."""
-        self.gated = []
-        for sites, count in units.items():
-            own = [at for at, kind in enumerate(moving) if kind.sites == sites]
-            self.gated.append(own)
-            self.parts.append(
-                [count, count // 2, count // 2, *(list(moving.values())[at] for at in own)]
-            )
-        scalars = [(kind, channels) for kind, channels in before.items() if kind.fibre is None]
-        inner = [
-            (Kind(sites, None), sum(parts)) for sites, parts in zip(units, self.parts, strict=True)
+        results = [
+            (kind, min(before[left], before[right]))
+            for (left, right), found in pairs.items()
+            for kind, maps in found.items()
+            for _ in maps
         ]
-        self.inner = Mixer(plan, copies_of([*scalars, *invariants]), copies_of(inner))
-        made = []
-        for (sites, count), own in zip(units.items(), self.gated, strict=True):
-            made += [
-                (Kind(sites, None), count + count // 2),
-                *(list(moving.items())[at] for at in own),
-            ]
-        self.update = Mixer(
-            plan, copies_of([*made, *products]), copies_of(after), gain=gain or _UPDATE_GAIN
-        )
-        same = list(before.items()) == list(after.items())
-        self.skip = (
-            None if same else Mixer(plan, copies_of(before), copies_of(after), False, gain or 1.0)
-        )
+        self.invariant = [kind.fibre is None for kind, _ in results]
+
+        self.parts: list[list[int]] = []
+        """At each site, how many channels are activated, how many multiplied, and the gates."""
+        self.gated: list[list[int]] = []
+        inner, made = [], []
+        for scalar in dict.fromkeys(Kind(kind.sites, None) for kind in kinds):
+            count = max(before.get(scalar, 0), _FEWEST_UNITS)
+            own = [kind for kind in gated if kind.sites == scalar.sites]
+            self.gated.append([used.index(kind) for kind in own])
+            self.parts.append([count, count // 2, count // 2, *(before[kind] for kind in own)])
+            inner.append((scalar, sum(self.parts[-1])))
+            made += [(scalar, count), (scalar, count // 2), *((k, before[k]) for k in own)]
+        scalars = [each for each in (*before.items(), *results) if each[0].fibre is None]
+        self.inner = Mixer(plan, copies_of(scalars), copies_of(inner))
+
+        made += [each for each in results if each[0].fibre]
+        gain = _OUTPUT_GAIN if last else _UPDATE_GAIN
+        self.update = Mixer(plan, copies_of(made), copies_of(after), gain=gain)
+        self.kept = [kinds.index(kind) if kind in before else None for kind in after]
+        self.skip = None
+        if last or any(after.get(kind) != channels for kind, channels in before.items()):
+            self.skip = Mixer(plan, copies_of(before), copies_of(after), False, gain if last else 1)
 
     def forward(self, bases: Any, fields: list[Tensor]) -> list[Tensor]:
-        images = [each.chunk(3, -1) for each in self.factors(bases, fields)] if self.factors else []
-        invariants, products = [], []
-        for (left, right, invariant), product in zip(self.pairs, self.products, strict=True):
-            results = product(images[left][0], images[right][1])
-            (invariants if invariant else products).extend(results)
-        scalars = [fields[at] for at in self.scalars] + invariants
-        made = []
+        factors = self.factors(bases, fields) if self.images else []
+        images = [each.chunk(count, -1) for each, count in zip(factors, self.images, strict=True)]
+        results = [
+            result
+            for (left, right), product in zip(self.pairs, self.products, strict=True)
+            for result in product(images[left][0], images[right][1])
+        ]
+        scalars, products, made = [fields[at] for at in self.scalars], [], []
+        for result, invariant in zip(results, self.invariant, strict=True):
+            (scalars if invariant else products).append(result)
         inner = self.inner(bases, scalars, like=fields[0])
         for units, sizes, gated in zip(inner, self.parts, self.gated, strict=True):
             activated, left, right, *gates = units.split(sizes, -1)
-            made.append(torch.cat([functional.silu(activated), _PRODUCT_SIZE * left * right], -1))
-            for at, gate in zip(gated, gates, strict=True):
-                image = images[at][2].unflatten(0, (len(gate), -1))
-                made.append((gate[:, None] * image).flatten(0, 1))
+            made += [functional.silu(activated.contiguous()), _PRODUCT_SIZE * left * right]
+            made += [_scaled(images[at][-1], gate) for at, gate in zip(gated, gates, strict=True)]
         updates = self.update(bases, made + products)
-        kept = fields if self.skip is None else self.skip(bases, fields)
-        return [old + new for old, new in zip(kept, updates, strict=True)]
+        if self.skip is not None:
+            return [old + new for old, new in zip(self.skip(bases, fields), updates, strict=True)]
+        pairs = zip(self.kept, updates, strict=True)
+        return [new if at is None else fields[at] + new for at, new in pairs]
 
-    def _choose_products(
-        self, layout: Layout, moving: Features, after: Features
-    ) -> tuple[list[tuple[Kind, int]], list[tuple[Kind, int]]]:
-        """Sets `pairs` and `products`, and gives the invariants and other fields that they make."""
-        catalogue, kinds = layout.catalogue, list(moving)
-        wanted = list(dict.fromkeys(kind.fibre for kind in after if kind.fibre))
-        self.pairs: list[tuple[int, int, bool]] = []
-        self.products = nn.ModuleList()
-        invariants, others = [], []
-        for left, right in combinations_with_replacement(range(len(kinds)), 2):
-            (sites, first), (other_sites, second) = kinds[left], kinds[right]
-            if sites != other_sites or first is None or second is None:
-                continue
-            channels = min(moving[kinds[left]], moving[kinds[right]])
-            if len(forms := catalogue.forms(first, second)):
-                self.pairs.append((left, right, True))
-                self.products.append(Product([forms[:, None]]))
-                invariants.append((Kind(sites, None), len(forms) * channels))
-            if first.size * second.size > LARGEST_PRODUCT or {first, second} <= {*layout.minor}:
-                continue
-            found = {piece: catalogue.maps_from((first, second), piece) for piece in wanted}
-            if found := {piece: maps for piece, maps in found.items() if len(maps)}:
-                shape = (first.size, second.size)
-                self.pairs.append((left, right, False))
-                self.products.append(
-                    Product([each.reshape(*each.shape[:2], *shape) for each in found.values()])
-                )
-                others += [
-                    (Kind(sites, piece), len(maps) * channels) for piece, maps in found.items()
-                ]
-        return invariants, others
+
+def _scaled(field: Tensor, gate: Tensor) -> Tensor:
+    if len(gate) == 1:
+        return gate * field
+    return (gate[:, None] * field.unflatten(0, (len(gate), -1))).flatten(0, 1)
+
+
+def _bilinear_maps(
+    layout: Layout, moving: Sequence[Kind], after: Features
+) -> Iterator[tuple[tuple[Kind, Kind], Bilinear]]:
+    """Each pair of kinds at the same sites, with its forms and its maps to the fibres `after`."""
+    catalogue, minor = layout.catalogue, set(layout.minor)
+    wanted = list(dict.fromkeys(kind.fibre for kind in after if kind.fibre))
+    for left, right in combinations_with_replacement(moving, 2):
+        (sites, first), (other_sites, second) = left, right
+        if sites != other_sites or first is None or second is None:
+            continue
+        found = {Kind(sites, None): catalogue.forms(first, second)[:, None]}
+        if first.size * second.size <= LARGEST_PRODUCT:
+            for piece in wanted:
+                maps = catalogue.maps_from((first, second), piece)
+                if len(maps) and not (piece in minor and {first, second} & minor):
+                    shape = (len(maps), piece.size, first.size, second.size)
+                    found[Kind(sites, piece)] = maps.reshape(shape)
+        if found := {kind: maps for kind, maps in found.items() if len(maps)}:
+            yield (left, right), found

@@ -78,6 +78,11 @@ class Plan:
             if family[0] in rows
         ]
 
+    def links(self, source: Monomial, target: Monomial) -> bool:
+        """Whether any linear map takes the one to the other."""
+        sources, targets = (self.catalogue.split(self.core(each)).rows for each in (source, target))
+        return any(len(self.catalogue.maps(a, b)) for a in sources for b in targets)
+
     def bases(self) -> nn.ModuleList:
         """A `Basis` for each of `cores`."""
         return nn.ModuleList(Basis(self, core) for core in self.cores)

@@ -81,10 +81,10 @@ class Layout:
         extras = [] if regular else extra_fibres(self.catalogue, given)
         self._major = list(dict.fromkeys([*given, *stones]))
         self.minor = [each for each in dict.fromkeys([*wanted, *extras]) if each not in self._major]
-        """Fibres that get few channels, and are not multiplied by each other."""
+        """Fibres that get few channels, and whose products go only to major ones."""
         self.hidden = [
-            self._of_width(each) if isinstance(each, int) else self.features_of(each)
-            for each in hidden
+            self._of_width(each, not number) if isinstance(each, int) else self.features_of(each)
+            for number, each in enumerate(hidden)
         ]
         if not all(isinstance(each, int) for each in hidden):
             self.minor = []
@@ -102,10 +102,11 @@ class Layout:
     def kind(self, sites: Monomial, piece: Piece) -> Kind:
         return Kind(sites, None if piece is self.catalogue.scalar else piece)
 
-    def _of_width(self, width: int) -> Features:
+    def _of_width(self, width: int, first: bool) -> Features:
         """`width` scalars, a third as many of each major fibre, and fewer where sites are many."""
         shares = {None: 1, **dict.fromkeys(self._major, 3), **dict.fromkeys(self.minor, 12)}
-        kinds = [Kind(sites, fibre) for sites in self._sites for fibre in shares]
+        fibres = [None, *_fibres(self.first)] if first else shares  # Products come later.
+        kinds = [Kind(sites, fibre) for sites in self._sites for fibre in fibres]
         features = {}
         for kind in (*kinds, *(Kind(sites, None) for sites in self._regular)):
             fewest = min(width, _FEWEST_COPIES if kind.fibre else _FEWEST_SCALARS)

@@ -68,7 +68,7 @@ class _Block(nn.Module):
         )
         self.fixed = None if self.bias is None or _is_real(family[0]) else Constant(fixed)
 
-    def forward(self, split: list[list[Tensor]], like: Tensor) -> Sequence[Tensor]:
+    def forward(self, split: dict[int, list[Tensor]], like: Tensor) -> Sequence[Tensor]:
         bias = self._bias(like)
         if (weight := self.weight) is None:
             assert bias is not None
@@ -126,6 +126,7 @@ class Mixer(nn.Module):
             blocks.append(_Block(plan, feeding, leaving, bias and not axes))
         self._blocks = [block for block in blocks if list(block.parameters())]
         self.blocks = nn.ModuleList(self._blocks)
+        self._read = {slot.field for block in self._blocks for slot, _ in block.sources}
         self.reset_parameters()
 
     @property
@@ -159,9 +160,9 @@ class Mixer(nn.Module):
         """
         like = fields[0] if fields else like
         assert like is not None
-        split = [
-            bases[core].split(field) for core, field in zip(self.source_cores, fields, strict=True)
-        ]
+        bases = list(bases)
+        sources = enumerate(zip(self.source_cores, fields, strict=True))
+        split = {at: bases[core].split(field) for at, (core, field) in sources if at in self._read}
         terms: dict[tuple[int, int], list[tuple[Slot, Tensor]]] = {}
         for block in self._blocks:
             for slot, part in zip(block.targets, block.forward(split, like), strict=True):

@@ -14,8 +14,6 @@ from algebra_dsl.nn.equivariant.mixing import Mixer
 from algebra_dsl.nn.equivariant.scaling import Fibres, Intake, Units
 from algebra_dsl.representations.spaces.space import Space
 
-_OUTPUT_GAIN = 0.1
-
 
 class EquivariantNetwork(nn.Module):
     """Maps rows `[batch, inputs.size]` to `[batch, outputs.size]`, in the dtype of the rows.
@@ -29,10 +27,9 @@ class EquivariantNetwork(nn.Module):
         self.bases, self.intake = layout.plan.bases(), Intake(layout)
         layers = [*layout.hidden, layout.last]
         made = self.intake.made if hidden else layout.first
-        gain = 1.0 if hidden else _OUTPUT_GAIN
-        self.lift = Mixer(layout.plan, copies_of(made), copies_of(layers[0]), gain=gain)
+        self.lift = Mixer(layout.plan, copies_of(made), copies_of(layers[0]))
         self.blocks = nn.ModuleList(
-            Block(layout, before, after, _OUTPUT_GAIN if number == len(hidden) else None)
+            Block(layout, before, after, last=number == len(hidden))
             for number, (before, after) in enumerate(pairwise(layers), 1)
         )
         self.units, self.fibres = Units(layout.last), Fibres(layout, layout.outputs)

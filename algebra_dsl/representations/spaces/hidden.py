@@ -75,8 +75,16 @@ def small_regular(atoms: Sequence[Atom]) -> Atom | None:
 
 
 def extra_fibres(catalogue: Catalogue, given: Sequence[Piece]) -> list[Piece]:
-    """The few smallest pieces in products of two given ones, such as a cross product's."""
-    found = dict.fromkeys(piece for piece, _ in _products(catalogue, given))
+    """The few smallest pieces in products of two given ones, such as a cross product's.
+
+    The largest of several is left out, since the others and the forms all but determine it.
+    """
+    found: dict[Piece, None] = {}
+    for pair in combinations_with_replacement(given, 2):
+        if size_of(pair) <= LARGEST_PRODUCT:
+            pieces = sorted(catalogue.split(pair).rows, key=lambda piece: piece.size)
+            found |= dict.fromkeys(pieces[:-1] or pieces)
+    found.pop(catalogue.scalar, None)
     new = [piece for piece in found if piece not in given and piece.size <= _LARGEST_EXTRA]
     return sorted(new, key=lambda piece: piece.size)[:_MOST_EXTRAS]
 

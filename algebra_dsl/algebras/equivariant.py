@@ -19,6 +19,8 @@ from algebra_dsl.algebras.equivariant_laws import SpaceLaws
 from algebra_dsl.algebras.literals import read_array
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, listing, suggest
+from algebra_dsl.laws.actions.claim import Equivariance
+from algebra_dsl.laws.actions.spaces import space_action
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Property, Verdict
 from algebra_dsl.nn.equivariant.constants import Constant
@@ -37,25 +39,26 @@ _MOST_BLOCKS, _WIDEST = 32, 4_096
 _LOSS_UNIT = 0.01
 """Of the targets' spread. A smooth L1 loss is then linear until the errors are this small."""
 _UNCHANGED = 1e-11
+_CHECKED_ENTRIES = 4_096
 
 
 class Equivariant(SpaceLaws):
     """Takes rows `[..., inputs.size]` to `[..., outputs.size]`."""
 
     train_defaults = MappingProxyType(
-        {"steps": 2_500, "batch": 64, "rate": 0.01, "weight_decay": 0.05, "clip": 1.0}
+        {"steps": 1_200, "batch": 64, "rate": 0.01, "weight_decay": 0.05, "clip": 1.0}
     )
 
     def __init__(
         self, names: NamedSpaces, inputs: Space, outputs: Space, network: EquivariantNetwork
     ) -> None:
         atoms = list(dict.fromkeys([*inputs.atoms, *outputs.atoms]))
-        super().__init__(names.theory, atoms, derived=not names.has_given_matrices)
+        super().__init__(names.theory, atoms, names.proved)
         self.inputs, self.outputs, self.network = inputs, outputs, network
         self.input_size, self.feature_size = inputs.size, outputs.size
         self.input_layout = inputs.text
         self.spread = Constant(np.ones(()))
-        self._has_readout = False
+        self._names, self._has_readout = names, False
 
     @property
     def target_scale(self) -> float:  # type: ignore[override]
@@ -105,21 +108,15 @@ class Equivariant(SpaceLaws):
             f"`{self.inputs.text}` to `{self.outputs.text}`: each layer is a verified equivariant "
             "map, or acts only on invariants and permuted coordinates"
         )
-        return (Property("equivariance", Verdict(True, reason), self._largest_error),)
+        return (*super().properties(), Property("equivariance", Verdict(True, reason), self._claim))
 
-    @torch.no_grad()
-    def _largest_error(self, rng: torch.Generator) -> float:
-        rows = self.network.intake.sample(32, rng, self.prepare(torch.zeros(self.inputs.size)))
-        atoms, outputs = [*self.inputs.atoms, *self.outputs.atoms], self.network(rows)
-        errors = [0.0]
-        for at in range(len(atoms[0].moves) if atoms else 0):
-            moves = {atom: torch.tensor(atom.moves[at], device=rows.device) for atom in atoms}
-            for atom in (atom for atom in moves if not atom.permuted):
-                move = moves[atom].matrix_exp() if at < atom.continuous else moves[atom]
-                moves[atom] = move.to(rows)
-            gap = self.network(self.inputs.move(rows, moves)) - self.outputs.move(outputs, moves)
-            errors.append(float(gap.norm() / outputs.norm()))
-        return float(np.max(errors))
+    def _claim(self, rng: torch.Generator) -> Equivariance:
+        like = self.prepare(torch.zeros(self.inputs.size))
+        count = min(max(_CHECKED_ENTRIES // self.inputs.size, 2), 64)
+        with torch.no_grad():
+            rows = self.network.intake.sample(count, rng, like)
+        moves, follows = (space_action(self._names, each) for each in (self.inputs, self.outputs))
+        return Equivariance(self.network, moves, rows, follows)
 
     def describe(self) -> dict[str, Any]:
         precision = {} if self.network.keeps_lengths else {"computed in": "float64"}

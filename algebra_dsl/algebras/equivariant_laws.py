@@ -13,7 +13,8 @@ from torch import Tensor
 
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.interpretation import Verdict
+from algebra_dsl.laws.all_relations import all_relations
+from algebra_dsl.laws.interpretation import Property, Verdict
 from algebra_dsl.representations.evaluation import Floats, Integers, block_sum
 from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.syntax import read_words
@@ -33,12 +34,12 @@ class Moves(NamedTuple):
 class SpaceLaws(Algebra[Moves]):
     """A value is a word, or for a Lie algebra its coordinates. It acts on all of `atoms`.
 
-    `derived` says that the atoms come from the theory's own elements, and not from a user.
+    `proved` says that the atoms are known to keep every law, and not only the listed relations.
     """
 
-    def __init__(self, theory: Theory, atoms: Sequence[Atom], derived: bool) -> None:
+    def __init__(self, theory: Theory, atoms: Sequence[Atom], proved: bool) -> None:
         super().__init__(theory)
-        self.derived, count = derived, len(theory.generators)
+        self._proved, count = proved, len(theory.generators)
         permuted = [atom for atom in atoms if atom.permuted and not theory.linear]
         starts = np.cumsum([1, *(atom.size for atom in permuted)])
         sources = [atom.moves + start for atom, start in zip(permuted, starts, strict=False)]
@@ -48,10 +49,22 @@ class SpaceLaws(Algebra[Moves]):
             block_sum(blocks or [np.full((count, 1, 1), float(not theory.linear))]),
         )
 
+    @property
+    def learns(self) -> bool:
+        return False
+
     def verdict(self, law: Law) -> Verdict:
-        if law in self.theory.identities and not (self.derived or self.theory.linear):
+        if not self._proved and law in self.theory.identities:
             return Verdict(None, "the given matrices keep it on the words that were tried")
         return Verdict(True, "the spaces are fixed representations of the theory")
+
+    def properties(self) -> tuple[Property, ...]:
+        if self._proved:
+            return ()
+        return all_relations(self.theory, self._of_words, is_known=False, learns=False)
+
+    def _of_words(self, words: Tensor) -> Tensor:
+        return self.coordinates(self.element(words))
 
     def generator(self, index: int) -> Moves:
         return Moves(*(part[index - 1 : index] for part in self._generators))

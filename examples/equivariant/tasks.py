@@ -66,9 +66,9 @@ def dimuons(folder: Path, least: float, most: float) -> Examples:
     return chosen[:, :8], chosen[:, 8:]
 
 
-def splits(name: str, seed: int, folder: Path = Path()) -> list[Examples]:
+def splits(name: str, folder: Path = Path()) -> list[Examples]:
     """The training, validation and test examples. Only `Dimuons` reads from `folder`."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     if name == "Dimuons":
         inputs, masses = dimuons(folder, 0, 1)
         rows = rng.permutation(len(inputs))[:1_000]

@@ -38,7 +38,7 @@ class Trainer:
 
     def errors(self, seed: int, rate: float, steps: int, batch: int) -> list[float]:
         """On the validation examples, then on the test examples."""
-        (inputs, targets), *held_out = splits(self.name, seed)
+        (inputs, targets), *held_out = splits(self.name)
         objax.random.DEFAULT_GENERATOR.seed(seed)
         self.network.vars().assign(self.build().vars().tensors())
         self.optimizer.vars().assign([0 * each for each in self.optimizer.vars().tensors()])

@@ -92,14 +92,18 @@ class Block(nn.Module):
         self.parts: list[list[int]] = []
         """At each site, how many channels are activated, how many multiplied, and the gates."""
         self.gated: list[list[int]] = []
+        self.nodes: list[int] = []
+        """At each site, the number of nodes if the inputs hold a graph there, and else 0."""
         inner, made = [], []
         for scalar in dict.fromkeys(Kind(kind.sites, None) for kind in kinds):
             count = max(before.get(scalar, 0), _FEWEST_UNITS)
             own = [kind for kind in gated if kind.sites == scalar.sites]
             self.gated.append([used.index(kind) for kind in own])
             self.parts.append([count, count // 2, count // 2, *(before[kind] for kind in own)])
+            self.nodes.append(_nodes(layout, scalar))
             inner.append((scalar, sum(self.parts[-1])))
-            made += [(scalar, count), (scalar, count // 2), *((k, before[k]) for k in own)]
+            made += [(scalar, count), *[(scalar, count // 2)] * (2 if self.nodes[-1] else 1)]
+            made += [(kind, before[kind]) for kind in own]
         scalars = [each for each in (*before.items(), *results) if each[0].fibre is None]
         self.inner = Mixer(plan, copies_of(scalars), copies_of(inner))
 
@@ -123,15 +127,31 @@ class Block(nn.Module):
         for result, invariant in zip(results, self.invariant, strict=True):
             (scalars if invariant else products).append(result)
         inner = self.inner(bases, scalars, like=fields[0])
-        for units, sizes, gated in zip(inner, self.parts, self.gated, strict=True):
+        for units, sizes, gated, nodes in zip(
+            inner, self.parts, self.gated, self.nodes, strict=True
+        ):
             activated, left, right, *gates = units.split(sizes, -1)
             made += [functional.silu(activated.contiguous()), _PRODUCT_SIZE * left * right]
+            made += [_PRODUCT_SIZE * _composed(left, right, nodes)] if nodes else []
             made += [_scaled(images[at][-1], gate) for at, gate in zip(gated, gates, strict=True)]
         updates = self.update(bases, made + products)
         if self.skip is not None:
             return [old + new for old, new in zip(self.skip(bases, fields), updates, strict=True)]
         pairs = zip(self.kept, updates, strict=True)
         return [new if at is None else fields[at] + new for at, new in pairs]
+
+
+def _nodes(layout: Layout, kind: Kind) -> int:
+    is_square = len(kind.sites) == 2 and kind.sites[0] is kind.sites[1]
+    return kind.sites[0].size if is_square and kind in layout.first else 0
+
+
+def _composed(left: Tensor, right: Tensor, nodes: int) -> Tensor:
+    """The matrix product of each channel, which counts paths and so triangles."""
+    if len(left) == 1:  # The two axes are free.
+        return torch.einsum("sbikc,sbkjc->sbijc", left, right) / nodes**0.5
+    left, right = left.unflatten(0, (nodes, nodes)), right.unflatten(0, (nodes, nodes))
+    return torch.einsum("ikbc,kjbc->ijbc", left, right).flatten(0, 1) / nodes**0.5
 
 
 def _scaled(field: Tensor, gate: Tensor) -> Tensor:

@@ -100,7 +100,7 @@ class Basis(nn.Module):
             np.vstack([side[piece].swapaxes(0, 1).reshape(-1, size) for piece in order])
             for side in (split.rows, split.columns)
         )
-        plain = size == 1 or np.array_equal(order[0].moves, plan.catalogue.matrices(core))
+        plain = size == 1 or plan.catalogue.is_piece(core, order[0])
         self.analysis = None if plain else Constant(rows)
         self.synthesis = None if plain else Constant(columns.T)
 

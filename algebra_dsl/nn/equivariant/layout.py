@@ -20,7 +20,7 @@ from algebra_dsl.representations.spaces.orbits import in_orbits
 from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
 from algebra_dsl.representations.spaces.space import Atom, Monomial, Space, size_of
 
-POWER = 0.25
+_SITE_POWER = 0.25
 _FEWEST_SCALARS, _FEWEST_COPIES = 8, 2
 
 
@@ -67,7 +67,8 @@ class Layout:
         spaces = [self.inputs, self.outputs, *(each for each in hidden if isinstance(each, Space))]
         monomials = [atoms for space in spaces for atoms in space.terms]
         atoms = list(dict.fromkeys(atom for each in monomials for atom in each))
-        regular = small_regular(atoms) if any(isinstance(each, int) for each in hidden) else None
+        chosen = any(isinstance(each, int) for each in hidden)
+        regular = small_regular(atoms) if chosen else None
         self._regular = [(regular,)] if regular else []
         every = [*monomials, *self._regular]
         free = free_atoms(every, every)
@@ -111,7 +112,7 @@ class Layout:
         for kind in (*kinds, *(Kind(sites, None) for sites in self._regular)):
             fewest = min(width, _FEWEST_COPIES if kind.fibre else _FEWEST_SCALARS)
             carried = min(width, max(self.first.get(kind, 0), self.last.get(kind, 0)))
-            share = round(width / shares[kind.fibre] / size_of(kind.sites) ** POWER)
+            share = round(width / shares[kind.fibre] / size_of(kind.sites) ** _SITE_POWER)
             features[kind] = max(fewest, carried, share)
         return features
 

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.nn.equivariant.blocks import Block
+from algebra_dsl.nn.equivariant.intake import Intake
 from algebra_dsl.nn.equivariant.layout import Layout, copies_of, describe
 from algebra_dsl.nn.equivariant.mixing import Mixer
-from algebra_dsl.nn.equivariant.scaling import Fibres, Intake, Units
+from algebra_dsl.nn.equivariant.scaling import Fibres, Units
 from algebra_dsl.representations.spaces.space import Space
 
 
@@ -24,10 +25,9 @@ class EquivariantNetwork(nn.Module):
     def __init__(self, inputs: Space, outputs: Space, hidden: Sequence[Space | int]) -> None:
         super().__init__()
         layout = Layout(inputs, outputs, hidden)
-        self.bases, self.intake = layout.plan.bases(), Intake(layout)
+        self.bases, self.intake = layout.plan.bases(), Intake(layout, invariants=bool(hidden))
         layers = [*layout.hidden, layout.last]
-        made = self.intake.made if hidden else layout.first
-        self.lift = Mixer(layout.plan, copies_of(made), copies_of(layers[0]))
+        self.lift = Mixer(layout.plan, copies_of(self.intake.made), copies_of(layers[0]))
         self.blocks = nn.ModuleList(
             Block(layout, before, after, last=number == len(hidden))
             for number, (before, after) in enumerate(pairwise(layers), 1)
@@ -39,7 +39,7 @@ class EquivariantNetwork(nn.Module):
         """False for boosts and translations, whose invariants are differences of large numbers."""
 
     def forward(self, rows: Tensor) -> Tensor:
-        fields = self.lift(self.bases, self.intake(rows)[: len(self.lift.source_cores)])
+        fields = self.lift(self.bases, self.intake(rows))
         for block in self.blocks:
             fields = block(self.bases, fields)
         return self.fibres.rows(self.units.restored(fields))

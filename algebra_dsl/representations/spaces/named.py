@@ -17,15 +17,13 @@ from algebra_dsl.representations.evaluation import Floats, Integers
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.find import find_representation
 from algebra_dsl.representations.given import read_generators, read_matrix, require_laws
-from algebra_dsl.representations.lie.find import represent_lie
-from algebra_dsl.representations.lie.search import bracket_errors, constants_of
+from algebra_dsl.representations.homomorphisms import is_representation
 from algebra_dsl.representations.own import own_matrices
 from algebra_dsl.representations.spaces.diagrams import is_odd
 from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT
 from algebra_dsl.representations.spaces.space import Atom, Space, gathered, scalars
 from algebra_dsl.symbolic.permutations.tables import regular_action
 from algebra_dsl.theory import Theory
-from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
 Remember = Callable[[str, Callable[[], Any]], Any]
 """Gives the JSON value that a search finds, or found before under the same key."""
@@ -53,7 +51,8 @@ class NamedSpaces:
         self._spaces: dict[str, Space] = {"scalar": scalars(1)}
         self._atoms: list[Atom] = []
         self._waiting: dict[str, Callable[[], Any]] = {}
-        self.has_given_matrices = False
+        self.proved = True
+        """False once given matrices have kept some law only on the words that were tried."""
 
     @property
     def unused(self) -> list[str]:
@@ -88,8 +87,7 @@ class NamedSpaces:
     def _given(self, name: str, value: Any) -> Space:
         if isinstance(value, Space):
             return value
-        self.has_given_matrices = True
-        matrices = self._verified(name, getattr(value, "matrices", value))
+        matrices = self._verified(name, value)
         return self._space_of(Atom.of(name, matrices, self.continuous))
 
     def _standard(self, kind: str, number: int) -> Space:
@@ -123,8 +121,7 @@ class NamedSpaces:
         if factor.factors:
             inner = NamedSpaces(factor, lambda key, search: self._remember(name + key, search))
             return inner._named("vector").matrices(inner.count, inner.continuous)
-        find = represent_lie if factor.linear else find_representation
-        return np.array(self._remember(name, lambda: find(factor).matrices.tolist()))
+        return np.array(self._remember(name, lambda: _listed(find_representation(factor))))
 
     def _spread(self, name: str, moves: Floats | Integers, place: int) -> Atom:
         """The atom on which one factor acts by `moves`, and the others do nothing."""
@@ -173,18 +170,16 @@ class NamedSpaces:
 
     def _verified(self, name: str, given: Any) -> Floats:
         theory = self.theory
-        if not theory.linear:
-            matrices = read_generators(theory, given)
-            require_laws(theory, matrices)
+        if theory.linear:
+            matrices = _read_lie_matrices(theory, name, given)
+            require_laws(theory, matrices[: self.continuous])
+            if any(np.linalg.slogdet(matrices[self.continuous :])[0] == 0):
+                raise AlgebraError(f"a discrete generator's matrix in `{name}` has no inverse")
             return matrices
-        matrices = _read_lie_matrices(theory, name, given)
-        flows = matrices[: self.continuous]
-        error = np.abs(bracket_errors(flows, constants_of(theory))).max(initial=0)
-        if error > EXACT_RESIDUAL * np.abs(flows).max() ** 2:
-            message = f"the matrices of `{name}` miss the brackets of {theory.name} by {error:.2g}"
-            raise AlgebraError(message, hint="Give them in float64, in the generators' order.")
-        if (np.linalg.cond(matrices[self.continuous :]) > 1e12).any():
-            raise AlgebraError(f"a discrete generator's matrix in `{name}` has no inverse")
+        matrices = read_generators(theory, getattr(given, "matrices", given))
+        require_laws(theory, matrices)
+        if theory.identities or not is_representation(TheoryFacts(theory), matrices):
+            self.proved = False
         return matrices
 
 
@@ -232,8 +227,16 @@ def _regular(theory: Theory) -> Integers:
     return table.astype(np.int64)
 
 
+def _listed(representation: Any) -> list[Any]:
+    """Its matrices, and then those of any discrete generators."""
+    discrete = getattr(representation, "discrete", None)
+    return representation.matrices.tolist() + ([] if discrete is None else discrete.tolist())
+
+
 def _read_lie_matrices(theory: Theory, name: str, given: Any) -> Floats:
     """Those of the generators, then those of the discrete ones."""
+    if hasattr(given, "matrices"):
+        given = _listed(given)
     if isinstance(given, Mapping) and set(given) - {"discrete"} == set(theory.generators):
         given = [*(given[each] for each in theory.generators), *given.get("discrete", ())]
     listed = given.tolist() if hasattr(given, "tolist") else given

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.linalg import orth
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.evaluation import Floats, block_sum
@@ -18,13 +17,13 @@ from algebra_dsl.representations.spaces.constraint import (
     require_equivariant,
     solve_constraint,
 )
+from algebra_dsl.representations.spaces.generators import working_generators
 from algebra_dsl.representations.spaces.space import Atom, Monomial, size_of, tensor_matrices
 from algebra_dsl.representations.spaces.splitting import Part, split_orthogonally
 
 LARGEST_SPLIT = 2_048
 
 _SAME_TRACES = 1e-6
-_MANY_FLOWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +56,9 @@ class Catalogue:
     """The pieces of the monomials in `atoms`. Each monomial is split once, when it is asked for."""
 
     def __init__(self, atoms: Sequence[Atom]) -> None:
-        self._given, self._continuous = _working_generators(atoms)
+        working = working_generators(atoms)
+        self._given, self._units = working.matrices, working.units
+        self._continuous = working.continuous
         self._count = len(next(iter(self._given.values()))) if atoms else 0
         self._changes = {
             atom: change
@@ -70,9 +71,14 @@ class Catalogue:
         self._decompositions: dict[Monomial, Decomposition] = {}
         self._maps: dict[tuple[Piece, Piece], Floats] = {}
         self._duals: dict[Piece, Atom] = {}
-        self.scalar = self._add(self.matrices(()), np.ones((1, 1, 1)))
+        self.scalar = self._add(self._matrices(()), np.ones((1, 1, 1)))
 
-    def matrices(self, atoms: Monomial) -> Floats:
+    def is_piece(self, atoms: Monomial, piece: Piece) -> bool:
+        """Whether the monomial's own coordinates are those of `piece`."""
+        rescaled = any(atom in self._units for atom in atoms)
+        return not rescaled and np.array_equal(piece.moves, self._matrices(atoms))
+
+    def _matrices(self, atoms: Monomial) -> Floats:
         factors = [self._given.get(atom, atom.moves) for atom in atoms]
         return tensor_matrices(factors, self._count, self._continuous)
 
@@ -124,13 +130,13 @@ class Catalogue:
                 f"and the limit for splitting a space is {LARGEST_SPLIT:,}",
                 hint="Only permuted spaces may be larger. Use a smaller tensor product.",
             )
-        matrices = self.matrices(atoms)
+        matrices = self._matrices(atoms)
         parts = sorted(_finest_parts(matrices, self._start(atoms)), key=self._rank)
         if len(parts) == 1 and parts[0][0].basis.shape[1] == 1 and is_balanced(matrices):
             # An atom that is one piece keeps its coordinates, which spares layers a product.
             basis, (one, *others) = parts[0][0].basis[:, 0], parts[0][0].units
-            units = np.array([one, *(basis @ unit @ np.linalg.inv(basis) for unit in others)])
-            parts = [(Part(matrices, np.eye(size)[:, None], units), parts[0][1])]
+            turned = np.array([one, *(basis @ unit @ np.linalg.inv(basis) for unit in others)])
+            parts = [(Part(matrices, np.eye(size)[:, None], turned), parts[0][1])]
         copies: dict[Piece, list[Floats]] = {}
         for part, irreducible in parts:
             piece, turn = self._identify(part, irreducible)
@@ -140,8 +146,12 @@ class Catalogue:
         targets = [piece.moves for piece, each in columns.items() for _ in each]
         require_equivariant(inverse, matrices, targets)
         ends = np.cumsum([each.size // size for each in columns.values()])
-        rows = zip(columns.items(), np.split(inverse, ends[:-1]), strict=True)
-        return Decomposition({key: own.reshape(like.shape) for (key, like), own in rows}, columns)
+        units = reduce(np.kron, [self._units.get(atom, np.ones(atom.size)) for atom in atoms])
+        rows = zip(columns.items(), np.split(inverse / units, ends[:-1]), strict=True)
+        return Decomposition(
+            {piece: own.reshape(like.shape) for (piece, like), own in rows},
+            {piece: each * units for piece, each in columns.items()},
+        )
 
     def _start(self, atoms: Monomial) -> Floats | None:
         """The basis that balances each atom, unless that is the one they are given in."""
@@ -202,39 +212,3 @@ def _longest_copy(basis: Floats) -> Floats:
     """Of blocks `[size, copies, size]` that are multiples of orthogonal matrices, one such."""
     lengths = np.linalg.norm(basis, axis=(0, 2))
     return basis[:, lengths.argmax()] * len(basis) ** 0.5 / lengths.max()
-
-
-def _working_generators(atoms: Sequence[Atom]) -> tuple[dict[Atom, Floats], int]:
-    """Each atom's matrices for few generators of the same group, and how many are continuous.
-
-    Generators that move none of the atoms are left out, and those of a Lie algebra are scaled to
-    a largest entry of 1, so that no threshold depends on their units.
-    """
-    if not atoms:
-        return {}, 0
-    moving = np.flatnonzero(np.any([atom.moved_by for atom in atoms], axis=0))
-    continuous = int((moving < atoms[0].continuous).sum())
-    matrices = [atom.matrices(moving) for atom in atoms]
-    mixing = np.eye(len(moving))
-    for index in range(continuous):
-        mixing[index, index] /= max(np.abs(each[index]).max() for each in matrices)
-    if continuous > _MANY_FLOWS:
-        flows = block_sum([each[:continuous] for each in matrices if each[:continuous].any()])
-        three = np.random.default_rng(0).normal(size=(3, continuous)) @ mixing[:continuous]
-        three /= continuous**0.5
-        rotations = np.array_equal(flows, -flows.mT)
-        if rotations and _generate(np.tensordot(three[:, :continuous], flows, 1), flows):
-            mixing, continuous = np.vstack([three, mixing[continuous:]]), 3
-    mixed = [np.tensordot(mixing, each, 1) for each in matrices]
-    return dict(zip(atoms, mixed, strict=True)), continuous
-
-
-def _generate(few: Floats, flows: Floats) -> bool:
-    """Whether the brackets of `few` span all of `flows`, as is usual in a semisimple algebra."""
-    span, known = few, 0
-    while len(span) > known:
-        known, brackets = len(span), few[:, None] @ span - span @ few[:, None]
-        grown = np.concatenate([span, *brackets]).reshape(-1, flows[0].size)
-        span = orth(grown.T, 1e-6).T.reshape(-1, *flows.shape[1:])
-    coordinates = np.einsum("fij,sij->fs", flows, span, optimize=True)
-    return np.allclose(np.tensordot(coordinates, span, 1), flows, rtol=0, atol=TOLERANCE / 100)

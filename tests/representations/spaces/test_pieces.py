@@ -79,3 +79,27 @@ def test_a_space_too_large_to_split_is_refused():
     (atoms,) = read_space("vector^7", named_spaces("O(3)")).terms
     with pytest.raises(AlgebraError, match="2,187 dimensions"):
         pieces_of(atoms)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e-10, 1, 3e8])
+@pytest.mark.parametrize(
+    ("matrix", "continuous"), [([[0, 1], [1, 0]], 1), ([[1, 1], [0, 1]], 0), ([[0, -1], [1, 1]], 0)]
+)
+def test_the_maps_do_not_depend_on_the_units_of_the_coordinates(matrix, continuous, unit):
+    units, matrix = np.array([1, unit]), np.array(matrix, float)
+    atom = Atom("scaled", (matrix * units / units[:, None])[None], continuous)
+    catalogue = Catalogue([atom])
+    split = catalogue.split((atom,))
+    maps = [
+        units[:, None] * (columns[0].T @ each)
+        for piece, columns in split.columns.items()
+        for each in catalogue.maps_from((atom,), piece) / units
+    ]
+    assert len(maps) == 2
+    for each in maps:
+        assert np.abs(each @ matrix - matrix @ each).max() < 1e-12 * np.abs(each).max()
+
+
+def test_a_generator_that_is_nearly_the_identity_is_refused():
+    with pytest.raises(AlgebraError, match="too little"):
+        pieces_of((Atom("slow", np.diag([1, 1 + 1e-10])[None]),))

@@ -103,7 +103,7 @@ def test_what_is_no_space_is_refused(theory, text, message):
 @pytest.mark.parametrize(
     ("matrices", "message"),
     [
-        (np.eye(2)[None].repeat(4, 0), "miss the brackets"),
+        (np.eye(2)[None].repeat(4, 0), "break the bracket"),
         (np.zeros((3, 2, 2)), "1 for the discrete"),
     ],
 )

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.nn.readouts import ACTIVATIONS
 
 COUPLING_STRETCH = 2.0
@@ -34,6 +35,15 @@ class Maps(NamedTuple):
 
 
 class Flow(nn.Module, ABC):
+    """An invertible map of vectors `[..., dim]`: call it, and undo that with `inverse`.
+
+    A subclass defines `maps`, which returns the two directions as functions.
+
+    >>> flow, x = Coupling(4, hidden=[8]), torch.randn(5, 4)
+    >>> isinstance(flow, Flow), torch.allclose(flow.inverse(flow(x)), x)
+    (True, True)
+    """
+
     @abstractmethod
     def maps(self) -> Maps:
         """Does once the work that the two directions share."""
@@ -46,7 +56,14 @@ class Flow(nn.Module, ABC):
 
 
 class DiagonalScale(Flow):
-    """Multiplies each coordinate by its own positive number."""
+    """Multiplies each coordinate by its own learned number, between 1/8 and 8.
+
+    Args:
+        dim: the size of the vectors `[..., dim]`.
+
+    >>> DiagonalScale(2)(torch.tensor([[3.0, 4.0]])).tolist()  # It starts at the identity.
+    [[3.0, 4.0]]
+    """
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -58,9 +75,18 @@ class DiagonalScale(Flow):
 
 
 class InvertibleLinear(Flow):
-    """x -> x U S V, with U and V rotations and S diagonal, so it can never become singular.
+    """A learned linear map that can never become singular.
 
-    The rotations are Cayley transforms of the two triangles of `angles`, taken in float64.
+    It is x -> x U S V, where U and V are rotations and S is diagonal, between 1/4 and 4. The
+    rotations are Cayley transforms of the two triangles of `angles`, taken in float64.
+
+    Args:
+        dim: the size of the vectors `[..., dim]`. There are `dim * (dim + 1)` weights.
+
+    >>> flow, x = InvertibleLinear(3), torch.randn(5, 3)
+    >>> _ = torch.nn.init.normal_(flow.angles)
+    >>> torch.allclose(flow.inverse(flow(x)), x, atol=1e-5)
+    True
     """
 
     def __init__(self, dim: int) -> None:
@@ -92,7 +118,18 @@ class InvertibleLinear(Flow):
 class Coupling(Flow):
     """Shifts one half of the coordinates by a network of the other (Dinh et al., NICE).
 
-    If `affine`, the network scales that half too (Dinh et al., Real NVP).
+    Args:
+        dim: the size of the vectors `[..., dim]`, at least 2.
+        hidden: the widths of the network's hidden layers.
+        activation: the name of its activation, `"silu"` by default.
+        affine: whether it also scales that half, by 1/2 to 2, as in Real NVP. Off by default.
+        moves_first: whether the first half moves. By default the second does.
+        first: how many coordinates the first half has, `dim // 2` by default.
+
+    >>> flow, x = Coupling(4, hidden=[8]), torch.zeros(1, 4)
+    >>> _ = torch.nn.init.ones_(flow.layers[-1].bias)
+    >>> flow(x).tolist(), flow.inverse(flow(x)).tolist()
+    ([[0.0, 0.0, 1.0, 1.0]], [[0.0, 0.0, 0.0, 0.0]])
     """
 
     def __init__(
@@ -102,10 +139,12 @@ class Coupling(Flow):
         activation: str = "silu",
         affine: bool = False,
         moves_first: bool = False,
+        first: int | None = None,
     ) -> None:
         super().__init__()
         self.affine, self.moves_first = affine, moves_first
-        self.halves = [dim // 2, dim - dim // 2]
+        first = dim // 2 if first is None else first
+        self.halves = [first, dim - first]
         kept, moved = reversed(self.halves) if moves_first else self.halves
         sizes = pairwise([kept, *hidden, moved * (1 + affine)])
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in sizes)
@@ -136,7 +175,15 @@ class Coupling(Flow):
 
 
 class Chain(Flow):
-    """Flows one after another. Empty, it is the identity."""
+    """Flows one after another. Empty, it is the identity.
+
+    Args:
+        flows: maps of vectors of one size, in the order in which they apply.
+
+    >>> flow = Chain([InvertibleLinear(4), Coupling(4, hidden=[8]), DiagonalScale(4)])
+    >>> flow.inverse(flow(torch.randn(5, 4))).shape
+    torch.Size([5, 4])
+    """
 
     def __init__(self, flows: Iterable[Flow]) -> None:
         super().__init__()
@@ -184,9 +231,9 @@ def _bounded_gain(weight: Tensor) -> Tensor:
 
 
 def _cayley(angles: Tensor) -> Tensor:
-    wide = torch.float32 if angles.device.type == "mps" else torch.float64
+    wide = torch.float32 if angles.is_mps else torch.float64
     triangles = torch.stack([angles.triu(1), angles.tril(-1)]).to(wide)
     identity = torch.eye(len(angles), dtype=wide, device=angles.device)
     # I - A is never singular for a skew A, so the check that would stall a device is left out.
-    inverses = torch.linalg.inv_ex(identity - (triangles - triangles.mT) / 2).inverse
+    inverses = inverse(identity - (triangles - triangles.mT) / 2, check=False)
     return (2 * inverses - identity).to(angles.dtype)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -18,8 +19,10 @@ from algebra_dsl.nn.flows import (
     Flow,
     ForeignFlow,
     InvertibleLinear,
+    is_foreign,
 )
 from algebra_dsl.nn.readouts import ACTIVATIONS, perceptron_weights
+from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory.models import Call, Expression, Items
 
 MAX_LAYERS = 256
@@ -30,8 +33,18 @@ _TRIAL_VECTORS = 64
 
 
 def read_flow(expression: Expression, dim: int, sort: str, bindings: Mapping[str, Any]) -> Flow:
+    """A chain that could learn any turn of the coordinates may also be adapted to the latents."""
+    flow = _read(expression, dim, sort, bindings)
+    turns = any(isinstance(part, InvertibleLinear) for part in flow.modules())
+    if not (isinstance(flow, Chain) and turns) or is_foreign(flow):
+        return flow
+    build: Any = partial(_read, expression, sort=sort, bindings={})
+    return Adaptive(cast(Iterable[Flow], flow.flows), dim, build)
+
+
+def _read(expression: Expression, dim: int, sort: str, bindings: Mapping[str, Any]) -> Flow:
     if isinstance(expression, Items):
-        return Chain(read_flow(each, dim, sort, bindings) for each in expression.values)
+        return Chain(_read(each, dim, sort, bindings) for each in expression.values)
     call = as_call(expression)
     if call.name in bindings:
         return _foreign(call, dim, sort, bindings[call.name])

@@ -13,6 +13,7 @@ from algebra_dsl.algebras.words import Blocks, WordAlgebra
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.flows import Flow, Maps, is_foreign
+from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory import Law
 
 _PROBES = 8
@@ -46,6 +47,9 @@ class LatentGroup(WordAlgebra):
             raise AlgebraError(f"there are {len(matrices)} words for {len(vectors)} latents")
         return self._move(matrices, vectors, self.flow.maps())
 
+    def latent_flows(self) -> dict[str, Flow]:
+        return {self.theory.sorts[0].name: self.flow}
+
     def tables(self) -> Blocks:
         return self.base.tables()
 
@@ -73,10 +77,12 @@ class LatentGroup(WordAlgebra):
                 0, (-1, _PROBES)
             )
 
+        flow = self.flow
+        probes = flow.like_latents(self.probes) if isinstance(flow, Adaptive) else self.probes
         # An extra round trip on one side shows if training has broken a user's flow.
-        returned = maps.inverse(maps.forward(self.probes)) if is_foreign(self.flow) else self.probes
+        returned = maps.inverse(maps.forward(probes)) if is_foreign(flow) else probes
         pairs = self.base.sides(law, values)
-        return [(moved(lhs, self.probes), moved(rhs, returned)) for lhs, rhs in pairs]
+        return [(moved(lhs, probes), moved(rhs, returned)) for lhs, rhs in pairs]
 
     def describe(self) -> dict[str, Any]:
         return self.base.describe() | {"latent_dim": self.latent_dim, "copies": self.copies}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import permutations
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,9 @@ from algebra_dsl.algebras.spaces import LearnedGenerators, read_widths
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.laws.interpretation import Verdict
+from algebra_dsl.nn.flows import Chain
 from algebra_dsl.nn.readouts import ACTIVATIONS, perceptron, perceptron_weights
+from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory import Apply, Law, Operation, Product, Term, Theory
 from algebra_dsl.theory.models import Call, Items, Name
 from algebra_dsl.theory.terms import children, with_children
@@ -43,9 +45,23 @@ class Networks(LearnedGenerators):
         super().__init__(theory, widths)
         self.networks = nn.ModuleList(networks)
         self.symmetric = frozenset(symmetric)
+        self.flows = nn.ModuleList(Adaptive([], dim, _no_flow) for dim in self.widths.values())
         self._places = {operation.name: place for place, operation in enumerate(theory.operations)}
 
+    def latent_flows(self) -> dict[str, Adaptive]:
+        """Each is the identity, or once adapted a whitening, which the networks work behind."""
+        return {sort: cast(Adaptive, self.flows[place]) for place, sort in enumerate(self.widths)}
+
+    def generator(self, index: int) -> Tensor:
+        return self.latent_flows()[self.theory.sorts[0].name].inverse(super().generator(index))
+
     def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
+        maps = {sort: flow.maps() for sort, flow in self.latent_flows().items()}
+        given = zip(operation.parameters, arguments, strict=True)
+        images = [maps[parameter.sort.name].forward(argument) for parameter, argument in given]
+        return maps[operation.result.name].inverse(self._run(operation, images))
+
+    def _run(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
         network = self.networks[self._places[operation.name]]
         if not arguments:
             return network()
@@ -70,6 +86,10 @@ class Networks(LearnedGenerators):
         if isinstance(term, Apply) and term.operation in self.symmetric:
             parts.sort(key=repr)
         return with_children(term, parts)
+
+
+def _no_flow(dim: int) -> Chain:
+    return Chain([])
 
 
 def build(call: Call, context: Context) -> Networks:

@@ -15,6 +15,7 @@ from algebra_dsl.algebras.arguments import Arguments, limit_weights
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.nn.modes import untraced
+from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Operation, Theory
 
@@ -62,7 +63,9 @@ class VectorSpace(Algebra[Tensor]):
     def sample(
         self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
     ) -> Tensor:
-        return torch.randn(count, self.widths[sort], generator=rng)
+        standard = torch.randn(count, self.widths[sort], generator=rng, device="cpu")
+        flow = self.latent_flows().get(sort)
+        return flow.like_latents(standard) if isinstance(flow, Adaptive) else standard
 
     def prepare(self, inputs: Any) -> Tensor:
         """Words if the theory has generators, and otherwise vectors of its first sort."""

@@ -47,12 +47,12 @@ class Transport(VectorSpace):
         if isinstance(term, Variable):
             return assignment[term.name]
         maps = self._maps()
-        mirrored: dict[str, Tensor] = {}
+        mapped: dict[str, Tensor] = {}
         for sort, names in _variables_by_sort(term, self.theory).items():
             latents = [self.require_sort(assignment[name], sort, f"`{name}`") for name in names]
             images = maps[sort].forward(torch.cat(latents)).split([len(each) for each in latents])
-            mirrored.update(zip(names, images, strict=True))
-        result = self.base.evaluate(term, mirrored)
+            mapped.update(zip(names, images, strict=True))
+        result = self.base.evaluate(term, mapped)
         return maps[_result_sort(term, self.theory)].inverse(self._finite(result))
 
     def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
@@ -96,9 +96,11 @@ class Transport(VectorSpace):
     def describe(self) -> dict[str, Any]:
         return self.base.describe()
 
+    def latent_flows(self) -> dict[str, Flow]:
+        return {sort: cast(Flow, self.flows[place]) for place, sort in enumerate(self.widths)}
+
     def _maps(self) -> dict[str, Maps]:
-        flows = zip(self.widths, self.flows, strict=True)
-        return {sort: cast(Flow, flow).maps() for sort, flow in flows}
+        return {sort: flow.maps() for sort, flow in self.latent_flows().items()}
 
     def _finite(self, images: Tensor) -> Tensor:
         if not self._saturates:

@@ -24,12 +24,12 @@ from algebra_dsl.theory.terms import subterms
 class Vectors(LearnedGenerators):
     def __init__(
         self,
-        mirrored: MirroredAlgebra,
+        definition: MirroredAlgebra,
         functions: Mapping[str, Callable[..., Any]],
         expressions: Mapping[str, str],
     ) -> None:
-        super().__init__(mirrored.theory, mirrored.widths)
-        self.mirrored, self.functions, self.expressions = mirrored, dict(functions), expressions
+        super().__init__(definition.theory, definition.widths)
+        self.definition, self.functions, self.expressions = definition, dict(functions), expressions
         self.bound = nn.ModuleList(
             each for each in functions.values() if isinstance(each, nn.Module)
         )
@@ -37,16 +37,16 @@ class Vectors(LearnedGenerators):
 
     @property
     def has_infinities(self) -> bool:
-        return any(self.mirrored.infinities.values())
+        return any(self.definition.infinities.values())
 
     def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
-        formula = self.mirrored.formulas[operation.name]
+        formula = self.definition.formulas[operation.name]
         result = evaluate(formula, arguments, torch, self.anchor, self._call)
         return result.expand(len(arguments[0]) if arguments else 1, -1).contiguous()
 
     def proof(self, law: Law) -> Proof:
         if law not in self._proofs:
-            self._proofs[law] = self.mirrored.prove(law)
+            self._proofs[law] = self.definition.prove(law)
         return self._proofs[law]
 
     def verdict(self, law: Law) -> Verdict:

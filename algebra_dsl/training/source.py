@@ -1,29 +1,34 @@
-"""The user's side of training on terms: elements, their operations, an encoder and a decoder."""
+"""The user's side of learning operations: elements, an encoder and a decoder."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.laws.functions import read_operations
-from algebra_dsl.theory import Apply, Generator, Term, Theory, Variable
+from algebra_dsl.theory import Theory
+
+Batch = Tensor | list[Any]
+"""Elements: the rows of a tensor, or any Python objects."""
 
 _ENCODING_BATCH = 1024
+_OBJECT_BATCH = 256
+_MOST_REMEMBERED = 100_000
 
 
 @dataclass(frozen=True)
 class Pool:
     """Elements of one sort beside their latents."""
 
-    elements: Tensor
+    elements: Batch
     latents: Tensor
 
     def __len__(self) -> int:
@@ -31,27 +36,20 @@ class Pool:
 
     def take(self, indices: Tensor) -> Pool:
         """Indices wrap around, since sorts may have pools of different sizes."""
-        rows = indices % len(self)
-        return Pool(self.elements[rows], self.latents[rows])
+        rows, elements = indices % len(self), self.elements
+        if isinstance(elements, Tensor):
+            return Pool(elements[rows], self.latents[rows])
+        return Pool([elements[row] for row in rows.tolist()], self.latents[rows])
 
 
-class Source:
-    """Where words act on latents, `operations` has a function for each generator."""
+class Codec:
+    """The user's encoders and decoders, by sort. Either may be missing."""
 
-    def __init__(
-        self,
-        algebra: Algebra[Any],
-        operations: Mapping[str, Any] | None,
-        encoder: Any,
-        decoder: Any,
-    ) -> None:
-        self.theory, self.algebra = algebra.theory, algebra
-        self.operations = read_operations(operations, self.theory, algebra.acts_on_latents)
-        self.widths = algebra.widths or {}
-        self.encoders, self.decoders = (
-            _functions(given, self.theory, role)
-            for given, role in ((encoder, "encoder"), (decoder, "decoder"))
-        )
+    def __init__(self, algebra: Algebra[Any], encoder: Any, decoder: Any) -> None:
+        self.theory, self.algebra, self.widths = algebra.theory, algebra, algebra.widths or {}
+        self.encoders = _functions(encoder, self.theory, "encoder")
+        self.decoders = _functions(decoder, self.theory, "decoder")
+        self._remembered: dict[str, dict[Hashable, Tensor]] = {sort: {} for sort in self.widths}
 
     @property
     def modules(self) -> list[nn.Module]:
@@ -59,75 +57,90 @@ class Source:
         owners = (getattr(function, "__self__", function) for function in functions)
         return [owner for owner in owners if isinstance(owner, nn.Module)]
 
-    def pools(self, elements: Any, role: str) -> dict[str, Pool]:
-        pools = {}
-        for sort, given in by_sort(elements, self.theory, role).items():
-            rows = self._tensor(given, f"the {role}")
-            if rows.ndim == 0 or len(rows) == 0:
-                raise AlgebraError(f"there are no {role} of sort {sort}")
-            latents = torch.cat([self._encode(sort, part) for part in rows.split(_ENCODING_BATCH)])
-            if not latents.isfinite().all():
-                row = int((~latents.isfinite()).any(1).nonzero()[0])
-                raise AlgebraError(f"row {row} of the {role} has NaN or infinity in its latent")
-            pools[sort] = Pool(rows, latents)
-        return pools
+    def pool(self, sort: str, elements: Batch, role: str) -> Pool:
+        latents = self.encode(sort, elements, role)
+        if not latents.isfinite().all():
+            row = int((~latents.isfinite()).any(1).nonzero()[0])
+            raise AlgebraError(f"row {row} of {role} has NaN or infinity in its latent")
+        return Pool(elements, latents)
+
+    def batch(self, sort: str, given: Any, role: str) -> Batch:
+        """A tensor if `given` is an array of numbers, and otherwise a list for the encoder."""
+        try:
+            return self.tensor(given, role)
+        except AlgebraError as error:
+            if sort in self.encoders and is_collection(given):
+                return list(given)
+            raise self._unreadable(sort, given, role) or error from None
+
+    def tensor(self, value: Any, role: str) -> Tensor:
+        try:
+            tensor = value if isinstance(value, Tensor) else torch.as_tensor(_plain(value))
+        except (TypeError, ValueError, RuntimeError, LookupError) as error:
+            raise AlgebraError(f"{role} must be an array of numbers: {error}") from None
+        if tensor.is_floating_point():
+            return self.algebra.floats(tensor.detach())
+        return tensor.detach().to(self.algebra.anchor.device)
 
     @torch.no_grad()
-    def value(self, term: Term, assignment: Mapping[str, Tensor]) -> Tensor:
-        """`term` under the source's operations. A constant is one element, without a batch axis."""
-        match term:
-            case Variable(name):
-                return assignment[name]
-            case Apply(name, arguments) if arguments:
-                values = [self.value(argument, assignment) for argument in arguments]
-                return self._tensor(self.operations[name](*values), f"the result of `{name}`")
-            case Apply(name):
-                constant = self.operations[name]
-            case Generator(index):
-                name = self.theory.generators[index - 1]
-                constant = self.operations[name]
-        element = self._tensor(constant() if callable(constant) else constant, f"`{name}`")
-        return element.expand(len(next(iter(assignment.values()))), *element.shape)
+    def encode(self, sort: str, elements: Batch, role: str) -> Tensor:
+        """An object that can be hashed is encoded once, however often it comes up."""
+        if isinstance(elements, Tensor):
+            parts = enumerate(elements.split(_ENCODING_BATCH))
+            return torch.cat([self._run(sort, x, role, at * _ENCODING_BATCH) for at, x in parts])
+        known, keys = self._remembered[sort], [_key(each) for each in elements]
+        found = {key: known[key] for key in keys if key in known}
+        rows = list({key: row for row, key in enumerate(keys) if key not in found}.values())
+        for start in range(0, len(rows), _OBJECT_BATCH):
+            part = rows[start : start + _OBJECT_BATCH]
+            latents = self._run(sort, [elements[row] for row in part], role, part[0])
+            found.update(zip((keys[row] for row in part), latents.clone(), strict=True))
+        if len(known) < _MOST_REMEMBERED:
+            known.update((keys[row], found[keys[row]]) for row in rows if _lasts(keys[row]))
+        return torch.stack([found[key] for key in keys])
 
-    @torch.no_grad()
-    def act(self, word: Sequence[int], elements: Tensor) -> Tensor:
-        for letter in reversed(word):
-            name = self.theory.generators[letter - 1]
-            elements = self._tensor(self.operations[name](elements), f"the result of `{name}`")
-        return elements
-
-    def comparable(self, latents: Tensor, sort: str, truth: Tensor) -> tuple[Tensor, Tensor]:
-        """The decoded latents and the truth; without a decoder, the latents and its encoding."""
-        if sort not in self.decoders:
-            return latents, self._encode(sort, truth)
+    def decode(self, sort: str, latents: Tensor) -> Tensor:
         decoded = self.decoders[sort](latents)
         if not isinstance(decoded, Tensor) or (latents.requires_grad and not decoded.requires_grad):
             raise AlgebraError(
                 "the decoder must return a tensor through which gradients pass",
                 hint="Return logits, without thresholds or `no_grad`. Its weights are left alone.",
             )
-        return decoded, truth.to(decoded.dtype) if truth.shape == decoded.shape else truth
+        return decoded
 
-    @torch.no_grad()
-    def _encode(self, sort: str, elements: Tensor) -> Tensor:
-        encoder = self.encoders.get(sort)
-        latents = self.algebra.floats(elements if encoder is None else encoder(elements))
-        if latents.shape != (len(elements), self.widths[sort]):
+    def _run(self, sort: str, elements: Batch, role: str, row: int) -> Tensor:
+        encoder, width = self.encoders.get(sort), self.widths[sort]
+        encoded = elements if encoder is None else encoder(elements)
+        latents = self.algebra.floats(self.tensor(encoded, f"what the encoder makes of {role}"))
+        if latents.shape != (len(elements), width):
             raise AlgebraError(
-                f"the model takes latents [batch, {self.widths[sort]}], "
-                f"and {len(elements)} elements gave {list(latents.shape)}",
-                hint="Give `encoder=...`."
+                f"the model takes latents [batch, {width}], and {len(elements)} elements from "
+                f"row {row} of {role} gave {list(latents.shape)}",
+                hint="Set `dim` to the size of the latents, or give `encoder=...`."
                 if encoder is None
-                else "Set `dim` to the encoder's size.",
+                else "Set `dim` to the encoder's size. It takes and returns a whole batch.",
             )
         return latents
 
-    def _tensor(self, value: Any, role: str) -> Tensor:
-        try:
-            tensor = torch.as_tensor(value, device=self.algebra.anchor.device).detach()
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise AlgebraError(f"{role} must be an array of numbers: {error}") from None
-        return self.algebra.floats(tensor) if tensor.is_floating_point() else tensor
+    def _unreadable(self, sort: str, given: Any, role: str) -> AlgebraError | None:
+        """Names the first row that is not a latent."""
+        width = self.widths[sort]
+        for row, each in enumerate(given if is_collection(given) else ()):
+            try:
+                shape = list(self.tensor(each, role).shape)
+            except AlgebraError:
+                message = f"row {row} of {role} is a {type(each).__name__}, not a vector of numbers"
+                return AlgebraError(message, hint="Give `encoder=...`, which takes a list of them.")
+            if shape != [width]:
+                return AlgebraError(f"row {row} of {role} has the shape {shape}, not [{width}]")
+        return None
+
+
+def is_collection(value: Any) -> bool:
+    """Whether `value` holds one element after another, as a list, an array or a column does."""
+    if isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0:
+        return False
+    return isinstance(value, Collection)
 
 
 def by_sort(given: Any, theory: Theory, role: str) -> dict[str, Any]:
@@ -165,3 +178,27 @@ def _functions(given: Any, theory: Theory, role: str) -> dict[str, Any]:
     if not all(function is None or callable(function) for function in functions.values()):
         raise AlgebraError(f"the {role} must be a function or a module")
     return {sort: function for sort, function in functions.items() if function is not None}
+
+
+def _plain(value: Any) -> Any:
+    """Torch refuses a list of tensors, and reads a list of arrays or a table slowly or wrongly."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
+        return torch.stack(list(value))
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
+        return np.stack(value)
+    return np.array(value.to_numpy()) if hasattr(value, "to_numpy") else value
+
+
+def _key(element: Any) -> Hashable:
+    """Equal objects of one type share a key. One that cannot be hashed goes by its address."""
+    try:
+        hash(element)
+    except TypeError:
+        return id(element)
+    # A tensor hashes by its address, but compares entry by entry.
+    return id(element) if isinstance(element, Tensor) else (type(element), element)
+
+
+def _lasts(key: Hashable) -> bool:
+    """An address may go to another object later."""
+    return not isinstance(key, int)

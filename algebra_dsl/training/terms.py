@@ -1,148 +1,189 @@
-"""`fit` for terms: teach the latent operations to follow operations on the source."""
+"""`fit` for operations on latents: from examples of them, or from random terms."""
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Callable, Mapping
-from random import Random
+import math
+import sys
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-
-import torch
-from torch import Tensor
 
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.compiler import Model
-from algebra_dsl.errors import AlgebraError
-from algebra_dsl.theory.random_terms import random_term, read_sizes
-from algebra_dsl.training.loop import Objective, derive_seed, run_epochs
-from algebra_dsl.training.outcome import FitResult, read_seed, split_indices
-from algebra_dsl.training.source import Pool, Source, in_eval_mode, random_rows
+from algebra_dsl.compiler.settings import TrainSettings
+from algebra_dsl.errors import AlgebraError, AlgebraWarning
+from algebra_dsl.training import distributed
+from algebra_dsl.training.adaptation import adapt_flows, adapted_flows
+from algebra_dsl.training.latent_objective import LatentObjective, Loss, Score
+from algebra_dsl.training.loop import run_epochs
+from algebra_dsl.training.operation_examples import ExampleObjective
+from algebra_dsl.training.operations import Operations
+from algebra_dsl.training.outcome import FitResult, read_seed, refuse_word_settings
+from algebra_dsl.training.source import Codec, in_eval_mode, is_collection
+from algebra_dsl.training.term_objective import TermObjective
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+DEFAULT_STEPS, DEFAULT_EPOCHS = 1000, 10
+"""Where no length is given, for examples and for adapted flows. Neither depends on the data."""
 
-_VALIDATION_TERMS = 32
-_MOST_DRAWS = 32
-_SETTINGS_FOR_WORDS_ONLY = ("separation", "restarts", "goal", "polish")
+_SLIGHT = 1e-3
+"""A difference of losses below this share of the baseline's counts for nothing."""
+_SLIGHT_RETRIEVAL = 0.05
 
 
 def fit_terms(
     model: Model,
     elements: Any,
     *,
+    examples: Mapping[str, Any] | None = None,
     operations: Mapping[str, Any] | None = None,
     encoder: Any = None,
     decoder: Any = None,
     loss: Loss | None = None,
     sizes: int | tuple[int, int] | None = None,
+    adapt: bool | int | None = None,
     seed: int | None = None,
     progress: bool = True,
     **keywords: Any,
 ) -> FitResult:
-    """Each step draws a term, evaluates it on encoded `elements`, decodes the result, and takes
-    `loss(decoded, truth)`, where the truth is the same term under the source's `operations`.
+    """Each step takes `loss(decoded, truth)` of one operation's examples or of one random term.
 
     The default loss is the squared error. Without a decoder, the result is compared with the
-    encoded truth. `sizes` is the range of the number of variables or, where words act on
+    encoded truth. `sizes` is the range of a term's number of variables or, where words act on
     latents, of their length.
     """
-    algebra = _latent_algebra(model)
-    held_out = keywords.pop("validation") if _holds_elements(keywords.get("validation")) else None
+    codec, given = Codec(_latent_algebra(model), encoder, decoder), keywords.get("validation")
+    is_data = isinstance(given, Mapping) or is_collection(given)
+    held_out = keywords.pop("validation") if is_data else None
     settings, seed = model.settings.override(**keywords), read_seed(model, seed)
-    for name in _SETTINGS_FOR_WORDS_ONLY:
-        if getattr(settings, name):
-            raise AlgebraError(f"`{name}` does not apply to training on terms", hint="Remove it.")
-    source = Source(algebra, operations, encoder, decoder)
-    usual = (1, 4) if algebra.acts_on_latents else (2, 10)
-    lengths = read_sizes(usual if sizes is None else sizes)
-    with in_eval_mode(source.modules):
-        pools = source.pools(elements, "elements")
-        if held_out is None:
-            pools, validation = _split(pools, settings.validation, seed)
+    refuse_word_settings(settings, "learning operations")
+    if not (loss is None or callable(loss)):
+        message = f"here `loss` is a function of the result and the truth, not {loss!r}"
+        raise AlgebraError(message, hint="Leave it out for the squared error.")
+    validation = float(settings.validation) if held_out is None else held_out
+    objective: LatentObjective
+    with in_eval_mode(codec.modules):
+        if examples is None:
+            source = Operations(codec, operations)
+            objective = TermObjective(
+                model, source, loss, elements, validation, sizes, settings.batch, seed
+            )
         else:
-            validation = source.pools(held_out, "validation elements")
-        objective = _TermObjective(model, source, pools, loss or _squared_error, lengths)
+            _refuse_beside_examples(elements=elements, operations=operations, sizes=sizes)
+            objective = ExampleObjective(model, codec, loss, examples, validation, seed)
+        has_length = _has_length(model, keywords)
+        result = _train(objective, settings, has_length, adapt, progress)
+    model.record.metrics, model.record.history = result.metrics, result.history
+    return result
 
-        def evaluate() -> dict[str, float]:
-            if not validation:
-                return {}
-            return {"validation_loss": objective.score(validation, settings.batch, seed)}
 
-        count = max(map(len, pools.values()))
-        history = run_epochs(
-            objective,
-            count,
-            settings.for_examples(count),
-            seed=seed,
-            evaluate=evaluate,
-            progress=progress,
-        )
-        metrics = {"loss": objective.score(pools, settings.batch, seed), **evaluate()}
-    model.record.metrics, model.record.history = metrics, history
+def _train(
+    objective: LatentObjective,
+    settings: TrainSettings,
+    has_length: bool,
+    adapt: Any,
+    progress: bool,
+) -> FitResult:
+    validates = objective.validates
+    with in_eval_mode([objective.model]):
+        untrained = objective.score(validates)
+        baseline_name, baseline = objective.baseline(validates)
+        adapt_flows(objective, adapt, _SLIGHT * abs(baseline.loss))
+    adapted, count = adapted_flows(objective), objective.count
+    if not (objective.has_own_loss or objective.codec.decoders):
+        objective.units = {sort: flow.variance for sort, flow in adapted.items()}
+    if not has_length and (adapted or objective.draws_freely):
+        objective.draws_freely = True
+        count = DEFAULT_STEPS // DEFAULT_EPOCHS * settings.batch
+        settings = replace(settings, epochs=DEFAULT_EPOCHS)
+
+    def evaluate() -> dict[str, float]:
+        return {"validation_loss": objective.loss(held_out=True)} if validates else {}
+
+    history = run_epochs(
+        objective,
+        count,
+        settings.for_examples(count),
+        seed=objective.seed,
+        evaluate=evaluate,
+        progress=progress,
+    )
+    final = objective.score(False)
+    metrics = _named("", final)
+    if validates:
+        final = objective.score(True)
+        metrics |= _named("validation_", final)
+    metrics |= _named("untrained_", untrained) | _named("baseline_", baseline)
+    metrics["baseline"] = baseline_name
+    rivals = {"the untrained model": untrained, baseline_name: baseline}
+    if distributed.rank() == 0:
+        if progress:
+            _print_comparison({"the trained model": final} | rivals, validates)
+        _warn_if_worse(final, rivals, _SLIGHT * abs(baseline.loss), validates)
     return FitResult(metrics, history)
 
 
-class _TermObjective(Objective):
-    def __init__(
-        self, model: Model, source: Source, pools: Mapping[str, Pool], loss: Loss, sizes: range
-    ) -> None:
-        super().__init__()
-        self.model, self.source, self.pools, self.sizes = model, source, pools, sizes
-        # In a tuple, so that a loss that is a module is not trained with the model.
-        self._loss = (loss,)
+def _named(prefix: str, score: Score) -> dict[str, Any]:
+    return {prefix + name: value for name, value in score._asdict().items() if value is not None}
 
-    def forward(self, indices: Tensor, step: int) -> Tensor:
-        random = Random(int(torch.randint(2**62, ())))
-        result, sort, truth = self._draw(self.pools, indices, random)
-        # The gradient is taken by hand up to the result, so that it never reaches the decoder's
-        # weights, even those that hide in a closure.
-        cut = result.detach().requires_grad_()
-        error = self._error(cut, sort, truth)
-        (gradient,) = torch.autograd.grad(error, cut)
-        fitting = error.detach() + ((result - result.detach()) * gradient).sum()
-        latents = {name: pool.take(indices).latents for name, pool in self.pools.items()}
-        return fitting + self.model.law_loss(latents, step=step)
 
-    @torch.no_grad()
-    def score(self, pools: Mapping[str, Pool], batch: int, seed: int) -> float:
-        """The mean loss of the same terms and elements at every call."""
-        random, errors = Random(derive_seed(seed, 1)), []
-        for _ in range(_VALIDATION_TERMS):
-            indices = random_rows(batch, random)
-            errors.append(float(self._error(*self._draw(pools, indices, random))))
-        return statistics.fmean(errors)
+def _described(score: Score) -> str:
+    retrieval = "" if score.retrieval is None else f", retrieval {score.retrieval:.1%}"
+    return f"loss {score.loss:.3g}{retrieval}"
 
-    def _draw(
-        self, pools: Mapping[str, Pool], indices: Tensor, random: Random
-    ) -> tuple[Tensor, str, Tensor]:
-        """A random term's latent value, its sort, and its value in the source."""
-        theory, algebra, size = self.model.theory, self.model.algebra, random.choice(self.sizes)
-        if algebra.acts_on_latents:
-            ((sort, pool),) = pools.items()
-            word = random.choices(range(1, len(theory.generators) + 1), k=size)
-            rows = pool.take(indices)
-            return algebra.act([word], rows.latents), sort, self.source.act(word, rows.elements)
-        for _ in range(_MOST_DRAWS):
-            drawn = random_term(theory, size, random)
-            taken = {
-                name: pools[sort.name].take(random_rows(len(indices), random) if place else indices)
-                for place, (name, sort) in enumerate(drawn.variables.items())
-            }
-            truth = self.source.value(drawn.term, {x: row.elements for x, row in taken.items()})
-            # No latent decodes to an infinity, such as the zero of max-plus.
-            if not truth.isinf().any():
-                break
-        result = algebra.evaluate(drawn.term, {name: row.latents for name, row in taken.items()})
-        return result, drawn.sort.name, truth
 
-    def _error(self, result: Tensor, sort: str, truth: Tensor) -> Tensor:
-        return self._loss[0](*self.source.comparable(result, sort, truth)).mean()
+def _print_comparison(scores: Mapping[str, Score], validates: bool) -> None:
+    width = max(map(len, scores))
+    lines = (f"  {name:<{width}}  {_described(score)}" for name, score in scores.items())
+    print(f"on the {_data(validates)}:", *lines, sep="\n", file=sys.stderr)
+
+
+def _warn_if_worse(
+    final: Score, rivals: Mapping[str, Score], slight: float, validates: bool
+) -> None:
+    def beats(rival: Score) -> bool:
+        lead = (rival.retrieval or 0) - (final.retrieval or 0)
+        is_lower = rival.loss + slight < final.loss or math.isnan(final.loss)
+        return is_lower or lead > _SLIGHT_RETRIEVAL
+
+    better = [f"{name} ({_described(score)})" for name, score in rivals.items() if beats(score)]
+    if better:
+        message = (
+            f"on the {_data(validates)}, the trained model ({_described(final)}) "
+            f"is worse than {' and '.join(better)}"
+        )
+        hint = (
+            "Check that the results belong to their operations, and that the algebra suits them. "
+            "Then try more data, more `steps` or a lower `rate`."
+        )
+        warnings.warn(AlgebraWarning(message, hint=hint), stacklevel=5)
+
+
+def _data(validates: bool) -> str:
+    return "validation data" if validates else "training data"
+
+
+def _has_length(model: Model, keywords: Mapping[str, Any]) -> bool:
+    """Whether the user said how long to train, in any place."""
+    written = [keyword.name for keyword in model.spec.train.keywords] if model.spec.train else []
+    is_set = (model.settings.epochs, model.settings.steps) != (TrainSettings.epochs, 0)
+    return is_set or bool({"epochs", "steps"} & {*keywords, *written})
+
+
+def _refuse_beside_examples(**others: Any) -> None:
+    for name, value in others.items():
+        if value is not None:
+            message = f"`examples` hold their own results, so they take no `{name}`"
+            raise AlgebraError(
+                message, hint="Give either `examples`, or elements and `operations`."
+            )
 
 
 def _latent_algebra(model: Model) -> Algebra[Any]:
     algebra = model.algebra
     if algebra.widths is None:
         raise AlgebraError(
-            f"{model.name} has no latent space to train on terms",
+            f"{model.name} has no latent space in which to learn operations",
             hint="Use `transport(...)` or `networks(...)` as its algebra.",
         )
     if not any(weights.requires_grad for weights in algebra.parameters()):
@@ -153,30 +194,3 @@ def _latent_algebra(model: Model) -> Algebra[Any]:
     if not any(operation.arity for operation in model.theory.operations):
         raise AlgebraError(f"{model.theory.name} has no operation with arguments to learn")
     return algebra
-
-
-def _squared_error(decoded: Tensor, truth: Tensor) -> Tensor:
-    if decoded.shape != truth.shape:
-        raise AlgebraError(
-            f"the decoder gives {list(decoded.shape)}, and the operations {list(truth.shape)}",
-            hint="Make them agree, or give a `loss` that takes both. "
-            "A constant is one element, without a batch axis.",
-        )
-    return (decoded - truth).square()
-
-
-def _holds_elements(validation: Any) -> bool:
-    return isinstance(validation, Mapping | list) or getattr(validation, "ndim", 0) > 0
-
-
-def _split(
-    pools: Mapping[str, Pool], share: float, seed: int
-) -> tuple[dict[str, Pool], dict[str, Pool]]:
-    """Nothing is held out unless every sort can spare an element."""
-    splits = {sort: split_indices(len(pool), share, seed) for sort, pool in pools.items()}
-    if not all(len(held_out) for _, held_out in splits.values()):
-        return dict(pools), {}
-    training, validation = (
-        {sort: pools[sort].take(split[part]) for sort, split in splits.items()} for part in (0, 1)
-    )
-    return training, validation

@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 import algebra_dsl as ad
-from algebra_dsl.compiler import Model
 from examples.autoencoder import Autoencoder, train_autoencoder
 from examples.mnist_files import read_mnist
 
@@ -39,7 +38,7 @@ class Experiment:
     seed: int
 
     @torch.no_grad()
-    def predict(self, model: Model, word: Word, images: Tensor) -> Tensor:
+    def predict(self, model: ad.Model, word: Word, images: Tensor) -> Tensor:
         latents = self.autoencoder.encode(images)
         if model.theory.generators:
             latents = model.act(" ".join(word), latents)
@@ -48,7 +47,7 @@ class Experiment:
                 latents = model.evaluate(f"{letter}(z)", z=latents)
         return self.autoencoder.decode(latents).sigmoid()
 
-    def error(self, model: Model, length: int, images: Tensor) -> float:
+    def error(self, model: ad.Model, length: int, images: Tensor) -> float:
         """The mean squared error of a pixel, with a random word for each hundred images."""
         random, errors = Random(self.seed), []
         for batch in images.split(100):
@@ -56,7 +55,9 @@ class Experiment:
             errors.append(mse_loss(self.predict(model, word, batch), move_images(word, batch)))
         return statistics.fmean(map(float, errors))
 
-    def tune(self, program: ad.Program, name: str, training: Tensor, validation: Tensor) -> Model:
+    def tune(
+        self, program: ad.Program, name: str, training: Tensor, validation: Tensor
+    ) -> ad.Model:
         """Trains on words of 1 to 4 letters at each rate, and keeps the best on such words."""
         models = [program.compile(name, self.seed) for _ in RATES]
         for model, rate in zip(models, RATES, strict=True):

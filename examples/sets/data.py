@@ -1,13 +1,9 @@
-"""Random planar sets as rasters, and the true value of a term on them."""
+"""Random planar sets as rasters, their operations, and how alike two are."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor
-
-from algebra_dsl.theory import Apply, Term, Variable
 
 SIDE = 24
 OPERATIONS = {"meet": torch.logical_and, "join": torch.logical_or}
@@ -27,15 +23,6 @@ def random_sets(count: int) -> Tensor:
 
     rasters = [distance_to_sites() < distance_to_sites() for _ in range(count)]
     return torch.stack(rasters).view(count, SIDE, SIDE)
-
-
-def true_set(term: Term, sets: Mapping[str, Tensor]) -> Tensor:
-    match term:
-        case Variable(name):
-            return sets[name]
-        case Apply(operation, (left, right)):
-            return OPERATIONS[operation](true_set(left, sets), true_set(right, sets))
-    raise ValueError(f"not a lattice term: {term}")
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ def laws_kept(points: Sequence[tuple[int, float]], path: Path) -> None:
     axes.scatter(*zip(*points, strict=True), alpha=0.6)
     axes.annotate("min, max", points[0], xytext=(-8, -3), textcoords="offset points", ha="right")
     axes.set(xlabel="lattice laws kept, of 8", ylabel="IoU on held-out sets", ylim=(0, 1))
-    axes.set_title("28 mirrored algebras, 250 steps each")
+    axes.set_title("28 pairs of formulas, 250 steps each")
     figure.savefig(path, dpi=100)
 
 

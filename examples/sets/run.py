@@ -15,17 +15,13 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import algebra_dsl as ad
-from algebra_dsl.compiler import Model
-from algebra_dsl.prover.ranking import rank
-from algebra_dsl.theory import Term
-from algebra_dsl.theory.printing import format_term
-from algebra_dsl.theory.random_terms import random_term
 from examples.autoencoder import Autoencoder, train_autoencoder
 from examples.sets import plots
-from examples.sets.data import OPERATIONS, iou, random_sets, true_set
+from examples.sets.data import OPERATIONS, iou, random_sets
 
 HERE = Path(__file__).parent
 LATTICE = ad.theory("DistributiveLattice")
+TRUE = ad.interpret(LATTICE, **OPERATIONS)
 DIM = 144
 RATES = (0.001, 0.002, 0.004)
 REWRITES = (0, 1, 2, 4, 6, 8)
@@ -35,7 +31,7 @@ REWRITES = (0, 1, 2, 4, 6, 8)
 class Question:
     """A term, a batch of sets and of their latents for each variable, and the true results."""
 
-    term: Term
+    term: ad.Term
     latents: dict[str, Tensor]
     truth: Tensor
 
@@ -50,13 +46,13 @@ class Experiment:
         """`terms` terms of each size from 2 to 10, each on 32 draws from `sets`."""
         random, latents, questions = Random(self.seed), self.autoencoder.encode(sets), []
         for size in [*range(2, 11)] * terms:
-            drawn = random_term(LATTICE, size, random)
+            drawn = ad.random_term(LATTICE, size, random)
             rows = {name: random.choices(range(len(sets)), k=32) for name in drawn.variables}
-            truth = true_set(drawn.term, {name: sets[row] for name, row in rows.items()})
+            truth = TRUE.evaluate(drawn.term, **{name: sets[row] for name, row in rows.items()})
             questions.append(Question(drawn.term, {n: latents[r] for n, r in rows.items()}, truth))
         return questions
 
-    def train(self, model: Model, **settings: float) -> Model:
+    def train(self, model: ad.Model, **settings: float) -> ad.Model:
         ad.fit(
             model,
             self.training,
@@ -75,23 +71,29 @@ class Experiment:
         return self.autoencoder.decode(latents) > 0
 
     @torch.no_grad()
-    def predict(self, model: Model, question: Question) -> Tensor:
+    def predict(self, model: ad.Model, question: Question) -> Tensor:
         return self.to_sets(model.evaluate(question.term, **question.latents))
 
-    def score(self, model: Model, questions: list[Question]) -> float:
+    def score(self, model: ad.Model, questions: list[Question]) -> float:
         return mean_iou(lambda question: self.predict(model, question), questions)
 
-    def tune(self, program: ad.Program, name: str, validation: list[Question]) -> Model:
-        """Every model gets the same rates to choose from, on the validation sets."""
+    def tune(self, program: ad.Program, name: str, sets: Tensor) -> tuple[float, ad.Model]:
+        """Every model gets the same rates to choose from, on these validation sets."""
+        validation = self.questions(sets, 10)
         models = [self.train(program.compile(name, self.seed), rate=rate) for rate in RATES]
         scores = [self.score(model, validation) for model in models]
         tried = ", ".join(
             f"{score:.3f} at {rate}" for rate, score in zip(RATES, scores, strict=True)
         )
         print(f"{name}: validation IoU {tried}", flush=True)
-        return models[scores.index(max(scores))]
+        best = scores.index(max(scores))
+        return RATES[best], models[best]
 
-    def consistency(self, model: Model, sets: Tensor, rewrites: int, terms: int) -> float:
+    def ceiling(self, questions: list[Question]) -> float:
+        """The IoU of the true results after a trip through the autoencoder."""
+        return mean_iou(lambda each: self.to_sets(self.autoencoder.encode(each.truth)), questions)
+
+    def consistency(self, model: ad.Model, sets: Tensor, rewrites: int, terms: int) -> float:
         return ad.self_consistency(
             model,
             self.autoencoder.encode(sets),
@@ -102,9 +104,9 @@ class Experiment:
         )
 
     def sweep(self, questions: list[Question]) -> list[tuple[int, float]]:
-        """The laws kept and the IoU of each of the 28 mirrored algebras, after short training."""
+        """The laws kept and the IoU of each of the 28 pairs of formulas, after short training."""
         points = []
-        for row in rank(LATTICE, DIM):
+        for row in ad.rank(LATTICE, DIM):
             text = (
                 f"model M of DistributiveLattice {{ algebra transport({row.algebra}) check all }}"
             )
@@ -123,41 +125,52 @@ def mean_iou(predict: Callable[[Question], Tensor], questions: list[Question]) -
     return statistics.fmean(float(torch.cat(scores).nanmean()) for scores in by_size.values())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=HERE, help="the folder for the plots")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-sweep", action="store_true", help="skip the 28 mirrored algebras")
-    arguments = parser.parse_args()
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    torch.manual_seed(arguments.seed)
-    training, validation, test = random_sets(10_000).split([8000, 1000, 1000])
-    autoencoder = train_autoencoder(training, DIM, steps=3000)
-    experiment = Experiment(autoencoder, training, arguments.seed)
-    program, for_tuning = ad.load(HERE / "model.alg"), experiment.questions(validation, 10)
-    models = {name: experiment.tune(program, name, for_tuning) for name in program.model_names}
-
-    questions = experiment.questions(test, 40)
-    encoded = mean_iou(lambda each: experiment.to_sets(autoencoder.encode(each.truth)), questions)
-    print(f"test IoU of the autoencoder on the true results: {encoded:.3f}")
-    curves = {}
+def illustrate(
+    experiment: Experiment, models: dict[str, ad.Model], test: Tensor, out: Path, sweep: bool
+) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    questions, curves = experiment.questions(test, 10), {}
     for name, model in models.items():
         curves[name] = [experiment.consistency(model, test, count, 5) for count in REWRITES]
-        weights = sum(each.numel() for each in model.parameters())
-        print(
-            f"{name}: test IoU {experiment.score(model, questions):.3f}, self-consistency "
-            f"{curves[name][-1]:.4f} after {REWRITES[-1]} rewrites, {weights:,} weights",
-            flush=True,
-        )
-    plots.consistency(REWRITES, curves, arguments.out / "consistency.png")
+        print(f"{name}: self-consistency {curves[name][-1]:.4f} after {REWRITES[-1]} rewrites")
+    plots.consistency(REWRITES, curves, out / "consistency.png")
     shown = questions[:4]
     rows = {"true": [each.truth for each in shown]} | {
         name: [experiment.predict(model, each) for each in shown] for name, model in models.items()
     }
-    titles = [format_term(each.term, LATTICE) for each in shown]
-    plots.predictions(titles, rows, arguments.out / "predictions.png")
-    if not arguments.no_sweep:
-        plots.laws_kept(experiment.sweep(questions[:90]), arguments.out / "laws.png")
+    titles = [ad.format_term(each.term, LATTICE) for each in shown]
+    plots.predictions(titles, rows, out / "predictions.png")
+    if sweep:
+        plots.laws_kept(experiment.sweep(questions), out / "laws.png")
+
+
+def main() -> None:
+    program = ad.load(HERE / "model.alg")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=HERE, help="the folder for the plots")
+    parser.add_argument("--seed", type=int, nargs="+", default=[0], help="the first picks rates")
+    names = program.model_names
+    parser.add_argument("--models", nargs="+", choices=names, default=names)
+    parser.add_argument("--no-sweep", action="store_true", help="skip the 28 pairs of formulas")
+    parser.add_argument("--no-plots", action="store_true", help="measure the IoU alone")
+    arguments = parser.parse_args()
+    rates: dict[str, float] = {}
+    for seed in arguments.seed:
+        torch.manual_seed(seed)
+        training, validation, test = random_sets(10_000).split([8000, 1000, 1000])
+        experiment = Experiment(train_autoencoder(training, DIM, steps=3000), training, seed)
+        questions, models = experiment.questions(test, 40), {}
+        print(f"seed {seed}: the autoencoder's test IoU is {experiment.ceiling(questions):.3f}")
+        for name in arguments.models:
+            if name in rates:
+                model = experiment.train(program.compile(name, seed), rate=rates[name])
+            else:
+                rates[name], model = experiment.tune(program, name, validation)
+            models[name], weights = model, sum(each.numel() for each in model.parameters())
+            score = experiment.score(model, questions)
+            print(f"{name}: test IoU {score:.3f}, {weights:,} weights", flush=True)
+        if seed == arguments.seed[0] and not arguments.no_plots:
+            illustrate(experiment, models, test, arguments.out, not arguments.no_sweep)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class LatentGroup(WordAlgebra):
         super().__init__(base.theory, base.blocks)
         self.base, self.flow, self.latent_dim = base, flow, latent_dim
         self.widths = {base.theory.sorts[0].name: latent_dim}
-        self.copies = latent_dim // base.dim
+        self.copies, self.represents_group = latent_dim // base.dim, base.represents_group
         self.register_buffer("probes", torch.randn(_PROBES, latent_dim), persistent=False)
 
     def act(self, words: Any, latents: Any) -> Tensor:

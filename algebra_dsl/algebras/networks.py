@@ -78,6 +78,13 @@ class Networks(LearnedGenerators):
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"symmetric": sorted(self.symmetric)}
 
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """A flow that was never adapted saved nothing, so it cannot see that for itself."""
+        if any(key.startswith(f"{prefix}networks.") for key in state_dict):
+            for flow in self.latent_flows().values():
+                flow.restore(nn.ModuleList())
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
     def _sorted(self, term: Term) -> Term:
         parts = [self._sorted(part) for part in children(term)]
         roles = self.theory.word_operations
@@ -94,9 +101,7 @@ def _no_flow(dim: int) -> Chain:
 
 def build(call: Call, context: Context) -> Networks:
     theory = context.theory
-    sorts = (sort.name for sort in theory.sorts)
-    arguments = Arguments(call, "dim", "hidden", "activation", "symmetric", *sorts)
-    widths = read_widths(arguments, theory)
+    arguments, widths = read_widths(call, theory, "hidden", "activation", "symmetric")
     hidden = arguments.integers("hidden", (256,))
     activation = arguments.choice("activation", ACTIVATIONS, "silu")
     shapes = [

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +14,20 @@ from torch import Tensor, nn
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.nn.modes import untraced
 from algebra_dsl.nn.whitening import Adaptive
-from algebra_dsl.syntax import read_words
-from algebra_dsl.theory import Operation, Theory
+from algebra_dsl.syntax import parse_term, read_words
+from algebra_dsl.theory import Operation, Term, Theory
+from algebra_dsl.theory.models import Call
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def traced_as_constant(function: _Function) -> _Function:
+    """`torch.compiler.assume_constant_result`, which would make every user import the compiler."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
 
 
 class VectorSpace(Algebra[Tensor]):
@@ -29,6 +39,7 @@ class VectorSpace(Algebra[Tensor]):
         super().__init__(theory)
         self.widths = dict(widths)
         self.feature_size = self.widths[theory.sorts[0].name]
+        self._takes_words = theory.has_words and bool(theory.generators)
 
     @abstractmethod
     def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
@@ -44,6 +55,14 @@ class VectorSpace(Algebra[Tensor]):
             self.require_sort(argument, parameter.sort.name, f"`{parameter.name}` of `{operation}`")
         batch = torch.broadcast_shapes(*(argument.shape[:1] for argument in arguments))
         return self.compute(declared, [argument.expand(*batch, -1) for argument in arguments])
+
+    def value_of(self, term: str | Term, values: Mapping[str, Any]) -> Tensor:
+        parsed = self._parse(term, tuple(values)) if isinstance(term, str) else term
+        return super().value_of(parsed, values)
+
+    @traced_as_constant
+    def _parse(self, text: str, variables: tuple[str, ...]) -> Term:
+        return parse_term(text, self.theory, variables)
 
     def require_sort(self, vectors: Tensor, sort: str, role: str) -> Tensor:
         if vectors.shape[-1] != self.widths[sort]:
@@ -69,8 +88,10 @@ class VectorSpace(Algebra[Tensor]):
 
     def prepare(self, inputs: Any) -> Tensor:
         """Words if the theory has generators, and otherwise vectors of its first sort."""
-        if not (self.theory.has_words and self.theory.generators):
+        if not self._takes_words:
             return as_vectors(self.floats(inputs), [self.feature_size])
+        if isinstance(inputs, Tensor) and not is_eager(inputs):
+            return inputs.long()  # A tracer has no values to validate.
         if isinstance(inputs, Tensor | np.ndarray):
             inputs = inputs.tolist()
         words = untraced(read_words)([inputs] if isinstance(inputs, str) else inputs, self.theory)
@@ -123,11 +144,31 @@ def as_vectors(values: Tensor, widths: Sequence[int]) -> Tensor:
     return values if values.ndim == 2 else values[None]
 
 
-def read_widths(arguments: Arguments, theory: Theory) -> dict[str, int]:
-    """`dim` for each sort, unless a keyword such as `Scalar=1` gives it its own."""
-    widths = {
-        sort.name: arguments.integer(sort.name if sort.name in arguments else "dim")
-        for sort in theory.sorts
-    }
-    limit_weights(len(theory.generators) * widths[theory.sorts[0].name], arguments.call.span)
-    return widths
+def _is_whole(arguments: Arguments, name: str) -> bool:
+    try:
+        return arguments.integer(name) > 0
+    except AlgebraError:
+        return False
+
+
+def read_widths(call: Call, theory: Theory, *others: str) -> tuple[Arguments, dict[str, int]]:
+    """The arguments `dim`, `others` and one for each sort; and from them each sort's width.
+
+    That is `dim`, unless a keyword such as `Scalar=1` gives the sort its own. A keyword that is
+    among `others` too, as when an operation is named `dim`, is a width only if it looks like one.
+    """
+    first = "the width" if "dim" in others else "dim"
+    arguments = Arguments(call, first, *others, *(sort.name for sort in theory.sorts))
+
+    def width(sort: str) -> int:
+        for name in (sort, first, "dim"):
+            if name in arguments and (name not in others or _is_whole(arguments, name)):
+                return arguments.integer(name)
+        if first == "dim":
+            return arguments.integer("dim")
+        hint = f"`dim` names an operation here, so write the width first: `{call.name}(4, ...)`."
+        raise AlgebraError(f"`{call.name}` needs a width", call.span, hint)
+
+    widths = {sort.name: width(sort.name) for sort in theory.sorts}
+    limit_weights(len(theory.generators) * widths[theory.sorts[0].name], call.span)
+    return arguments, widths

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.spaces import LearnedGenerators, read_widths
 from algebra_dsl.algebras.table import Context
 from algebra_dsl.answers import Answer
@@ -82,8 +81,7 @@ class Vectors(LearnedGenerators):
 def build(call: Call, context: Context) -> Vectors:
     theory = context.theory
     names = [operation.name for operation in theory.operations]
-    arguments = Arguments(call, "dim", *names, *(sort.name for sort in theory.sorts))
-    widths = read_widths(arguments, theory)
+    arguments, widths = read_widths(call, theory, *names)
     missing = [name for name in names if name not in arguments]
     if missing:
         raise AlgebraError(

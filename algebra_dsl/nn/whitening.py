@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from algebra_dsl.kernels.exportable import inverse, widened
+from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.nn.flows import Chain, Coupling, Flow, Maps
-from algebra_dsl.nn.modes import seeded
+from algebra_dsl.nn.modes import like, seeded
 
 WHITENING_STRETCH = 16.0
 """The condition number of a whitening at most."""
@@ -26,7 +26,7 @@ class Spectrum:
     """The principal components of some latents `[count, dim]`, largest first, in float64."""
 
     def __init__(self, latents: Tensor) -> None:
-        rows = widened(latents.detach()).cpu()
+        rows = latents.detach().cpu().double()
         self.mean = rows.mean(0)
         _, values, axes = torch.linalg.svd(rows - self.mean, full_matrices=False)
         self.deviations, self.axes = values / len(rows) ** 0.5, axes.mT
@@ -66,10 +66,10 @@ class Whitening(Flow):
         known = axes.shape[1]
         least = float(spectrum.deviations[0]) / WHITENING_STRETCH
         deviations = spectrum.deviations[:known].clamp(min=least)
-        self.mean.copy_(spectrum.mean)
-        self.normals[:, :known].copy_(torch.geqrf(axes).a.tril(-1))
+        self.mean.copy_(like(spectrum.mean, self.mean))
+        self.normals[:, :known].copy_(like(torch.geqrf(axes).a.tril(-1), self.mean))
         self.normals.diagonal().fill_(1)
-        self.deviations.fill_(float(deviations[-1]))[:known].copy_(deviations)
+        self.deviations.fill_(float(deviations[-1]))[:known].copy_(like(deviations, self.mean))
 
     def maps(self) -> Maps:
         normals = self.normals
@@ -160,13 +160,13 @@ class Adaptive(Chain):
         """Standard normal vectors, moved to the place and size of the latents it was adapted to."""
         if self.components is None:
             return standard
-        return self._whitening.inverse(standard.to(self.anchor)).to(standard.device)
+        return self._whitening.inverse(like(standard, self.anchor)).to(standard.device)
 
     @property
     @torch.no_grad()
     def is_untrained(self) -> bool:
         """Whether it is still the identity, with no weights frozen."""
-        probes = torch.linspace(-2, 3, 2 * self.dim).view(2, -1).to(self.anchor)
+        probes = like(torch.linspace(-2, 3, 2 * self.dim, device="cpu"), self.anchor).view(2, -1)
         is_free = all(weights.requires_grad for weights in self.parameters())
         return is_free and torch.equal(self(probes), probes)
 

@@ -12,7 +12,7 @@ from algebra_dsl.training.latent_objective import MOST_LATENTS, LatentObjective,
 FEWEST_COMPONENTS = 64
 """Spare directions let the useful ones turn past each other, where they would otherwise stick."""
 
-_SHARE, _SHARE_FOR_A_DECODER = 0.95, 0.999
+_SHARE, _SHARE_FOR_A_DECODER = 0.99, 0.999
 _USUAL_DEVIATIONS = (0.2, 5.0)
 _USUAL_OFFSET = 2.0
 _HARM = 3.0

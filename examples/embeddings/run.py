@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 import algebra_dsl as ad
+from examples.embeddings import encoders
 from examples.embeddings.data import LATTICE, SETS, Question, pairs, split, terms
 
 HERE = Path(__file__).parent
@@ -30,8 +31,6 @@ Evaluate = Callable[..., Tensor]
 
 def embed(kind: str) -> Tensor:
     """The raw embedding of each set."""
-    from examples.embeddings import encoders
-
     if kind == "Sentences":
         return encoders.minilm([encoders.sentence(members) for members in SETS])
     return encoders.resnet([encoders.picture(members) for members in SETS])

@@ -290,3 +290,13 @@ def test_check_fails_a_law_that_is_refuted_far_from_the_samples(wrap):
 def test_latents_are_rows_of_a_tensor(latents):
     with pytest.raises(ad.AlgebraError, match="one in each row"):
         build("Order", "networks(6, hidden=[4])").law_loss(latents)
+
+
+@pytest.mark.parametrize("arguments", ["3, dim=x + y", "Element=3, dim=x + y", "dim=3"])
+def test_an_operation_may_be_named_dim(arguments):
+    theory = "theory T { op dim(x, y) }\n"
+    model = ad.parse(f"{theory}model M of T {{ algebra vectors({arguments}) }}").compile()
+    total = model.evaluate("dim(a, b)", a=torch.ones(3), b=2 * torch.ones(3))
+    assert total.tolist() == [[3, 3, 3]]
+    with pytest.raises(ad.AlgebraError, match="write the width first"):
+        ad.parse(f"{theory}model M of T {{ algebra vectors(dim=x + y) }}").compile()

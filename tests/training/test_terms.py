@@ -12,6 +12,8 @@ MIXING = torch.matrix_exp(0.2 * (SKEW - SKEW.T))
 CODEC = {"encoder": lambda x: x @ MIXING, "decoder": lambda z: z @ MIXING.T}
 QUICK = {"epochs": 1, "batch": 32, "progress": False}
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*is worse than")
+
 
 def test_the_flow_learns_to_undo_the_encoder():
     model = build("Lattice", f"transport({MIN_MAX}, flow=linear)")

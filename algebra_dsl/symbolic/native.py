@@ -14,8 +14,8 @@ from algebra_dsl.budget import uncharged
 Cells = Any
 """A flat array of integers, or a tuple of such."""
 
-_SECONDS_BEFORE_COMPILING = 0.25
-"""Of all loops in a process together. Loading numba takes about twice as long."""
+_SECONDS_BEFORE_COMPILING = 0.5
+"""Of all loops in a process together. Loading numba takes about as long."""
 
 
 class Loop:

@@ -41,19 +41,28 @@ from algebra_dsl.theory.words import invert
 
 _LISTED_ELEMENTS = 5000
 """A rewriting system with no more normal forms is turned into a table."""
-_ENUMERATION_LEAD = 6000
+_LEAD_STEPS = 400_000
+"""Coset enumeration runs alone for so many steps, which are enough for most small groups."""
+_LEAD_WORK = 5000
+_EARLY_SUBGROUP_WORK = 100_000
+_EARLY_DISCOUNT = 6
 _KEPT_COVERS = 60
 _LARGEST_KERNEL_INDEX = 400
 
 
-def start_search(presentation: Presentation, meter: Meter, most_bytes: float) -> Search:
+def start_search(
+    presentation: Presentation, meter: Meter, most_bytes: float, lead: bool = True
+) -> Search:
+    """Without `lead`, coset enumeration starts level with the other strategies."""
     if not presentation.is_free:
         for free, split in ((True, free_parts), (False, direct_parts)):
             if len(parts := split(presentation)) > 1:
                 room = most_bytes / len(parts)
-                factors = [start_search(each, meter, room) for each in presentation.split(parts)]
+                factors = [
+                    start_search(each, meter, room, lead) for each in presentation.split(parts)
+                ]
                 return ProductSearch(parts, factors, free, presentation.is_group)
-    return WholeSearch(presentation, meter, most_bytes)
+    return WholeSearch(presentation, meter, most_bytes, lead)
 
 
 def joint_divisor(divisors: Iterator[Size]) -> Size:
@@ -63,6 +72,13 @@ def joint_divisor(divisors: Iterator[Size]) -> Size:
             return INFINITE
         joint = lcm(joint, divisor)
     return joint
+
+
+def _favoured_at_first(work: Work[None]) -> Work[None]:
+    done = 0
+    for step in work:
+        done += step
+        yield step // _EARLY_DISCOUNT if done < _EARLY_SUBGROUP_WORK else step
 
 
 class ProductSearch(Search):
@@ -119,8 +135,11 @@ class ProductSearch(Search):
 
 
 class WholeSearch(Search):
-    def __init__(self, presentation: Presentation, meter: Meter, most_bytes: float) -> None:
+    def __init__(
+        self, presentation: Presentation, meter: Meter, most_bytes: float, lead: bool
+    ) -> None:
         super().__init__()
+        self._lead = lead
         self._presentation, self._meter, self._bytes = presentation, meter, most_bytes
         self._covers: list[Cover] = []
         self._systems: list[RewritingSystem] = []
@@ -152,14 +171,20 @@ class WholeSearch(Search):
         yield from self._recognise()
         if self.solver is None:
             self._start_solvers()
-        self._start(self._search_subgroups(), self._may_be_infinite, share=2)
+        subgroups = self._search_subgroups()
+        if self._covers[0].lattice.index != 1:
+            # Such a group has subgroups of low index, which often show at once that it is infinite.
+            subgroups = _favoured_at_first(subgroups)
+        self._start(subgroups, self._may_be_infinite, share=2)
 
     def _start_solvers(self) -> None:
         presentation, finite, room = self._presentation, self._may_be_finite, self._bytes
         if presentation.is_group:
-            likeliest = enumerate_over_cycle(presentation, self._meter, 0.4 * room)
+            likeliest = enumerate_over_cycle(
+                presentation, self._meter, 0.4 * room, self._lead * _LEAD_STEPS
+            )
             others = enumerate_over_other_cycles(presentation, self._meter, 0.2 * room)
-            self._start(self._enumerate_group(likeliest), finite, 6, _ENUMERATION_LEAD)
+            self._start(self._enumerate_group(likeliest), finite, 6, self._lead * _LEAD_WORK)
             self._start(self._enumerate_group(others), finite, share=2)
             self._start(self._climb(), finite)
             self._start(self._shorten())
@@ -237,7 +262,9 @@ class WholeSearch(Search):
 
     def _shorten(self) -> Work[None]:
         if elimination := (yield from eliminate(self._presentation)):
-            search = start_search(elimination.presentation, self._meter, 0.1 * self._bytes)
+            search = start_search(
+                elimination.presentation, self._meter, 0.1 * self._bytes, lead=False
+            )
             self._shorter = elimination, search
             while search.solver is None and (work := search.advance()):
                 if search.order is not None:

@@ -23,19 +23,17 @@ _MOST_SUBGROUPS = 12
 _FILLINGS = 8
 """Near Felsch's strategy, which the Mennicke groups need."""
 _OTHER_FILLINGS = (0, 1)
-_QUICK_STEPS = 500_000
-"""Most small groups need no more, and Python takes a tenth of a second for them."""
 
 Found = tuple[Letters, Cosets] | None
 """A word h, and the cosets of <h> with the order of h. None if memory ran out."""
 
 
 def enumerate_over_cycle(
-    presentation: Presentation, meter: Meter, most_bytes: float
+    presentation: Presentation, meter: Meter, most_bytes: float, quick_steps: int = 0
 ) -> Work[Found]:
-    """With the subgroup and the strategy that are likeliest to succeed."""
+    """With the subgroup and the strategy that are likeliest to succeed. See `find_moves`."""
     word = _cyclic_subgroups(presentation)[0]
-    moves = yield from find_moves(presentation, [word], most_bytes, _FILLINGS, _QUICK_STEPS)
+    moves = yield from find_moves(presentation, [word], most_bytes, _FILLINGS, quick_steps)
     if moves is None:
         return None
     return word, (yield from _with_order(presentation, word, moves, meter))

@@ -11,7 +11,7 @@ import numpy as np
 
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Meter, Work
-from algebra_dsl.symbolic.permutations.tables import (
+from algebra_dsl.concrete.points import (
     PointMaps,
     follow,
     letter_moves,

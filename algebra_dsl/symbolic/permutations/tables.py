@@ -8,10 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from algebra_dsl.concrete.points import PointMaps, letter_moves
-from algebra_dsl.concrete.points import cycle_lengths as cycle_lengths
-from algebra_dsl.concrete.points import follow as follow
 from algebra_dsl.concrete.points import permutation_orders as permutation_orders
-from algebra_dsl.concrete.points import random_elements as random_elements
 from algebra_dsl.concrete.points import word_map as word_map
 from algebra_dsl.theory import Letters
 

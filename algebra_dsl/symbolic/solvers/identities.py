@@ -107,7 +107,7 @@ class IdentitySearch(Search):
         """A solver for `above`, if it is found in this round and the laws can be checked in it."""
         balanced = all(Counter(law.lhs) == Counter(law.rhs) for law in self._laws)
         self._exact = is_commutative(above) and (balanced or not self._shortest)
-        self._above = search = start_search(above, self._meter, self._meter.bytes)
+        self._above = search = start_search(above, self._meter, self._meter.bytes, lead=False)
         yield 2 * sum(len(lhs + rhs) for lhs, rhs in above.relations)
         allowance = _FIRST_ROUND * 3**length
         while search.solver is None and (work := search.advance()):

@@ -139,7 +139,7 @@ class FixedLieMatrices(LieMatrices):
         return super().describe() | {"method": self.method}
 
     def _bracket_verdict(self, law: Law) -> Verdict:
-        reason = f"residual {self._residual:.0e} on fixed matrices: {self.method}"
+        reason = f"residual {self._residual:.1g} on fixed matrices: {self.method}"
         return Verdict(self._residual <= EXACT_RESIDUAL, reason)
 
     @cached_property

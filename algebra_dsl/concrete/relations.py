@@ -20,7 +20,7 @@ from algebra_dsl.limits import MAX_EXPONENT, MAX_LISTED_ORDER
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.numbers import InexactError
 from algebra_dsl.theory.realisations import Realisation
-from algebra_dsl.theory.words import invert
+from algebra_dsl.theory.words import invert, period
 
 # Work is counted and not timed, so that a text has the same laws on every machine.
 _WORK = 1_000_000
@@ -38,7 +38,7 @@ def derive_relators(
 
     Unless more are `wanted`, they are added only where that is known to define the group.
     """
-    group = concrete_group(realisation)
+    group = given = concrete_group(realisation)
     if not group.rank or (stated and _tower_defines(group, stated)):
         return (), True
     if group.rank == 1 and (order := within(group.order(group.letters[1], inf))):
@@ -51,7 +51,8 @@ def derive_relators(
         found, whole = _closing_relators(elements, stated)
         if whole and all(group.is_identity(group.element(word)) for word in found):
             return found, True
-    found = _short_relators(group, stated) if wanted else ()
+    cheaper = min(given, group, key=lambda each: each.cost * len(each.letters[0]))
+    found = _short_relators(cheaper, stated) if wanted else ()
     return found, bool(found) and _tower_defines(group, (*stated, *found))
 
 
@@ -120,8 +121,10 @@ def _tidied(loop: Letters, involutions: set[int]) -> Letters:
         loop = loop[1:-1]
     both = [tuple(abs(k) if abs(k) in involutions else k for k in w) for w in (loop, invert(loop))]
     best = min(both, key=lambda word: sum(k < 0 for k in word))
-    starts = range(len(best)) if len(best) <= _LONGEST_POWER else [0]
-    return min((best[k:] + best[:k] for k in starts), key=lambda w: [(k < 0, abs(k)) for k in w])
+    keys = [(k < 0, abs(k)) for k in best]
+    starts = range(period(best)) if len(best) <= _LONGEST_POWER else [0]
+    start = min(starts, key=lambda k: keys[k:] + keys[:k])
+    return best[start:] + best[:start]
 
 
 def _short_relators(group: ConcreteGroup, stated: Sequence[Letters]) -> tuple[Letters, ...]:
@@ -194,12 +197,13 @@ def _tower_defines(group: ConcreteGroup, relators: Sequence[Letters]) -> bool:
     """
     if not isinstance(group, PermutationGroup) or group.rank * len(relators) > _MOST_TOWER_PATHS:
         return False
-    fixed = np.ones(group.action.shape[1], dtype=bool)
-    for rank, images in enumerate(group.action, 1):
-        moved = fixed & (images != group.letters[0])
-        fixed &= ~moved
+    reached = np.logical_or.accumulate(group.action != group.letters[0])
+    newly_moved = np.diff(reached, axis=0, prepend=False)
+    if not newly_moved.any(axis=1).all():
+        return False
+    for rank, moved in enumerate(newly_moved, 1):
         own = [word for word in relators if word and max(map(abs, word)) <= rank]
-        if not moved.any() or len(images) * sum(map(len, own)) > _MOST_PATH_EDGES // group.rank:
+        if len(moved) * sum(map(len, own)) > _MOST_PATH_EDGES // group.rank:
             return False
         start = group.letters[:1, np.flatnonzero(moved)[-1:]]
         orbit = Orbit(group, start, distinct_letters(group, rank))

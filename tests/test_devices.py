@@ -1,0 +1,80 @@
+"""Every algebra on a simulated accelerator. The saved fixtures have a model of each."""
+
+import json
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+from torch import distributed as dist
+
+import algebra_dsl as ad
+from algebra_dsl.training import distributed
+from tests.compiler.test_formats import SAVED, outputs_of
+from tests.simulated_device import DEVICE, DeviceError, SimulatedDevice
+from tests.training.helpers import CORNERS, WORDS, build, fit
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x + torch.ones(2),
+        lambda x: x[:1].double(),
+        lambda x: torch.as_tensor(np.ones(2), device=x.device),
+        lambda x: x.exp().numpy(),
+        lambda x: torch.ones(2)[x.long()],
+        lambda x: torch.randn(2, device=x.device, generator=torch.Generator()),
+    ],
+)
+def test_the_simulation_refuses_what_a_device_does(fault):
+    fault(torch.ones(2))
+    with SimulatedDevice(), pytest.raises(DeviceError):
+        fault(torch.ones(2).to("mps"))
+
+
+@pytest.mark.parametrize("by_default", [False, True], ids=["moved", "default"])
+@pytest.mark.parametrize("folder", SAVED, ids=lambda folder: folder.name)
+def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())
+    outputs = torch.tensor(expected["outputs"])
+    with SimulatedDevice(), DEVICE if by_default else nullcontext():
+        model = ad.load_model(folder, device=DEVICE)
+        found = outputs_of(model, expected)
+        assert found.device == DEVICE
+        torch.testing.assert_close(found.detach().cpu(), outputs, rtol=1e-4, atol=1e-4)
+        assert model.law_loss().device == DEVICE
+        if expected.keys() <= {"inputs", "outputs", "ledger", "labels"}:
+            inputs = expected["inputs"]
+            if not model.theory.has_words or model.algebra.input_size:
+                inputs = np.array(inputs)
+            targets = expected.get("labels") or outputs.double().numpy()
+            if any(weights.requires_grad for weights in model.parameters()):
+                fit(model, inputs, targets, epochs=1, validation=0, polish=False, restarts=0)
+            assert len(ad.predict(model, inputs)) == len(inputs)
+        assert ad.check(model, pairs=8, max_length=4).laws
+        model.save(tmp_path)
+
+
+@pytest.mark.parametrize("by_default", [False, True], ids=["moved", "default"])
+def test_training_on_a_device_reaches_what_it_does_on_the_cpu(by_default):
+    def trained(device):
+        model = build(algebra="matrices(dim=2)", rest="regularize braid").to(device)
+        return fit(model, WORDS, np.array(CORNERS, float), batch=32, polish=True).metrics
+
+    on_cpu = trained("cpu")
+    with SimulatedDevice(), DEVICE if by_default else nullcontext():
+        metrics = trained(DEVICE)
+    assert metrics["validation_loss"] == pytest.approx(on_cpu["validation_loss"], rel=1e-3)
+
+
+@pytest.mark.parametrize(("backends", "place"), [("mps:nccl", "mps"), ("cpu:gloo,mps:nccl", "cpu")])
+def test_collectives_run_where_the_group_can(monkeypatch, backends, place):
+    places = []
+    monkeypatch.setattr(distributed, "world_size", lambda: 2)
+    monkeypatch.setattr(dist, "get_backend_config", lambda: backends)
+    for name in ("broadcast", "all_reduce"):
+        monkeypatch.setattr(dist, name, lambda tensor, *_: places.append(tensor.device.type))
+    with SimulatedDevice():
+        assert distributed.from_first_rank(lambda: {"a": 1}) == {"a": 1}
+        assert distributed.average(torch.tensor(3.0, device=DEVICE)) == 1.5
+    assert places == [place] * 3

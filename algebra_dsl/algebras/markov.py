@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from functools import partial
 from typing import Any, Self
@@ -16,6 +17,7 @@ from algebra_dsl.algebras.formulas import Formulas
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import has_native_loops, is_eager
 from algebra_dsl.kernels.traces import Pattern, trace_polynomials, trace_values
+from algebra_dsl.nn.complex_numbers import as_pairs
 from algebra_dsl.nn.modes import like, untraced
 from algebra_dsl.nn.traces import polar_features
 from algebra_dsl.representations.formulas.enhancement import Enhancement, NoEnhancement, enhance
@@ -31,7 +33,8 @@ _LARGEST_COEFFICIENT_SUM = 2.0**20
 """Past this, a polynomial's terms may cancel more digits than the product of the gates loses."""
 _LONGEST_EXPANDED_WORD = 128
 _MOST_KEPT_BYTES = 128 << 20
-_BYTES_OF_AN_ITEM = 300
+_BYTES_OF_AN_ITEM = 200
+_EXPONENTS = 5
 
 
 class MarkovFeatures(Features):
@@ -67,19 +70,18 @@ class MarkovTrace:
     def __call__(self, entries: Any, words: Tensor, strands: int) -> Tensor:
         """Complex128, `[batch, channels]`."""
         scalars = entries.wide_scalars().to(torch.complex128)
-        if not (is_eager(words) and words.numel() and has_native_loops()):
+        if not (is_eager(words) and is_eager(scalars) and words.numel() and has_native_loops()):
             return self._multiplied(scalars, words.to(scalars.device), strands)
         # The native loops use the zeros of R, which outweighs a trip from any other device.
         device, scalars, words = scalars.device, scalars.cpu(), words.cpu()
         if self.polynomials is None:
             return self._multiplied(scalars, words, strands).to(device)
         coefficients, exponents, missing = untraced(self.polynomials.of)(words.numpy())
-        bases = self.bases(scalars)
-        if not (bases.isfinite().all() and bases.count_nonzero() == bases.numel()):
+        logs = self.bases(scalars).log()
+        if not cmath.isfinite(logs.detach().sum().item()):
             return self._multiplied(scalars, words, strands).to(device)
-        logs = bases.log()
         powers = torch.arange(coefficients.shape[1], device="cpu")[:, None] * logs[0]
-        traces = (coefficients @ powers.exp()) * (exponents @ logs).exp()
+        traces = _times(coefficients, powers.exp()) * _times(exponents, logs).exp()
         if len(missing):
             traces = traces.index_copy(
                 0, missing, self._multiplied(scalars, words[missing], strands)
@@ -91,36 +93,35 @@ class MarkovTrace:
 
 
 class _Polynomials:
-    """Each word's trace as a polynomial, computed when the word is first seen."""
+    """Each word's trace as a polynomial, computed when the word is first seen.
+
+    It is kept as bytes of float32, which holds its whole numbers exactly: five exponents (the
+    lowest power, and how often each gate is used), then the coefficients. No bytes means none.
+    """
 
     def __init__(self, gates: np.ndarray) -> None:
         self.gates = gates
-        self.known: dict[bytes, np.ndarray | None] = {}
-        """The lowest power and how often each gate is used, and then the coefficients."""
+        self.known: dict[bytes, bytes] = {}
         self.kept_bytes = 0
 
     def of(self, words: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        """Coefficients, the five exponents of each word, and the words that have no polynomial."""
-        keys = [row.tobytes().rstrip(b"\0") for row in words.astype(np.int8)]
+        """Coefficients, the exponents of each word, and the words that have no polynomial."""
+        # As NumPy's strings, the words lose their padding at the end.
+        keys = words.astype(np.int8, order="C").view(f"S{words.shape[1]}").ravel().tolist()
         if self.kept_bytes > _MOST_KEPT_BYTES:
             self.known, self.kept_bytes = {}, 0
         known = self.known  # Another thread may replace it.
         if new := {key: index for index, key in enumerate(keys) if key not in known}:
             known.update(zip(new, self._expand(words[list(new.values())]), strict=True))
-            self.kept_bytes += sum(
-                _BYTES_OF_AN_ITEM + len(key) + np.size(known[key]) * 8 for key in new
-            )
+            self.kept_bytes += sum(_BYTES_OF_AN_ITEM + len(key) + len(known[key]) for key in new)
         rows = [known[key] for key in keys]
-        table = np.zeros((len(rows), max(map(np.size, rows)) + 5), dtype=complex)
-        for target, row in zip(table, rows, strict=True):
-            if row is not None:
-                target[: len(row)] = row
-        missing = np.flatnonzero([row is None for row in rows])
-        whole = torch.from_numpy(table)
-        return whole[:, 5:], whole[:, :5], torch.from_numpy(missing)
+        width = max(4 * (_EXPONENTS + 1), *map(len, rows))
+        table = np.array(rows, f"S{width}").view(np.float32).reshape(len(rows), -1).astype(float)
+        exponents, coefficients = torch.from_numpy(table).tensor_split([_EXPONENTS], 1)
+        return coefficients, exponents, torch.from_numpy(np.flatnonzero(table[:, 4] == 0))
 
-    def _expand(self, words: np.ndarray) -> list[np.ndarray | None]:
-        rows: list[np.ndarray | None] = [None] * len(words)
+    def _expand(self, words: np.ndarray) -> list[bytes]:
+        rows = [b""] * len(words)
         short = np.flatnonzero(np.count_nonzero(words, 1) <= _LONGEST_EXPANDED_WORD)
         words = words[short]
         uses = (words > 0).sum(1), (words < 0).sum(1), np.abs(words).max(1, initial=0)
@@ -129,8 +130,14 @@ class _Polynomials:
             if polynomial is not None and np.abs(polynomial).sum() <= _LARGEST_COEFFICIENT_SUM:
                 powers = polynomial.nonzero()[0]
                 lowest, end = (powers[0], powers[-1] + 1) if len(powers) else (0, 0)
-                rows[index] = np.concatenate([[lowest, *counts, 1], polynomial[lowest:end]])
+                row = [lowest, *counts, 1], polynomial[lowest:end]
+                rows[index] = np.concatenate(row, dtype=np.float32).tobytes()
         return rows
+
+
+def _times(real: Tensor, values: Tensor) -> Tensor:
+    """A real matrix times a complex one."""
+    return torch.view_as_complex((real @ as_pairs(values).flatten(1)).unflatten(1, (-1, 2)))
 
 
 def on_strands(given: np.ndarray, strands: int) -> list[np.ndarray]:

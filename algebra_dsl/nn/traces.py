@@ -18,9 +18,9 @@ def polar_features(values: Tensor) -> Tensor:
 
     r is |z|, held a little above 0 so that both are smooth where a trace vanishes.
     """
-    floor = torch.full_like(values.real, _SMALLEST_RADIUS)
-    radius = torch.hypot(torch.hypot(values.real, floor), values.imag)
-    return torch.cat([radius.log1p(), values.real / radius, values.imag / radius], -1)
+    real, imaginary = torch.view_as_real(values).unbind(-1)
+    radius = torch.hypot(torch.hypot(real, real.new_tensor(_SMALLEST_RADIUS)), imaginary)
+    return torch.cat([radius.log1p(), real / radius, imaginary / radius], -1)
 
 
 def power_traces(matrices: Tensor, powers: int) -> Tensor:

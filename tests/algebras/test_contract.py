@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
+from tests.algebras.r_matrices import JONES
 
 PLANE = "of <x, y | [x, y]>"
 WORDS = torch.tensor([[1, -2, 1], [2, 0, 0]])
@@ -16,6 +17,16 @@ MODELS = {
     "matrices": (f"{PLANE} {{ algebra matrices(dim=4)", WORDS),
     "representation": ("of Sym(3) { algebra representation() invariant conjugation", WORDS),
     "rotations": (f"{PLANE} {{ algebra rotations(dim=4)", WORDS),
+    "scalars": (
+        f"{PLANE} {{ algebra blocks(matrices(dim=2), "
+        "representation(x=[[t, 1], [0, t]], y=[[I, t], [0, I]], t=learned(real)))",
+        WORDS,
+    ),
+    "local": ("of Braid(3) { algebra local(R=learned(complex)) invariant conjugation", WORDS),
+    "markov": (
+        f"of Braid(3) {{ algebra local(R={JONES}, q=learned(complex, 2)) invariant markov",
+        WORDS,
+    ),
     "turned tiles": (DIRECTIONAL % ("Turns", "Turns"), (2, 3, 4)),
     "multiplied tiles": (DIRECTIONAL % ("Maps", "Maps"), (2, 3, 4)),
     "transport": (

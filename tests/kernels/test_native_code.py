@@ -115,6 +115,18 @@ def test_a_damaged_cache_is_compiled_anew(tmp_path, monkeypatch):
     assert jit._cached_code("multiply_prefixes") is not None
 
 
+def test_only_a_compilation_is_announced(tmp_path, monkeypatch, capsys):
+    jit.loop("multiply_words")
+    jit._announce_compilation.cache_clear()
+    capsys.readouterr()
+    jit.loop.__wrapped__("multiply_words")
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    jit.loop.__wrapped__("multiply_words")
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("compiling")) == ("", 1)
+
+
 def test_nowhere_to_write_the_cache(tmp_path, monkeypatch):
     expected = compute()
     (tmp_path / "file").touch()

@@ -86,7 +86,7 @@ def polish_examples(
         return _kept(f"it would collapse the model ({collapse})", residual)
     if training is None or task is None:
         model.load_state_dict(work.state_dict())
-        return _applied(residual)
+        return _applied(model, residual)
     work.task = task
     return _adopt_best(model, task, _candidates(work, residual, training), validation or training)
 
@@ -105,7 +105,7 @@ def _adopt_best(
     if harm:
         return _kept(f"it would hurt validation ({harm})", residual)
     model.load_state_dict(best.state_dict())
-    return _applied(residual)
+    return _applied(model, residual)
 
 
 def _candidates(
@@ -185,8 +185,11 @@ def _harm(task: Task, before: Scores, after: Scores) -> str | None:
     return f"loss {-old_gain:.3g} -> {-new_gain:.3g}" if new_gain < _LOSS_SLACK * old_gain else None
 
 
-def _applied(residual: float) -> PolishResult:
-    return PolishResult(True, f"the relations are now exact (residual {residual:.0e})", residual)
+def _applied(model: Model, residual: float) -> PolishResult:
+    message = f"the relations are now exact (residual {f'{residual:.0e}' if residual else 0})"
+    if not model.theory.presented:
+        message += f", but they are not known to define {model.theory.name}"
+    return PolishResult(True, message, residual)
 
 
 def _kept(cause: str, residual: float | None = None) -> PolishResult:

@@ -14,7 +14,7 @@ import algebra_dsl as ad
 from examples.baseline_training import Examples, percent_range, rates, train_seeds
 from examples.mnist_files import read_mnist
 
-TURNS = ad.action("Cyclic(4)", a=lambda images: images.rot90(1, (-2, -1)))
+TURNS = ad.actions.turns()
 RATES = rates(0.003, 0.01)
 
 
@@ -39,14 +39,16 @@ class Augmentation(nn.Module):
         return turned(images) if self.training else images
 
 
-WAYS: dict[str, tuple[Callable[[int], nn.Module], list[dict[str, Any]]]] = {
-    "plain": (cnn, RATES),
-    "augmented": (lambda seed: nn.Sequential(Augmentation(), cnn(seed)), RATES),
+# Every way passes the same number of images through the CNN.
+WAYS: dict[str, tuple[Callable[[int], nn.Module], int, list[dict[str, Any]]]] = {
+    "plain": (cnn, 32, RATES),
+    "augmented": (lambda seed: nn.Sequential(Augmentation(), cnn(seed)), 32, RATES),
     "with the law loss": (
         cnn,
-        [rate | {"laws": TURNS, "law_weight": weight} for rate in RATES for weight in (0.03, 0.3)],
+        16,
+        [rate | {"laws": TURNS, "law_weight": weight} for rate in RATES for weight in (0.1, 1)],
     ),
-    "symmetrized": (lambda seed: ad.symmetrize(cnn(seed), TURNS), RATES),
+    "symmetrized": (lambda seed: ad.symmetrize(cnn(seed), TURNS), 8, RATES),
 }
 
 
@@ -70,9 +72,9 @@ def main() -> None:
     upright = read_mnist(folder, "test")
     test = turned(upright[0], rng), upright[1]
     print("| CNN | upright | turned | answers changed by a turn |")
-    for name, (make, choices) in WAYS.items():
+    for name, (make, epochs, choices) in WAYS.items():
         nets = train_seeds(
-            make, "classification", training, validation, choices, epochs=30, batch=64
+            make, "classification", training, validation, choices, epochs=epochs, batch=64
         )
         columns = (
             [accuracy(net, upright) for net in nets],

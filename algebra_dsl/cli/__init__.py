@@ -16,7 +16,7 @@ from algebra_dsl import __version__
 from algebra_dsl.errors import AlgebraError, AlgebraWarning
 
 COMMANDS = {
-    "new": "write a starter model and data to try it on",
+    "new": "write a starter for a job, with data to try it on",
     "inspect": "show how a theory was read, and what is known of it",
     "explain": "show a model's ledger, shapes and parameter counts",
     "train": "fit a model to a data file and save it",

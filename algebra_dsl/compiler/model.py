@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from html import escape
 from os import PathLike
 from typing import Any, Self
 
@@ -138,6 +139,18 @@ class Model(nn.Module):
         if self.invariant is None:
             return self.algebra.features(embedded)
         return self.invariant(embedded)
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        weights = sum(each.numel() for each in self.parameters())
+        epochs = len(self.record.history)
+        return (
+            f"<p><strong>{escape(self.name)}</strong> of {escape(self.theory.name)}: "
+            f"<code>{escape(self.spec.algebra.name)}</code>, {weights:,} weights, "
+            f"{self.feature_size:,} features to {self.out_size:,} outputs, "
+            f"{f'trained for {epochs:,} epochs' if epochs else 'not trained'}</p>"
+            f"{self.ledger._repr_html_()}"
+        )
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         if not self.algebra.takes_complex and fn(self.algebra.anchor).is_complex():

@@ -17,30 +17,43 @@ from pygments.formatters import HtmlFormatter
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.description import describe_algebra
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels import real_form
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.report import mathematics, plots
 from algebra_dsl.symbolic import Budget, Engine
 from algebra_dsl.syntax.highlighting import AlgLexer
 from algebra_dsl.testing import Report, check
+from algebra_dsl.testing.display import findings_as_html, format_share
 
 _BUDGET = Budget(seconds=3)
 _LARGEST_DRAWN_ORDER = 120
 
 
-def html_report(model: Model, checked: Report | None = None) -> str:
-    """One self-contained HTML page about a model, as text.
+def html_report(model: Model | Report, checked: Report | None = None) -> str:
+    """One self-contained HTML page about a model or a check, as text.
 
     Args:
-        model: a compiled model, trained or not.
-        checked: its report from `ad.check`. Without one, the model is checked first.
+        model: a compiled model, trained or not; or the report from `ad.check` of any function.
+        checked: a compiled model's report from `ad.check`. Without one, it is checked first.
 
-    >>> model = ad.parse("model M of Cyclic(2) { algebra representation() }").compile()
-    >>> "<html" in html_report(model, ad.check(model, pairs=10))
+    >>> "<html" in html_report(ad.check(lambda words: words.sum(1), "Cyclic(3)", pairs=100))
     True
     """
-    checked = check(model) if checked is None else checked
-    theory = model.theory
-    engine = Engine(theory, _BUDGET) if theory.has_words and theory.generators else None
+    if isinstance(model, Model):
+        checked = check(model) if checked is None else checked
+        return _page(checked, model)
+    report = model if isinstance(model, Report) else checked
+    if not isinstance(report, Report):
+        raise AlgebraError(
+            f"a page shows a compiled model or a check, not a {type(model).__name__}",
+            hint="Check it first: `ad.html_report(ad.check(net, ...))`.",
+        )
+    return _page(report, None)
+
+
+def _page(checked: Report, model: Model | None) -> str:
+    theory = model.theory if model is not None else None
+    engine = Engine(theory, _BUDGET) if theory and theory.has_words and theory.generators else None
     order = engine.order() if engine else None
     small = engine if isinstance(order, int) and 1 < order <= _LARGEST_DRAWN_ORDER else None
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
@@ -54,26 +67,37 @@ def html_report(model: Model, checked: Report | None = None) -> str:
     pages = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
-    source = highlight(model.spec.span.source.text, AlgLexer(), HtmlFormatter(noclasses=True))
     return pages.get_template("page.html").render(
         model=model,
         order=order,
-        presentation=mathematics.presentation(theory),
-        equations={law.name: mathematics.equations(law, theory) for law in theory.laws},
         checked=checked,
-        facts=describe_algebra(model),
-        metrics=dict(_metrics(model.record.metrics)),
+        findings=Markup(findings_as_html(checked)),
+        share=format_share,
         figures=figures,
-        source=Markup(source),
+        **({} if model is None else _parts_of(model)),
     )
 
 
+def _parts_of(model: Model) -> dict[str, Any]:
+    theory, text = model.theory, model.spec.span.source.text
+    return {
+        "presentation": mathematics.presentation(theory),
+        "equations": {law.name: mathematics.equations(law, theory) for law in theory.laws},
+        "facts": describe_algebra(model),
+        "metrics": dict(_metrics(model.record.metrics)),
+        "source": Markup(highlight(text, AlgLexer(), HtmlFormatter(noclasses=True))),
+    }
+
+
 def _figures(
-    model: Model, checked: Report, small: Engine | None
+    model: Model | None, checked: Report, small: Engine | None
 ) -> Iterator[tuple[str, Figure | None]]:
-    yield "training", plots.training_curves(model.record.history)
     yield "growth", plots.error_growth(checked.laws)
     yield "separation", plots.separation_histogram(checked.separation)
+    yield "rates", plots.violation_rates(checked.laws)
+    if model is None:
+        return
+    yield "training", plots.training_curves(model.record.history)
     yield "generators", _generators(model)
     if small is not None:
         try:
@@ -88,7 +112,7 @@ def _generators(model: Model) -> Figure | None:
     for algebra in model.algebra.modules():
         if isinstance(algebra, GeneratorMatrices) and algebra.theory.generators:
             names = algebra.theory.generators[: plots.MOST_HEAT_MAPS]
-            matrices = algebra.generator_matrices()[: len(names)]
+            matrices = real_form(algebra.generator_matrices()[: len(names)])
             return plots.heat_maps(names, matrices.cpu().double().numpy())
     return None
 

@@ -72,10 +72,26 @@ def error_growth(laws: Sequence[LawResult]) -> Figure | None:
         lengths = [max(point.length, 0.5) for point in law.growth]
         (line,) = axes.plot(lengths, [point.worst for point in law.growth], ".-", label=law.name)
         axes.plot(lengths, [point.median for point in law.growth], ":", color=line.get_color())
+    _use_log_scale(axes)
+    return _by_length(figure, axes, "relative error")
+
+
+def violation_rates(laws: Sequence[LawResult]) -> Figure | None:
+    broken = [law for law in laws if law.violations and len(law.growth) > 1]
+    if not broken:
+        return None
+    figure, (axes,) = _figure(1)
+    for law in sorted(broken, key=lambda law: -law.rate)[:_MOST_LINES]:
+        lengths = [max(point.length, 0.5) for point in law.growth]
+        axes.plot(lengths, [100 * point.rate for point in law.growth], ".-", label=law.name)
+    axes.set_ylim(-2, 102)
+    return _by_length(figure, axes, "cases that break the law (%)")
+
+
+def _by_length(figure: Figure, axes: Axes, quantity: str) -> Figure:
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(lambda length, _: f"{int(length):,}")
-    axes.set(xlabel="letters around the law", ylabel="relative error")
-    _use_log_scale(axes)
+    axes.set(xlabel="letters", ylabel=quantity)
     figure.legend(loc="outside right upper")
     return figure
 

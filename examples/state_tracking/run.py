@@ -49,12 +49,12 @@ def matrices(name: str, seed: int, dim: int, weight: float) -> ad.Model:
     return ad.parse(re.sub(r"weight=[\d.]+", f"weight={weight}", text)).compile(name, seed)
 
 
-def compare(name: str, with_baselines: bool) -> None:
-    """Each kind of model chooses among four settings, on validation words of the trained length."""
+def compare(name: str, validation_length: int, with_baselines: bool) -> None:
+    """Each kind of model chooses among four settings, on the validation words."""
     plain = ad.parse(SOURCE).compile(name)
     theory, classes, letters = plain.theory, plain.out_size, len(plain.theory.generators)
     training = labelled(theory, 4_000, TRAINED_LENGTH, seed=1)
-    validation = labelled(theory, 500, TRAINED_LENGTH, seed=2)
+    validation = labelled(theory, 6_000 // validation_length, validation_length, seed=2)
     tests = [labelled(theory, 40_000 // length, length, seed=3) for length in TESTED_LENGTHS]
 
     def report(label: str, trained: Sequence[nn.Module]) -> None:
@@ -89,10 +89,11 @@ def _grid(*widths: int) -> list[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-baselines", action="store_true")
+    parser.add_argument("--validation-length", type=int, default=60)
     arguments = parser.parse_args()
     print("| group | model | weights |", " | ".join(f"{n:,}" for n in TESTED_LENGTHS), "|")
     for name in ad.parse(SOURCE).model_names:
-        compare(name, not arguments.no_baselines)
+        compare(name, arguments.validation_length, not arguments.no_baselines)
 
 
 if __name__ == "__main__":

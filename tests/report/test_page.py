@@ -2,6 +2,9 @@ import base64
 import re
 from html.parser import HTMLParser
 
+import pytest
+import torch
+
 import algebra_dsl as ad
 from algebra_dsl.cli import main
 from algebra_dsl.report.mathematics import presentation
@@ -68,3 +71,29 @@ def test_the_command_reports_on_a_theory_without_words(tmp_path, capsys):
     assert page.figure("Cayley") is None
     assert main(["report", str(source), "--out", str(source)]) == 2
     assert "is not a page" in capsys.readouterr().err
+
+
+def test_a_check_of_the_users_own_module_gets_a_page():
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Conv2d(1, 2, 3))
+    turns = ad.actions.turns()
+    checked = ad.check(net, turns, inputs=torch.randn(8, 1, 5, 5), outputs=turns)
+    page = Page(ad.html_report(checked))
+    assert "The check failed" in page.text
+    assert "The layer `1` is at fault" in page.text
+    with pytest.raises(ad.AlgebraError, match="not a Sequential"):
+        ad.html_report(net)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "O(3) { algebra equivariant(inputs=2*vector, outputs=vector, hidden=[scalar + vector]) }",
+        "Cyclic(4) { algebra representation(a=[[I]]) }",
+        "Braid(3) { algebra local(R=[[1,0,0,0],[0,0,q,0],[0,q,0,0],[0,0,0,1]], q=learned(real)) }",
+    ],
+)
+def test_each_kind_of_model_shows_its_ledger_on_a_page_and_in_a_notebook(block):
+    model = ad.parse(f"model M of {block}").compile()
+    for html in (ad.html_report(model, ad.check(model, pairs=50)), model._repr_html_()):
+        assert all(entry.reason in Page(html).text for entry in model.ledger.values())

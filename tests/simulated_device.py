@@ -81,7 +81,9 @@ class SimulatedDevice(TorchFunctionMode):
         if args and isinstance(args[0], Tensor):
             device, dtype = DEVICE if is_marked(args[0]) else args[0].device, args[0].dtype
         else:
-            device, dtype, *_ = torch._C._nn._parse_to(*(["cpu"] * (name == "cpu") or args), **kwargs)
+            device, dtype, *_ = torch._C._nn._parse_to(
+                *(["cpu"] * (name == "cpu") or args), **kwargs
+            )
         if device is not None and device.type == "meta":
             return tensor.to(device, dtype)
         on_device = is_marked(tensor) if device is None else device.type == DEVICE.type

@@ -94,7 +94,8 @@ def test_an_error_names_its_cause_and_leaves_the_module_as_it_was(action, output
     with pytest.raises(ad.AlgebraError, match=cause):
         ad.check(net, action, inputs=IMAGES, outputs=outputs)
     assert torch.equal(state, torch.get_rng_state())
-    assert net.training and not net[1].norm.running_mean.any()
+    assert net.training
+    assert not net[1].norm.running_mean.any()
     assert not any(layer._forward_hooks for layer in net.modules())
 
 
@@ -111,7 +112,8 @@ class Wired(nn.Module):
 
 def layer_named(net, outputs=SQUARE):
     report = ad.check(net, SQUARE, inputs=IMAGES, outputs=outputs, max_length=1)
-    assert not report and report.layer_note
+    assert not report
+    assert report.layer_note
     return report.layer
 
 

@@ -85,7 +85,8 @@ def emlp(space: str, n: int) -> Job | None:
 
     if space.startswith("SO(3)"):
         ranks = (0, 1) if "vector" in space else (0, 1, 2)
-        rep = sum(n * reps.T(rank) for rank in ranks)(groups.SO(3))
+        tensors: Any = sum(n * reps.T(rank) for rank in ranks)
+        rep = tensors(groups.SO(3))
     else:
         finite = DihedralGroup(4) if space.startswith("D4") else AlternatingGroup(5)
         elements = list(finite.elements)

@@ -18,6 +18,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 import algebra_dsl as ad
 from algebra_dsl.theory.realisations import Matrices, Permutations, format_cycles, format_matrix
 
@@ -67,7 +69,7 @@ def ours(command: str, name: str, *flags: str) -> Run:
 
 
 def sympy(theory: ad.Theory, question: str) -> Run:
-    images = ad.Engine(theory).faithful_action().tolist()
+    images = np.asarray(ad.Engine(theory).faithful_action()).tolist()
     script = f"{SYMPY_START}generators = [Permutation(each) for each in {images}]\n{question}"
     return run([sys.executable, "-"], script, SYMPY_SECONDS)
 

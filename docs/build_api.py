@@ -25,9 +25,9 @@ INTRODUCTION = """\
 
 <!-- `make docs` writes this page from the docstrings. Edit those. -->
 
-These are all the public names. The examples assume `import algebra_dsl as ad` and `import torch`, and write the name
-that they describe without its prefix. Torch is imported only by calls that need it. Every fault in a text, an argument
-or a data set raises `ad.AlgebraError`.
+These are all the public names. The examples assume `import algebra_dsl as ad` and `import torch`,
+and write the name that they describe without its prefix. Torch is imported only by calls that need
+it. Every fault in a text, an argument or a data set raises `ad.AlgebraError`.
 """
 
 _SECTION = re.compile(r"(Args|Attributes|Returns|Raises):\n")

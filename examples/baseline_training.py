@@ -36,8 +36,8 @@ def train_seeds(
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             module = make(seed, **choice.pop("shape", {}))
-        keywords = {"task": task, "validation": 0, "seed": seed, "progress": False}
-        ad.fit(module, *training, **keywords, **settings, **choice)
+        keywords = settings | choice
+        ad.fit(module, *training, task=task, validation=0, seed=seed, progress=False, **keywords)
         return module
 
     def merit(module: nn.Module) -> tuple[float, float]:

@@ -17,7 +17,15 @@ REQUIRED: Any = object()
 
 
 class Arguments:
-    """The arguments of `call`, whose parameters are `names`, in positional order."""
+    """The arguments of `call`, whose parameters are `names`, in positional order.
+
+    Each method reads one argument, and raises an `AlgebraError` that points at a wrong one.
+
+    >>> call = ad.parse("model M of Sym(3) { algebra matrices(4) }").compile().spec.algebra
+    >>> arguments = Arguments(call, "dim", "channels")
+    >>> arguments.integer("dim"), arguments.integer("channels", 1)
+    (4, 1)
+    """
 
     def __init__(self, call: Call, *names: str) -> None:
         self.call = call

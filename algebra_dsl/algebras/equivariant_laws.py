@@ -67,7 +67,7 @@ class SpaceLaws(Algebra[Moves]):
         return self.coordinates(self.element(words))
 
     def generator(self, index: int) -> Moves:
-        return Moves(*(part[index - 1 : index] for part in self._generators))
+        return Moves._make(part[index - 1 : index] for part in self._generators)
 
     def operate(self, operation: str, *arguments: Moves) -> Moves:
         if not arguments:
@@ -103,7 +103,7 @@ class SpaceLaws(Algebra[Moves]):
             one, inverses = self.operate("identity"), self.operate("inverse", self._generators)
             tables = zip(one, self._generators, inverses, strict=True)
             sources, matrices = (np.concatenate([e, g, inverse[::-1]]) for e, g, inverse in tables)
-            letters = (Moves(sources[column], matrices[column]) for column in words.T)
+            letters = (Moves._make((sources[column], matrices[column])) for column in words.T)
             return reduce(lambda left, right: self.operate("product", left, right), letters, one)
         coordinates, count = np.atleast_2d(value), len(self.theory.generators)
         if coordinates.shape[1:] != (count,) or coordinates.dtype.kind not in "if":

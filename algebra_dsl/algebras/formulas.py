@@ -93,10 +93,10 @@ class Formulas:
             scalars = scalars.to(torch.promote_types(scalars.dtype, torch.complex64))
         values: list[Any] = list(scalars.unbind())
         for step in self._steps:
-            is_number = not isinstance(step, tuple)
-            values.append(
-                step if is_number else _OPERATIONS[step[0]](*(values[k] for k in step[1]))
-            )
+            if isinstance(step, tuple):
+                values.append(_OPERATIONS[step[0]](*(values[k] for k in step[1])))
+            else:
+                values.append(step)
         constants = scalars.new_tensor(self._constants)[:, None].expand(-1, scalars.shape[1])
         rows = torch.cat([constants, *(values[place][None] for place in self._results)])
         chosen = torch.tensor(self._rows, device=rows.device)

@@ -71,7 +71,7 @@ class LieMatrices(Algebra[Tensor], GeneratorMatrices):
     def sample(
         self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
     ) -> Tensor:
-        return self.floats(torch.randn(count, self.group.count, generator=rng))
+        return self.floats(torch.randn(count, self.group.count, generator=rng, device="cpu"))
 
     def element(self, value: Any) -> Tensor:
         """Coordinates `[batch, generators]`, or matrices `[batch, dim, dim]` as they are."""

@@ -173,6 +173,8 @@ def _enhanced(entries: Entries) -> tuple[Enhancement, str]:
                 if entries.learned:
                     raise
         crossing = entries.at_fixed_values()[0]
+        # The trace does not depend on R's size, and rounding is least where R^-1 has the same.
+        crossing = crossing / np.exp(np.linalg.slogdet(crossing)[1] / len(crossing))
         return enhance(Floats(), crossing, crossing), f"{reason} in float64"
     except NoEnhancement as error:
         raise _refusal(str(error)) from None

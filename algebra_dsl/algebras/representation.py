@@ -134,7 +134,7 @@ def build(call: Call, context: Context) -> WordAlgebra:
     noted = context.remember(f"representation@{call.span.start}", search)
     blocks = [torch.tensor(block, dtype=torch.float64) for block in noted["blocks"]]
     if "imaginary" in noted:
-        blocks = [torch.complex(*blocks, torch.tensor(noted["imaginary"], dtype=torch.float64))]
+        blocks = [torch.complex(blocks[0], torch.tensor(noted["imaginary"], dtype=torch.float64))]
     return FixedRepresentation(theory, blocks, noted["facts"], derived=not named)
 
 

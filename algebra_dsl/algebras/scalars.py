@@ -38,10 +38,10 @@ def with_scalars(call: Call, *names: str) -> tuple[Arguments, dict[str, Expressi
     own = tuple(keyword for keyword in call.keywords if keyword.name in names)
     parts = list(parts_of(replace(call, keywords=own)))
     used = {part.text for part in parts if isinstance(part, Name)}
-    for keyword in call.keywords:
-        if keyword.name not in {*names, *used} and is_learned(keyword.value):
-            message = f"no entry of a matrix uses the scalar `{keyword.name}`"
-            raise AlgebraError(message, keyword.span, "Use it in an entry, or leave it out.")
+    stray = next((each for each in call.keywords if each.name not in {*names, *used}), None)
+    if stray and is_learned(stray.value):
+        message = f"no entry of a matrix uses the scalar `{stray.name}`"
+        raise AlgebraError(message, stray.span, "Use it in an entry, or leave it out.")
     given = Arguments(call, *names, *sorted(used - {*names})).given
     scalars = {name: value for name, value in given.items() if name not in names}
     scalars |= {unnamed(part): part for part in parts if isinstance(part, Call) and _declares(part)}

@@ -77,7 +77,17 @@ def load_model(
     device: torch.device | str | None = None,
     dtype: torch.dtype | None = None,
 ) -> Model:
-    """The model saved in `folder`, in eval mode. `bind` is as it was for `compile`."""
+    """Open a model that `model.save` or `algebra-dsl train` wrote. It is in eval mode.
+
+    Args:
+        folder: where it was saved.
+        bind: the Python objects that its block names, as for `compile`.
+        device, dtype: by default the CPU, and the dtype that it was saved in.
+
+    >>> ad.parse("model M of Sym(3) { algebra representation() }").compile().save("saved")
+    >>> load_model("saved").represent(["s1 s2"]).shape
+    torch.Size([1, 2, 2])
+    """
     folder = Path(folder)
     if not (folder / MANIFEST).is_file():
         cause = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder"

@@ -22,6 +22,12 @@ _CHUNK = 500_000
 class Level:
     """The orbit of a point, with a shallow tree that leads each of its points back to it."""
 
+    orbit: np.ndarray
+    places: np.ndarray
+    _steps: np.ndarray
+    _labels: np.ndarray
+    _layers: list[np.ndarray]
+
     def __init__(self, point: int, generators: list[np.ndarray]) -> None:
         self.point, self.generators = point, generators
         shortcuts = list(generators)

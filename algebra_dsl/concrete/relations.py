@@ -46,7 +46,8 @@ def derive_relators(
         if order == INFINITE or order <= MAX_EXPONENT:
             return tuple(word for word in relators if word not in stated), True
     if isinstance(group, MatrixGroup) and not within(infinite_word(group, 100), _WORK // 4):
-        group = within(as_permutations(group, MAX_LISTED_ORDER)) or group
+        permuted = within(as_permutations(group, MAX_LISTED_ORDER))
+        group = permuted or group
     if isinstance(group, PermutationGroup) and (elements := listed_elements(group)):
         found, whole = _closing_relators(elements, stated)
         if whole and all(group.is_identity(group.element(word)) for word in found):

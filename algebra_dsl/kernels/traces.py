@@ -71,7 +71,7 @@ def trace_polynomials(coefficients: np.ndarray, words: np.ndarray) -> Iterator[n
 
     `coefficients` is `[4, d^2, d^2, powers]`, and holds whole numbers.
     """
-    pattern, found = Pattern.of(coefficients.any(-1)), dict[int, np.ndarray]()
+    pattern, found = Pattern.of(np.asarray(coefficients.any(-1))), dict[int, np.ndarray]()
     degrees = np.array([gate.any((0, 1)).nonzero()[0].max() for gate in coefficients])
     growth = int(np.abs(coefficients).sum((1, 3)).max())
     table = torch.tensor(coefficients, dtype=torch.float64, device="cpu")
@@ -112,7 +112,7 @@ class _Traces(torch.autograd.Function):
         ctx.save_for_backward(gates)
         ctx.plain, ctx.task = plain, (pattern, _steps(words.numpy(), strands), strands)
         out = torch.zeros(len(words), gates.shape[1], dtype=torch.complex128, device="cpu")
-        _run_values(gates, *ctx.task, out=out, backward=False)
+        _run_values(gates, ctx.task, out=out, backward=False)
         ctx.copies = torch.from_numpy(_copies(words.numpy(), pattern))
         return (out / ctx.copies).to(gates.dtype)
 
@@ -123,15 +123,16 @@ class _Traces(torch.autograd.Function):
             return dispatch.torch_backward(ctx.plain, gates, out_gradient), None, None, None, None
         # The trace is holomorphic, and torch wants the conjugate of its derivative.
         seeds = (out_gradient.to(torch.complex128).conj_physical() / ctx.copies).contiguous()
-        lanes = torch.stack(_run_values(gates, *ctx.task, out=seeds, backward=True)).sum((0, -2))
+        lanes = torch.stack(_run_values(gates, ctx.task, out=seeds, backward=True)).sum((0, -2))
         gradient = torch.complex(lanes[..., 0, :], -lanes[..., 1, :]).movedim(-1, 1)
         return gradient.to(gates.dtype), None, None, None, None
 
 
 def _run_values(
-    gates: Tensor, pattern: Pattern, steps: np.ndarray, strands: int, out: Tensor, backward: bool
+    gates: Tensor, task: tuple[Pattern, np.ndarray, int], out: Tensor, backward: bool
 ) -> list[Tensor]:
     """Each thread's gradient, `[4, d^2, d^2, 2, columns, channels]`, if that is asked for."""
+    pattern, steps, strands = task
     channels, rows = gates.shape[1], _plan(pattern, strands, 1).state_size
     columns = max(1, min(min(_MOST_LANES, _MOST_STATE_LANES // rows) // channels, rows))
     plan = _plan(pattern, strands, columns)

@@ -27,7 +27,7 @@ def all_relations(
         # Only a check should wait for the symbolic engine.
         from algebra_dsl.symbolic.other_relations import other_relations
 
-        errors = [torch.zeros(())]
+        errors = [torch.zeros((), device="cpu")]
         for relation in (*theory.relations, *other_relations(theory)):
             sides = represent(torch.from_numpy(padded([relation.lhs, relation.rhs]))).cpu()
             gap = torch.linalg.norm(sides[0] - sides[1])

@@ -135,6 +135,7 @@ class Rerun(TorchFunctionMode):
             parts = torch.view_as_real(values.resolve_conj())
             moved = self._moved(parts, dtype.to_real(), size, is_stored)
             return torch.view_as_complex(moved.contiguous())
+        assert self._multiplier is not None
         sizes = values.detach().abs()
         bits = sizes.view(_BITS[values.dtype.itemsize]).long()
         noise = ((bits ^ (bits >> 29)) * self._multiplier >> 53).to(values.dtype) / 1024

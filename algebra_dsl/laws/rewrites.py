@@ -135,7 +135,7 @@ def _spelled(rewrites: list[Rewrite], theory: Theory, letters: Collection[int]) 
             left, right = (tuple(k for power in side for k in power or ()) for side in powers)
             yield left, right
 
-    found = []
+    found: list[Rewrite] = []
     for each in rewrites:
         usable = (
             Rewrite(each.law, lhs, rhs)

@@ -30,9 +30,19 @@ _LARGEST_PROJECTED = 64
 def describe_representation(
     theory: Theory, matrices: Any, budget: Budget | None = None
 ) -> Representation:
-    """The facts about one matrix for each generator, as an array, a list or a mapping by name.
+    """Verify matrices of your own, and find whether they are faithful and what their pieces are.
 
     Matrices that nearly satisfy the relations are described by the exact ones nearest to them.
+
+    Args:
+        theory: a group or monoid.
+        matrices: one for each generator: an array `[generators, dim, dim]`, a list, or a mapping
+            by name.
+        budget: the time and memory for proofs. By default it is that of `find_representation`.
+
+    >>> parity = describe_representation(ad.theory("Sym(3)"), [[[-1]], [[-1]]])
+    >>> parity.faithful, parity.kernel_order
+    (False, 3)
     """
     if theory.linear:
         return LieRepresentation.of(theory, read_generators(theory, matrices), "given")

@@ -23,7 +23,14 @@ TYPES: dict[int, PieceType] = {1: "real", 2: "complex", 4: "quaternionic"}
 
 
 class NoRepresentation(AlgebraError):
-    """The search failed. `impossible` says whether it was proved that no search can succeed."""
+    """The search failed. `impossible` says whether it was proved that no search can succeed.
+
+    >>> try:
+    ...     ad.find_representation(ad.theory("Sym(3)"), dim=1)
+    ... except NoRepresentation as error:
+    ...     error.impossible
+    True
+    """
 
     impossible = False
 
@@ -57,7 +64,17 @@ class Faithfulness:
 
 @dataclass(frozen=True, eq=False)
 class Representation:
-    """Block-diagonal float64 matrices for the generators; `u v` maps to `M(u) @ M(v)`."""
+    """Block-diagonal float64 matrices for the generators; `u v` maps to `M(u) @ M(v)`.
+
+    Attributes:
+        method: how they were found.
+        minimal: whether it is proved that no smaller real representation is faithful.
+        pieces: for a finite group, the irreducible pieces, largest first.
+
+    >>> found = ad.find_representation(ad.theory("Dihedral(5)"))
+    >>> found.matrices.shape, found.faithful, found.minimal
+    ((2, 2, 2), True, True)
+    """
 
     theory: Theory
     blocks: Sequence[Floats] = field(repr=False)
@@ -65,9 +82,7 @@ class Representation:
     method: str
     verdict: Faithfulness
     minimal: bool = False
-    """Whether it is proved that no smaller real representation is faithful."""
     pieces: tuple[Piece, ...] | None = None
-    """For a finite group, the irreducible pieces, largest first."""
     doubtful: bool = False
     """Whether the laws are not known to define the group, nor these matrices to represent it."""
 

@@ -103,7 +103,7 @@ class _WordSpheres(Spheres):
         steps = self.words[radius]
         products = np.hstack([np.tile(steps, (len(words), 1)), words.repeat(len(steps), axis=0)])
         found = np.array([key in self._last for key in self._keys(products)], dtype=bool)
-        return found.reshape(len(words), len(steps)).any(axis=1)
+        return np.asarray(found.reshape(len(words), len(steps)).any(axis=1))
 
     def _keys(self, words: np.ndarray) -> list[Hashable]:
         self._meter.check(words.nbytes)

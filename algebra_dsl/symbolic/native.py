@@ -50,7 +50,7 @@ class Loop:
             _register(helper)
         signature = tuple(map(numba.typeof, arguments))
         # Counting references to the arrays would cost more than the loops themselves.
-        options = {"_nrt": False, "no_cfunc_wrapper": True}
+        options: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
         try:
             return numba.njit(signature, cache=True, **options)(self._function)
         except (RuntimeError, OSError):  # No folder for the cache can be written.

@@ -219,18 +219,18 @@ def _called(node: Node, scope: Scope) -> Number | np.ndarray:
 
 def _combined(node: Node, scope: Scope) -> Number | np.ndarray:
     symbol = node.symbols[0].text
-    left = _evaluated(node.parts[0], scope)
+    left = np.asarray(_evaluated(node.parts[0], scope), dtype=object)
     if symbol == "/":
-        return np.multiply(left, numbers.reciprocal(_number(node.parts[1], scope)), dtype=object)
-    right = _evaluated(node.parts[1], scope)
-    shapes = np.shape(left), np.shape(right)
+        return left * np.asarray(numbers.reciprocal(_number(node.parts[1], scope)), dtype=object)
+    right = np.asarray(_evaluated(node.parts[1], scope), dtype=object)
+    shapes = left.shape, right.shape
     if (symbol in "+-@" or all(shapes)) and shapes[0] != shapes[1]:
         hint = "The identity matrix is `eye(n)`."
         raise scope.error(f"the two sides of `{symbol}` differ in size", node, hint)
     scope.spend(prod(shapes[0] + shapes[1][:1]) // 8, node)
     if symbol in "+-":
-        return (np.add if symbol == "+" else np.subtract)(left, right, dtype=object)
-    return (np.matmul if all(shapes) else np.multiply)(left, right, dtype=object)
+        return left + right if symbol == "+" else left - right
+    return left @ right if all(shapes) else left * right
 
 
 def _raised(node: Node, scope: Scope) -> Number | np.ndarray:

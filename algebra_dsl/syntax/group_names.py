@@ -63,5 +63,5 @@ def our_spelling(written: str) -> str | None:
         )
         other = f"\nWhere the number is the order, as in GAP, write `Dihedral({number // 2})`."
         return hint + other * (number % 2 == 0)
-    spelling = next((ours for ours, names in _FAMILIES.items() if family in names), None)
-    return spelling and f"Write `{spelling.format(number)}`."
+    spellings = [ours for ours, names in _FAMILIES.items() if family in names]
+    return f"Write `{spellings[0].format(number)}`." if spellings else None

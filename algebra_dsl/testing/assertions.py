@@ -33,7 +33,8 @@ def assert_invariant(
 ) -> Report:
     """Words that are equal in `theory`, or related by `invariances`, get the same output.
 
-    The options are those of `check`.
+    Otherwise it raises AssertionError, with the printed report. `function` and the `options` are
+    as for `check`.
 
     >>> assert_invariant(lambda w: w.sign().sum(1), "Braid(3)", "conjugation", pairs=200).passed
     True
@@ -45,7 +46,9 @@ def assert_invariant(
 def assert_equivariant(
     function: Callable[[Tensor], Any], theory: Theory | str, inputs: Any = None, **options: Any
 ) -> Report:
-    """f(g.x) = g.f(x). The options are those of `check_equivariance`.
+    """Raise AssertionError, with the printed report, unless f(g.x) = g.f(x).
+
+    `function`, `theory`, `inputs` and the `options` are those of `check_equivariance`.
 
     >>> flip, rows = {"a": lambda x: x.flip(1)}, torch.randn(8, 5)
     >>> assert_equivariant(lambda x: x.amax(1), "Cyclic(2)", rows, on_inputs=flip).passed

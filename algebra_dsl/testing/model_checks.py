@@ -45,7 +45,8 @@ def check_model(
     }
     found: dict[str, LawResult] = {}
     separation: Separation | None
-    notes, assignments, pools = presentation_notes(model.theory), options.pairs, {}
+    notes, assignments = presentation_notes(model.theory), options.pairs
+    pools: Mapping[str, torch.Tensor] = {}
     if algebra.reads_words:
         affordable = max(_FEWEST_PAIRS, _MULTIPLICATIONS // algebra.letter_cost)
         pairs = options.pairs or min(_PAIRS, affordable)

@@ -13,7 +13,7 @@ from algebra_dsl.laws.judge import KEPT, TOO_NOISY, VIOLATED
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Verdict
 
 _ERRORS_KEPT = 4096
-_LEAST_TELLING_SHARE = 0.5
+_LEAST_TELLING_SHARE = 0.9
 
 
 @dataclass

@@ -252,7 +252,7 @@ def exp(number: Number) -> Number:
     growth, angle, half_turns = (
         parts.pop(unit, 0) for unit in (Unit(), Unit(quarter), Unit(quarter, pis=1))
     )
-    if parts or abs(growth) > 100:
+    if parts or not -100 <= growth <= 100:
         raise InexactError("an angle is a fraction, a fraction of `pi`, or a sum of the two")
     return summed([(Unit(Fraction(half_turns, 2), growth, angle), 1)])
 

@@ -40,6 +40,17 @@ def random_term(
 
     It has as many variables as asked for wherever the operations allow that. A variable is
     repeated only if the arities overshoot, as a ternary operation does for two variables.
+    The result has the `term`, its `sort`, and the sort of each of its `variables`.
+
+    Args:
+        theory: whose operations are applied.
+        variables: how many.
+        random: a `random.Random`, for the draws.
+        sort: that of the result. By default it is drawn.
+
+    >>> from random import Random
+    >>> list(random_term(ad.theory("Lattice"), 3, Random(0)).variables)
+    ['x1', 'x2', 'x3']
     """
     if variables < 1:
         raise AlgebraError(f"a random term needs at least one variable, not {variables}")

@@ -279,6 +279,7 @@ class _ProgressLines(tqdm):
     """For a pipe or a log: a plain line at the start, now and then, and at the end."""
 
     monitor_interval = 0  # Its thread would redraw every ten seconds.
+    disable: bool
 
     def display(self, *_: Any, **__: Any) -> None:
         shown = "{desc}: step {n}/{total} [{elapsed}<{remaining}{postfix}]"

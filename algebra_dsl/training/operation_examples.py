@@ -113,7 +113,7 @@ def read_tables(given: Any, codec: Codec, role: str) -> list[Table]:
     symbols = {operation.symbol: operation.name for operation in codec.theory.operations}
     tables: dict[str, Table] = {}
     for key, columns in given.items():
-        name = key if key in signatures else symbols.get(key, key)
+        name = key if key in signatures else symbols.get(key) or key
         if name not in signatures:
             message = f"the {role} have `{key}`, which is no operation of this model"
             raise AlgebraError(message, hint=suggest(str(key), signatures))

@@ -129,8 +129,6 @@ def _report_overlap(job: Job) -> int | None:
     words, theory = f"{len(job.validation[0]):,} validation words", job.model.theory.name
     if count is None:
         announce(f"it is unknown how many of the {words} equal a training word in {theory}")
-    else:
-        announce(
-            f"{count:,} of {words} equal a training word in {theory}" + _ON_OVERLAP * (count > 0)
-        )
+    elif count:
+        announce(f"{count:,} of {words} equal a training word in {theory}{_ON_OVERLAP}")
     return count

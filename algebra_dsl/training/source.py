@@ -196,7 +196,8 @@ def _key(element: Any) -> Hashable:
     except TypeError:
         return id(element)
     # A tensor hashes by its address, but compares entry by entry.
-    return id(element) if isinstance(element, Tensor) else (type(element), element)
+    key: Any = id(element) if isinstance(element, Tensor) else (type(element), element)
+    return key
 
 
 def _lasts(key: Hashable) -> bool:

@@ -63,7 +63,8 @@ def resnet(pictures: Sequence[Image.Image]) -> Tensor:
         kernel = weights[f"{convolution}.weight"]
         x = functional.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
         names = ("running_mean", "running_var", "weight", "bias")
-        return functional.batch_norm(x, *(weights[f"{norm}.{name}"] for name in names))
+        mean, variance, scale, shift = (weights[f"{norm}.{name}"] for name in names)
+        return functional.batch_norm(x, mean, variance, scale, shift)
 
     def block(x: Tensor, name: str) -> Tensor:
         halves = f"{name}.downsample.0.weight" in weights
@@ -72,7 +73,7 @@ def resnet(pictures: Sequence[Image.Image]) -> Tensor:
         shortcut = convolve(x, f"{name}.downsample.0", f"{name}.downsample.1", 2) if halves else x
         return (y + shortcut).relu()
 
-    pixels = torch.from_numpy(np.stack(pictures)) / 255
+    pixels = torch.from_numpy(np.array(pictures)) / 255
     x = (pixels - torch.tensor(_IMAGENET_MEAN)) / torch.tensor(_IMAGENET_DEVIATION)
     x = functional.max_pool2d(convolve(x.permute(0, 3, 1, 2), "conv1", "bn1", 2).relu(), 3, 2, 1)
     for name in (f"layer{stage}.{place}" for stage in (1, 2, 3, 4) for place in (0, 1)):

@@ -62,8 +62,15 @@ def train_mlps(name: str, training: Examples, validation: Examples) -> Sequence[
     size = training[1].shape[1] if training[1].ndim == 2 else 10
     task = "classification" if name == "Hands" else "regression"
     examples = tensors(training), tensors(validation)
-    settings = {"steps": 2_000, "batch": 64, "clip": 1.0}
-    return train_seeds(lambda _: MLP(*examples[0], size), task, *examples, MLP_CHOICES, **settings)
+    return train_seeds(
+        lambda _: MLP(*examples[0], size),
+        task,
+        *examples,
+        MLP_CHOICES,
+        steps=2_000,
+        batch=64,
+        clip=1.0,
+    )
 
 
 def compare(name: str, folder: Path, with_baselines: bool) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,18 +50,18 @@ def with_moves(knots: Knots) -> tuple[Tensor, Tensor]:
 def measure(model: nn.Module, words: Tensor, targets: Tensor) -> float:
     """The accuracy, or for volumes the mean relative error."""
     if not targets.is_floating_point():
-        return ad.score(model, words, targets, task="classification")["accuracy"]
+        return ad.score(model, words, targets, task="classification")["accuracy"] or 0.0
     with torch.no_grad():
         return float(((model(words) - targets).abs() / targets).mean())
 
 
-def points(model: ad.Model) -> np.ndarray:
+def points(model: Any) -> np.ndarray:
     """t = q^2, `[2, channels]`. Conjugate points give conjugate values, so all are shown above."""
     t = np.array([part.scalars["q"].detach().numpy() ** 2 for part in model.algebra.parts])
     return t.real + 1j * np.abs(t.imag)
 
 
-def plot_points(models: dict[str, list[ad.Model]], path: Path) -> None:
+def plot_points(models: dict[str, list[nn.Module]], path: Path) -> None:
     figure = Figure(figsize=(10, 3.3 * ((len(models) + 1) // 2)), layout="constrained")
     circle = np.exp(1j * np.linspace(0, np.pi, 200))
     for place, (column, trained) in enumerate(models.items(), 1):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -52,7 +53,7 @@ class Experiment:
             questions.append(Question(drawn.term, {n: latents[r] for n, r in rows.items()}, truth))
         return questions
 
-    def train(self, model: ad.Model, **settings: float) -> ad.Model:
+    def train(self, model: ad.Model, **settings: Any) -> ad.Model:
         ad.fit(
             model,
             self.training,

@@ -43,7 +43,7 @@ def test_given_matrices_are_verified_and_saved(tmp_path, algebra, bind):
 def test_a_saved_model_never_searches_again(tmp_path, monkeypatch):
     model = compiled(S3, "representation")
     model.save(tmp_path)
-    monkeypatch.setattr(representation, "find_representation", None)
+    monkeypatch.setattr(representation.representations, "find_representation", None)
     assert torch.equal(ad.load_model(tmp_path).represent(["a b"]), model.represent(["a b"]))
 
 

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from scipy.linalg import expm
 
 import algebra_dsl as ad
@@ -116,7 +117,8 @@ def test_matrices_that_keep_the_laws_but_not_the_group_are_caught():
     with pytest.raises(ad.AlgebraError, match="break a relation"):
         compiled(theory, "representation(a=permutation([2, 3, 1]), b=permutation([2, 1, 3]))")
     model = compiled(theory, "matrices(dim=3)")
-    ad.polish(model)
+    model.algebra.pin(torch.eye(3, dtype=torch.float64)[torch.tensor([[[1, 2, 0]], [[1, 0, 2]]])])
+    model.update_ledger()
     report = ad.check(model, pairs=32)
     assert (model.ledger["orders"].status, report["orders"].passed) == ("exact", True)
     assert (model.ledger["all_relations"].status, report.passed) == ("checked", False)

@@ -1,6 +1,7 @@
 """Right models in random bases and at any scale, into which a fault of a chosen size is planted."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +31,7 @@ class Draws:
 
 
 def _products(theory: str, generators: Tensor) -> Callable[..., Report]:
-    def check(fault: float, dtype: torch.dtype, scale: float, seed: int, **options) -> Report:
+    def check(fault: float, dtype: torch.dtype, scale: float, seed: int, **options: Any) -> Report:
         draws = Draws(seed)
         basis = draws.basis(generators.shape[-1])
         rebased = basis @ generators @ basis.inverse()
@@ -41,7 +42,7 @@ def _products(theory: str, generators: Tensor) -> Callable[..., Report]:
     return check
 
 
-def _semigroup(fault: float, dtype: torch.dtype, scale: float, seed: int, **options) -> Report:
+def _semigroup(fault: float, dtype: torch.dtype, scale: float, seed: int, **options: Any) -> Report:
     """Entrywise multiplication in another basis."""
     draws = Draws(seed)
     basis = draws.basis(6)
@@ -52,12 +53,14 @@ def _semigroup(fault: float, dtype: torch.dtype, scale: float, seed: int, **opti
     return ad.check(mine, latents=latents, seed=seed, **options)
 
 
-def _convolution(fault: float, dtype: torch.dtype, scale: float, seed: int, **options) -> Report:
+def _convolution(
+    fault: float, dtype: torch.dtype, scale: float, seed: int, **options: Any
+) -> Report:
     """One corner of each symmetric kernel is off by the share `fault`."""
     draws = Draws(seed)
     net = nn.Sequential(nn.Conv2d(1, 8, 3, bias=False), nn.ReLU(), nn.AdaptiveAvgPool2d(1))
     kernels = draws.normal(8, 1, 3, 3)
-    kernels = sum(kernels.rot90(k, (2, 3)) for k in range(4)).to(dtype)
+    kernels = torch.stack([kernels.rot90(k, (2, 3)) for k in range(4)]).sum(0).to(dtype)
     kernels[..., 0, 0] *= 1 + fault
     net[0].weight.data = kernels
     turns = ad.action("Cyclic(4)", a=lambda x: x.rot90(1, (-2, -1)))

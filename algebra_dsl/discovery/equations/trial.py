@@ -76,7 +76,9 @@ class Trial:
             # What is left of a cancellation, as in (a + b) - b - a = 0, has no size of its own.
             floor = min(sizes[:2]) or sizes[2]
             outcomes = self._judge.compare(sides, len(lhs), [floor]).outcomes
-            holds = not (outcomes == VIOLATED).any() and 2 * (outcomes == KEPT).sum() > len(lhs)
+            holds = not (outcomes == VIOLATED).any() and 2 * int((outcomes == KEPT).sum()) > len(
+                lhs
+            )
         return Evidence(count, error, exhaustive) if holds else None
 
     def _error(self, lhs: Tensor, rhs: Tensor) -> float:

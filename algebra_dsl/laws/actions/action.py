@@ -59,10 +59,9 @@ class Action:
 
     def element(self, word: str) -> Motion:
         """The element of a word such as `"r^2 f"`, whose last letter acts first."""
-        theories = [(group, group.theory) for group in self.movers]
-        if len(theories) != 1 or theories[0][1] is None or not theories[0][1].has_words:
+        group, *others = self.movers
+        if others or (theory := group.theory) is None or not theory.has_words:
             raise AlgebraError(f"{self.name} has no words", hint="Use `draw()`.")
-        group, theory = theories[0]
         return group.word(read_word(word, theory))
 
     def trials(self, random: Random) -> list[Motion]:

@@ -47,7 +47,7 @@ def action(theory: Theory | str, space: str | None = None, /, **given: Any) -> A
     if large := _of_many_items(theory, space, given):
         return large
     theory = acting_theory(theory)
-    options = {
+    options: dict[str, Any] = {
         name: given.pop(name)
         for name in ("axis", "discrete", "tolerance")
         if name in given and name not in theory.generators

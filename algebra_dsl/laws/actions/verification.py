@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from random import Random
 from typing import Any
 
@@ -255,7 +255,7 @@ def _relations(theory: Theory) -> Iterator[Relation]:
     random, letters = Random(0), range(1, len(theory.generators) + 1)
     for law in theory.identities:
         singles = product([(letter,) for letter in letters], repeat=len(law.variables))
-        instances = [values for values, _ in zip(singles, range(4 * _INSTANCES), strict=False)]
+        instances: list[tuple[tuple[int, ...], ...]] = list(islice(singles, 4 * _INSTANCES))
         for _ in range(_INSTANCES):
             instances.append(tuple(tuple(random.choices(letters, k=3)) for _ in law.variables))
         for values, pair in product(instances, theory.word_pairs(law)):

@@ -28,7 +28,7 @@ class Averaging(Stage):
         self.direction = -1 if verify(self.group, pieces).on_the_right else 1
 
     def __call__(self, function: Function, data: Any) -> Any:
-        orbit = {(): data}
+        orbit: dict[tuple[int, ...], Any] = {(): data}
         for word in list(self._inverses)[1:]:
             ordered = word[:: self.direction]
             orbit[ordered] = self.moves(self.group.word(ordered[:1]), orbit[ordered[1:]])

@@ -8,6 +8,7 @@ other axes are free. The weights pass smoothly between these cases, so rounding 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -75,7 +76,9 @@ def _extended(frames: Frames, vectors: Tensor) -> Frames:
     return _branched(frames, branches)
 
 
-def _branched(frames: Frames, branches: list[tuple[Tensor, Tensor | float, Tensor, int]]) -> Frames:
+def _branched(
+    frames: Frames, branches: Sequence[tuple[Tensor, Tensor | float, Tensor, int]]
+) -> Frames:
     """A branch is which frames, their shares, their next axes, and 1 if those are determined."""
     grown = [
         Frames(

@@ -123,7 +123,8 @@ class Block(nn.Module):
             for (left, right), product in zip(self.pairs, self.products, strict=True)
             for result in product(images[left][0], images[right][1])
         ]
-        scalars, products, made = [fields[at] for at in self.scalars], [], []
+        scalars, made = [fields[at] for at in self.scalars], []
+        products: list[Tensor] = []
         for result, invariant in zip(results, self.invariant, strict=True):
             (scalars if invariant else products).append(result)
         inner = self.inner(bases, scalars, like=fields[0])

@@ -105,7 +105,9 @@ class Layout:
 
     def _of_width(self, width: int, first: bool) -> Features:
         """`width` scalars, a third as many of each major fibre, and fewer where sites are many."""
-        shares = {None: 1, **dict.fromkeys(self._major, 3), **dict.fromkeys(self.minor, 12)}
+        shares: dict[Piece | None, int] = {None: 1}
+        for pieces, share in ((self._major, 3), (self.minor, 12)):
+            shares.update((piece, share) for piece in pieces)
         fibres = [None, *_fibres(self.first)] if first else shares  # Products come later.
         kinds = [Kind(sites, fibre) for sites in self._sites for fibre in fibres]
         features = {}

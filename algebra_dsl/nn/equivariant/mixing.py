@@ -70,14 +70,14 @@ class _Block(nn.Module):
 
     def forward(self, split: dict[int, list[Tensor]], like: Tensor) -> Sequence[Tensor]:
         bias = self._bias(like)
-        if (weight := self.weight) is None:
+        if self.weight is None:
             assert bias is not None
             mixed = bias.expand(1, self.size * like.shape[1], -1)
         else:
             parts = [
                 self._source(split[slot.field][slot.place], slot, key) for slot, key in self.sources
             ]
-            inputs, weight = joined(parts, -1), weight.to(like.dtype)
+            inputs, weight = joined(parts, -1), self.weight.to(like.dtype)
             mixed = (
                 torch.bmm(inputs, weight) if bias is None else torch.baddbmm(bias, inputs, weight)
             )

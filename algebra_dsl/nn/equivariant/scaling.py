@@ -39,7 +39,7 @@ class Fibres(nn.Module):
                 )
             self.parts.append(
                 [
-                    (kinds.index(layout.kind(sites_of(atoms), piece)), *rows.shape[:2])
+                    (kinds.index(layout.kind(sites_of(atoms), piece)), len(rows), rows.shape[1])
                     for piece, rows in split.rows.items()
                 ]
             )

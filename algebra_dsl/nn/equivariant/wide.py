@@ -184,9 +184,8 @@ def _stepwise_gradients(
     names = [f"blocks.{at}.{kind}" for kind in ("weight", "bias") for at in range(count)]
     with torch.enable_grad():
         # Views, so that the arguments' own hooks do not run twice.
-        rows, *weights = views = [
-            None if each is None else each.view_as(each) for each in arguments
-        ]
+        views: list[Any] = [None if each is None else each.view_as(each) for each in arguments]
+        rows, *weights = views
         named = {name: each for name, each in zip(names, weights, strict=True) if each is not None}
         outputs = layer.stepwise(rows, named)
     leaves = [each for each, needed in zip(views, wanted, strict=True) if needed]

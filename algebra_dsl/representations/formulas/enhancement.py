@@ -83,7 +83,7 @@ def _solutions(field: Field, crossings: tuple[np.ndarray, ...]) -> Iterator[tupl
     of_a_and_b = np.kron(np.eye(2, dtype=int), -np.eye(factor, dtype=int).reshape(-1, 1))
     basis = field.nullspace(np.hstack([np.reshape(of_mu, (-1, size)), field.array(of_a_and_b)]))
     for vector in [*basis, *([np.sum(basis, 0)] if len(basis) > 1 else [])]:
-        yield vector[:size].reshape(factor, factor), *vector[size:]
+        yield vector[:size].reshape(factor, factor), vector[size], vector[size + 1]
 
 
 def _fault(
@@ -187,5 +187,5 @@ def _integer_gates(field: Field, gates: np.ndarray, scales: list[Expr]) -> Integ
                 return None
             coefficients[(index, *place)] = int(value * whole)
         units.append(scales[index] * field.formula(common) / whole)
-    powers = coefficients.any((0, 1, 2)).nonzero()[0].max() + 1
+    powers = np.flatnonzero(coefficients.any((0, 1, 2))).max() + 1
     return IntegerGates(field.variables[0], coefficients[..., :powers].copy(), tuple(units))

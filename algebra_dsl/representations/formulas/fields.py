@@ -58,8 +58,9 @@ class Floats:
 class RationalFunctions:
     """The field of the rational functions of whatever in `formulas` is not arithmetic.
 
-    `sqrt(q)` and `q` are powers of one variable, as are `cos(x)` and `exp(2*I*x)`. Anything else,
-    such as `sqrt(2)`, is a variable of its own. What holds for free variables holds for those.
+    `sqrt(q)` and `q` are powers of one variable, as are `cos(x)` and `exp(2*I*x)`. One square root
+    of a number joins the coefficients. Anything else, such as `pi`, is a variable of its own. What
+    holds for free variables holds for those.
     """
 
     def __init__(self, formulas: Iterable[Expr]) -> None:
@@ -70,10 +71,14 @@ class RationalFunctions:
             return sympy.Dummy()
 
         imaginary = [_in_variables(each, note).has(sympy.I) for each in dict.fromkeys(formulas)]
+        numbers = QQ_I if any(imaginary) else QQ
+        if radicand := next((x for x, root in roots.items() if x.is_Integer and root == 2), None):
+            numbers = QQ.algebraic_field(sympy.sqrt(radicand), *[sympy.I] * any(imaginary))
+            del roots[radicand]
         self._roots = {base: (sympy.Dummy(), root) for base, root in roots.items()}
         self._meanings = {name: _root(base, root) for base, (name, root) in self._roots.items()}
         names = list(self._meanings) or [sympy.Dummy()]
-        self.domain = (QQ_I if any(imaginary) else QQ).frac_field(*names)
+        self.domain = numbers.frac_field(*names)
 
     @property
     def variables(self) -> list[Expr]:
@@ -83,6 +88,8 @@ class RationalFunctions:
         """Formulas or whole numbers, as elements of the field."""
 
         def power(base: Expr, exponent: sympy.Rational) -> Expr:
+            if base not in self._roots:
+                return base**exponent
             name, root = self._roots[base]
             return name ** (exponent * root)
 

@@ -21,7 +21,7 @@ class Atom:
     """
 
     name: str
-    moves: Floats | Integers = field(repr=False)
+    moves: np.ndarray = field(repr=False)
     """Matrices `[generators, size, size]`, or `[generators, size]` if the atom is permuted:
     generator g then moves the entry at `moves[g, i]` to place i."""
     continuous: int = 0

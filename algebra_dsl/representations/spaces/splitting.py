@@ -127,7 +127,7 @@ def _scalars_among(blocks: Floats) -> Floats:
     """1, or 1 and i, or 1, i, j and k: the units that span the aligned blocks."""
     width = blocks.shape[-1]
     skew = (blocks - blocks.mT).reshape(-1, width, width)
-    units = [np.eye(width)]
+    units: list[Floats] = [np.eye(width)]
     while len(units) < 3 and (sizes := np.linalg.norm(skew, axis=(1, 2))).max() > _NEGLIGIBLE:
         units.append(unit := nearest_orthogonal(skew[sizes.argmax()]))
         skew = skew - np.tensordot(skew, unit, 2)[:, None, None] * unit / width

@@ -55,7 +55,7 @@ class GivenPermutations(Solver):
                 images[rows] = letters[column[:, None], images[rows]]
             steps += 1
             cycles[(images == base) & (cycles == 0)] = steps
-        return [lcm(*row) for row in cycles.tolist()]
+        return [lcm(*row.tolist()) for row in cycles]
 
     def numbers(self, words: np.ndarray, ends: Sequence[int]) -> np.ndarray:
         chain = self._whole_chain()

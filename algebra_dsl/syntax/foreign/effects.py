@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from algebra_dsl.syntax.foreign.transcripts import without_strings
 
@@ -58,13 +58,13 @@ class Effects:
 
     def __or__(self, other: Effects) -> Effects:
         joined = {name: value | getattr(other, name) for name, value in vars(self).items()}
-        return Effects(**joined | {"only_asks": False})
+        return replace(Effects(**joined), only_asks=False)
 
 
 def function_defined(command: str) -> str | None:
     """Its name. The definition itself changes nothing; a call may do all that the body does."""
     found = _DEFINES_FUNCTION.match(command)
-    return found and (found[1] or found[2])  # type: ignore[return-value]
+    return found and (found[1] or found[2])
 
 
 def effects_of(command: str, notation: str) -> Effects:

@@ -226,7 +226,7 @@ class Evaluator:
             case "ParseRelators", [_, text] if text.kind == "text":
                 return Items(self._relators(text))
             case _:
-                if (found := self._word_call(node)) or (found := self._list_call(node)) is not None:
+                if (found := self._word_call(node) or self._list_call(node)) is not None:
                     return found
         raise self._unknown(node)
 

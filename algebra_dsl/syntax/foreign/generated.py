@@ -87,7 +87,7 @@ def from_constructor(node: Node, evaluate: Evaluate, scope: Scope) -> Built | No
         case _:
             return None
     entries = [_permutation(evaluate(part), part, scope) for part in nodes]
-    settings = {"degree": literal(evaluate(degree), degree, scope)}
+    settings: dict[str, Node | None] = {"degree": literal(evaluate(degree), degree, scope)}
     return _built("permutations", node, nodes, entries, settings)
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 from lark import Lark, UnexpectedInput
 
@@ -110,7 +111,7 @@ def parse_script(source: Source, notation: str) -> Iterator[Command]:
     for start, text in commands:
         span = Span(source, start, start + len(text))
         try:
-            targets, value = script_parser().parse(text)
+            targets, value = cast("tuple[tuple[Node, ...], Node]", script_parser().parse(text))
         except (UnexpectedInput, MisplacedError):
             yield Command(span, text)
             continue

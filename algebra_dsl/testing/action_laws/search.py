@@ -203,7 +203,7 @@ class ActionSearch:
 
     def _counterexample(self, motion: Motion, row: int, trial: Trial, case: int) -> Counterexample:
         sides = self.sides
-        values = {
+        values: Values = {
             f"x{path}": each[row] if each.shape[:1] == (sides.count,) else each
             for path, each in tensors_of(sides.inputs).items()
         }

@@ -37,10 +37,21 @@ def self_consistency(
     similarity: Callable[[Tensor, Tensor], Tensor] = closeness,
     seed: int = 0,
 ) -> float:
-    """The mean `similarity` of a random term's value and its value after `rewrites` rewrites.
+    """How well random terms agree with their rewritings by the laws: 1 if every law is exact.
 
-    `terms` terms are drawn for each number of variables in `sizes`, and each size counts alike.
-    `similarity` scores two batches of latents row by row; a row scored NaN is skipped.
+    Args:
+        model: a compiled model of operations.
+        latents: the values to draw the variables from, `[count, dim]`.
+        rewrites: how many laws are applied to each term.
+        sizes: the least and the most variables of a term. Each size counts alike.
+        terms: how many are drawn of each size.
+        similarity: scores two batches of latents row by row, by default as
+            `1 - |a - b| / (|a| + |b|)`. A row scored NaN is skipped.
+        seed: fixes the draws.
+
+    >>> text = "model M of Lattice { algebra vectors(4, meet=min(x, y), join=max(x, y)) }"
+    >>> self_consistency(ad.parse(text).compile(), torch.randn(8, 4), terms=1)
+    1.0
     """
     algebra, theory = model.algebra, model.theory
     if not isinstance(algebra, VectorSpace):

@@ -52,7 +52,9 @@ def adapt(
     width: int | None = None,
     letters: Iterable[int | str] | None = None,
 ) -> Adapter:
-    """`function`, made to take padded Tietze tensors. With n generators, `encoding` is:
+    """`function`, made to take padded Tietze tensors. `theory` is its group or monoid.
+
+    With n generators, `encoding` is:
 
     - `"tietze"`: the words as they are;
     - `"tokens"`: ids, with 0 for padding, k for generator k and n + k for its inverse;

@@ -28,7 +28,10 @@ class _Call(NamedTuple):
 
     inputs: Values
     outputs: Values
-    count: int
+    calls: int
+
+    def side(self, index: int) -> Values:
+        return self.outputs if index else self.inputs
 
 
 def find_layer(
@@ -59,8 +62,8 @@ def find_layer(
     target, expected = _record(layers, probe, pair[1]), probe([pair[0]])
 
     def repairs(name: str, side: int) -> bool:
-        shapes = [getattr(each, "shape", None) for each in other[name][side]]
-        with _patched(layers[name], side, source[name][side], shapes, target[name].count):
+        shapes = [getattr(each, "shape", None) for each in other[name].side(side)]
+        with _patched(layers[name], side, source[name].side(side), shapes, target[name].calls):
             outputs = probe([pair[1]])
         left = errors_of(list(zip(expected, outputs, strict=True)), probe.floors).max()
         return bool(left <= _REPAIRED * error)
@@ -69,7 +72,7 @@ def find_layer(
         if not repairs(name, 1):
             continue
         # A cell that is called once for each letter takes in its own state.
-        if target[name].count == 1 and repairs(name, 0):
+        if target[name].calls == 1 and repairs(name, 0):
             return None, (
                 f"the error is already in what `{name}` receives, so it arises in code between "
                 "the layers."
@@ -123,7 +126,7 @@ def _record(
         for name, layer in layers.items():
 
             def note(_: nn.Module, inputs: Any, outputs: Any, name: str = name) -> None:
-                count = calls.pop(name).count if name in calls else 0
+                count = calls.pop(name).calls if name in calls else 0
                 calls[name] = _Call(copied(inputs), copied(outputs), count + 1)
 
             hooks.enter_context(layer.register_forward_hook(note))

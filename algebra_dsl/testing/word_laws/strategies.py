@@ -19,7 +19,10 @@ from algebra_dsl.theory import Theory
 def words(
     theory: Theory | str, *, min_length: int = 0, max_length: int = 16
 ) -> st.SearchStrategy[list[int]]:
-    """Words in the generators and, in a group, their inverses. A semigroup's are never empty.
+    """A Hypothesis strategy for Tietze lists of `min_length` to `max_length` letters.
+
+    The letters are the generators of `theory` and, in a group, their inverses. A semigroup's words
+    are never empty.
 
     >>> from hypothesis import find, settings
     >>> find(words("Braid(3)"), lambda word: len(word) == 2, settings=settings(database=None))
@@ -36,7 +39,8 @@ def equal_pairs(
 ) -> st.SearchStrategy[WordPair]:
     """Two words that are equal in the theory, and stay so as they shrink.
 
-    A law stands amid up to `max_length` letters, and further rewrites change the second word.
+    A law stands amid up to `max_length` letters, and the second word is rewritten up to
+    `max_rewrites` times in all.
 
     >>> from hypothesis import given, settings
     >>> @settings(max_examples=20, database=None, deadline=None)
@@ -72,7 +76,9 @@ def equal_pairs(
 
 
 def distinct_pairs(theory: Theory | str, *, max_length: int = 16) -> st.SearchStrategy[WordPair]:
-    """Two words that the symbolic engine proves to differ, of up to `max_length` letters each.
+    """Two words that the symbolic engine proves to differ in `theory`.
+
+    Each has up to `max_length` letters.
 
     >>> from hypothesis import given, settings
     >>> @settings(max_examples=20, database=None, deadline=None)

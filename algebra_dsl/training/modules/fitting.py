@@ -103,7 +103,8 @@ def _read_validation(data: Any, size: int) -> Feed:
     if not holds_pairs(data) and len(data) != 2:
         raise AlgebraError("`validation` is a share such as 0.1, or a pair `(inputs, targets)`")
     try:
-        return read_feed(*((data, None) if holds_pairs(data) else data), size)
+        inputs, targets = (data, None) if holds_pairs(data) else data
+        return read_feed(inputs, targets, size)
     except AlgebraError as error:
         raise AlgebraError(f"in the validation data, {error.message}", hint=error.hint) from None
 

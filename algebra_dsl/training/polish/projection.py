@@ -58,8 +58,17 @@ def polish(
 ) -> PolishResult:
     """Make the relations exact, in place, unless that collapses the model or hurts validation.
 
-    Examples are as for `fit`; without them the readout is left as it is. `validation` is a pair
-    `(inputs, targets)`, and defaults to the examples themselves.
+    The result says whether it was `applied`, with a `message` and the `residual` of the relations.
+
+    Args:
+        model: a compiled model with learned generators.
+        inputs, targets: examples as for `fit`, on which the readout is refitted. Without them it
+            is left as it is.
+        validation: a pair `(inputs, targets)`. By default it is the examples themselves.
+
+    >>> model = ad.parse("model M of FreeAbelian(2) { algebra matrices(dim=2) }").compile()
+    >>> polish(model).applied, {entry.status for entry in model.ledger.values()}
+    (True, {'exact'})
     """
     if inputs is None:
         return polish_examples(model, None, None, None)

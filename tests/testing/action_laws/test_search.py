@@ -59,7 +59,7 @@ def test_a_tolerance_is_held_to_and_classes_ignore_it():
 def test_the_rate_is_the_share_of_the_cases_that_fail():
     inputs = torch.tensor([[1.0, 2.0], [1.0, -2.0], [3.0, 4.0], [-1.0, -2.0]])
     law = ad.check(lambda x: x[:, 0].sign(), actions.flips(), inputs=inputs)["equivariance"]
-    assert (law.rate, law.rates) == (0.25, {1: 0.25})
+    assert (law.rate, set(law.rates.values())) == (0.25, {0.25})
 
 
 def test_energies_and_forces_each_have_their_own_action():

@@ -14,6 +14,8 @@ from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, 
 
 _ERRORS_KEPT = 4096
 _LEAST_TELLING_SHARE = 0.9
+_LEAST_TELLING_SHARE_OF_PRODUCTS = 0.5
+"""Where cases have a length, the matrices of a right model may grow and cancel."""
 
 
 @dataclass
@@ -89,7 +91,8 @@ class Tally:
             worst = max(count.worst for count in self._counts.values())
             return "violated" if math.isfinite(worst) else "not finite", worst
         cases, noisy = sum(each.cases for each in counts), sum(each.noisy for each in counts)
-        if cases - noisy < _LEAST_TELLING_SHARE * cases:
+        least = _LEAST_TELLING_SHARE if None in self._counts else _LEAST_TELLING_SHARE_OF_PRODUCTS
+        if cases - noisy < least * cases:
             return "inconclusive", max(count.worst for count in counts)
         error = max(count.worst_kept for count in counts)
         if error == 0:

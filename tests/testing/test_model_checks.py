@@ -137,3 +137,15 @@ def test_the_command(tmp_path, capsys):
     assert main(["check", str(tmp_path / "run"), "--pairs", "100"]) == 0
     assert capsys.readouterr().out.startswith("PASSED")
     assert main(["check", str(source), "--tolerance", "-1"]) == 2
+
+
+def test_a_flow_whose_rounding_spoils_a_fifth_of_the_cases_is_inconclusive():
+    base = "vectors(dim=8, meet=min(x, y), join=max(x, y))"
+    flow = "coupling(layers=16, affine=true)"
+    text = f"model M of Lattice {{ algebra transport({base}, flow={flow}) }}"
+    model, rng = ad.parse(text).compile(), torch.Generator().manual_seed(0)
+    for weights in model.parameters():
+        weights.data += torch.randn(weights.shape, generator=rng)
+    law = ad.check(model)["meet_absorbs"]
+    assert law.verdict == "inconclusive" and law.noisy < law.cases / 2
+    assert ad.check(model.double()).passed

@@ -75,6 +75,11 @@ class WordReader(Algebra[Tensor]):
     def fingerprint(self, prepared: Tensor) -> Tensor:
         return self.coordinates(self.represent(prepared))
 
+    def value_coordinates(self, value: Any) -> Tensor:
+        if self.is_matrix(value):
+            return super().value_coordinates(value)
+        return self.fingerprint(self.prepare(value))
+
     @staticmethod
     def is_matrix(value: Any) -> bool:
         return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())

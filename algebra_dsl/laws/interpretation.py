@@ -116,6 +116,10 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
         """The numbers `[batch, ...]` by which two elements are compared."""
         return cast(Tensor, element)
 
+    def value_coordinates(self, value: Any) -> Tensor:
+        """Numbers as large as the `coordinates` of a value's element. They may be fewer."""
+        return self.coordinates(self.element(value))
+
     def generator(self, index: int) -> Element:
         """Generator `index`, from 1, as a batch of one."""
         raise AlgebraError(f"this algebra gives no value to `{self.theory.generators[index - 1]}`")

@@ -57,7 +57,7 @@ _SYNONYMS = {
     **dict.fromkeys(("import", "include"), "use"),
 }
 _GAP = re.compile(r":=\s*(Free(Group|Monoid|Semigroup)\b|\w*Group\s*\(|\(\d+,)")
-_MAGMA = re.compile(r":=\s*(\w*Group|\w*Monoid|Semigroup|quo)\s*<|>\s*:=")
+_MAGMA = re.compile(r"(:=\s*(\w*Group|\w*Monoid|Semigroup|quo)|\w+Group)\s*<|>\s*:=")
 
 
 def syntax_error(error: UnexpectedInput, source: Source) -> AlgebraError:

@@ -96,9 +96,10 @@ class LawSearch:
             return [max(self._size(each.lhs), self._size(each.rhs)) for each in equations], 0.0
         count = _count(values)
         values = _rows(values, list(range(0, count, count // _ROWS_FOR_SIZES + 1)))
-        elements = [algebra.element(value) for value in values.values()]
-        elements = elements or [algebra.generator(index) for index in _generators_in(self._law)]
-        inputs = max((_typical(algebra.coordinates(each)) for each in elements), default=0.0)
+        given = [algebra.value_coordinates(value) for value in values.values()] or [
+            algebra.coordinates(algebra.generator(index)) for index in _generators_in(self._law)
+        ]
+        inputs = max(map(_typical, given), default=0.0)
         sizes = [sorted(map(_typical, sides)) for sides in self._sides(values)]
         # Large inputs must not hide a fault in small results, unless the law says "= 0".
         cancels = [smaller == 0 for smaller, _ in sizes]

@@ -107,9 +107,10 @@ def main() -> None:
             cells.append(f"{mean(errors):.2%} ({min(errors):.2%}–{max(errors):.2%})")
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
-    found = [ad.discover_symmetry(*random_function(seed)) for seed in range(1000, 1020)]
-    false = sum(bool(len(each.matrices) or len(each.discrete)) for each in found)
-    print(f"false discoveries among {len(found)} random functions: {false}")
+    found = [ad.discover_symmetry(*random_function(seed)) for seed in range(3000, 3200)]
+    false = [bool(len(each.matrices) or len(each.discrete)) for each in found]
+    for count in (20, len(found)):
+        print(f"false discoveries among {count} random functions: {sum(false[:count])}")
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def test_a_function_with_only_discrete_symmetry_gives_a_finite_group():
 
 def test_random_functions_have_none():
     with torch.random.fork_rng():
-        for seed in range(20):
+        for seed in (*range(20), 2037, 2637):  # The last two are nearly quadratic.
             found = ad.discover_symmetry(*random_function(seed))
             assert (len(found.matrices), len(found.discrete), found.theory) == (0, 0, None)
     assert "No symmetry was found" in str(found)

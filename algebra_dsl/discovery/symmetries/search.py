@@ -88,6 +88,9 @@ def _find(function: Function, tolerance: float, name: str) -> Finding:
     finding.spectrum = seen.spectrum
     # Whitening magnifies what rounding did to the thinnest direction.
     count, finding.gap = count_below_gap(seen.spectrum, rounding / thinness, tolerance)
+    if count == 1 and finding.gap < 2 * CLEAR_GAP:
+        # One matrix is always closed under the bracket, so only its gap speaks for it.
+        count = 0
     if count and finding.gap < CLEAR_GAP**2:
         # A function that is merely close to linear has a modest gap too. But it keeps that gap
         # when each gradient is paired with another input, which a true symmetry does not.

@@ -10,9 +10,10 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.cli import main
+from docs import build_api
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE_PAGES = sorted(ROOT.glob("examples/*/README.md"))
 
 
@@ -82,4 +83,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if f"({path})" not in readme] == []
+
+
+def test_the_page_of_the_api_is_that_of_the_docstrings():
+    assert build_api.PAGE.read_text(encoding="utf-8") == build_api.page(), "run `make docs`"

@@ -14,7 +14,7 @@ from algebra_dsl.answers import Answer
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.prover.formulas import Formula, evaluate, read_formula
-from algebra_dsl.prover.proofs import MirroredAlgebra, Proof
+from algebra_dsl.prover.proofs import FormulaAlgebra, Proof
 from algebra_dsl.theory import Generator, Law, Operation
 from algebra_dsl.theory.models import Call
 from algebra_dsl.theory.terms import subterms
@@ -23,7 +23,7 @@ from algebra_dsl.theory.terms import subterms
 class Vectors(LearnedGenerators):
     def __init__(
         self,
-        definition: MirroredAlgebra,
+        definition: FormulaAlgebra,
         functions: Mapping[str, Callable[..., Any]],
         expressions: Mapping[str, str],
     ) -> None:
@@ -102,4 +102,4 @@ def build(call: Call, context: Context) -> Vectors:
     nodes = (node for formula in formulas.values() for node in formula.nodes)
     used = {node.value: functions[node.value] for node in nodes if node.function == "call"}
     expressions = {name: arguments.span(name).text for name in names}
-    return Vectors(MirroredAlgebra(theory, widths, formulas), used, expressions)
+    return Vectors(FormulaAlgebra(theory, widths, formulas), used, expressions)

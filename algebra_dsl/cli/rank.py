@@ -1,4 +1,4 @@
-"""`algebra-dsl rank`: which of the built-in mirrored algebras keep the most laws of a theory."""
+"""`algebra-dsl rank`: which of the built-in formulas keep the most laws of a theory."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ class _Unknown:
 
 
 @dataclass(frozen=True)
-class MirroredAlgebra:
+class FormulaAlgebra:
     """A formula for each operation of `theory`, and a width for each sort."""
 
     theory: Theory

@@ -1,4 +1,4 @@
-"""Rank the built-in mirrored algebras by how many of a theory's laws they keep."""
+"""Rank choices of built-in formulas by how many of a theory's laws they keep."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from itertools import combinations, permutations, product
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.limits import MAX_WIDTH
 from algebra_dsl.prover.formulas import Formula, read_formula
-from algebra_dsl.prover.proofs import MirroredAlgebra, Proof
+from algebra_dsl.prover.proofs import FormulaAlgebra, Proof
 from algebra_dsl.syntax import parse_expression
 from algebra_dsl.theory import Apply, Law, Operation, Power, Product, Term, Theory
 from algebra_dsl.theory.structure import canonical_equation
@@ -38,7 +38,7 @@ _MEDIAN = "max(min({0}, {1}), min({1}, {2}), min({0}, {2}))"
 
 @dataclass(frozen=True)
 class Ranked:
-    """One mirrored algebra: an expression for each operation, and a proof for each law."""
+    """An expression for each operation, and a proof for each law."""
 
     dim: int
     expressions: Mapping[str, str]
@@ -75,14 +75,14 @@ def rank(theory: Theory, dim: int = 16) -> list[Ranked]:
     True
     """
     if not theory.operations:
-        raise AlgebraError(f"{theory.name} has no operations to mirror")
+        raise AlgebraError(f"{theory.name} has no operations to give formulas to")
     if not 4 <= dim <= MAX_WIDTH or math.isqrt(dim) ** 2 != dim:
         message = f"the dimension must be a square from 4 to {MAX_WIDTH:,}, not {dim}"
         raise AlgebraError(message, hint="The matrix product needs that. Try 16 or 64.")
     count = math.prod(len(_templates(operation.arity)) for operation in theory.operations)
     if count > MAX_CANDIDATES:
         raise AlgebraError(
-            f"{theory.name} has {count:,} mirrored algebras, and the limit is {MAX_CANDIDATES:,}",
+            f"{theory.name} has {count:,} choices of formulas, and the limit is {MAX_CANDIDATES:,}",
             hint="Rank a theory with fewer operations, then add the others to its best rows.",
         )
     main = [operation for operation in theory.operations if operation.arity > 1]
@@ -105,7 +105,7 @@ class _Scorer:
 
     def score(self, templates: Mapping[str, str]) -> Ranked:
         operations = self.theory.operations
-        algebra = MirroredAlgebra(
+        algebra = FormulaAlgebra(
             self.theory,
             {sort.name: self.dim for sort in self.theory.sorts},
             {

@@ -200,7 +200,9 @@ def _called(node: Node, scope: Scope) -> Number | np.ndarray:
     if name not in (*_FUNCTIONS, *_BUILDERS):
         hint = suggest(name, [*_FUNCTIONS, *_BUILDERS])
         if name in ("Z", "One"):
-            hint = "This looks like GAP: read it with `--from gap`. Or write `matrices(mod=p, ...)`."
+            hint = (
+                "This looks like GAP: read it with `--from gap`. Or write `matrices(mod=p, ...)`."
+            )
         raise scope.error(f"there is no function `{name}` for entries", node, hint)
     if name == "diag":
         entries = parts[0].parts if len(parts) == 1 and parts[0].kind == "brackets" else parts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,8 +25,6 @@ from algebra_dsl.training.scoring import compiled_task
 from algebra_dsl.training.targets import encode_examples, encode_validation
 from algebra_dsl.training.terms import fit_terms
 
-_TERM_KEYWORDS = {"operations", "encoder", "decoder", "examples"}
-
 
 def fit(
     model: nn.Module,
@@ -40,6 +38,12 @@ def fit(
     outputs: Any = None,
     letters: Iterable[int] | None = None,
     per_position: bool | None = None,
+    examples: Mapping[str, Any] | None = None,
+    operations: Mapping[str, Any] | None = None,
+    encoder: Any = None,
+    decoder: Any = None,
+    sizes: int | tuple[int, int] | None = None,
+    adapt: bool | int | None = None,
     epochs: int | None = None,
     steps: int | None = None,
     batch: int | None = None,
@@ -54,7 +58,7 @@ def fit(
     polish: bool | None = None,
     seed: int | None = None,
     progress: bool = True,
-    **on_terms: Any,
+    **unknown: Any,
 ) -> FitResult:
     """Train a compiled model or any other module in place, and leave it in eval mode.
 
@@ -75,6 +79,13 @@ def fit(
         law_weight: the factor of that law loss.
         outputs, letters, per_position: as for `ad.law_loss`. By default, `per_position` is true
             if there is a target for each position.
+        examples: for `transport` and `networks`, in place of `inputs`: by operation, a column of
+            elements for each argument and then one of results, as in `{"join": (a, b, a_or_b)}`.
+        operations: in place of `examples`, a function for each operation. The model then learns
+            from random terms in the elements `inputs`, with `sizes` variables (2 to 10).
+        encoder, decoder: from elements to latents, and from latents to what `loss` compares.
+        adapt: whether to whiten the latents before a flow learns, or on how many components. By
+            default the latents decide.
         epochs: passes over the data (50).
         steps: about how many steps to take, in place of `epochs`.
         batch: examples in each step, over all processes (128). A `DataLoader` keeps its own.
@@ -89,8 +100,7 @@ def fit(
             restarts, and whether to make learned relations exact at the end (False).
         seed: fixes the split, the batches and every other draw (that of `compile`, or 0).
         progress: whether to report progress on standard error.
-        on_terms: for `transport` and `networks`, `examples` of each operation, or `operations`,
-            `encoder`, `decoder` and `sizes`, with which the model learns from random terms.
+        unknown: any other keyword is refused, with the nearest name.
 
     >>> net, x = torch.nn.Linear(2, 1), torch.randn(200, 2)
     >>> swap = ad.action("Cyclic(2)", a=lambda x: x.flip(-1))
@@ -107,16 +117,20 @@ def fit(
         epochs=epochs, steps=steps, batch=batch, rate=rate, validation=validation,
         weight_decay=weight_decay, clip=clip, patience=patience, separation=separation,
         restarts=restarts, goal=goal, polish=polish,
-    ) | on_terms  # fmt: skip
+    ) | unknown  # fmt: skip
+    on_latents = _given(
+        examples=examples, operations=operations, encoder=encoder, decoder=decoder, sizes=sizes,
+        adapt=adapt,
+    )  # fmt: skip
     added = Laws(laws, law_weight, outputs, letters, per_position)
     seed = read_seed(model, seed)
-    if _TERM_KEYWORDS & on_terms.keys():
+    if on_latents:
         if not isinstance(model, Model):
             raise AlgebraError("training on terms or examples of operations needs a compiled model")
         for name in _given(targets=targets, task=task, laws=laws):
             message = "with `operations` or `examples`, the targets are computed or among them"
             raise AlgebraError(message, hint=f"Give no `{name}`.")
-        settings |= _given(loss=loss)
+        settings |= on_latents | _given(loss=loss)
         return fit_terms(model, inputs, seed=seed, progress=progress, **settings)
     if isinstance(model, Model):
         job = _job_of(model, inputs, targets, task, loss, seed, settings)

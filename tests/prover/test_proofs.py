@@ -12,7 +12,7 @@ import algebra_dsl as ad
 from algebra_dsl.budget import Budget
 from algebra_dsl.prover import effort, proofs
 from algebra_dsl.prover.formulas import evaluate, read_formula
-from algebra_dsl.prover.proofs import MirroredAlgebra
+from algebra_dsl.prover.proofs import FormulaAlgebra
 from algebra_dsl.syntax import parse_expression
 
 COMMUTES = "f(a, b) = f(b, a)"
@@ -20,21 +20,21 @@ ASSOCIATES = "f(f(a, b), c) = f(a, f(b, c))"
 PROJECTS = "f(a, b) = a"
 
 
-def mirror(theory, dim, **expressions):
+def formula_algebra(theory, dim, **expressions):
     formulas = {
         op.name: read_formula(
             parse_expression(expressions[op.name]), {each.name: dim for each in op.parameters}, dim
         )
         for op in theory.operations
     }
-    return MirroredAlgebra(theory, {"Element": dim}, formulas)
+    return FormulaAlgebra(theory, {"Element": dim}, formulas)
 
 
 def prove(expression, equation, dim=4, **options):
     variables = "a, b, c" if "c" in equation else "a, b"
     text = f"theory T {{\n op f(x, y)\n law it({variables}): {equation}\n}}"
     theory = ad.parse(text).theory("T")
-    return mirror(theory, dim, f=expression).prove(theory.law("it"), **options)
+    return formula_algebra(theory, dim, f=expression).prove(theory.law("it"), **options)
 
 
 CASES = [
@@ -118,7 +118,7 @@ def test_a_counterexample_is_small():
 
 def test_max_plus_is_a_semiring():
     theory = ad.theory("Semiring")
-    algebra = mirror(theory, 8, plus="max(x, y)", times="x + y", zero="-inf", one="0")
+    algebra = formula_algebra(theory, 8, plus="max(x, y)", times="x + y", zero="-inf", one="0")
     assert algebra.infinities == {"Element": {-math.inf}}
     assert all(algebra.prove(law).answer for law in theory.laws)
 
@@ -127,7 +127,7 @@ def test_variables_range_over_the_infinities_that_terms_reach():
     theory = ad.parse("""theory T extends AbelianGroup {
       op bottom()
     }""").theory("T")
-    algebra = mirror(theory, 2, product="x + y", inverse="-x", identity="0", bottom="-inf")
+    algebra = formula_algebra(theory, 2, product="x + y", inverse="-x", identity="0", bottom="-inf")
     assert algebra.infinities == {"Element": {-math.inf, math.inf}}
     found = algebra.prove(theory.law("inverse")).counterexample
     assert math.isinf(found.values["a"][0])
@@ -136,11 +136,11 @@ def test_variables_range_over_the_infinities_that_terms_reach():
 
 def test_the_commutator_is_a_lie_bracket():
     theory = ad.theory("SO3")
-    algebra = mirror(theory, 64, bracket="x @ y - y @ x")
+    algebra = formula_algebra(theory, 64, bracket="x @ y - y @ x")
     assert algebra.prove(theory.law("jacobi")).answer
     assert algebra.prove(theory.law("antisymmetry")).answer
-    assert mirror(theory, 4, bracket="x - y").prove(theory.law("antisymmetry")).answer
-    assert mirror(theory, 4, bracket="x @ y").prove(theory.law("jacobi")).answer == "no"
+    assert formula_algebra(theory, 4, bracket="x - y").prove(theory.law("antisymmetry")).answer
+    assert formula_algebra(theory, 4, bracket="x @ y").prove(theory.law("jacobi")).answer == "no"
 
 
 def test_a_proof_out_of_time_is_unknown():

@@ -147,5 +147,6 @@ def test_a_flow_whose_rounding_spoils_a_fifth_of_the_cases_is_inconclusive():
     for weights in model.parameters():
         weights.data += torch.randn(weights.shape, generator=rng)
     law = ad.check(model)["meet_absorbs"]
-    assert law.verdict == "inconclusive" and law.noisy < law.cases / 2
+    assert law.verdict == "inconclusive"
+    assert law.noisy < law.cases / 2
     assert ad.check(model.double()).passed

@@ -57,7 +57,7 @@ def kernel_word(faithful: PointMaps, image: PointMaps, rng: np.random.Generator)
 def _starts(component: Component) -> Iterator[Floats]:
     """Vectors that are likely to have large stabilisers."""
     size = component.piece.size
-    yield component.shadows[np.linalg.norm(component.shadows, axis=1).argmax()]
+    yield component.projections[np.linalg.norm(component.projections, axis=1).argmax()]
     for sign in (-1, 1):
         for order in (slice(None), slice(None, None, -1)):
             # The vectors that as many generators as possible keep on their line.
@@ -67,7 +67,7 @@ def _starts(component: Component) -> Iterator[Floats]:
                 if lengths[-1] < 1e-7:
                     kept = span[:, lengths < 1e-7].T @ kept
             yield kept[0]
-    yield from (shadow for shadow in component.shadows if np.linalg.norm(shadow) > 1e-3)
+    yield from (vector for vector in component.projections if np.linalg.norm(vector) > 1e-3)
 
 
 def _orbit(matrices: Floats, start: Floats) -> PointMaps | None:

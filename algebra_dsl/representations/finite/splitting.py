@@ -29,7 +29,7 @@ class Component:
     piece: Piece
     matrices: Floats
     """Orthogonal `[generators, size, size]`."""
-    shadows: Floats
+    projections: Floats
     """`[dim, size]`: where each basis vector of the whole space falls in this copy."""
 
 

@@ -82,7 +82,11 @@ class SideBySide(WordReader):
         return sum(learning, self.anchor.new_zeros(()))
 
     def describe(self) -> dict[str, Any]:
-        return {"dim": self.dim, "parts": [part.describe() for part in self.parts]}
+        return {"dim": self.dim} | {
+            f"block {place}, {name}": value
+            for place, part in enumerate(self.parts, 1)
+            for name, value in part.describe().items()
+        }
 
     def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
         return next(filter(None, (part.diagnose(prepared) for part in self.parts)), None)

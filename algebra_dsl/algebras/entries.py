@@ -51,7 +51,9 @@ class Entries(nn.Module):
             name: [f"{value:.6g}" for value in values.tolist()]
             for name, values in self.scalars().items()
         }
-        return {"complex": self.is_complex, **({"scalars": scalars} if scalars else {})}
+        return {"complex": self.is_complex} | {
+            f"scalar {name}": each for name, each in scalars.items()
+        }
 
     @torch.no_grad()
     def diagnose(self) -> tuple[str, str] | None:

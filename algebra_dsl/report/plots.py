@@ -149,7 +149,8 @@ def _figure(panels: int) -> tuple[Figure, Sequence[Axes]]:
 
 
 def _use_log_scale(axes: Axes) -> None:
-    if axes.dataLim.y1 > 0:
+    """Unless the values span less than a factor of ten, which may hold no labelled tick."""
+    if axes.dataLim.y1 > 10 * axes.dataLim.minposy:
         axes.set_yscale("log", nonpositive="mask")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")

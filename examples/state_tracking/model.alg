@@ -3,7 +3,7 @@
 group A5 = <a, b | a^2, b^3, (a b)^5>
 
 model TrackA5 of A5 {
-  algebra matrices(dim=10, orthogonal=true)
+  algebra matrices(dim=8, orthogonal=true)
   regularize all with weight=0.01
   readout linear(out=60)
   task classification

@@ -30,6 +30,8 @@ def check_distinct(
     for name in names:
         if name.text in seen or name.text in inherited:
             hint = "It is inherited already." if name.text in inherited else "Rename one of them."
+            if (what, name.text) == ("setting", "dim"):
+                hint = "If one is an operation, write the width first: `vectors(4, dim=...)`."
             raise scope.error(f"the {what} `{name.text}` is declared twice", name, hint)
         seen.add(name.text)
 

@@ -62,7 +62,7 @@ def points(model: Any) -> np.ndarray:
 
 
 def plot_points(models: dict[str, list[nn.Module]], path: Path) -> None:
-    figure = Figure(figsize=(10, 3 * ((len(models) + 1) // 2)), layout="constrained")
+    figure = Figure(figsize=(10, 3.3 * ((len(models) + 1) // 2)), layout="constrained")
     circle = np.exp(1j * np.linspace(0, np.pi, 200))
     for place, (column, trained) in enumerate(models.items(), 1):
         axes = figure.add_subplot((len(models) + 1) // 2, 2, place, aspect="equal", title=column)
@@ -71,7 +71,7 @@ def plot_points(models: dict[str, list[nn.Module]], path: Path) -> None:
         for name, marker, t in zip(("Jones", "Alexander"), "o^", learned, strict=True):
             axes.scatter(t.real, t.imag, marker=marker, alpha=0.7, label=name)
         axes.scatter([0], [1], marker="+", color="black", s=120, label="t = i")
-        axes.set(xlabel="Re t", ylabel="|Im t|", xlim=(-1.7, 1.7), ylim=(-0.05, 1.7))
+        axes.set(xlabel="Re t", ylabel="|Im t|", xlim=(-2, 2), ylim=(-0.05, 2))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(path, dpi=90)
 

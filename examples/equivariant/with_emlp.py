@@ -23,30 +23,30 @@ SPACES = {
 
 
 class Trainer:
-    """One network, compiled once and started afresh for each run."""
+    """One network, compiled once. Each training starts from the same weights."""
 
-    def __init__(self, name: str, channels: int) -> None:
+    def __init__(self, name: str, channels: int, seed: int) -> None:
         group, inputs, outputs = SPACES[name]
-        self.name, self.build = name, lambda: nn.EMLP(inputs, outputs, group(), channels, 3)
-        self.network = network = self.build()
-        self.optimizer = optimizer = objax.optimizer.Adam(network.vars())
+        np.random.seed(seed)  # EMLP draws its hidden tensors and products from NumPy's own state.
+        objax.random.DEFAULT_GENERATOR.seed(seed)
+        self.name, self.seed = name, seed
+        network = nn.EMLP(inputs, outputs, group(), channels, 3)
+        optimizer = objax.optimizer.Adam(network.vars())
+        self.state = network.vars() + optimizer.vars()
+        self.start = self.state.tensors()
         gradient = objax.Grad(lambda x, y: ((network(x) - y) ** 2).mean(), network.vars())
-        self.step = objax.Jit(
-            lambda x, y, rate: optimizer(rate, gradient(x, y)), network.vars() + optimizer.vars()
-        )
+        self.step = objax.Jit(lambda x, y, rate: optimizer(rate, gradient(x, y)), self.state)
         self.predict = objax.Jit(network)
 
-    def errors(self, seed: int, rate: float, steps: int, batch: int) -> list[float]:
+    def errors(self, rate: float, steps: int, batch: int) -> list[float]:
         """On the validation examples, then on the test examples."""
         (inputs, targets), *held_out = splits(self.name)
-        objax.random.DEFAULT_GENERATOR.seed(seed)
-        self.network.vars().assign(self.build().vars().tensors())
-        self.optimizer.vars().assign([0 * each for each in self.optimizer.vars().tensors()])
+        self.state.assign(self.start)
         # As in EMLP's own data sets, only the tasks with one scalar target are standardised.
         size, centre, spread = 1.0, 0.0, 1.0
         if targets.shape[1] == 1:
             size, centre, spread = inputs.std(), targets.mean(), targets.std()
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(self.seed)
         for step in range(steps):
             rows = rng.choice(len(inputs), batch, replace=False)
             falling = rate * (1 + np.cos(np.pi * step / steps)) / 2
@@ -69,13 +69,16 @@ def main() -> None:
     arguments = parser.parse_args()
     schedule = arguments.steps, arguments.batch
     for name in arguments.tasks:
-        trainer, start = Trainer(name, arguments.channels), time.process_time()
-        tried = {rate: trainer.errors(SEEDS[0], rate, *schedule) for rate in arguments.rates}
-        best = min(tried, key=lambda rate: np.nan_to_num(tried[rate][0], nan=np.inf))
-        runs = [tried[best], *(trainer.errors(seed, best, *schedule) for seed in SEEDS[1:])]
-        seconds = (time.process_time() - start) / (len(tried) + len(SEEDS) - 1)
-        errors = summary([test for _, test in runs], ".1e")
-        print(f"| {name} | EMLP, rate {best} | {errors} | {seconds:.0f} s |", flush=True)
+        rates, errors, start = arguments.rates, [], time.process_time()
+        for seed in SEEDS:
+            trainer = Trainer(name, arguments.channels, seed)
+            tried = {rate: trainer.errors(rate, *schedule) for rate in rates}
+            best = min(tried, key=lambda rate: np.nan_to_num(tried[rate][0], nan=np.inf))
+            rates = [best]  # The first seed chooses for all.
+            errors.append(tried[best][1])
+            print(f"seed {seed}, validation and test errors by rate: {tried}", flush=True)
+        seconds = (time.process_time() - start) / (len(arguments.rates) + len(SEEDS) - 1)
+        print(f"| {name} | EMLP, rate {best} | {summary(errors, '.1e')} | {seconds:.0f} s |")
 
 
 if __name__ == "__main__":

@@ -16,11 +16,10 @@ class Constant(nn.Module):
     bits: Tensor
     rounded: Tensor
 
-    def __init__(self, values: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, saved: bool = True) -> None:
         super().__init__()
-        self.register_buffer(
-            "bits", torch.tensor(np.array(values, float, order="C").view(np.int64))
-        )
+        bits = torch.tensor(np.array(values, float, order="C").view(np.int64))
+        self.register_buffer("bits", bits, persistent=saved)
         self.register_buffer("rounded", torch.empty(0), persistent=False)
         self.register_load_state_dict_post_hook(_round_after_loading)
         self.round()

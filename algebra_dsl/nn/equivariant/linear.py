@@ -12,7 +12,10 @@ from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.narrow import WIDEST_NARROW, NarrowLayer
 from algebra_dsl.nn.equivariant.wide import WideLayer
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
+from algebra_dsl.representations.spaces.space import Space
 from algebra_dsl.theory import Theory
+
+_MANY_COPIES = 16
 
 
 class EquivariantLinear(nn.Module):
@@ -53,8 +56,7 @@ class EquivariantLinear(nn.Module):
             message = f"there is no argument `{name}`, and neither space uses that name"
             raise AlgebraError(message)
         self.in_features, self.out_features, self._layout = source.size, target.size, source.text
-        narrow = max(source.size, target.size) <= WIDEST_NARROW
-        self.layer = (NarrowLayer if narrow else WideLayer)(source, target, bias)
+        self.layer = _quickest_layer(source, target, bias)
         self._description = f"{names.theory.name}: {source.text} -> {target.text}"
         self.to(device=device, dtype=dtype)
 
@@ -72,3 +74,15 @@ class EquivariantLinear(nn.Module):
 
     def __repr__(self) -> str:
         return f"EquivariantLinear({self._description}, dimension={self.dimension})"
+
+
+def _quickest_layer(source: Space, target: Space, bias: bool) -> NarrowLayer | WideLayer:
+    width = max(source.size, target.size)
+    if width > WIDEST_NARROW:
+        return WideLayer(source, target, bias)
+    # Many copies of one small space make a few large blocks, which pay off at half that width.
+    copies = [len(places) for space in (source, target) for places in space.terms.values()]
+    few_blocks = len(copies) == 2 and min(copies) >= _MANY_COPIES
+    if few_blocks and 2 * width > WIDEST_NARROW and (wide := WideLayer(source, target, bias)).fused:
+        return wide
+    return NarrowLayer(source, target, bias)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,13 +16,35 @@ from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
 from algebra_dsl.representations.spaces.space import Space
 
 WIDEST_NARROW = 192
+_ROUNDING = 1e-14  # In an orthonormal basis, whose entries are at most 1.
 
 
-class NarrowLayer(nn.Module):
-    """The matrix is `synthesis @ blocks @ analysis`, with the weights laid out in `blocks`."""
+class _Entries(nn.Module):
+    """A matrix in which `weight[sources[k]] * factors[k]` is added to the entry `places[k]`."""
 
     places: Tensor
     sources: Tensor
+
+    def __init__(
+        self, places: np.ndarray, sources: np.ndarray, factors: np.ndarray, saved: bool
+    ) -> None:
+        super().__init__()
+        for name, indices in (("places", places), ("sources", sources)):
+            self.register_buffer(name, torch.tensor(indices, dtype=torch.long), persistent=saved)
+        self.factors = Constant(factors, saved)
+
+    def forward(self, weight: Tensor, shape: tuple[int, int]) -> Tensor:
+        terms = weight.index_select(0, self.sources) * self.factors.like(weight)
+        return weight.new_zeros(shape[0] * shape[1]).scatter_add(0, self.places, terms).view(shape)
+
+
+class NarrowLayer(nn.Module):
+    """The matrix is `synthesis @ blocks @ analysis`, with the weights laid out in `blocks`.
+
+    Where that product is sparse, as for tensors of low rank, it is taken once, in `direct`.
+    """
+
+    direct: _Entries | None
 
     def __init__(self, source: Space, target: Space, bias: bool) -> None:
         super().__init__()
@@ -46,9 +70,9 @@ class NarrowLayer(nn.Module):
                 sources.append(np.repeat(np.arange(count) + len(self._fan_ins), len(down)))
                 factors.append(np.tile(each[down, across], count))
                 self._fan_ins += [fan_in] * count
-        for name, parts in (("places", places), ("sources", sources)):
-            self.register_buffer(name, torch.tensor(np.concatenate(parts)))
-        self.factors = Constant(np.concatenate(factors))
+        self.blocks = _Entries(
+            np.concatenate(places), np.concatenate(sources), np.concatenate(factors), saved=True
+        )
         self.analysis, self.synthesis = Constant(analysis), Constant(synthesis.T)
         self.shape, self.dimension = (target.size, source.size), len(self._fan_ins)
         self.weight = nn.Parameter(torch.empty(self.dimension))
@@ -60,6 +84,8 @@ class NarrowLayer(nn.Module):
         self.bias = nn.Parameter(torch.empty(len(fixed))) if bias and fixed else None
         self.fixed = None if self.bias is None else Constant(np.array(fixed).T)
         self.reset_parameters()
+        _multiply_out(self)
+        self.register_load_state_dict_post_hook(_multiply_out)
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
@@ -69,12 +95,33 @@ class NarrowLayer(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         weight = self.weight.to(rows.dtype)
-        entries = weight.index_select(0, self.sources) * self.factors.like(rows)
-        blocks = rows.new_zeros(self.shape[0] * self.shape[1]).scatter_add(0, self.places, entries)
-        matrix = self.synthesis.like(rows) @ blocks.view(self.shape) @ self.analysis.like(rows)
+        if (direct := self.direct) is not None:
+            matrix = direct.forward(weight, self.shape)
+        else:
+            blocks = self.blocks.forward(weight, self.shape)
+            matrix = self.synthesis.like(rows) @ blocks @ self.analysis.like(rows)
         if self.fixed is None or self.bias is None:
             return functional.linear(rows, matrix)
         return functional.linear(rows, matrix, self.fixed.like(rows) @ self.bias.to(rows.dtype))
+
+
+def _multiply_out(layer: NarrowLayer, _keys: Any = None) -> None:
+    """Sets `layer.direct`. Its zeros depend on the basis, so it is derived anew and never saved."""
+    layer.direct, (height, width) = None, layer.shape
+    left, right = layer.synthesis.exact().numpy(), layer.analysis.exact().numpy().T
+    places, sources = layer.blocks.places.cpu().numpy(), layer.blocks.sources.cpu().numpy()
+    terms = np.count_nonzero(left, 0)[places // width] @ np.count_nonzero(right, 0)[places % width]
+    if terms > 16 * height * width:  # Too many to cancel, so the product is not worth taking.
+        return
+    factors = layer.blocks.factors.exact().numpy()
+    entries = sparse.csr_array((factors, (places, sources)), (height * width, layer.dimension))
+    entries = sparse.kron(sparse.eye_array(height), right, "csr") @ entries
+    entries = (sparse.kron(left, sparse.eye_array(width), "csr") @ entries).tocoo()
+    orthonormal = all(np.allclose(each.T @ each, np.eye(len(each))) for each in (left, right))
+    kept = abs(entries.data) > (_ROUNDING if orthonormal else 0)
+    if kept.sum() <= height * width:
+        direct = _Entries(entries.row[kept], entries.col[kept], entries.data[kept], saved=False)
+        layer.direct = direct.to(layer.weight.device, layer.weight.dtype)
 
 
 def _whole_basis(

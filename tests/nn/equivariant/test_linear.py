@@ -210,3 +210,26 @@ def test_the_fused_function_has_the_derivatives_of_its_steps(case, monkeypatch):
     fused = derivatives()
     layer.layer.fused = False
     torch.testing.assert_close(fused, derivatives())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_matrix_laid_out_directly_equals_the_product_with_the_bases(case):
+    text, inputs, outputs = CASES[case]
+    layer = randomised(EquivariantLinear(theory_of(text), inputs, outputs))
+    rows = torch.randn(4, layer.in_features, dtype=torch.float64)
+    outputs = layer(rows)
+    layer.layer.direct = None
+    torch.testing.assert_close(outputs, layer(rows), atol=1e-12, rtol=1e-12)
+
+
+def test_the_direct_layout_follows_a_loaded_basis():
+    space = "3*scalar + 3*vector + 3*vector*vector"
+    saved, other = (randomised(EquivariantLinear("SO(3)", space, space)) for _ in range(2))
+    assert other.layer.direct is not None
+    saved.layer.direct = None
+    saved.layer.analysis.assign(saved.layer.analysis.exact() * torch.randn(39, 1).sign())
+    rows = torch.randn(4, 39, dtype=torch.float64)
+    assert not torch.allclose(other(rows), saved(rows))
+    other.load_state_dict(saved.state_dict())
+    assert other.layer.direct is not None
+    torch.testing.assert_close(other(rows), saved(rows), atol=1e-12, rtol=1e-12)

@@ -10,19 +10,18 @@ from torch import Tensor, nn
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.narrow import WIDEST_NARROW, NarrowLayer
+from algebra_dsl.nn.equivariant.shared import SharedLayer
 from algebra_dsl.nn.equivariant.wide import WideLayer
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
 from algebra_dsl.representations.spaces.space import Space
 from algebra_dsl.theory import Theory
 
-_MANY_COPIES = 16
-
 
 class EquivariantLinear(nn.Module):
     """A learned map `[..., in_features]` to `[..., out_features]` that commutes with a group.
 
-    Its weights span all equivariant linear maps, with none to spare. Each space is split into
-    irreducible pieces once, and that basis is part of the `state_dict`.
+    Its weights span all equivariant linear maps, with none to spare. The basis of those maps is
+    found once, and is part of the `state_dict`.
 
     Args:
         theory: a group or Lie algebra, or its text, such as `"Sym(5)"` or `"O(3)"`.
@@ -76,13 +75,10 @@ class EquivariantLinear(nn.Module):
         return f"EquivariantLinear({self._description}, dimension={self.dimension})"
 
 
-def _quickest_layer(source: Space, target: Space, bias: bool) -> NarrowLayer | WideLayer:
-    width = max(source.size, target.size)
-    if width > WIDEST_NARROW:
+def _quickest_layer(
+    source: Space, target: Space, bias: bool
+) -> WideLayer | SharedLayer | NarrowLayer:
+    if max(source.size, target.size) > WIDEST_NARROW:
         return WideLayer(source, target, bias)
-    # Many copies of one small space make a few large blocks, which pay off at half that width.
-    copies = [len(places) for space in (source, target) for places in space.terms.values()]
-    few_blocks = len(copies) == 2 and min(copies) >= _MANY_COPIES
-    if few_blocks and 2 * width > WIDEST_NARROW and (wide := WideLayer(source, target, bias)).fused:
-        return wide
-    return NarrowLayer(source, target, bias)
+    permuted = all(atom.permuted for atom in (*source.atoms, *target.atoms))
+    return (SharedLayer if permuted else NarrowLayer)(source, target, bias)

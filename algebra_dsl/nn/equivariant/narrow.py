@@ -109,6 +109,8 @@ def _multiply_out(layer: NarrowLayer, _keys: Any = None) -> None:
     """Sets `layer.direct`. Its zeros depend on the basis, so it is derived anew and never saved."""
     layer.direct, (height, width) = None, layer.shape
     left, right = layer.synthesis.exact().numpy(), layer.analysis.exact().numpy().T
+    if not all(np.allclose(each.T @ each, np.eye(len(each))) for each in (left, right)):
+        return  # In a skewed basis, a small entry need not be rounding.
     places, sources = layer.blocks.places.cpu().numpy(), layer.blocks.sources.cpu().numpy()
     terms = np.count_nonzero(left, 0)[places // width] @ np.count_nonzero(right, 0)[places % width]
     if terms > 16 * height * width:  # Too many to cancel, so the product is not worth taking.
@@ -117,8 +119,7 @@ def _multiply_out(layer: NarrowLayer, _keys: Any = None) -> None:
     entries = sparse.csr_array((factors, (places, sources)), (height * width, layer.dimension))
     entries = sparse.kron(sparse.eye_array(height), right, "csr") @ entries
     entries = (sparse.kron(left, sparse.eye_array(width), "csr") @ entries).tocoo()
-    orthonormal = all(np.allclose(each.T @ each, np.eye(len(each))) for each in (left, right))
-    kept = abs(entries.data) > (_ROUNDING if orthonormal else 0)
+    kept = abs(entries.data) > _ROUNDING
     if kept.sum() <= height * width:
         direct = _Entries(entries.row[kept], entries.col[kept], entries.data[kept], saved=False)
         layer.direct = direct.to(layer.weight.device, layer.weight.dtype)

@@ -45,6 +45,8 @@ CASES = {
     ),
     "shear": ("matrices(t=[[1, 0.001], [0, 1]])", "vector", "2*vector + scalar"),
     "spinors": ("spin", "2*vector + vector*vector", "vector + scalar"),
+    "permuted": ("Dihedral(4)", "regular + 2*scalar", "scalar + 2*regular"),
+    "numbers alone": ("SO(3)", "2*scalar", "3*scalar"),
     "no maps": ("O(2)", "vector", "scalar"),
 }
 
@@ -158,7 +160,7 @@ def test_another_choice_of_basis_loads_the_same_function(case, monkeypatch):
 
 
 @pytest.mark.usefixtures("either_way")
-@pytest.mark.parametrize("case", ["complex", "diagrams", "rigid motions"])
+@pytest.mark.parametrize("case", ["complex", "diagrams", "rigid motions", "rotations"])
 def test_it_is_an_ordinary_module(case):
     layer = EquivariantLinear(*CASES[case])
     rows = torch.randn(2, 3, layer.in_features)
@@ -212,12 +214,13 @@ def test_the_fused_function_has_the_derivatives_of_its_steps(case, monkeypatch):
     torch.testing.assert_close(fused, derivatives())
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["rotations", "reflections"])
 def test_a_matrix_laid_out_directly_equals_the_product_with_the_bases(case):
     text, inputs, outputs = CASES[case]
     layer = randomised(EquivariantLinear(theory_of(text), inputs, outputs))
     rows = torch.randn(4, layer.in_features, dtype=torch.float64)
     outputs = layer(rows)
+    assert layer.layer.direct is not None
     layer.layer.direct = None
     torch.testing.assert_close(outputs, layer(rows), atol=1e-12, rtol=1e-12)
 

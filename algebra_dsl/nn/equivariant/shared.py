@@ -1,0 +1,70 @@
+"""A narrow layer between permuted spaces: the entries of each orbit share one weight."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor, nn
+from torch.nn import functional
+
+from algebra_dsl.representations.evaluation import Integers
+from algebra_dsl.representations.spaces.space import Space
+
+
+class SharedLayer(nn.Module):
+    """Each weight multiplies the mean of the inputs that its orbit joins to an output."""
+
+    orbits: Tensor
+    output_orbits: Tensor
+    counts: Tensor
+    fan_ins: Tensor
+
+    def __init__(self, source: Space, target: Space, bias: bool) -> None:
+        super().__init__()
+        pairs = target * source
+        generators = max((len(atom.moves) for atom in pairs.atoms), default=0)
+        orbits, outputs = _orbits(pairs, generators), _orbits(target, generators)
+        _, firsts, sizes = np.unique(orbits, return_index=True, return_counts=True)
+        reached = outputs[firsts // source.size]
+        for name, numbers in (
+            ("orbits", orbits),
+            ("output_orbits", outputs),
+            ("counts", sizes // np.bincount(outputs)[reached]),
+            ("fan_ins", np.bincount(reached)[reached]),
+        ):
+            self.register_buffer(name, torch.tensor(numbers, dtype=torch.long))
+        self.shape, self.dimension = (target.size, source.size), len(sizes)
+        self.weight = nn.Parameter(torch.empty(self.dimension))
+        self.bias = nn.Parameter(torch.empty(int(outputs.max()) + 1)) if bias else None
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        self.weight.normal_().div_(self.fan_ins.sqrt())
+        if self.bias is not None:
+            self.bias.zero_()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        weight = self.weight.to(rows.dtype) / self.counts
+        matrix = weight.index_select(0, self.orbits).view(self.shape)
+        if (bias := self.bias) is None:
+            return functional.linear(rows, matrix)
+        return functional.linear(
+            rows, matrix, bias.to(rows.dtype).index_select(0, self.output_orbits)
+        )
+
+
+def _orbits(space: Space, generators: int) -> Integers:
+    """The number of each coordinate's orbit."""
+    count, points = space.size, np.arange(space.size)
+    labels = points
+    for generator in range(generators):
+        images = space.move(points, {atom: atom.moves[generator] for atom in space.atoms})
+        moved = np.flatnonzero(labels != labels[images])
+        ends = labels[moved], labels[images[moved]]
+        edges = sparse.coo_array((np.ones(len(moved)), ends), (count, count))
+        count, merged = connected_components(edges, directed=False)
+        labels = merged[labels]
+    return labels

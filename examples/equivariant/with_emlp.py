@@ -62,7 +62,7 @@ class Trainer:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(SPACES))
-    parser.add_argument("--channels", type=int, default=384)
+    parser.add_argument("--channels", type=int, default=128)
     parser.add_argument("--steps", type=int, default=2_000)
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--rates", type=float, nargs="+", default=[0.003, 0.01])

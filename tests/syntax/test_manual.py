@@ -5,7 +5,7 @@ from algebra_dsl import limits
 from algebra_dsl.syntax import parse_document, parse_theory
 from algebra_dsl.syntax.namespace import prelude
 
-PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/language.md").read_text(encoding="utf-8")
 
 
 def test_the_examples_are_in_the_language():

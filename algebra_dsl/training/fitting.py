@@ -124,7 +124,8 @@ def fit(
     )  # fmt: skip
     added = Laws(laws, law_weight, outputs, letters, per_position)
     seed = read_seed(model, seed)
-    if on_latents:
+    has_latents = isinstance(model, Model) and model.algebra.widths is not None
+    if on_latents or (has_latents and targets is None and not holds_pairs(inputs)):
         if not isinstance(model, Model):
             raise AlgebraError("training on terms or examples of operations needs a compiled model")
         for name in _given(targets=targets, task=task, laws=laws):

@@ -29,6 +29,7 @@ from algebra_dsl.testing.action_laws.sides import BATCH, Sides
 from algebra_dsl.testing.isolation import device_of, isolated, module_of
 from algebra_dsl.testing.options import name_of
 from algebra_dsl.testing.results import Counterexample, LawResult, Report
+from algebra_dsl.testing.small_entries import SmallEntries
 from algebra_dsl.testing.tally import Tally
 from algebra_dsl.testing.value_shrinking import Values, shrink_values
 
@@ -98,6 +99,7 @@ class ActionSearch:
         self._tolerance = tolerance
         if tolerance is None and claim.draws > 1:  # A rerun would draw other numbers.
             self._tolerance = 8 * max(rounding.uncertainty(p.dtype) for p in sides.parts.values())
+        self._small = SmallEntries()
         self._example: Counterexample | None = None
         self._failures: list[Failure] = []
         self._notes = self._vet_actions()
@@ -125,6 +127,8 @@ class ActionSearch:
         notes = list(self._notes)
         if self._judge.is_random and self._example:
             notes.append("two calls gave different outputs. If dropout is on, call `eval()`.")
+        if self._tolerance is None and self.law().passed:
+            notes += self._small.notes(list(self.sides.parts))
         if self.sides.unseen:
             notes.append(f"sampling noise hides differences under about {self.sides.unseen:.1g}.")
         return Report(
@@ -189,6 +193,7 @@ class ActionSearch:
 
         trial = Trial(self._judge, compute, len(rows), self.sides.floors, self._tolerance)
         found = trial.found
+        self._small.add(trial.sides)
         # Every generator that fails may lead to a layer, so each one's failure is confirmed.
         is_news = motion.length == 1 and all(each.motion != motion for each in self._failures)
         if self._example is None or is_news:

@@ -118,6 +118,7 @@ class Sides:
             return False
         return all(
             part.shape[:1] == (2,)
+            and part.numel()
             and part.shape[1:] == more[path].shape[1:]
             and (self.draws > 1 or _alike(part[:1], more[path][:1]))
             for path, part in fewer.items()

@@ -27,6 +27,8 @@ def check_operations(algebra: Interpretation[Any], options: Options, latents: An
     notes, layer_note = presentation_notes(theory), None
     if any(search.judge.is_random for search in searches):
         notes.append("The same values get different results on two calls. Is dropout on?")
+    if is_own and options.tolerance is None and all(law.passed for law in laws):
+        notes += [note for search in searches for note in search.small_entries.notes()][:1]
     if any(law.counterexample for law in laws) and algebra.learns:
         layer_note = "operations break a law together."
     faults = () if is_own else weight_faults(algebra)

@@ -15,6 +15,7 @@ from algebra_dsl.laws.interpretation import Interpretation
 from algebra_dsl.laws.judge import TOO_NOISY, VIOLATED, Judge, Sides, Trial, errors_of
 from algebra_dsl.testing.results import Counterexample, LawResult
 from algebra_dsl.testing.shrinking import Choices, shrink
+from algebra_dsl.testing.small_entries import SmallEntries
 from algebra_dsl.testing.tally import Tally
 from algebra_dsl.testing.term_laws.assignments import Pools, Sizes, from_pools, sampled
 from algebra_dsl.testing.value_shrinking import Values, shrink_values
@@ -37,6 +38,7 @@ class LawSearch:
         self, algebra: Interpretation[Any], law: Law, tolerance: float | None, pools: Pools
     ) -> None:
         self.judge = Judge(algebra, infinities_agree=True)
+        self.small_entries = SmallEntries()
         self._algebra = algebra
         self._law = law
         self._tolerance = tolerance
@@ -48,6 +50,7 @@ class LawSearch:
         for sizes, values in self._batches(count, rng):
             trial = self._judged(values)
             found = trial.found
+            self.small_entries.add(trial.sides)
             if example is None and (found.outcomes == VIOLATED).any():
                 row = trial.confirm(found.errors.argsort(descending=True, stable=True).tolist())
                 if row is not None:

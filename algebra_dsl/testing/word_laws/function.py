@@ -72,6 +72,8 @@ def check_words(
         if len(held) == 1:
             layer, layer_note = find_layer(held[0], probe, laws)
     notes = [*presentation_notes(theory), *search.notes.values()]
+    if options.tolerance is None and all(law.passed for law in laws):
+        notes += search.small_entries.notes(probe.call.names)
     laws += [LawResult(name, "untested", math.nan, 0) for name, applies in missing if applies]
     if absent := [f"`{name}`" for name, applies in missing if not applies]:
         notes.insert(0, f"{listing(absent)} need generators that `letters` leaves out.")

@@ -12,6 +12,7 @@ from random import Random
 from algebra_dsl.laws.judge import KEPT, VIOLATED, Trial
 from algebra_dsl.laws.rewrites import Pair, Rewrite
 from algebra_dsl.testing.results import Counterexample, LawResult
+from algebra_dsl.testing.small_entries import SmallEntries
 from algebra_dsl.testing.tally import Tally
 from algebra_dsl.testing.word_laws.calls import SHORT
 from algebra_dsl.testing.word_laws.moves import Case, Move, Symmetry
@@ -60,6 +61,7 @@ class WordSearch:
     ) -> None:
         self.notes: dict[str, str] = {}
         """Warnings, by topic."""
+        self.small_entries = SmallEntries()
         self._probe = probe
         self._moves = moves
         self._tolerances = tolerances
@@ -160,6 +162,7 @@ class WordSearch:
             cases = [case for case in cases if alphabet.issuperset(chain(*self._pair(case)))]
         tolerances = [self._tolerances.get(case.move.law) for case in cases]
         for places, trial in self._probe.trials(list(map(self._pair, cases)), tolerances):
+            self.small_entries.add(trial.sides)
             by_law: dict[str, dict[int, Case]] = defaultdict(dict)
             for row, place in enumerate(places):
                 by_law[cases[place].move.law][row] = cases[place]

@@ -27,8 +27,6 @@ Sides = Sequence[tuple[Tensor, Tensor]]
 Compute = Callable[[list[int]], Sides]
 """Computes the sides of the listed cases afresh. It must keep nothing that it computes."""
 
-_LARGEST_ROUNDING = 0.01
-"""A larger error is never called rounding, unless the dtype is so coarse that it is a few units."""
 _MARGIN = 2
 _CLEAR_MARGIN = 1000
 _CONFIRMING_RUNS = 12
@@ -232,9 +230,8 @@ class Trial:
         self.found.outcomes, self.found.parts = self._outcomes()
 
     def _outcomes(self) -> tuple[Tensor, Tensor]:
-        units = self._unit_column()
-        largest = (4 * units).clamp(min=_LARGEST_ROUNDING) * (units > 0)
-        noisy = self._rounded & (self._errors > largest)
+        largest = self._errors.new_tensor(list(map(rounding.largest_rounding, self._units)))
+        noisy = self._rounded & (self._errors > largest[:, None])
         outcomes = torch.where(self._certain | self._doubtful, VIOLATED, noisy * TOO_NOISY)
         worst = outcomes.amax(0)
         return worst, self._errors.masked_fill(outcomes < worst, -1).argmax(0)

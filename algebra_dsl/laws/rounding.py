@@ -23,6 +23,11 @@ def uncertainty(dtype: torch.dtype) -> float:
     return epsilon(dtype) * _UNITS.get(dtype.itemsize, 1)
 
 
+def largest_rounding(unit: float) -> float:
+    """No larger error is called rounding: 1%, or a few units of `uncertainty` in a coarse dtype."""
+    return max(0.01, 4 * unit) if unit else 0.0
+
+
 def is_exact(values: Tensor) -> Tensor:
     """Which entries are whole numbers that their dtype counts without rounding."""
     if not values.is_floating_point():

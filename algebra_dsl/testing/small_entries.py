@@ -15,7 +15,6 @@ from algebra_dsl.laws import rounding
 from algebra_dsl.laws.judge import Sides
 
 _DWARFED = 1e-3
-_LEAST_ERROR = 0.01
 
 
 class SmallEntries:
@@ -36,7 +35,7 @@ class SmallEntries:
     def notes(self, names: Sequence[str] = ()) -> list[str]:
         """For a check that has passed. `names` are those of the output's parts."""
         for (place, _), (size, gap) in self._seen.items():
-            least = max(_LEAST_ERROR, 4 * rounding.uncertainty(size.dtype))
+            least = rounding.largest_rounding(rounding.uncertainty(size.dtype))
             size, gap = size.double(), gap.double()
             hidden = (size < _DWARFED * size.max()) & (gap > least * size)
             if hidden.any():

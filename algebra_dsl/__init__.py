@@ -2,8 +2,6 @@
 
 import lazy_loader
 
-from algebra_dsl.moved import forward_old_names
-
 # Not lazy: the function must replace the package of the same name, which `from` still reaches.
 from algebra_dsl.program import theory as theory
 
@@ -11,5 +9,3 @@ __version__ = "0.1.0"
 
 # The API is listed in __init__.pyi, and imported on first use: symbolic work never waits for torch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-forward_old_names()

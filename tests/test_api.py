@@ -6,14 +6,12 @@ import inspect
 import subprocess
 import sys
 import tomllib
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.moved import NEW_HOMES
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = [ad, ad.nn, ad.testing, ad.algebras, ad.data, ad.actions]
@@ -74,44 +72,6 @@ def test_the_examples_import_only_what_is_public():
         if name.startswith("algebra_dsl.") and name not in PUBLIC
     ]
     assert private == []
-
-
-RELEASED_IMPORTS = {
-    "algebras": "Algebra Arguments Context Property Verdict register_algebra",
-    "compiler": "Entry Ledger Model compile_model load_model",
-    "compiler.settings": "Task TrainSettings",
-    "errors": "AlgebraError",
-    "kernels": "FixedWords letter_table pad_words prefix_products word_product",
-    "nn.lie_groups": "LieGroup",
-    "nn.lie_points": "LiePointConv",
-    "nn.lie_sequences": "LieSequenceConv",
-    "nn.readouts": "perceptron",
-    "representations": "NoRepresentation Piece Representation find_representation",
-    "symbolic": "INFINITE UNKNOWN Answer Budget Engine Sample count_leaks sample",
-    "symbolic.proofs_ranking": "rank",
-    "syntax": "parse_term parse_theory read_word read_words",
-    "testing": "adapt assert_invariant check_equivariance check_point_equivariance words",
-    "theory": "Apply Term Variable",
-    "theory.printing": "format_term",
-    "theory.random_terms": "random_term",
-    "training": "FitResult fit predict",
-    "training.datasets": "read_dataset",
-    "training.fitting": "split_indices",
-    "training.loop": "run_epochs",
-    "training.objectives": "Examples TaskObjective evaluating merit outputs_for score",
-    "training.tables": "open_table",
-}
-
-
-@pytest.mark.parametrize(("module", "names"), RELEASED_IMPORTS.items())
-def test_what_a_release_imported_is_still_there(module, names):
-    found = import_module(f"algebra_dsl.{module}")
-    assert [name for name in names.split() if not hasattr(found, name)] == []
-
-
-def test_an_old_name_gives_the_new_module_itself():
-    for old, new in NEW_HOMES.items():
-        assert import_module(f"algebra_dsl.{old}") is import_module(f"algebra_dsl.{new}")
 
 
 def test_symbolic_work_never_imports_torch():

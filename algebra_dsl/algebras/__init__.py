@@ -2,8 +2,8 @@
 
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
-from algebra_dsl.algebras.pinning import LearnedWords
-from algebra_dsl.algebras.table import Context, register_algebra
+from algebra_dsl.algebras.registry import Context, register_algebra
+from algebra_dsl.algebras.shared.pinning import LearnedWords
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Property, Verdict
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from algebra_dsl.answers import Answer
 from algebra_dsl.cli.common import add_json_flag, add_source, open_source, print_json
-from algebra_dsl.prover.ranking import Ranked, rank
+from algebra_dsl.symbolic.prover.ranking import Ranked, rank
 from algebra_dsl.theory import Theory
 
 _MARKS = {Answer.YES: "+", Answer.NO: ".", Answer.UNKNOWN: "?"}

@@ -86,7 +86,7 @@ def _result(arguments: argparse.Namespace) -> Representation:
         generators = read_generators(theory, read_matrices(arguments.given))
         require_laws(theory, generators)
         return describe_representation(theory, generators, budget)
-    if theory.linear:
+    if theory.kind == "lie":
         return represent_lie(theory, arguments.dim, arguments.seed, arguments.compact, budget)
     _refuse(arguments, "a group or monoid", "compact")
     return find_representation(theory, arguments.dim, arguments.seed, budget)
@@ -100,7 +100,9 @@ def _saved_generators(folder: str) -> tuple[Theory, np.ndarray]:
 
     model = load_model(folder, dtype=torch.float64)
     theory = model.theory
-    if not isinstance(model.algebra, GeneratorMatrices) or not (theory.has_words or theory.linear):
+    if not isinstance(model.algebra, GeneratorMatrices) or not (
+        theory.has_words or theory.kind == "lie"
+    ):
         raise AlgebraError(
             f"the model in {folder} does not give a group's or monoid's generators matrices",
             hint=f"`algebra-dsl explain {folder}` shows what it holds.",

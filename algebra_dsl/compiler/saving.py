@@ -19,7 +19,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from algebra_dsl.algebras.words import WordAlgebra
+from algebra_dsl.algebras.shared.word_algebra import WordAlgebra
 from algebra_dsl.compiler.compile import compile_model
 from algebra_dsl.compiler.ledger import demanded_exact
 from algebra_dsl.compiler.model import Model, TrainingRecord

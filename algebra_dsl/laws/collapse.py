@@ -17,8 +17,8 @@ from algebra_dsl.errors import listing
 from algebra_dsl.kernels import pad_words, word_product
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Interpretation
-from algebra_dsl.laws.knowledge import Pairs, distinct_generators
-from algebra_dsl.laws.rounding import magnitude, relative_error, uncertainty
+from algebra_dsl.nn.precision import magnitude, relative_error, uncertainty
+from algebra_dsl.symbolic.knowledge import Pairs, distinct_generators
 from algebra_dsl.theory import Apply, Equation, Law, Operation, Variable
 from algebra_dsl.theory.printing import format_word
 
@@ -76,7 +76,7 @@ def find_collapse(
 
     `pools` has values for each sort, to use in place of the algebra's own samples.
     """
-    if algebra.theory.linear:
+    if algebra.theory.kind == "lie":
         return _dependence(algebra)
     if isinstance(algebra, GeneratorMatrices):
         return _merged_generators(algebra)

@@ -51,7 +51,7 @@ class GeneratorMatrices(Interpretation[Tensor]):
         starts = (each.numpy() for each in generators.detach().cpu().double().unbind(1))
         found = [
             project_brackets(self.theory, start)
-            if self.theory.linear
+            if self.theory.kind == "lie"
             else project(self.theory, start, self.orthogonal)
             for start in starts
         ]

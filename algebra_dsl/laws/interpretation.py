@@ -13,8 +13,8 @@ from typing import Any, Generic, TypeVar, cast
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.laws.actions.claim import Equivariance
 from algebra_dsl.nn.modes import cpu_by_default, untraced
 from algebra_dsl.syntax import parse_term
 from algebra_dsl.theory import (

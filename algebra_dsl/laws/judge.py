@@ -16,9 +16,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws import rounding
 from algebra_dsl.laws.held_arrays import Slot, find_arrays, swapped
 from algebra_dsl.laws.reruns import Rerun
+from algebra_dsl.nn import precision
 
 KEPT, TOO_NOISY, VIOLATED = range(3)
 
@@ -103,7 +103,7 @@ class Judge:
             return
         self._was_repeated = True
         self.is_random = any(
-            bool(rounding.relative_error(*both).nan_to_num(0, 0).max() > 4 * _unit(both[0]))
+            bool(precision.relative_error(*both).nan_to_num(0, 0).max() > 4 * _unit(both[0]))
             for pair, repeated in zip(first, compute(), strict=True)
             for both in zip(pair, repeated, strict=True)
         )
@@ -202,14 +202,14 @@ class Trial:
         gaps = self._gaps(wide)
         allowed = self._negligible(wide).masked_fill(gaps.isinf(), -math.inf)
         doubtful, noise = self._doubtful[:, cases], torch.zeros_like(gaps)
-        precise = min(filter(None, self._units), default=0.0) < rounding.epsilon(torch.float32)
+        precise = min(filter(None, self._units), default=0.0) < precision.epsilon(torch.float32)
         for seed in seeds:
             if (doubtful & (gaps > allowed + _MARGIN * noise)).any():
                 moved, _ = self._judge.rerun(
                     lambda: self._compute(cases), seed, confirming or precise
                 )
                 noise = noise.maximum(_change(wide, moved or wide))
-        if seeds[0] and 0 < rerun.coarsest <= rounding.epsilon(torch.float32):
+        if seeds[0] and 0 < rerun.coarsest <= precision.epsilon(torch.float32):
             # An error that float32 drowns is none. Half precision would drown real faults.
             noise = noise.maximum(_change(wide, self._compute(cases)))
         real = gaps > allowed + _MARGIN * noise
@@ -222,7 +222,7 @@ class Trial:
     def _weigh(self, case: int, estimate: Callable[[int, int], float] | None) -> None:
         for part in self._doubtful[:, case].nonzero().flatten().tolist():
             lhs, rhs = (side[case : case + 1] for side in self.sides[part])
-            if estimate is None or rounding.distance(lhs, rhs) <= estimate(part, case):
+            if estimate is None or precision.distance(lhs, rhs) <= estimate(part, case):
                 self._doubtful[part, case], self._rounded[part, case] = False, True
         self._update()
 
@@ -230,7 +230,7 @@ class Trial:
         self.found.outcomes, self.found.parts = self._outcomes()
 
     def _outcomes(self) -> tuple[Tensor, Tensor]:
-        largest = self._errors.new_tensor(list(map(rounding.largest_rounding, self._units)))
+        largest = self._errors.new_tensor(list(map(precision.largest_rounding, self._units)))
         noisy = self._rounded & (self._errors > largest[:, None])
         outcomes = torch.where(self._certain | self._doubtful, VIOLATED, noisy * TOO_NOISY)
         worst = outcomes.amax(0)
@@ -240,15 +240,15 @@ class Trial:
         return self._errors.new_tensor(self._units)[:, None]
 
     def _gaps(self, sides: Sides) -> Tensor:
-        return torch.stack([rounding.distance(lhs, rhs) for lhs, rhs in sides])
+        return torch.stack([precision.distance(lhs, rhs) for lhs, rhs in sides])
 
     def _negligible(self, sides: Sides) -> Tensor:
         """A gap that needs no measuring: a few units of float32 or float64, and none in counts."""
         rows = []
         for (lhs, rhs), unit, floor in zip(sides, self._units, self._least_scales, strict=True):
-            scale = rounding.magnitude(lhs).maximum(rounding.magnitude(rhs)).clamp(min=floor)
-            whole = [rounding.is_exact(rounding.as_rows(side)).all(1) for side in (lhs, rhs)]
-            size = min(unit, rounding.uncertainty(torch.float32)) / 2
+            scale = precision.magnitude(lhs).maximum(precision.magnitude(rhs)).clamp(min=floor)
+            whole = [precision.is_exact(precision.as_rows(side)).all(1) for side in (lhs, rhs)]
+            size = min(unit, precision.uncertainty(torch.float32)) / 2
             rows.append((scale * size).masked_fill(whole[0] & whole[1], 0))
         return torch.stack(rows)
 
@@ -257,8 +257,8 @@ def errors_of(sides: Sides, floors: Sequence[float], infinities_agree: bool = Fa
     """`[parts, cases]`: relative errors, infinite where a side is not finite."""
     rows = []
     for (lhs, rhs), floor in zip(sides, floors, strict=True):
-        errors = rounding.relative_error(lhs, rhs, floor)
-        finite = rounding.as_rows(lhs).isfinite().all(1) | infinities_agree
+        errors = precision.relative_error(lhs, rhs, floor)
+        finite = precision.as_rows(lhs).isfinite().all(1) | infinities_agree
         rows.append(errors.where(finite, math.inf))
     return torch.stack(rows)
 
@@ -267,7 +267,7 @@ def _change(before: Sides, after: Sides) -> Tensor:
     """`[parts, cases]`: by how much the difference between the two sides has changed."""
 
     def difference(pair: tuple[Tensor, Tensor]) -> Tensor:
-        lhs, rhs = (rounding.as_rows(side) for side in pair)
+        lhs, rhs = (precision.as_rows(side) for side in pair)
         if lhs.is_floating_point() or rhs.is_floating_point():
             return lhs.double() - rhs.double()
         return (lhs.long() - rhs.long()).double()
@@ -278,9 +278,9 @@ def _change(before: Sides, after: Sides) -> Tensor:
 
 def _underflow(values: Tensor) -> float:
     """The size below which a number has lost digits, or has passed through one that had."""
-    dtype = rounding.working_dtype(rounding.as_rows(values))
-    return torch.finfo(dtype).tiny / rounding.epsilon(dtype) if dtype.is_floating_point else 0.0
+    dtype = precision.working_dtype(precision.as_rows(values))
+    return torch.finfo(dtype).tiny / precision.epsilon(dtype) if dtype.is_floating_point else 0.0
 
 
 def _unit(values: Tensor) -> float:
-    return rounding.uncertainty(rounding.working_dtype(rounding.as_rows(values)))
+    return precision.uncertainty(precision.working_dtype(precision.as_rows(values)))

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl.actions.loss import action_loss
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.actions.loss import action_loss
 from algebra_dsl.laws.word_loss import as_words, word_loss
 from algebra_dsl.syntax import parse_theory
 from algebra_dsl.theory import Theory

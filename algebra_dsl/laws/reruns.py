@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from algebra_dsl.laws.rounding import epsilon, is_exact, uncertainty, working_dtype
+from algebra_dsl.nn.precision import epsilon, is_exact, uncertainty, working_dtype
 
 _WIDER = {
     **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),

@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.laws.knowledge import engine_for
+from algebra_dsl.symbolic.knowledge import engine_for
 from algebra_dsl.syntax import read_word
 from algebra_dsl.theory import Apply, Law, Letters, Product, Relation, Theory
 from algebra_dsl.theory.printing import format_word

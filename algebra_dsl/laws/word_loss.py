@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.parts import call_or_explain, mean_square, tensors_of
 from algebra_dsl.laws.rewrites import read_letters, rewrites_of
+from algebra_dsl.nn.trees import call_or_explain, mean_square, tensors_of
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.words import padded

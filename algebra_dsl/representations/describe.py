@@ -44,7 +44,7 @@ def describe_representation(
     >>> parity.faithful, parity.kernel_order
     (False, 3)
     """
-    if theory.linear:
+    if theory.kind == "lie":
         return LieRepresentation.of(theory, read_generators(theory, matrices), "given")
     facts = TheoryFacts(theory, budget=budget)
     generators = read_generators(theory, matrices)

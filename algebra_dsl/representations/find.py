@@ -69,7 +69,7 @@ def find_representation(
     (6, 4, 4)
     """
     _require_size(theory, 1 if dim is None else dim)
-    if theory.linear:
+    if theory.kind == "lie":
         return represent_lie(theory, dim, seed, budget=budget or DEFAULT_BUDGET)
     facts = TheoryFacts(theory, seed, budget)
     try:

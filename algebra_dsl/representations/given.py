@@ -52,7 +52,7 @@ def read_generators(theory: Theory, matrices: Any) -> Floats:
     if not isinstance(listed, list | tuple | np.ndarray) or len(listed) != len(names):
         raise AlgebraError(f"expected a matrix for each of {listing(f'`{n}`' for n in names)}")
     read = [
-        read_matrix(name, matrix, permutations=not theory.linear)
+        read_matrix(name, matrix, permutations=theory.kind != "lie")
         for name, matrix in zip(names, listed, strict=True)
     ]
     for name, matrix in zip(names, read, strict=True):
@@ -87,7 +87,7 @@ def read_matrix(name: str, value: Any, permutations: bool = True) -> Floats:
 
 def require_laws(theory: Theory, generators: Floats) -> None:
     """Raise BrokenLaw, naming the first relation or bracket that `generators` miss."""
-    if theory.linear:
+    if theory.kind == "lie":
         _require_brackets(theory, generators)
         return
     test = RelationTest(generators, theory.kind == "group")

@@ -41,12 +41,14 @@ def own_matrices(theory: Theory) -> OwnMatrices | None:
         case Factors(theories, True):
             parts = [
                 part
-                if factor.linear == theory.linear
+                if (factor.kind == "lie") == (theory.kind == "lie")
                 else OwnMatrices(part.discrete, part.generators)
                 for factor in theories
                 if (part := own_matrices(factor))
             ]
-            return side_by_side(parts, theory.linear) if len(parts) == len(theories) else None
+            return (
+                side_by_side(parts, theory.kind == "lie") if len(parts) == len(theories) else None
+            )
     return None
 
 

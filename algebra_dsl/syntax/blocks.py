@@ -87,7 +87,7 @@ def build_theory(
 
         check_size(theory, at, replace(scope, allowance=Allowance()))
         theory = with_own_action(theory, block, bases, at, scope)
-    if theory.linear:
+    if theory.kind == "lie":
         return checked_lie_algebra(theory, at, scope)
     return theory
 
@@ -123,7 +123,7 @@ def check_size(theory: Theory, at: Node, scope: Scope) -> None:
 
 def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theory:
     """What several bases share by name is inherited once."""
-    if len({base.linear for base in bases}) > 1:
+    if len({base.kind == "lie" for base in bases}) > 1:
         raise scope.error("only a `lie` block can extend a Lie algebra, and nothing else", at)
     for base in bases:
         relations = sum(len(law.equations) for law in base.laws) if len(bases) > 1 else 0
@@ -142,14 +142,14 @@ def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theor
         _once(laws, "law", at, scope),
         generators,
         _once([sort for base in used for sort in base.sorts], "sort", at, scope),
-        linear=any(base.linear for base in bases),
+        linear=any(base.kind == "lie" for base in bases),
         empty_laws=tuple(dict.fromkeys(law for base in bases for law in base.empty_laws)),
         span=at.span(scope.source),
     )
 
 
 def _inherited_laws(base: Theory, places: Mapping[str, int]) -> list[Law]:
-    laws = [law for law in base.laws if not (base.linear and law.name == ZERO_BRACKETS)]
+    laws = [law for law in base.laws if not (base.kind == "lie" and law.name == ZERO_BRACKETS)]
     numbers = [places[name] for name in base.generators]
     if numbers == list(range(1, len(numbers) + 1)):
         return laws
@@ -170,7 +170,7 @@ def _once(items: Sequence[Named], what: str, at: Node, scope: Scope) -> tuple[Na
 
 
 def _with_signature(theory: Theory, block: Block, at: Node, scope: Scope) -> Theory:
-    if theory.linear and (block.sorts or block.operations):
+    if theory.kind == "lie" and (block.sorts or block.operations):
         first = (block.sorts or block.operations)[0].name
         raise scope.error("a Lie algebra has one sort, and the bracket as its operation", first)
     sorts = tuple(declare_sorts(block.sorts, theory.sorts, scope)) or (ELEMENT,)
@@ -191,7 +191,7 @@ def _with_laws(
     taken = [*(law.name for law in theory.laws), *theory.empty_laws]
     check_distinct((line.name for line in lines), "law", scope, taken)
     for line in lines:
-        if line.name.text == "all" or (theory.linear and line.name.text == ZERO_BRACKETS):
+        if line.name.text == "all" or (theory.kind == "lie" and line.name.text == ZERO_BRACKETS):
             raise scope.error(f"`{line.name.text}` is reserved", line.name, "Rename the law.")
     vocabulary = Vocabulary(theory, inherited)
     count = sum(len(law.equations) for law in theory.laws)

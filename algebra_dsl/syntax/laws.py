@@ -18,7 +18,9 @@ from algebra_dsl.theory.brackets import is_linear
 
 
 def reader_for(vocabulary: Vocabulary, scope: Scope, variables: Sequence[str]) -> TermReader:
-    return (LieReader if vocabulary.theory.linear else TermReader)(vocabulary, scope, variables)
+    return (LieReader if vocabulary.theory.kind == "lie" else TermReader)(
+        vocabulary, scope, variables
+    )
 
 
 def only_sort(sorts: Sequence[Sort]) -> Sort | None:
@@ -60,7 +62,7 @@ def read_law(line: LawLine, turns: Sequence[Scope], vocabulary: Vocabulary, scop
 def _variables(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> dict[str, Sort | None]:
     check_distinct((variable.name for variable in line.variables), "variable", scope)
     for name in (variable.name for variable in line.variables):
-        if vocabulary.theory.linear:
+        if vocabulary.theory.kind == "lie":
             hint = "State the brackets of the generators: `law name: [X, Y] = Z`."
             raise scope.error("the laws of a Lie algebra have no variables", name, hint)
     sorts = vocabulary.theory.sorts
@@ -72,7 +74,7 @@ def _variables(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> dict[str,
 
 def _equations(sides: list[Term], chain: Node, reader: TermReader) -> list[Equation]:
     """A lone term equals the identity. In `u = v = 1`, each side is set against the 1."""
-    linear = reader.theory.linear
+    linear = reader.theory.kind == "lie"
     if len(sides) == 1:
         if not linear and not (reader.roles and reader.roles.identity):
             raise reader.scope.error("a law is an equation", chain, "Add `=` and the other side.")

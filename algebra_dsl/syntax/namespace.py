@@ -225,13 +225,13 @@ class Expansion:
                 5 * len(factor.generators) + 40 * sum(len(law.equations) for law in factor.laws),
                 part,
             )
-        leading = [factor for factor in factors if factor.linear] or factors
+        leading = [factor for factor in factors if factor.kind == "lie"] or factors
         commutations = count_commutations(leading) if direct else 0
         blocks.check_relation_count(commutations, node, scope)
         scope.spend(4 * commutations, node)
         name = f"{node.text}({shown(tuple(factors))[1:-1]})"
         theory = product_of(name, self._axioms(leading[0].kind), factors, direct)
-        if theory.linear:
+        if theory.kind == "lie":
             theory = blocks.checked_lie_algebra(theory, node, scope)
         return self._finished(replace(theory, span=node.span(scope.source)), node, scope)
 

@@ -45,7 +45,7 @@ def with_own_action(
 def _given(theory: Theory, block: Block, bases: Sequence[Theory], at: Node, scope: Scope) -> Theory:
     """The group that the values generate."""
     _require_group(theory, at, scope)
-    values = Values(scope, theory.linear)
+    values = Values(scope, theory.kind == "lie")
     givers = [(b, own) for b in bases if isinstance(own := b.given_by, Realisation)]
     for _, own in givers:
         values.settings |= {"mod": own.modulus} if isinstance(own, Matrices) and own.modulus else {}
@@ -58,10 +58,10 @@ def _given(theory: Theory, block: Block, bases: Sequence[Theory], at: Node, scop
         raise scope.error(f"no permutation or matrix is given for {listing(missing)}", at, hint)
     realisation = values.realisation(theory, at)
     theory = replace(theory, given_by=realisation)
-    if theory.linear:
+    if theory.kind == "lie":
         theory = with_brackets(theory, values, at)
     _require_laws(theory, realisation, at, scope)
-    if theory.linear:
+    if theory.kind == "lie":
         return theory
     stated = tuple(free_reduce(each.lhs + invert(each.rhs)) for each in theory.relations)
     relators, presented = derive_relators(realisation, stated, not block.laws)
@@ -107,7 +107,7 @@ def _acting(
         return theory
     at = block.actions[0].generators[0]
     _require_group(theory, at, scope)
-    values = Values(scope, theory.linear)
+    values = Values(scope, theory.kind == "lie")
     values.read(block.actions)
     for name, place in values.places.items():
         if name not in theory.generators and not name.endswith("="):
@@ -145,14 +145,14 @@ def _keeps(
 def _require_laws(theory: Theory, own: Realisation, at: Node, scope: Scope) -> None:
     for fault in _faults(theory, theory.laws, own, at, scope):
         hint = "`u v` is M(u) @ M(v), and for permutations it applies u first."
-        raise AlgebraError(fault, at.span(scope.source), None if theory.linear else hint)
+        raise AlgebraError(fault, at.span(scope.source), None if theory.kind == "lie" else hint)
 
 
 def _faults(
     theory: Theory, laws: Sequence[Law], own: Realisation, at: Node, scope: Scope
 ) -> Iterator[str]:
     subject = "the matrices" if isinstance(own, Matrices) else "the permutations"
-    if theory.linear:
+    if theory.kind == "lie":
         assert isinstance(own, Matrices)
         if broken := broken_bracket(theory, own, at, scope):
             yield f"{subject} break the bracket {broken}"

@@ -10,7 +10,7 @@ from html import escape
 from torch import Tensor
 
 from algebra_dsl.errors import listing
-from algebra_dsl.laws.rounding import magnitude, relative_error
+from algebra_dsl.nn.precision import magnitude, relative_error
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Report
 
 _MOST_ROWS = 20

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor, jit, nn
 
-from algebra_dsl.laws.parts import tensors_of
+from algebra_dsl.nn.trees import tensors_of
 
 
 @dataclass(frozen=True)

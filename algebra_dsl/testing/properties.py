@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from algebra_dsl.laws.actions.claim import Equivariance
+from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.laws.interpretation import Interpretation, Property
 from algebra_dsl.laws.judge import Judge, Sides, Trial
-from algebra_dsl.laws.rounding import uncertainty
+from algebra_dsl.nn.precision import uncertainty
 from algebra_dsl.testing.action_laws.search import ActionSearch
 from algebra_dsl.testing.results import LawResult
 from algebra_dsl.testing.tally import Tally

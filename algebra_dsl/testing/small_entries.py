@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws import rounding
 from algebra_dsl.laws.judge import Sides
+from algebra_dsl.nn import precision
 
 _DWARFED = 1e-3
 
@@ -35,7 +35,7 @@ class SmallEntries:
     def notes(self, names: Sequence[str] = ()) -> list[str]:
         """For a check that has passed. `names` are those of the output's parts."""
         for (place, _), (size, gap) in self._seen.items():
-            least = rounding.largest_rounding(rounding.uncertainty(size.dtype))
+            least = precision.largest_rounding(precision.uncertainty(size.dtype))
             size, gap = size.double(), gap.double()
             hidden = (size < _DWARFED * size.max()) & (gap > least * size)
             if hidden.any():

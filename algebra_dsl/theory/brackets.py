@@ -41,7 +41,7 @@ LIE_AXIOMS = _axioms()
 
 def structure_constants(theory: Theory) -> list[list[list[Fraction]]]:
     """c with [X_i, X_j] = sum over k of c[i][j][k] X_k, counted from 0."""
-    if not theory.linear:
+    if theory.kind != "lie":
         raise AlgebraError(f"{theory.name} is not a Lie algebra")
     table, zero = bracket_table(theory), Fraction(0)
     numbers = range(1, len(theory.generators) + 1)

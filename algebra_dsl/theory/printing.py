@@ -70,7 +70,7 @@ class TermPrinter:
         symbol = self._symbols.get(term.operation)
         if symbol is None:
             arguments = ", ".join(map(self.term, term.arguments))
-            if self.theory.linear:
+            if self.theory.kind == "lie":
                 return f"[{arguments}]"
             return f"{self.name(term.operation)}({arguments})"
         *left, right = [self._factor(argument) for argument in term.arguments] or [""]
@@ -120,7 +120,7 @@ def format_equation(equation: Equation, theory: Theory) -> str:
 
 def stated_laws(theory: Theory) -> tuple[Law, ...] | None:
     """The laws that a `group`, `monoid` or `lie` block would state; None if it needs `theory`."""
-    if theory.linear:
+    if theory.kind == "lie":
         return tuple(law for law in theory.laws if not law.variables and law.name != ZERO_BRACKETS)
     axioms = theory.axioms
     if axioms is None or (axioms.sorts, axioms.operations) != (theory.sorts, theory.operations):

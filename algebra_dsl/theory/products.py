@@ -32,10 +32,10 @@ def product_of(name: str, axioms: Theory, factors: Sequence[Theory], direct: boo
     """
     whole, factors = (
         tuple(factors),
-        [factor for factor in factors if factor.linear == axioms.linear],
+        [factor for factor in factors if (factor.kind == "lie") == (axioms.kind == "lie")],
     )
     is_given = len(factors) < len(whole) or any(factor.given_by for factor in whole)
-    commuting = direct and not axioms.linear and count_commutations(factors) > 0
+    commuting = direct and axioms.kind != "lie" and count_commutations(factors) > 0
     generators = _kept_apart([f.generators for f in factors], (), lambda n, k: member_name(n, [k]))
     relations = [_relations(factor) for factor in factors]
     law_names = _kept_apart(
@@ -74,7 +74,7 @@ def _relations(factor: Theory) -> list[Law]:
         return word_term(factor.letters(term)) if names_operations else term
 
     laws = [law for law in factor.laws if not law.variables]
-    if factor.linear:
+    if factor.kind == "lie":
         return [law for law in laws if law.name != ZERO_BRACKETS]
     return [law.with_terms(neutral) for law in laws]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.loss import is_theory, law_loss
-from algebra_dsl.laws.parts import tensors_of
+from algebra_dsl.nn.trees import tensors_of
 from algebra_dsl.training.objectives import Penalty
 
 

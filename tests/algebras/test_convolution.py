@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 import algebra_dsl as ad
-from algebra_dsl.algebras.convolution import PointConvolution
+from algebra_dsl.algebras.groups.convolution import PointConvolution
 from algebra_dsl.nn.lie.sequences import LieSequenceConv
 from tests.lie_algebras import compiled
 

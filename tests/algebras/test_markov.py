@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.algebras import markov
+from algebra_dsl.algebras.shared import markov
 from algebra_dsl.theory.words import strand_count
 from tests.algebras.r_matrices import ALEXANDER, JONES, SPIN_ONE, SWAP, model_of
 

@@ -84,7 +84,7 @@ def test_dependent_lie_matrices_are_a_collapse(rotations):
 
 
 def test_a_users_algebra_wins_over_one_that_was_built_in_later(monkeypatch):
-    from algebra_dsl.algebras import table
+    from algebra_dsl.algebras import registry
 
-    monkeypatch.setitem(table._BUILT_IN, "entries", "matrices:build")
+    monkeypatch.setitem(registry._BUILT_IN, "entries", "words.matrices:build")
     assert isinstance(own_model().algebra, Entries)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.algebras import representation
+from algebra_dsl.algebras.words import representation
 
 S3 = "<a, b | a^2, b^3, (a b)^2>"
 ROTATION = "[[cos(2*pi/3), -sqrt(3)/2], [3^0.5/2, -1/2]]"

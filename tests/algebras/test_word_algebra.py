@@ -9,7 +9,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.func import functional_call
 
 import algebra_dsl as ad
-from algebra_dsl.algebras.words import block_diagonal
+from algebra_dsl.algebras.shared.word_algebra import block_diagonal
 from tests.kernels.references import assert_agree, random_words
 
 WORDS = random_words(6, 7, -2, 2)

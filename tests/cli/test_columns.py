@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.algebras import Algebra, table
+from algebra_dsl.algebras import Algebra, registry
 from algebra_dsl.cli import main
 from tests.training.helpers import WORDS, WRITHES, command, parse_csv, source, write_csv
 
@@ -30,7 +30,7 @@ class Plane(Algebra):
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(table._registered, "plane", lambda call, context: Plane(context.theory))
+    monkeypatch.setitem(registry._registered, "plane", lambda call, context: Plane(context.theory))
     (tmp_path / "model.alg").write_text(
         "theory T { op add(x, y) as + }\n"
         "model M of T { algebra plane() readout linear(out=1) train epochs=150, rate=0.2 }"

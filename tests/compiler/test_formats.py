@@ -32,6 +32,6 @@ def test_a_saved_model_still_gives_its_outputs(folder):
 
 
 def test_every_algebra_has_a_fixture():
-    from algebra_dsl.algebras.table import _BUILT_IN
+    from algebra_dsl.algebras.registry import _BUILT_IN
 
     assert set(_BUILT_IN) <= {folder.name for folder in SAVED}

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws import rounding
 from algebra_dsl.laws.functions import Functions
+from algebra_dsl.nn import precision
 from algebra_dsl.theory import Apply, Equation, Term, Variable
 
 MOST_TERMS = 50_000
@@ -60,7 +60,7 @@ def _draw(pool: Tensor) -> Tensor:
     cases = pool[torch.randint(len(pool), (_CASES,), device="cpu")]
     if not pool.is_floating_point():
         return torch.cat([cases, cases])
-    moved = cases * (1 + 2 * rounding.epsilon(pool.dtype) * (1000 * cases.float()).sin().to(cases))
+    moved = cases * (1 + 2 * precision.epsilon(pool.dtype) * (1000 * cases.float()).sin().to(cases))
     return torch.cat([cases, moved.where(cases.frac() != 0, cases)])
 
 
@@ -90,7 +90,7 @@ class _Classes:
 
     def __init__(self, tolerance: float | None, pool: Tensor) -> None:
         self._tolerance = tolerance
-        width = _CASES * rounding.as_rows(pool).shape[1]
+        width = _CASES * precision.as_rows(pool).shape[1]
         # Lengths under this map are about the root mean square of the values.
         self._projection = torch.randn(_SKETCH, width, dtype=torch.float64, device="cpu").numpy()
         self._projection /= np.sqrt(_SKETCH * width)
@@ -100,12 +100,12 @@ class _Classes:
 
     def add(self, term: Term, values: Tensor) -> Term | None:
         """The nearest earlier term that agrees; if none does, `term` starts a class."""
-        rows = rounding.as_rows(values).double().numpy()
+        rows = precision.as_rows(values).double().numpy()
         infinite = np.isinf(rows)
         signs = np.sign(rows[:_CASES] * infinite[:_CASES]).astype(np.int8).tobytes()
         plain, moved = np.split(np.where(infinite, 0, rows) if infinite.any() else rows, 2)
         sketch = self._projection @ plain.ravel()
-        unit = rounding.epsilon(values.dtype) + 1e-14
+        unit = precision.epsilon(values.dtype) + 1e-14
         slack = _MARGIN * (_size(moved - plain) + unit * _size(plain))
         if self._tolerance:  # Half as much again, since the cases are few.
             slack += 0.75 * self._tolerance * _size(plain - plain.mean(0))

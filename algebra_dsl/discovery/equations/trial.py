@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws import rounding
 from algebra_dsl.laws.functions import Functions
 from algebra_dsl.laws.judge import KEPT, VIOLATED, Judge, Sides
+from algebra_dsl.nn import precision
 from algebra_dsl.theory import Equation, Law, Term
 from algebra_dsl.theory.structure import canonical_equation
 from algebra_dsl.theory.terms import variables_of
@@ -72,7 +72,7 @@ class Trial:
         if self._tolerance is not None:
             holds = error <= leeway * self._tolerance
         else:
-            sizes = [float(rounding.magnitude(each).median()) for each in (lhs, rhs, self._pool)]
+            sizes = [float(precision.magnitude(each).median()) for each in (lhs, rhs, self._pool)]
             # What is left of a cancellation, as in (a + b) - b - a = 0, has no size of its own.
             floor = min(sizes[:2]) or sizes[2]
             outcomes = self._judge.compare(sides, len(lhs), [floor]).outcomes
@@ -83,11 +83,11 @@ class Trial:
 
     def _error(self, lhs: Tensor, rhs: Tensor) -> float:
         """Against the spread, since a large common offset would make any two terms look alike."""
-        left, right = (rounding.as_rows(side).double() for side in (lhs, rhs))
+        left, right = (precision.as_rows(side).double() for side in (lhs, rhs))
         gap = (left - right).masked_fill(left == right, 0).square().mean().sqrt()
         spreads = [_spread(left), _spread(right)]
         if min(spreads) == 0:  # One side is a constant.
-            spreads.append(_spread(rounding.as_rows(self._pool).double()))
+            spreads.append(_spread(precision.as_rows(self._pool).double()))
         return float(gap / max(spreads))
 
 

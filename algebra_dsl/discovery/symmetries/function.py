@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws import rounding
+from algebra_dsl.nn import precision
 from algebra_dsl.testing.isolation import module_of
 
 MOST_COORDINATES = 16
@@ -31,7 +31,7 @@ class Function:
         self._function, self._like = function, _read_inputs(function, inputs)
         chosen = self._like[torch.randperm(len(self._like), device="cpu")[:_MOST_EXAMPLES]]
         self.examples = _array(chosen).reshape(len(chosen), *_layout(chosen, vectors))
-        self.unit = rounding.epsilon(self._like.dtype)
+        self.unit = precision.epsilon(self._like.dtype)
         self.has_vector_axis = chosen.ndim == 3
 
     def values(self, examples: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ class Function:
                 "no gradient passes from the function's output to its input",
                 hint="Use torch throughout, without `detach`, `no_grad`, `argmax` or `round`.",
             )
-        self.unit = max(self.unit, rounding.epsilon(rounding.working_dtype(outputs.detach())))
+        self.unit = max(self.unit, precision.epsilon(precision.working_dtype(outputs.detach())))
         if outputs.shape[1] > _MOST_OUTPUTS:
             outputs = outputs @ torch.randn(outputs.shape[1], _MOST_OUTPUTS).to(outputs)
         found = [

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws.actions.action import Action
-from algebra_dsl.laws.actions.generators import from_generators
+from algebra_dsl.actions.action import Action
+from algebra_dsl.actions.generators import from_generators
 from algebra_dsl.syntax.arrays import lie_group, matrix_group
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.printing import format_equation
@@ -89,7 +89,7 @@ class DiscoveredSymmetry(Action):
     @property
     def brackets(self) -> list[str]:
         theory = self.theory
-        if theory is None or not theory.linear:
+        if theory is None or theory.kind != "lie":
             return []
         laws = [law for law in theory.laws if law.name == "brackets"]
         return [format_equation(each, theory) for law in laws for each in law.equations]

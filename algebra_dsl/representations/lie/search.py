@@ -29,7 +29,7 @@ _LONGEST = 100
 
 def constants_of(theory: Theory) -> np.ndarray:
     """The structure constants in float64."""
-    if not theory.linear:
+    if theory.kind != "lie":
         raise AlgebraError(f"{theory.name} is not a Lie algebra")
     count = len(theory.generators)
     most = MAX_GIVEN_LIE_GENERATORS if theory.given_by else MAX_LIE_GENERATORS

@@ -170,7 +170,7 @@ class NamedSpaces:
 
     def _verified(self, name: str, given: Any) -> Floats:
         theory = self.theory
-        if theory.linear:
+        if theory.kind == "lie":
             matrices = _read_lie_matrices(theory, name, given)
             require_laws(theory, matrices[: self.continuous])
             if any(np.linalg.slogdet(matrices[self.continuous :])[0] == 0):
@@ -205,12 +205,12 @@ def separate_blocks(atom: Atom) -> list[tuple[Atom, Integers]]:
 def _counts(theory: Theory) -> tuple[int, int]:
     """How many generators are continuous, and how many there are with the discrete ones."""
     listed = len(theory.generators)
-    return (listed, listed + theory.discrete_count) if theory.linear else (0, listed)
+    return (listed, listed + theory.discrete_count) if theory.kind == "lie" else (0, listed)
 
 
 def _regular(theory: Theory) -> Integers:
     """The elements in the order of their first words, where a generator takes x to x g."""
-    facts = None if theory.linear else TheoryFacts(theory)
+    facts = None if theory.kind == "lie" else TheoryFacts(theory)
     if facts is None or facts.size is None:
         raise AlgebraError(
             f"`regular` needs a finite group, and {theory.name} is not known to be one",

@@ -16,13 +16,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl.actions.groups import Motion
+from algebra_dsl.actions.verification import gap
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws import rounding
-from algebra_dsl.laws.actions.groups import Motion
-from algebra_dsl.laws.actions.verification import gap
 from algebra_dsl.laws.judge import Judge
-from algebra_dsl.laws.parts import map_tensors, tensors_of
+from algebra_dsl.nn import precision
 from algebra_dsl.nn.modes import seeded
+from algebra_dsl.nn.trees import map_tensors, tensors_of
 from algebra_dsl.testing.action_laws.sides import Sides
 from algebra_dsl.testing.layers import LayerCall, recorded
 
@@ -185,7 +185,7 @@ class _Inquiry:
             error = gap(layer(expected.clone()), answer)
         except (AlgebraError, RuntimeError, TypeError):
             return False
-        allowed = 4 * rounding.uncertainty(before.dtype)
+        allowed = 4 * precision.uncertainty(before.dtype)
         if not before.is_floating_point() or error > allowed or gap(before, after) <= allowed:
             return False
         # The channels may be mixed as well, along one axis or two.
@@ -217,8 +217,8 @@ class _Inquiry:
         """Flat, if the batch is not surely the first axis: a change then proves nothing."""
         is_batch = values.shape[:1] == (self._count,)
         examples = self._count if values.numel() % self._count == 0 else 1
-        rows = rounding.as_rows(values.reshape(examples, -1))
-        self._least_noise = max(self._least_noise, rounding.uncertainty(rows.dtype) / 4)
+        rows = precision.as_rows(values.reshape(examples, -1))
+        self._least_noise = max(self._least_noise, precision.uncertainty(rows.dtype) / 4)
         rows = rows.double().nan_to_num(torch.nan, 0, 0)
         gram = rows @ rows.T
         return gram if is_batch else gram.flatten()

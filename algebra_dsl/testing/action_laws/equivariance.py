@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from algebra_dsl.actions.action import Action
+from algebra_dsl.actions.claim import Equivariance
+from algebra_dsl.actions.generators import from_generators
+from algebra_dsl.actions.reading import is_action
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.laws.actions.action import Action
-from algebra_dsl.laws.actions.claim import Equivariance
-from algebra_dsl.laws.actions.generators import from_generators
-from algebra_dsl.laws.actions.reading import is_action
 from algebra_dsl.testing.action_laws.search import ActionSearch, as_inputs, check_action
 from algebra_dsl.testing.action_laws.sides import BATCH
 from algebra_dsl.testing.isolation import isolated

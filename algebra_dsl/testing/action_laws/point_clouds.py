@@ -10,12 +10,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from algebra_dsl.actions.claim import Equivariance
+from algebra_dsl.actions.lifted import lift_action, rigid_size
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.laws.actions.claim import Equivariance
-from algebra_dsl.laws.actions.lifted import lift_action, rigid_size
-from algebra_dsl.laws.parts import call_or_explain, read_batch
 from algebra_dsl.nn.lie.groups import LieGroup, as_group
 from algebra_dsl.nn.lie.lifts import FrameLift, Lift, choose_lift
+from algebra_dsl.nn.trees import call_or_explain, read_batch
 from algebra_dsl.representations.own import own_matrices
 from algebra_dsl.syntax import parse_theory
 from algebra_dsl.testing.action_laws.search import ActionSearch

@@ -11,19 +11,19 @@ from typing import Any
 
 import torch
 
-from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws import rounding
-from algebra_dsl.laws.actions.claim import Equivariance
-from algebra_dsl.laws.actions.groups import Motion
-from algebra_dsl.laws.actions.verification import (
+from algebra_dsl.actions.claim import Equivariance
+from algebra_dsl.actions.groups import Motion
+from algebra_dsl.actions.verification import (
     idle_generators,
     idle_warning,
     require_examples_apart,
     verify_pair,
 )
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.collapse import Separation
 from algebra_dsl.laws.judge import TOO_NOISY, Judge, Trial, errors_of
-from algebra_dsl.laws.parts import map_tensors, read_batch, tensors_of, with_tensors
+from algebra_dsl.nn import precision
+from algebra_dsl.nn.trees import map_tensors, read_batch, tensors_of, with_tensors
 from algebra_dsl.testing.action_laws.culprit import Failure, find_layer
 from algebra_dsl.testing.action_laws.sides import BATCH, Sides
 from algebra_dsl.testing.isolation import device_of, isolated, module_of
@@ -98,7 +98,7 @@ class ActionSearch:
         self._tally = Tally("equivariance", tolerance)
         self._tolerance = tolerance
         if tolerance is None and claim.draws > 1:  # A rerun would draw other numbers.
-            self._tolerance = 8 * max(rounding.uncertainty(p.dtype) for p in sides.parts.values())
+            self._tolerance = 8 * max(precision.uncertainty(p.dtype) for p in sides.parts.values())
         self._small = SmallEntries()
         self._example: Counterexample | None = None
         self._failures: list[Failure] = []
@@ -154,7 +154,7 @@ class ActionSearch:
             for mover, _ in action.pieces(group, data)
         ]
         blur = max([found.defect, *precisions])
-        sides.blur = min(blur, _LARGEST_BLUR) * (blur > rounding.uncertainty(torch.float64))
+        sides.blur = min(blur, _LARGEST_BLUR) * (blur > precision.uncertainty(torch.float64))
         self._idle = idle_generators(sides.moves, sides.sample)
         if self._idle and sides.count > BATCH:
             self._idle = idle_generators(sides.moves, sides.inputs)
@@ -261,7 +261,8 @@ class ActionSearch:
     def _constancy(self) -> Separation | None:
         parts = self.sides.parts.values()
         varies = any(
-            rounding.relative_error(part, part.roll(1, 0)).max() > rounding.uncertainty(part.dtype)
+            precision.relative_error(part, part.roll(1, 0)).max()
+            > precision.uncertainty(part.dtype)
             for part in parts
         )
         if varies or self.sides.count < 2:

@@ -10,13 +10,13 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
+from algebra_dsl.actions.claim import Equivariance
+from algebra_dsl.actions.groups import Motion
+from algebra_dsl.actions.reading import read_pair
+from algebra_dsl.actions.verification import is_still
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws import rounding
-from algebra_dsl.laws.actions.claim import Equivariance
-from algebra_dsl.laws.actions.groups import Motion
-from algebra_dsl.laws.actions.reading import read_pair
-from algebra_dsl.laws.actions.verification import is_still
-from algebra_dsl.laws.parts import (
+from algebra_dsl.nn import precision
+from algebra_dsl.nn.trees import (
     call_or_explain,
     map_tensors,
     paired,
@@ -54,7 +54,7 @@ class Sides:
             self._differentiates = True  # As when forces are the gradient of an energy.
             self.sample, self.result = self._first_run()
         self.parts = self._batched_parts()
-        self.floors = [float(rounding.magnitude(part).median()) for part in self.parts.values()]
+        self.floors = [float(precision.magnitude(part).median()) for part in self.parts.values()]
         random = Random(0)
         wobble = [random.uniform(1, 2) for _ in range(61)]
         self._wobble = torch.tensor(wobble, dtype=torch.float32, device="cpu")
@@ -141,7 +141,7 @@ class Sides:
         def blurred(values: Tensor) -> Tensor:
             if values.dtype != torch.float64 or not values.numel():
                 return values
-            change = (self._wobble.double() - self._steady) / rounding.uncertainty(torch.float32)
+            change = (self._wobble.double() - self._steady) / precision.uncertainty(torch.float32)
             pattern = change[torch.arange(values.numel(), device="cpu") % len(change)]
             size = values.abs().nan_to_num(0, 0, 0).amax(-1, keepdim=True)
             return values + 8 * self.blur * size * pattern.view(values.shape).to(values.device)
@@ -159,7 +159,7 @@ class Sides:
 
 
 def _alike(first: Tensor, second: Tensor) -> bool:
-    return bool(rounding.relative_error(first, second).nan_to_num(0, 0) < 0.05)
+    return bool(precision.relative_error(first, second).nan_to_num(0, 0) < 0.05)
 
 
 def _unmasked(lhs: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.laws.functions import Functions
 from algebra_dsl.laws.interpretation import Interpretation, law_sizes
-from algebra_dsl.laws.rounding import as_rows, is_exact
+from algebra_dsl.nn.precision import as_rows, is_exact
 from algebra_dsl.testing.value_shrinking import Values
 from algebra_dsl.theory import Law
 

@@ -41,7 +41,7 @@ def check_operations(algebra: Interpretation[Any], options: Options, latents: An
         theory.name,
         options.seed,
         laws,
-        find_collapse(algebra, rng, pools) if pools or theory.linear or not is_own else None,
+        find_collapse(algebra, rng, pools) if pools or theory.kind == "lie" or not is_own else None,
         faults,
         tuple(notes),
         layer_note=layer_note,

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws import rounding
 from algebra_dsl.laws.interpretation import Interpretation
 from algebra_dsl.laws.judge import TOO_NOISY, VIOLATED, Judge, Sides, Trial, errors_of
+from algebra_dsl.nn import precision
 from algebra_dsl.testing.results import Counterexample, LawResult
 from algebra_dsl.testing.shrinking import Choices, shrink
 from algebra_dsl.testing.small_entries import SmallEntries
@@ -95,7 +95,7 @@ class LawSearch:
     def _find_floors(self, values: Values) -> tuple[list[float], float]:
         """The size of a typical side of each equation, and that of a typical input."""
         algebra, equations = self._algebra, self._law.equations
-        if algebra.theory.linear and not values:
+        if algebra.theory.kind == "lie" and not values:
             return [max(self._size(each.lhs), self._size(each.rhs)) for each in equations], 0.0
         count = _count(values)
         values = _rows(values, list(range(0, count, count // _ROWS_FOR_SIZES + 1)))
@@ -169,7 +169,7 @@ def _count(values: Values) -> int:
 
 
 def _typical(batch: Tensor) -> float:
-    return float(rounding.magnitude(batch).median())
+    return float(precision.magnitude(batch).median())
 
 
 def _generators_in(law: Law) -> set[int]:

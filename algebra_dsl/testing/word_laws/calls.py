@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.laws.parts import parts_of
+from algebra_dsl.nn.trees import parts_of
 from algebra_dsl.testing.isolation import device_of
 from algebra_dsl.testing.word_laws.adapters import Adapter
 from algebra_dsl.testing.word_laws.moves import Continued

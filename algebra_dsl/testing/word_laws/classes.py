@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from networkx.utils import UnionFind
 
-from algebra_dsl.laws.knowledge import element_words, engine_for
+from algebra_dsl.symbolic.knowledge import element_words, engine_for
 from algebra_dsl.testing.word_laws.moves import Symmetry
 from algebra_dsl.theory import Equation, Law, Letters, Theory
 from algebra_dsl.theory.words import padded, word_term

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws.rounding import epsilon, uncertainty
+from algebra_dsl.nn.precision import epsilon, uncertainty
 from algebra_dsl.theory import Letters
 
 _MOST_CUTS = 257

@@ -8,8 +8,8 @@ from random import Random
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.laws.knowledge import element_words
 from algebra_dsl.laws.rewrites import rewrites_of
+from algebra_dsl.symbolic.knowledge import element_words
 from algebra_dsl.symbolic.other_relations import other_relations
 from algebra_dsl.testing.isolation import module_of, modules_in
 from algebra_dsl.testing.options import Options, name_of, presentation_notes

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.laws.knowledge import engine_for
 from algebra_dsl.laws.rewrites import Pair, Rewrite
 from algebra_dsl.symbolic import Answer
+from algebra_dsl.symbolic.knowledge import engine_for
 from algebra_dsl.syntax import read_word
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.printing import format_word

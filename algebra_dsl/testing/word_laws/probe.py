@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws import rounding
 from algebra_dsl.laws.judge import Judge, Sides, Trial, errors_of
 from algebra_dsl.laws.rewrites import Pair
+from algebra_dsl.nn import precision
 from algebra_dsl.testing.word_laws.calls import Caller, TooLongError, WordFunction
 from algebra_dsl.testing.word_laws.conditioning import Sizes, estimate_rounding, largest_part
 from algebra_dsl.theory import Letters, Theory
@@ -53,12 +53,12 @@ class Probe:
         entries = sum(part[0].numel() for part in short)
         self.batch = max(1, min(_PAIRS_PER_BATCH, _ENTRIES_PER_BATCH // (2 * entries)))
         seen = list(map(torch.cat, zip(short, self.call(self._random_words()), strict=True)))
-        self.dtypes = [rounding.working_dtype(rounding.as_rows(part)) for part in seen]
+        self.dtypes = [precision.working_dtype(precision.as_rows(part)) for part in seen]
         self._masks = list(map(_find_masks, seen))
         short = self._unmasked(short)
-        self.floors = [float(rounding.magnitude(part).mean()) for part in short]
+        self.floors = [float(precision.magnitude(part).mean()) for part in short]
         """The size of a typical output. Errors of smaller outputs are relative to it."""
-        self._first = [set(rounding.as_rows(part)[0].unique().tolist()) for part in short]
+        self._first = [set(precision.as_rows(part)[0].unique().tolist()) for part in short]
 
     @property
     def max_length(self) -> float:
@@ -99,7 +99,7 @@ class Probe:
 
         def differ(first: list[Tensor], second: list[Tensor]) -> bool:
             errors = errors_of(list(zip(first, second, strict=True)), self.floors)
-            limits = [min(0.1, 1000 * rounding.uncertainty(dtype)) for dtype in self.dtypes]
+            limits = [min(0.1, 1000 * precision.uncertainty(dtype)) for dtype in self.dtypes]
             return bool((errors.nan_to_num(0, 0).amax(1) > errors.new_tensor(limits)).any())
 
         outputs = self(words)
@@ -142,7 +142,7 @@ class Probe:
         sizes, dtype = self._sizes(part), self.dtypes[part]
         if sizes is None or not dtype.is_floating_point:
             return 0.0
-        whole = bool(rounding.is_exact(rounding.as_rows(self(pair)[part])).all())
+        whole = bool(precision.is_exact(precision.as_rows(self(pair)[part])).all())
         adds = self._matrices is None and self._first[part] == {0}
         error = sum(estimate_rounding(word, sizes, dtype, whole, adds) for word in pair)
         return error * (self.floors[part] if self._matrices else self._unit(part))
@@ -157,7 +157,7 @@ class Probe:
             filled = [word + (0,) * (width - len(word)) or self.alphabet[:1] for word in words]
             starts = range(0, len(filled), 2 * self.batch)
             outputs = (self(filled[at : at + 2 * self.batch])[part] for at in starts)
-            return torch.cat(list(map(rounding.magnitude, outputs))) / self._unit(part)
+            return torch.cat(list(map(precision.magnitude, outputs))) / self._unit(part)
 
         return sizes if self.floors[part] else None
 
@@ -172,7 +172,7 @@ class Probe:
 
     def _unmasked(self, outputs: list[Tensor]) -> list[Tensor]:
         def cleared(part: Tensor, masks: Tensor, dtype: torch.dtype) -> Tensor:
-            near = (part / masks - 1).abs() <= min(0.05, 32 * rounding.uncertainty(dtype))
+            near = (part / masks - 1).abs() <= min(0.05, 32 * precision.uncertainty(dtype))
             return part.masked_fill(near | (part == masks), 0)
 
         rows = zip(outputs, self._masks, self.dtypes, strict=True)

@@ -14,10 +14,10 @@ from torch import Tensor
 from algebra_dsl.errors import listing
 from algebra_dsl.laws.collapse import Collapse, Separation
 from algebra_dsl.laws.judge import errors_of
-from algebra_dsl.laws.knowledge import Distinctions, engine_for
 from algebra_dsl.laws.rewrites import Pair, Rewrite
-from algebra_dsl.laws.rounding import as_rows, uncertainty
+from algebra_dsl.nn.precision import as_rows, uncertainty
 from algebra_dsl.symbolic import Answer
+from algebra_dsl.symbolic.knowledge import Distinctions, engine_for
 from algebra_dsl.testing.results import LawResult
 from algebra_dsl.testing.word_laws.classes import Classes
 from algebra_dsl.testing.word_laws.moves import Symmetry

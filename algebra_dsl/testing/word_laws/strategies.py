@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.collapse import WordPair
-from algebra_dsl.laws.knowledge import engine_for
 from algebra_dsl.laws.rewrites import rewrites_of
 from algebra_dsl.symbolic import Answer
+from algebra_dsl.symbolic.knowledge import engine_for
 from algebra_dsl.testing.options import require_count, word_theory
 from algebra_dsl.testing.word_laws.sampling import Walker
 from algebra_dsl.theory import Theory

@@ -20,7 +20,7 @@ from torch.utils.data import (
 )
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.parts import map_tensors, read_batch, shapes_of, tensors_of
+from algebra_dsl.nn.trees import map_tensors, read_batch, shapes_of, tensors_of
 from algebra_dsl.training import distributed
 from algebra_dsl.training.outcome import split_indices
 

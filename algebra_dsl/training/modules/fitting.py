@@ -13,8 +13,8 @@ from torch import nn
 
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.parts import call_or_explain
 from algebra_dsl.nn.modes import seeded
+from algebra_dsl.nn.trees import call_or_explain
 from algebra_dsl.training import distributed
 from algebra_dsl.training.loop import run_epochs
 from algebra_dsl.training.modules.feeds import Feed, holds_pairs, keeps_its_batches, read_feed

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.laws.parts import call_or_explain, map_tensors, tensors_of
+from algebra_dsl.nn.trees import call_or_explain, map_tensors, tensors_of
 from algebra_dsl.training.loop import Objective
 from algebra_dsl.training.modules.feeds import Batch, Feed
 from algebra_dsl.training.modules.tasks import ModuleTask

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.compiler.settings import LOSSES, Task
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.laws.parts import shapes_of, tensors_of
+from algebra_dsl.nn.trees import shapes_of, tensors_of
 from algebra_dsl.training.objectives import IGNORED, measures, task_loss
 
 Loss = Callable[[Any, Any], Tensor]

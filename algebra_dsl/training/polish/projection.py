@@ -50,7 +50,11 @@ class PolishResult:
 def can_polish(model: Model) -> bool:
     """Whether the model has learned generators, and relations that they could keep exactly."""
     algebra, theory = pinnable(model.algebra), model.theory
-    return algebra is not None and not algebra.pinned and bool(theory.relations or theory.linear)
+    return (
+        algebra is not None
+        and not algebra.pinned
+        and bool(theory.relations or theory.kind == "lie")
+    )
 
 
 def polish(

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import jacrev, vmap
 
-from algebra_dsl.algebras.fixed_table import table_of
+from algebra_dsl.algebras.shared.fixed_table import table_of
 from algebra_dsl.compiler import Model
 from algebra_dsl.kernels import pad_words, word_product
 from algebra_dsl.laws.generators import GeneratorMatrices

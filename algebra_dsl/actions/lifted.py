@@ -1,0 +1,76 @@
+"""The action of a matrix Lie group on the points that a Lie convolution lifts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.actions.action import Action
+from algebra_dsl.actions.groups import Lie, Step
+from algebra_dsl.actions.movers import Matrices, TensorMover
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.lie.lifts import Lift
+from algebra_dsl.representations.lie.find import represent_lie
+from algebra_dsl.representations.lie.points import PointGeometry, find_geometry
+from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.brackets import structure_constants
+
+_RIGID_SIZES = {3: 3, 6: 4}
+"""The size of the matrices of the plane's and of space's rigid motions, by their generators."""
+
+
+class Lifted(TensorMover):
+    """Moves points as `lift` does. With `as_vectors`, it moves differences of points."""
+
+    def __init__(self, lift: Lift, matrices: Tensor, as_vectors: bool) -> None:
+        self.lift, self.as_vectors, self._matrices = lift, as_vectors, Matrices(matrices)
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        if tensor.shape[-1] != self.lift.dimension:
+            raise AlgebraError(
+                f"{'vectors' if self.as_vectors else 'points'} have {self.lift.dimension} "
+                f"coordinates, not {tensor.shape[-1]}",
+                hint='For outputs that do not move, use "scalars".',
+            )
+        element, points = self._matrices.matrix(steps), tensor.cpu().double()
+        moved = self.lift.move(element, points)
+        if self.as_vectors:
+            moved = moved - self.lift.move(element, torch.zeros_like(points))
+        return moved.to(tensor.dtype).to(tensor.device)
+
+
+def lift_action(
+    lift: Lift, theory: Theory | None = None, as_vectors: bool = False, discrete: Sequence = ()
+) -> Action:
+    """`theory` names the generators, and `discrete` are further matrices of the group."""
+    flows = lift.group.generators.detach().cpu().double()
+    group = Lie(theory, len(flows), len(discrete), flows.numpy())
+    if lift.spread < 1:  # Further out, a product of exponentials may have no logarithm.
+        group.reaches = (lift.spread / torch.linalg.matrix_norm(flows, 2).clamp(min=1e-9)).tolist()
+    matrices = torch.stack([*flows, *map(torch.from_numpy, discrete)])
+    return Action({group: Lifted(lift, matrices, as_vectors)})
+
+
+def rigid_size(theory: Theory) -> int | None:
+    """The size in which a Lie algebra's matrices are all rigid motions, if there is one."""
+    size = _RIGID_SIZES.get(len(theory.generators))
+    if size is not None and theory.kind == "lie" and own_matrices(theory) is None:
+        with suppress(AlgebraError):
+            geometry = find_geometry(represent_lie(theory, size).matrices)
+            return size if geometry.rotates and geometry.translates else None
+    return None
+
+
+def euclidean_geometry(theory: Theory) -> PointGeometry | None:
+    """What a theory of translations or of rigid motions does to points; None for any other."""
+    if theory.kind != "lie" or theory.discrete_count or own_matrices(theory) is not None:
+        return None
+    size = rigid_size(theory)
+    if size is None and any(any(map(any, row)) for row in structure_constants(theory)):
+        return None
+    geometry = find_geometry(represent_lie(theory, size).matrices)
+    return geometry if geometry.translates else None

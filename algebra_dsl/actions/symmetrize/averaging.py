@@ -1,0 +1,75 @@
+"""Average over every element of a small finite group."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from algebra_dsl.actions.groups import Presented
+from algebra_dsl.actions.symmetrize.stage import Function, Stage, averaging_dtype, count_of
+from algebra_dsl.actions.verification import verify
+from algebra_dsl.nn.trees import map_tensors, tensor_list, with_tensors
+from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import invert
+
+
+class Averaging(Stage):
+    """The mean of g^-1.f(g.x) over the group."""
+
+    group: Presented
+    direction = 1
+    """-1 for a right action, in which the first letter of a word acts first."""
+
+    def orient(self, data: Any) -> None:
+        pieces = [("the action", *each) for each in self.moves.pieces(self.group, data)]
+        self.direction = -1 if verify(self.group, pieces).on_the_right else 1
+
+    def __call__(self, function: Function, data: Any) -> Any:
+        orbit: dict[tuple[int, ...], Any] = {(): data}
+        for word in list(self._inverses)[1:]:
+            ordered = word[:: self.direction]
+            orbit[ordered] = self.moves(self.group.word(ordered[:1]), orbit[ordered[1:]])
+        # A turned image that is not square has another shape, and needs a batch of its own.
+        by_shape = defaultdict(list)
+        for word, moved in orbit.items():
+            by_shape[tuple(each.shape for each in tensor_list(moved))].append(word)
+        returned, count = [], count_of(data)
+        for words in by_shape.values():
+            outputs = function(_joined([orbit[word] for word in words]))
+            pieces = zip(*(each.split(count) for each in tensor_list(outputs)), strict=True)
+            for word, piece in zip(words, pieces, strict=True):
+                back = self._inverses[word[:: self.direction]][:: self.direction]
+                returned.append(self.follows(self.group.word(back), with_tensors(outputs, piece)))
+        return self._mean(returned)
+
+    @cached_property
+    def _inverses(self) -> dict[Letters, Letters]:
+        """For each element's word, the shortest first, the word of its inverse."""
+        words = self.group.listed or []
+        keys = self.group.keys([*words, *map(invert, words)])
+        by_key = dict(zip(keys, words, strict=False))
+        return {word: by_key[key] for word, key in zip(words, keys[len(words) :], strict=True)}
+
+    def _mean(self, results: list[Any]) -> Any:
+        means = []
+        for part in zip(*map(tensor_list, results), strict=True):
+            if len(shapes := {each.shape for each in part}) > 1:
+                raise self.refusal(
+                    f"its outputs, moved back, have the shapes {sorted(map(list, shapes))}",
+                    "Check which axes the actions move, and whether the outputs need one.",
+                )
+            dtype = averaging_dtype(part[0])
+            means.append(torch.stack(part).mean(0, dtype=dtype).to(part[0].dtype))
+        return with_tensors(results[0], means)
+
+
+def _joined(batches: list[Any]) -> Any:
+    parts = zip(*map(tensor_list, batches), strict=True)
+    return map_tensors(lambda first: _concatenated(first, next(parts)), batches[0])
+
+
+def _concatenated(first: torch.Tensor, parts: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    return torch.cat(parts) if first.ndim else first

@@ -1,0 +1,95 @@
+"""`symmetrize`: wrap a module so that it keeps a symmetry exactly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from algebra_dsl.actions.reading import as_action, read_pair
+from algebra_dsl.actions.symmetrize.plan import Plan
+from algebra_dsl.actions.symmetrize.stage import count_of
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.modes import untraced
+from algebra_dsl.nn.trees import explained, parts_of, shapes_of, tensor_list
+
+
+def symmetrize(
+    module: Callable[..., Any], action: Any, *, outputs: Any = None, average: bool | None = None
+) -> nn.Module:
+    """A module that shares the weights of `module`, and is exactly invariant or equivariant.
+
+    It runs `module` once, on a batch of moved copies of the inputs, moves the outputs back and
+    averages them. A small finite group needs one copy for each element. Rotations need four in
+    space, or eight with reflections. Translations, shifts, permutations and large finite groups
+    need one, in a canonical position. Whatever cannot be made exact is refused with an
+    `AlgebraError`: at once, or at the first call if it depends on the data.
+
+    Args:
+        module: a module or function of a batch. Every tensor that it takes or returns has the
+            batch as its first axis. The result holds it as `.module`.
+        action: how the group moves the inputs.
+        outputs: how the group moves the outputs. By default they stay put.
+        average: for a finite group, True to average, and False to use a canonical form. By
+            default, a group of more than 128 elements gets a canonical form if it has one.
+
+    >>> square = ad.actions.turns(flips=True)
+    >>> net = symmetrize(torch.nn.Conv2d(1, 4, 3), square, outputs=square)
+    >>> ad.check(net, square, inputs=torch.randn(8, 1, 6, 6), outputs=square).passed
+    True
+    """
+    if not callable(module):
+        raise AlgebraError(f"expected a module or a function, not a {type(module).__name__}")
+    if not (average is None or isinstance(average, bool)):
+        raise AlgebraError(f"`average` is True, False or None, not {average!r}")
+    return Symmetrized(module, action, outputs, average)
+
+
+class Symmetrized(nn.Module):
+    """What `symmetrize` returns. It has no weights or buffers beside those of `module`."""
+
+    def __init__(
+        self, module: Callable[..., Any], action: Any, outputs: Any, average: bool | None
+    ) -> None:
+        super().__init__()
+        self.module, self.training = module, getattr(module, "training", True)
+        moves, follows = read_pair(action, outputs)
+        self._name = moves.name
+        self._plan = Plan(moves, follows, average)
+        self._plan_with_keywords = Plan(as_action((moves, None)), follows, average)
+
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        """The action moves the arguments. Keywords beside them stay put, and alone they move."""
+        data = arguments[0] if len(arguments) == 1 else arguments or keywords
+        plan, has_both = self._plan, bool(arguments and keywords)
+        if has_both:
+            plan, data = self._plan_with_keywords, (data, keywords)
+        counts = {len(each) for each in tensor_list(data) if each.ndim}
+        if len(counts) != 1:
+            raise AlgebraError(
+                f"the inputs must be tensors with the batch first, not {shapes_of(data)}",
+                hint="Keep a tensor that all examples share inside the module.",
+            )
+        run = partial(self._run, len(arguments), has_both)
+        return run(data) if counts == {0} else untraced(plan)(run, data)
+
+    def extra_repr(self) -> str:
+        return self._name
+
+    def _run(self, argument_count: int, has_both: bool, data: Any) -> Any:
+        main, keywords = data if has_both else (data, {})
+        with explained(data, "moved copies of the inputs"):
+            if argument_count:
+                outputs = self.module(*([main] if argument_count == 1 else main), **keywords)
+            else:
+                outputs = self.module(**main)
+        parts = parts_of(outputs)
+        is_batch = all(each.shape[:1] == (count_of(data),) for each in parts.values())
+        if not is_batch or len(parts) != len(tensor_list(outputs)):
+            raise AlgebraError(
+                f"for a batch of {count_of(data)}, the module returned {shapes_of(outputs)}",
+                hint="It must return tensors [batch, ...], or a tuple or dictionary of them.",
+            )
+        return outputs

@@ -1,0 +1,1 @@
+"""Algebras in which a group or a Lie algebra moves continuous data."""

@@ -1,0 +1,1 @@
+"""Algebras of operations on vectors, such as those that an encoder gives."""

@@ -1,0 +1,136 @@
+"""The table of algebras, and the context in which a builder runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from algebra_dsl.algebras.arguments import as_call
+from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.models import Call, Expression, ModelSpec, Name
+
+Builder = Callable[[Call, "Context"], Algebra[Any]]
+
+ENTRY_POINT_GROUP = "algebra_dsl.algebras"
+
+# Named, not imported, so that a model pays only for the algebras that it uses.
+_BUILT_IN = {
+    "matrices": "words.matrices:build",
+    "representation": "words.representation:build",
+    "rotations": "words.rotations:build",
+    "directional": "words.directional:build",
+    "vectors": "latents.vectors:build",
+    "transport": "latents.transport:build",
+    "networks": "latents.networks:build",
+    "convolution": "groups.convolution:build",
+    "local": "words.local:build",
+    "blocks": "words.blocks:build",
+    "equivariant": "groups.equivariant:build",
+}
+_BUILT_IN_FOR_LIE = {
+    "matrices": "groups.lie:build_matrices",
+    "representation": "groups.lie:build_representation",
+}
+_RESERVED = frozenset(
+    [
+        "matrices",
+        "representation",
+        "rotations",
+        "directional",
+        "vectors",
+        "transport",
+        "networks",
+        "convolution",
+    ]
+)
+"""The algebras of the first release. A user's algebra wins over any that was built in later."""
+_registered: dict[str, Builder] = {}
+
+
+def register_algebra(name: str, builder: Builder) -> None:
+    """Add an algebra of your own, which model blocks can then name.
+
+    Args:
+        name: the word that follows `algebra` in a model block.
+        builder: a function of the call, as written, and a `Context`, which returns an `Algebra`.
+
+    >>> def build_same(call, context):
+    ...     return context.algebra(call.positional[0])
+    >>> register_algebra("same", build_same)
+    >>> ad.parse("model M of Braid(3) { algebra same(matrices(dim=2)) }").compile().feature_size
+    4
+    """
+    if name in _RESERVED:
+        raise AlgebraError(f"`{name}` is a built-in algebra", hint="Choose another name.")
+    _registered[name] = builder
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the compiler hands to the builder of an algebra, beside the call.
+
+    Torch's CPU generator is seeded while builders run.
+
+    Attributes:
+        theory: the theory to interpret.
+        seed: that of `compile`.
+
+    >>> def build_wrapper(call, context):
+    ...     size = context.remember("size", lambda: len(context.theory.generators))
+    ...     return Wrapper(context.algebra(call.positional[0]), size)
+    """
+
+    theory: Theory
+    seed: int
+    models: Mapping[str, ModelSpec]
+    bindings: Mapping[str, Any]
+    """Python objects that the model block may name, from `compile(bind=...)`."""
+    notes: dict[str, Any]
+    """What `remember` has stored; saved with the model."""
+    path: tuple[str, ...]
+    """The models being built, outermost first."""
+    borrowed: dict[str, Algebra[Any]] = field(default_factory=dict)
+
+    def algebra(self, expression: Expression) -> Algebra[Any]:
+        """Build the algebra that `expression` calls for, over this context's theory."""
+        call = as_call(expression)
+        return _find_builder(call, self.theory)(call, self)
+
+    def borrow(self, name: Name) -> Algebra[Any]:
+        """The algebra of another model of the file, built once however often it is named."""
+        if name.text not in self.models:
+            hint = suggest(name.text, (other for other in self.models if other not in self.path))
+            raise AlgebraError(f"there is no model `{name.text}`", name.span, hint)
+        if name.text in self.path:
+            cycle = " -> ".join((*self.path, name.text))
+            raise AlgebraError(f"a model cannot be built from itself: {cycle}", name.span)
+        if name.text not in self.borrowed:
+            spec = self.models[name.text]
+            inner = replace(self, theory=spec.theory, path=(*self.path, name.text))
+            self.borrowed[name.text] = inner.algebra(spec.algebra)
+        return self.borrowed[name.text]
+
+    def remember(self, key: str, search: Callable[[], Any]) -> Any:
+        """The JSON value that `search` finds. A saved model gets it back without searching."""
+        key = f"{self.path[-1]}.{key}"
+        if key not in self.notes:
+            self.notes[key] = search()
+        return self.notes[key]
+
+
+def _find_builder(call: Call, theory: Theory) -> Builder:
+    built_in = _BUILT_IN | _BUILT_IN_FOR_LIE if theory.kind == "lie" else _BUILT_IN
+    if call.name in _registered:
+        return _registered[call.name]
+    if call.name not in _RESERVED:
+        for installed in entry_points(group=ENTRY_POINT_GROUP, name=call.name):
+            return installed.load()
+    if call.name in built_in:
+        return resolve_name(f"algebra_dsl.algebras.{built_in[call.name]}")
+    known = [*built_in, *_registered, *entry_points(group=ENTRY_POINT_GROUP).names]
+    raise AlgebraError(f"there is no algebra `{call.name}`", call.span, suggest(call.name, known))

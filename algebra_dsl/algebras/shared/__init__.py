@@ -1,0 +1,1 @@
+"""What several algebras are built from."""

@@ -1,0 +1,97 @@
+"""Learned generator matrices that polish can replace with fixed ones."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.algebras.shared.fixed_table import FixedTable, table_of
+from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
+from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.theory import Theory
+
+
+class Pinnable(GeneratorMatrices):
+    """While the generators are pinned, `fixed` holds them and the algebra's weights are frozen."""
+
+    can_pin = True
+    pinned_flag: Tensor
+
+    def make_room_to_pin(self, blocks: int, size: int) -> None:
+        identities = torch.eye(size).expand(len(self.theory.generators), blocks, size, size)
+        self.fixed = FixedTable(identities, self.theory.kind == "group")
+        self.register_buffer("pinned_flag", torch.tensor(False))
+        self.register_load_state_dict_pre_hook(_unpinned_by_default)
+        self.register_load_state_dict_post_hook(_follow_flag)
+
+    def pin(self, generators: Tensor | None) -> None:
+        if generators is not None:
+            self.fixed.assign(generators)
+        self.pinned_flag.fill_(generators is not None)
+        _follow_flag(self)
+
+
+class LearnedWords(WordAlgebra, Pinnable):
+    """A group or monoid whose generators are learned matrices, in any way that you define.
+
+    A subclass defines `learned_generators`. It then multiplies words with the fast word product,
+    and has a law loss, collapse detection, polish and heat maps.
+
+    Args:
+        theory: a group or monoid with generators.
+        size: the number of rows of a matrix, or of each block on its diagonal.
+        blocks: how many such blocks there are.
+
+    >>> class NearIdentity(LearnedWords):
+    ...     def __init__(self, theory, size):
+    ...         super().__init__(theory, size)
+    ...         shape = len(theory.generators), size, size
+    ...         self.steps = torch.nn.Parameter(0.3 * torch.randn(shape))
+    ...     def learned_generators(self):
+    ...         return self.steps + torch.eye(self.dim).to(self.steps)
+    """
+
+    def __init__(self, theory: Theory, size: int, blocks: int = 1) -> None:
+        super().__init__(theory, [size] * blocks)
+        self.shape = (len(theory.generators), blocks, size, size)
+        self.make_room_to_pin(blocks, size)
+
+    @abstractmethod
+    def learned_generators(self) -> Tensor:
+        """`[generators, size, size]`, or `[generators, blocks, size, size]`."""
+
+    def learned_table(self) -> Tensor:
+        """The letter table. Override this if you have the inverses without inverting."""
+        generators = self.learned_generators().reshape(self.shape)
+        return table_of(generators, self.theory.kind == "group")
+
+    def tables(self) -> Blocks:
+        return [self.fixed.table if self.pinned else self.learned_table()]
+
+    def fixed_tables(self) -> Blocks | None:
+        return [self.fixed.exact_table()] if self.pinned else None
+
+    def generator_blocks(self) -> Tensor:
+        if self.pinned:
+            return self.fixed.generators
+        return self.learned_generators().reshape(self.shape)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"orthogonal": self.orthogonal, "polished": self.pinned}
+
+
+def _unpinned_by_default(algebra: Pinnable, weights: dict[str, Any], prefix: str, *_: Any) -> None:
+    # Format 1 has these keys only for `matrices` of a group or monoid.
+    if algebra.theory.kind == "lie" and f"{prefix}pinned_flag" not in weights:
+        weights[f"{prefix}pinned_flag"] = torch.tensor(False)
+        weights[f"{prefix}fixed.bits"] = algebra.fixed.bits
+
+
+def _follow_flag(algebra: Pinnable, _keys: Any = None) -> None:
+    # A Python copy of the flag spares every forward pass a read from the device.
+    if algebra.pinned != bool(algebra.pinned_flag):
+        algebra.pinned = not algebra.pinned
+        algebra.requires_grad_(not algebra.pinned)

@@ -1,0 +1,197 @@
+"""Groups and monoids as block-diagonal matrices: what every algebra of words shares."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.algebras.base import Features
+from algebra_dsl.algebras.shared.invariants import build_invariant
+from algebra_dsl.algebras.shared.word_reader import WordReader
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels import FixedWords, prefix_products, word_product
+from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.laws.interpretation import Latents, Verdict
+from algebra_dsl.nn.complex_numbers import as_pairs
+from algebra_dsl.theory import Law, Letters, Theory
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
+from algebra_dsl.theory.models import Call
+
+Blocks = list[Tensor]
+"""Block-diagonal matrices: one tensor `[..., count, size, size]` for each run of equal blocks."""
+
+FREELY = Verdict(True, "it holds for every product of matrices")
+WITH_VARIABLES = Verdict(None, "it has variables, and a residual covers only single elements")
+
+_BOUNDED = "`orthogonal=true` keeps every product bounded."
+_BLIND_TO_INVERSES = (
+    "but traces of orthogonal matrices, and so of a finite group's real ones, cannot tell an "
+    "element from its inverse: for that, give complex matrices or leave `invariant` out"
+)
+
+
+class WordAlgebra(WordReader, GeneratorMatrices):
+    """Elements are matrices `[batch, dim, dim]`; a subclass gives the matrix of each letter."""
+
+    solves_relations = False
+    """Whether its matrices were found or accepted because they satisfy every relation."""
+    relation_laws: Tensor
+
+    def __init__(self, theory: Theory, blocks: Sequence[int], is_complex: bool = False) -> None:
+        super().__init__(theory)
+        self.is_complex = is_complex
+        self.blocks = tuple(blocks)
+        self.dim = sum(blocks)
+        self.feature_size = sum(size * size for size in blocks) * (2 if is_complex else 1)
+        self.letter_cost = (sum(size**3 for size in blocks) + self.dim**2) * (
+            8 if is_complex else 1
+        )
+        relations = theory.relations
+        laws = dict.fromkeys(relation.law for relation in relations)
+        self._law_places = {name: place for place, name in enumerate(laws)}
+        places = torch.tensor([self._law_places[r.law] for r in relations], dtype=torch.int64)
+        self.register_buffer("relation_laws", places, persistent=False)
+        self.relation_sides = _both_sides([(r.lhs, r.rhs) for r in relations])
+
+    @abstractmethod
+    def tables(self) -> Blocks:
+        """The letter tables, `[letters, count, size, size]`, indexed by Tietze letter."""
+
+    def fixed_tables(self) -> Blocks | None:
+        """The tables in float64 on the CPU, if training cannot change them."""
+        return None
+
+    def generator_matrices(self) -> Tensor:
+        count = len(self.theory.generators)
+        return block_diagonal([table[1 : count + 1] for table in self.tables()])
+
+    def angles(self) -> Tensor | None:
+        """`[generators, planes]`, if every generator does nothing but turn the same planes."""
+        return None
+
+    def represent(self, prepared: Tensor) -> Tensor:
+        return block_diagonal(self.embed(prepared))
+
+    def embed(self, prepared: Tensor) -> Blocks:
+        return [word_product(table, prepared) for table in self.tables()]
+
+    def embed_prefixes(self, prepared: Tensor) -> Blocks:
+        return [prefix_products(table, prepared) for table in self.tables()]
+
+    def invariant(self, call: Call) -> Features:
+        return build_invariant(call, self.blocks, self.is_complex)
+
+    def invariant_reason(self, call: Call) -> str:
+        reason = super().invariant_reason(call)
+        if self.is_complex or not (self.theory.kind == "group" or self.orthogonal):
+            return reason
+        for table in self.fixed_tables() or ():
+            traces = table[1:].diagonal(dim1=-2, dim2=-1).sum(-1)
+            if self.theory.kind == "group" and not torch.allclose(traces, traces.flip(0)):
+                return reason
+        return f"{reason}; {_BLIND_TO_INVERSES}"
+
+    def generator(self, index: int) -> Tensor:
+        return block_diagonal([table[index : index + 1] for table in self.tables()])
+
+    def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
+        if law.variables:
+            return super().sides(law, values)
+        words = _both_sides(self.theory.word_pairs(law)).to(self.anchor.device)
+        matrices = block_diagonal([words(table) for table in self.tables()])
+        lhs, rhs = self.coordinates(matrices).chunk(2)
+        return list(zip(lhs.split(1), rhs.split(1), strict=True))
+
+    def verdict(self, law: Law) -> Verdict:
+        if self.theory.holds_freely(law):
+            return FREELY
+        tables = self.fixed_tables()
+        if tables is None:
+            return Verdict(None, "the generators are learned, and nothing makes them satisfy it")
+        if law.variables:
+            return WITH_VARIABLES
+        return fixed_verdict(fixed_residual(tables, self.theory, law))
+
+    def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
+        """A relation costs its squared Frobenius error, and all are computed in one batch."""
+        others = {name: weight for name, weight in weights.items() if name not in self._law_places}
+        total = super().penalty(others, latents)
+        if len(others) == len(weights):
+            return total
+        law_weights = self.anchor.new_tensor([weights.get(name, 0.0) for name in self._law_places])
+        for table in self.tables():
+            lhs, rhs = self.relation_sides(table).chunk(2)
+            errors = as_pairs(lhs - rhs).square().flatten(1).sum(1)
+            total = total + (errors * law_weights[self.relation_laws]).sum()
+        return total
+
+    def describe(self) -> dict[str, Any]:
+        return {"dim": self.dim, "blocks": list(self.blocks)}
+
+    def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
+        try:
+            finite_letters = all(table.isfinite().all() for table in self.tables())
+        except AlgebraError:
+            finite_letters = False
+        if not finite_letters:
+            return "the matrix exponential of a generator overflowed", _BOUNDED
+        if not all(blocks.isfinite().all() for blocks in self.embed(prepared)):
+            longest = int((prepared != 0).sum(1).max())
+            return f"the product of a word of up to {longest:,} letters overflowed", _BOUNDED
+        return None
+
+
+def require_words(call: Call, theory: Theory) -> None:
+    """Refuse a theory that is not a group or monoid given by generators."""
+    if not theory.has_words or not theory.generators:
+        raise AlgebraError(
+            f"`{call.name}` needs a group or monoid with generators, and {theory.name} is not one",
+            call.span,
+            "For a theory of operations and laws, use `vectors`, `transport` or `networks`.",
+        )
+
+
+def fixed_verdict(residual: float) -> Verdict:
+    if residual == 0:
+        return Verdict(True, "the fixed matrices satisfy it without any error in float64")
+    if residual <= EXACT_RESIDUAL:
+        return Verdict(True, f"the fixed matrices satisfy it to {residual:.0e} in float64")
+    return Verdict(False, f"the fixed matrices miss it by {residual:.2g} of its size")
+
+
+def fixed_residual(tables: Blocks, theory: Theory, law: Law) -> float:
+    """The largest residual of `law` in any block of `tables`, which are on the CPU."""
+    # This brings in much of scipy, for which a model with learned matrices should not wait.
+    from algebra_dsl.representations.exactness import RelationTest
+
+    count, invertible = len(theory.generators), theory.kind == "group"
+    blocks = (each.numpy() for table in tables for each in table[1 : count + 1].unbind(1))
+    distinct = {block.tobytes(): block for block in blocks}.values()
+    return max(RelationTest(block, invertible).worst(theory.word_pairs(law)) for block in distinct)
+
+
+def block_diagonal(runs: Blocks) -> Tensor:
+    """`[..., dim, dim]` from the blocks on its diagonal."""
+    if len(runs) == 1 and runs[0].shape[-3] == 1:
+        return runs[0].squeeze(-3)
+    squares = [_spread(run) for run in runs]
+    dim, start, bands = sum(square.shape[-1] for square in squares), 0, []
+    for square in squares:
+        end = start + square.shape[-1]
+        bands.append(torch.nn.functional.pad(square, (start, dim - end)))
+        start = end
+    return torch.cat(bands, dim=-2)
+
+
+def _spread(run: Tensor) -> Tensor:
+    """One matrix with the equal blocks of `run` on its diagonal."""
+    return torch.diag_embed(run.movedim(-3, -1), dim1=-4, dim2=-2).flatten(-4, -3).flatten(-2)
+
+
+def _both_sides(relations: Sequence[tuple[Letters, Letters]]) -> FixedWords:
+    """Every left side, then every right side."""
+    return FixedWords([lhs for lhs, _ in relations] + [rhs for _, rhs in relations])

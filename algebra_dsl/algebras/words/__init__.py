@@ -1,0 +1,1 @@
+"""Algebras whose inputs are words in the generators."""

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Integral
+from typing import cast
 
 _EXCERPT_WIDTH = 120
 
@@ -83,7 +86,7 @@ class AlgebraError(ValueError):
         self.hint = hint
 
     def __str__(self) -> str:
-        return _described("error", self.message, self.span, self.hint)
+        return _described("error: ", self.message, self.span, self.hint)
 
 
 class AlgebraWarning(UserWarning):
@@ -91,9 +94,9 @@ class AlgebraWarning(UserWarning):
 
     It has the same three arguments as `AlgebraError`.
 
-    >>> print(AlgebraWarning("these two lines are multiplied", hint="Add a comma."))
-    warning: these two lines are multiplied
-      Add a comma.
+    >>> print(AlgebraWarning("nothing moves these inputs", hint="Give others."))
+    nothing moves these inputs
+      Give others.
     """
 
     def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
@@ -103,7 +106,29 @@ class AlgebraWarning(UserWarning):
         self.hint = hint
 
     def __str__(self) -> str:
-        return _described("warning", self.message, self.span, self.hint)
+        """Python puts the name of the class before this."""
+        return _described("", self.message, self.span, self.hint)
+
+    def for_terminal(self) -> str:
+        return _described("warning: ", self.message, self.span, self.hint)
+
+
+@contextmanager
+def pointing_at(span: Span) -> Iterator[None]:
+    """Gives `span` to an error that has no place of its own."""
+    try:
+        yield
+    except AlgebraError as error:
+        raise type(error)(error.message, error.span or span, error.hint) from None
+
+
+def require_count(name: str, value: object, least: int = 1, most: int | None = None) -> int:
+    """The argument `name` of a public call, which must be a whole number in this range."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (is_whole and least <= (count := int(cast(Integral, value))) <= (most or 2**63 - 1)):
+        upper = f" to {most:,}" if most else ""
+        raise AlgebraError(f"`{name}` is a whole number from {least}{upper}, not {value!r}")
+    return count
 
 
 def listing(names: Iterable[str], conjunction: str = "and", most: int = 12) -> str:
@@ -128,8 +153,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Use {listing((f'`{choice}`' for choice in choices), 'or')}."
 
 
-def _described(kind: str, message: str, span: Span | None, hint: str | None) -> str:
-    lines = [f"{kind}: {message}"]
+def _described(label: str, message: str, span: Span | None, hint: str | None) -> str:
+    lines = [label + message]
     if span is not None:
         lines = [f"{span}: {lines[0]}", span.excerpt()]
     if hint:

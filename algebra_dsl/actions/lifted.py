@@ -15,7 +15,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.lie.lifts import Lift
 from algebra_dsl.representations.lie.find import represent_lie
 from algebra_dsl.representations.lie.points import PointGeometry, find_geometry
-from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import structure_constants
 
@@ -58,7 +58,7 @@ def lift_action(
 def rigid_size(theory: Theory) -> int | None:
     """The size in which a Lie algebra's matrices are all rigid motions, if there is one."""
     size = _RIGID_SIZES.get(len(theory.generators))
-    if size is not None and theory.kind == "lie" and own_matrices(theory) is None:
+    if size is not None and theory.kind == "lie" and natural_matrices(theory) is None:
         with suppress(AlgebraError):
             geometry = find_geometry(represent_lie(theory, size).matrices)
             return size if geometry.rotates and geometry.translates else None
@@ -67,7 +67,7 @@ def rigid_size(theory: Theory) -> int | None:
 
 def euclidean_geometry(theory: Theory) -> PointGeometry | None:
     """What a theory of translations or of rigid motions does to points; None for any other."""
-    if theory.kind != "lie" or theory.discrete_count or own_matrices(theory) is not None:
+    if theory.kind != "lie" or theory.discrete_count or natural_matrices(theory) is not None:
         return None
     size = rigid_size(theory)
     if size is None and any(any(map(any, row)) for row in structure_constants(theory)):

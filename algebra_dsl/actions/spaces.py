@@ -15,7 +15,7 @@ from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group, Lie, Presented, Shuffles, Step
 from algebra_dsl.actions.movers import Matrices, cast, dtypes_for
 from algebra_dsl.kernels.dispatch import without_autocast
-from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.representations.spaces.named import NamedSpaces
 from algebra_dsl.representations.spaces.reading import read_space
 from algebra_dsl.representations.spaces.space import Atom, Space, gathered
@@ -76,7 +76,7 @@ def shuffled_space(small: Theory, count: int, text: str, axis: int) -> Action | 
     None if it does not, or if the space is more than sums and products of `vector`.
     """
     names = NamedSpaces(small)
-    if own_matrices(small) is None or not permutes_freely(read_space("vector", names).atoms):
+    if natural_matrices(small) is None or not permutes_freely(read_space("vector", names).atoms):
         return None
     items = Atom("vector", np.array([Shuffles.order_of(k, count) for k in range(names.count)]))
     names.define("vector", lambda: gathered([((items,), np.arange(count))]))

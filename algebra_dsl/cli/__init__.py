@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _show_warning(usual: Callable[..., None], message: Any, *details: Any, **more: Any) -> None:
     """Ours point into the user's text, so a line of our Python would only distract."""
     if isinstance(message, AlgebraWarning):
-        print(message, file=sys.stderr)
+        print(message.for_terminal(), file=sys.stderr)
     else:
         usual(message, *details, **more)
 

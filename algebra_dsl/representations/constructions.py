@@ -64,9 +64,11 @@ def abelian_representation(
         dim = max(1, least + 2 * len(free))
     if dim < least:
         raise too_small(theory, dim, least, "each of its invariant factors needs its own axes")
+    from sympy import prime
+
     # Square roots of primes are independent over the rationals, of each other and of pi.
     logs = np.array(free, dtype=float).reshape(len(free), len(theory.generators))
-    logs *= np.sqrt(_primes(len(free)))[:, None]
+    logs *= np.sqrt([prime(k + 1) for k in range(len(free))])[:, None]
     planes = min(len(free), (dim - least) // 2)
     angles = [logs[plane::planes].sum(axis=0) for plane in range(planes)]
     blocks += map(_rotations, angles)
@@ -115,8 +117,3 @@ def _harmonics(factors: Sequence[_Coordinate], free: Sequence[Floats], planes: i
     angles = [_angles(*factor) for factor in factors if factor[0]] + list(free)
     faster = (multiple * each for multiple in count(2) for each in angles)
     return list(map(_rotations, islice(faster, planes)))
-
-
-def _primes(number: int) -> list[int]:
-    primes = (n for n in count(2) if all(n % divisor for divisor in range(2, int(n**0.5) + 1)))
-    return list(islice(primes, number))

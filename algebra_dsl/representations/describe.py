@@ -12,7 +12,7 @@ from algebra_dsl.representations.blocks import balanced
 from algebra_dsl.representations.evaluation import residual
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
-from algebra_dsl.representations.finite.splitting import split
+from algebra_dsl.representations.finite.components import split
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
 from algebra_dsl.representations.homomorphisms import is_representation
 from algebra_dsl.representations.lie.result import LieRepresentation

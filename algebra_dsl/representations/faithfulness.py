@@ -13,8 +13,8 @@ from algebra_dsl.representations.blocks import balanced
 from algebra_dsl.representations.evaluation import Floats, word_matrix
 from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.representations.facts import TheoryFacts
+from algebra_dsl.representations.finite.components import split
 from algebra_dsl.representations.finite.orbits import image_order, kernel_word, short_orbit
-from algebra_dsl.representations.finite.splitting import split
 from algebra_dsl.representations.result import Faithfulness
 from algebra_dsl.symbolic import Answer
 from algebra_dsl.symbolic.permutations.tables import disjoint_union

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from algebra_dsl.budget import OutOfBudget
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.limits import MAX_MATRIX_SIZE, MAX_PARAMETERS
 from algebra_dsl.representations.constructions import (
     abelian_representation,
@@ -23,7 +23,7 @@ from algebra_dsl.representations.facts import DEFAULT_BUDGET, TheoryFacts
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.faithful import from_action, from_characters
 from algebra_dsl.representations.lie.find import represent_lie
-from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.representations.result import (
     Faithfulness,
     NoRepresentation,
@@ -82,8 +82,7 @@ def find_representation(
 
 
 def _require_size(theory: Theory, dim: int) -> None:
-    if isinstance(dim, bool) or not isinstance(dim, int | np.integer) or dim < 1:
-        raise AlgebraError(f"the dimension must be a whole number from 1, not {dim!r}")
+    require_count("dim", dim)
     if dim > MAX_MATRIX_SIZE or len(theory.generators) * dim * dim > MAX_PARAMETERS:
         raise AlgebraError(
             f"{len(theory.generators):,} matrices of size {dim:,} are past the limit",
@@ -93,7 +92,7 @@ def _require_size(theory: Theory, dim: int) -> None:
 
 
 def _find(facts: TheoryFacts, dim: int | None) -> Representation:
-    own = _of_own(facts.theory, dim)
+    own = _of_given(facts.theory, dim)
     if own is not None and (len(own.blocks) == 1 or facts.size is None):
         return own
     try:
@@ -111,7 +110,7 @@ def _find(facts: TheoryFacts, dim: int | None) -> Representation:
     return summed
 
 
-def _of_own(theory: Theory, dim: int | None) -> Representation | None:
+def _of_given(theory: Theory, dim: int | None) -> Representation | None:
     """What defines the group, if it fits in `dim`."""
     given, most = theory.given_by, dim or MAX_MATRIX_SIZE
     if not isinstance(given, Realisation):
@@ -119,7 +118,7 @@ def _of_own(theory: Theory, dim: int | None) -> Representation | None:
     permutes = isinstance(given, Permutations)
     if isinstance(given, Permutations) and given.degree > most:
         return None
-    if (own := own_matrices(theory)) is None or own.generators.shape[-1] > most:
+    if (own := natural_matrices(theory)) is None or own.generators.shape[-1] > most:
         return None
     method = f"the {'permutations' if permutes else 'matrices'} that define it"
     return proved(theory, [own.generators], method, "they define the group", dim)

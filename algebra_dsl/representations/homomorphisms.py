@@ -11,7 +11,7 @@ from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.representations.facts import TheoryFacts
-from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.symbolic.permutations.structure import proved_order
 from algebra_dsl.theory.realisations import Permutations
 
@@ -25,7 +25,7 @@ def is_representation(facts: TheoryFacts, generators: Floats) -> bool:
 
 def represents_group(facts: TheoryFacts, generators: Floats) -> Answer:
     """It is decided for the group's own matrices, and for signed permutations of a finite group."""
-    if facts.theory.presented or _are_own(facts, generators):
+    if facts.theory.presented or _are_natural(facts, generators):
         return Answer.YES
     signed = _signed_permutations(generators)
     if signed is None or facts.action is None:
@@ -39,11 +39,11 @@ def represents_group(facts: TheoryFacts, generators: Floats) -> Answer:
     return Answer.of(order == facts.size)
 
 
-def _are_own(facts: TheoryFacts, generators: Floats) -> bool:
+def _are_natural(facts: TheoryFacts, generators: Floats) -> bool:
     given = facts.theory.given_by
     if isinstance(given, Permutations) and given.degree > MAX_MATRIX_SIZE:
         return False
-    own = own_matrices(facts.theory)
+    own = natural_matrices(facts.theory)
     if own is None or own.generators.shape != generators.shape:
         return False
     sizes = np.abs(own.generators).max(axis=(1, 2), keepdims=True)

@@ -40,7 +40,7 @@ class ImpossibleRepresentation(NoRepresentation):
 
 
 @dataclass(frozen=True, order=True)
-class Piece:
+class Constituent:
     """A real irreducible representation, and how often it occurs."""
 
     size: int
@@ -82,7 +82,7 @@ class Representation:
     method: str
     verdict: Faithfulness
     minimal: bool = False
-    pieces: tuple[Piece, ...] | None = None
+    pieces: tuple[Constituent, ...] | None = None
     doubtful: bool = False
     """Whether the laws are not known to define the group, nor these matrices to represent it."""
 

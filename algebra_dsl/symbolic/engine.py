@@ -13,11 +13,11 @@ from algebra_dsl.answers import INFINITE, UNKNOWN, Answer, Order, Size
 from algebra_dsl.budget import Budget, Meter, OutOfBudget, Result, charged_seconds
 from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.symbolic.concrete_search import concrete_abelian_invariants, search_for
 from algebra_dsl.symbolic.cosets.covers import abelianisation
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.graphs import cayley_ball
-from algebra_dsl.symbolic.own_search import own_abelian_invariants, search_for
 from algebra_dsl.symbolic.permutations.tables import SchreierTree, unpadded
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
@@ -130,7 +130,7 @@ class Engine:
         """0 for each Z, then prime powers ascending; for a monoid, of its universal group."""
         with self._question():
             if not self.theory.presented:
-                return own_abelian_invariants(self.theory, self._meter)
+                return concrete_abelian_invariants(self.theory, self._meter)
             presentation = with_simple_instances(self.presentation, self._laws)
             cover = self._meter.finish(abelianisation(presentation, self._meter))
             return cover.lattice.invariants()

@@ -8,7 +8,7 @@ import numpy as np
 
 from algebra_dsl.concrete.groups import ConcreteGroup, concrete_group
 from algebra_dsl.concrete.relations import within
-from algebra_dsl.symbolic.own_search import factor_parts
+from algebra_dsl.symbolic.concrete_search import factor_parts
 from algebra_dsl.theory import Letters, Relation, Theory
 from algebra_dsl.theory.realisations import Factors, Realisation
 from algebra_dsl.theory.theory import ALL_RELATIONS
@@ -26,21 +26,21 @@ def other_relations(theory: Theory) -> tuple[Relation, ...]:
 
 
 def _relators(theory: Theory) -> list[Letters]:
-    own = theory.given_by
-    if theory.presented or own is None:
+    given = theory.given_by
+    if theory.presented or given is None:
         return []
-    if not isinstance(own, Factors):
-        return list(_powers(own))
+    if not isinstance(given, Factors):
+        return list(_powers(given))
     return [
         tuple(part[k - 1] if k > 0 else -part[-k - 1] for k in word)
-        for part, factor in zip(factor_parts(own), own.theories, strict=True)
+        for part, factor in zip(factor_parts(given), given.theories, strict=True)
         for word in _relators(factor)
     ]
 
 
 @lru_cache(maxsize=16)
-def _powers(own: Realisation) -> tuple[Letters, ...]:
-    group, rng = concrete_group(own), np.random.default_rng(0)
+def _powers(given: Realisation) -> tuple[Letters, ...]:
+    group, rng = concrete_group(given), np.random.default_rng(0)
     letters = [sign * k for k in range(1, group.rank + 1) for sign in (1, -1)]
     drawn = (rng.choice(letters, 2 + k * (_LONGEST_WORD - 1) // _WORDS) for k in range(_WORDS))
     words = dict.fromkeys(free_reduce(tuple(word.tolist())) for word in drawn)

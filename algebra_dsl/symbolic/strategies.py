@@ -29,13 +29,13 @@ from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoidin
 from algebra_dsl.symbolic.rewriting.tietze import Elimination, Substituted, eliminate
 from algebra_dsl.symbolic.search import SLICE, Search
 from algebra_dsl.symbolic.solvers.abelian import Abelian, Cyclic, Free, quotient_action
-from algebra_dsl.symbolic.solvers.braids import Braids
+from algebra_dsl.symbolic.solvers.braids import BraidSolver
 from algebra_dsl.symbolic.solvers.coordinates import CosetCoordinates
 from algebra_dsl.symbolic.solvers.coxeter import Coxeter, FiniteCoxeter, Triangle
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import Diagram, largest_parabolic, read_diagram
 from algebra_dsl.symbolic.solvers.factors import Parts, direct_parts, free_parts, is_commutative
 from algebra_dsl.symbolic.solvers.products import DirectProduct, FreeProduct
-from algebra_dsl.symbolic.solvers.tables import Table
+from algebra_dsl.symbolic.solvers.tables import TableSolver
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
 
@@ -197,10 +197,12 @@ class WholeSearch(Search):
     def _recognise(self) -> Work[None]:
         presentation, meter, lattice = self._presentation, self._meter, self._covers[0].lattice
         if not presentation.rank:
-            self._solve(Table(presentation, np.zeros((0, 1), dtype=int), meter), "no generators")
+            self._solve(
+                TableSolver(presentation, np.zeros((0, 1), dtype=int), meter), "no generators"
+            )
         elif presentation.is_free:
             self._solve(Free(), "no relations")
-        elif braids := Braids.recognise(presentation, meter):
+        elif braids := BraidSolver.recognise(presentation, meter):
             self._solve(braids, "braids")
         elif not presentation.is_group:
             if (yield from count_untouched(presentation)) == INFINITE:
@@ -246,7 +248,7 @@ class WholeSearch(Search):
 
     def _enumerate_monoid(self, room: float) -> Work[None]:
         if (regular := (yield from enumerate_monoid(self._presentation, room))) is not None:
-            self._solve(Table(self._presentation, regular, self._meter), "coset enumeration")
+            self._solve(TableSolver(self._presentation, regular, self._meter), "coset enumeration")
 
     def _complete(self, system: RewritingSystem) -> Work[None]:
         if (yield from system.complete(0.3 * self._bytes / len(self._systems))):

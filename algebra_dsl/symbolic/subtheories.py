@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from algebra_dsl.symbolic.own_search import factor_parts
+from algebra_dsl.symbolic.concrete_search import factor_parts
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.solvers.factors import direct_parts
 from algebra_dsl.theory import Equation, Law, Theory

@@ -9,9 +9,9 @@ from typing import Any
 
 from algebra_dsl.errors import AlgebraError, Source
 from algebra_dsl.syntax.document import lone_document
-from algebra_dsl.syntax.floats import exact_formula, nearest_formula
-from algebra_dsl.syntax.parser import is_name, parse_value
-from algebra_dsl.syntax.spelling import default_names
+from algebra_dsl.syntax.parse.parser import is_name, parse_value
+from algebra_dsl.syntax.parse.spelling import default_names
+from algebra_dsl.syntax.values.floats import exact_formula, nearest_formula
 from algebra_dsl.theory import Theory
 
 Generators = Mapping[str, Any] | Iterable[Any]

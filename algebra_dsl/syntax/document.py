@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
 from algebra_dsl.limits import MAX_DEFINITION_DEPTH, MAX_FILE_BYTES
-from algebra_dsl.syntax.models import ModelReader
-from algebra_dsl.syntax.namespace import Entry, Expansion
-from algebra_dsl.syntax.nodes import Definition, ModelBlock, Node, Use
-from algebra_dsl.syntax.parser import parse_source, parse_value
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.signatures import check_distinct
+from algebra_dsl.syntax.expand.models import ModelReader
+from algebra_dsl.syntax.expand.namespace import Expansion, NamedDefinition
+from algebra_dsl.syntax.expand.signatures import check_distinct
+from algebra_dsl.syntax.parse.nodes import Definition, ModelBlock, Node, Use
+from algebra_dsl.syntax.parse.parser import parse_source, parse_value
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import ModelSpec
 from algebra_dsl.theory.realisations import Factors
@@ -39,10 +39,10 @@ class Document:
 
         self.theory_names = tuple(definition.name.text for definition in definitions)
         """The theories that this file itself defines."""
-        self._names: dict[str, Entry] = self._imported(
+        self._names: dict[str, NamedDefinition] = self._imported(
             uses, lambda used: used._names, self.theory_names
         )
-        self._names |= {d.name.text: Entry(d, source, self._names) for d in definitions}
+        self._names |= {d.name.text: NamedDefinition(d, source, self._names) for d in definitions}
         self._theories = [
             expansion.definition(self._names[definition.name.text])
             for definition in definitions

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from algebra_dsl.errors import AlgebraError, Source, suggest
 from algebra_dsl.syntax.document import lone_document, read_document, read_source
+from algebra_dsl.syntax.expand.laws import only_sort, reader_for
+from algebra_dsl.syntax.expand.sorts import SortInference
+from algebra_dsl.syntax.expand.term_builder import Vocabulary
 from algebra_dsl.syntax.foreign.scripts import looks_like_sage, read_script
-from algebra_dsl.syntax.laws import only_sort, reader_for
-from algebra_dsl.syntax.parser import parse_one_term
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.sorts import SortInference
-from algebra_dsl.syntax.term_builder import Vocabulary
+from algebra_dsl.syntax.parse.parser import parse_one_term
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Term, Theory
 
 NOTATIONS = ("gap", "magma", "sage")

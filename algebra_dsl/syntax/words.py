@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
 from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_EXPONENT, MAX_WORD_CELLS
+from algebra_dsl.syntax.parse.spelling import IDENTITY_NAMES, plain_name, spellings
 from algebra_dsl.syntax.reading import parse_term
-from algebra_dsl.syntax.spelling import IDENTITY_NAMES, plain_name, spellings
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.names import member_name
 from algebra_dsl.theory.words import invert, on_strands, strand_count
@@ -81,7 +81,7 @@ class _WordReader:
         )
         self._number = _Remembered(self._read_number).__getitem__
         self._piece = _Remembered(self._read_piece).__getitem__
-        self.saw_bare_list = False
+        self.saw_unbracketed_list = False
         self.saw_one = False
 
     def read(self, word: Word) -> Sequence[int]:
@@ -132,7 +132,7 @@ class _WordReader:
             entries = inside.replace(";", ",").strip().removesuffix(",")
             numbers = entries.split(",") if "," in entries else entries.split()
             if all(map(_INTEGER.fullmatch, numbers)):
-                self.saw_bare_list |= inside is text
+                self.saw_unbracketed_list |= inside is text
                 return self._integers([int(number.translate(_MINUS)) for number in numbers])
         return self._parsed(text)
 
@@ -275,7 +275,7 @@ def read_letters(words: Iterable[Word], theory: Theory) -> tuple[np.ndarray, np.
     try:
         for word in words:
             row = reader.read(word)
-            if reader.saw_bare_list and reader.saw_one:
+            if reader.saw_unbracketed_list and reader.saw_one:
                 raise AlgebraError(
                     "among lists without brackets, `1` is ambiguous: the identity, or `[1]`",
                     hint="Put every Tietze list in brackets, as `[1, -2]`.",

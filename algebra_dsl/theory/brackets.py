@@ -33,7 +33,7 @@ def _axioms() -> Theory:
         Law("antisymmetry", (antisymmetry,), tuple(map(Parameter, "xy"))),
         Law("jacobi", (Equation(cyclic, Combination()),), tuple(map(Parameter, "xyz"))),
     )
-    return Theory("Lie", (Operation(BRACKET, tuple(map(Parameter, "xy"))),), laws, linear=True)
+    return Theory("Lie", (Operation(BRACKET, tuple(map(Parameter, "xy"))),), laws, kind="lie")
 
 
 LIE_AXIOMS = _axioms()

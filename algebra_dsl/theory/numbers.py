@@ -16,6 +16,8 @@ from itertools import count
 from math import gcd, isqrt, lcm, pi, prod
 from typing import NamedTuple
 
+from algebra_dsl.theory.primes import prime_factors
+
 Rational = int | Fraction
 
 _MOST_TERMS = 1_000_000
@@ -151,6 +153,8 @@ def _in_basis(turn: Rational) -> tuple[tuple[Rational, int], ...]:
 
     Which one is arbitrary. The digit chosen is one that the powers of a rotation seldom meet.
     """
+    if turn.denominator > _LARGEST_DENOMINATOR:
+        raise InexactError(f"{turn.denominator:,} is too large a denominator for an angle")
     roots: list[tuple[Rational, int]] = [(turn, 1)]
     for prime, exponent in prime_factors(turn.denominator).items():
         power = prime**exponent
@@ -161,20 +165,6 @@ def _in_basis(turn: Rational) -> tuple[tuple[Rational, int], ...]:
             steps = [Fraction(step, prime) for step in range(1, prime)]
             roots = [(simplest((root + step) % 1), -sign) for root, sign in roots for step in steps]
     return tuple(roots)
-
-
-@lru_cache(maxsize=1024)
-def prime_factors(number: int) -> dict[int, int]:
-    """Each prime factor with its multiplicity."""
-    if number > _LARGEST_DENOMINATOR:
-        raise InexactError(f"{number:,} is too large to split into primes")
-    factors: dict[int, int] = {}
-    prime = 2
-    while number > 1:
-        prime = next((p for p in range(prime, isqrt(number) + 1) if number % p == 0), number)
-        factors[prime] = factors.get(prime, 0) + 1
-        number //= prime
-    return factors
 
 
 # A finite group's matrices have few different entries, so most of its arithmetic is looked up.

@@ -43,8 +43,8 @@ class Theory:
     """Inherited laws first. Each has at least one equation."""
     generators: tuple[str, ...] = ()
     sorts: tuple[Sort, ...] = (ELEMENT,)
-    linear: bool = False
-    """True for a Lie algebra, whose terms may be linear combinations."""
+    kind: Kind = "theory"
+    """Only `"lie"` is taken as given. Any other is read from the laws, whatever their names."""
     empty_laws: tuple[str, ...] = field(default=(), compare=False)
     """Laws whose `for` range is empty here, as `far` in Braid(3). A model may still name them."""
     span: Span | None = field(default=None, compare=False)
@@ -59,13 +59,19 @@ class Theory:
     factors: tuple[Theory, ...] = field(default=(), compare=False)
     """Of a direct product, whose generators are those of the factors in order."""
 
+    def __post_init__(self) -> None:
+        if self.kind != "lie":
+            object.__setattr__(self, "kind", self._kind_of_laws())
+
     @property
     def discrete_count(self) -> int:
         """How many generators a Lie group has besides those of its Lie algebra."""
         if isinstance(self.given_by, Matrices):
             return len(self.given_by.discrete)
-        factors = self.factors if self.linear else ()
-        return sum(each.discrete_count if each.linear else len(each.generators) for each in factors)
+        return sum(
+            each.discrete_count if each.kind == "lie" else len(each.generators)
+            for each in (self.factors if self.kind == "lie" else ())
+        )
 
     def as_presentation(self) -> Theory:
         """The theory of the laws alone. Start from this to change the laws or the generators."""
@@ -74,15 +80,11 @@ class Theory:
     @cached_property
     def word_operations(self) -> WordOperations | None:
         """What juxtaposition, `1` and `^-1` stand for, where they mean anything."""
-        if self.linear or len(self.sorts) != 1:
+        if self.kind == "lie" or len(self.sorts) != 1:
             return None
         return find_word_operations(self.operations, self.laws)
 
-    @cached_property
-    def kind(self) -> Kind:
-        """Read from the laws, so a renamed copy of Group is a group too."""
-        if self.linear:
-            return "lie"
+    def _kind_of_laws(self) -> Kind:
         roles = self.word_operations
         if roles is None or any(
             operation.name not in (roles.product, roles.identity, roles.inverse)

@@ -11,7 +11,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.syntax import parse_term, parse_theory, read_word
 from algebra_dsl.syntax.foreign.script_parser import script_parser
 from algebra_dsl.syntax.highlighting import AlgLexer
-from algebra_dsl.syntax.parser import grammar_file, language_parser
+from algebra_dsl.syntax.parse.parser import grammar_file, language_parser
 
 TERMINALS = {
     "NAME": "a a a b b n x ab A e s σ₁ G Grid Tile Cyclic Coxeter SE2 product meet len inf all",

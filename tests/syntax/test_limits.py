@@ -1,7 +1,8 @@
 import pytest
 
-from algebra_dsl.syntax import namespace, parse_theory
-from algebra_dsl.syntax.scope import Allowance
+from algebra_dsl.syntax import parse_theory
+from algebra_dsl.syntax.expand import namespace
+from algebra_dsl.syntax.values.scope import Allowance
 from tests.syntax.reading import refusal, relations
 
 

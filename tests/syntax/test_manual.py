@@ -3,7 +3,7 @@ from pathlib import Path
 
 from algebra_dsl import limits
 from algebra_dsl.syntax import parse_document, parse_theory
-from algebra_dsl.syntax.namespace import prelude
+from algebra_dsl.syntax.expand.namespace import prelude
 
 PAGE = (Path(__file__).parents[2] / "docs/reference/language.md").read_text(encoding="utf-8")
 

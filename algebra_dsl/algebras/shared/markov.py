@@ -22,7 +22,7 @@ from algebra_dsl.nn.modes import like, untraced
 from algebra_dsl.nn.traces import polar_features
 from algebra_dsl.representations.formulas.enhancement import Enhancement, NoEnhancement, enhance
 from algebra_dsl.representations.formulas.fields import (
-    Floats,
+    ComplexFloats,
     RationalFunctions,
     TooLarge,
     on_factors,
@@ -175,7 +175,7 @@ def _enhanced(entries: Entries) -> tuple[Enhancement, str]:
         crossing = entries.at_fixed_values()[0]
         # The trace does not depend on R's size, and rounding is least where R^-1 has the same.
         crossing = crossing / np.exp(np.linalg.slogdet(crossing)[1] / len(crossing))
-        return enhance(Floats(), crossing, crossing), f"{reason} in float64"
+        return enhance(ComplexFloats(), crossing, crossing), f"{reason} in float64"
     except NoEnhancement as error:
         raise _refusal(str(error)) from None
     except TooLarge:

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import permutations
 
 from algebra_dsl.syntax import parse_theory
-from algebra_dsl.syntax.namespace import prelude
+from algebra_dsl.syntax.expand.namespace import prelude
 from algebra_dsl.theory import Apply, Equation, Term, Theory
 from algebra_dsl.theory.signature import ELEMENT
 from algebra_dsl.theory.terms import children, subterms, with_children

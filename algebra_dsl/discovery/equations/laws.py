@@ -18,7 +18,7 @@ from algebra_dsl.discovery.equations.operations import read_operations
 from algebra_dsl.discovery.equations.trial import Evidence, Trial
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.functions import Functions
-from algebra_dsl.syntax.parser import is_name
+from algebra_dsl.syntax.parse.parser import is_name
 from algebra_dsl.testing.isolation import isolated, module_of
 from algebra_dsl.theory import Apply, Equation, Law, Operation, Parameter, Term, Theory, Variable
 from algebra_dsl.theory.names import unused_name

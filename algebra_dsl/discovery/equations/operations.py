@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from algebra_dsl.discovery.equations.familiar import usual_operation
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.functions import Functions
-from algebra_dsl.syntax.parser import is_name
+from algebra_dsl.syntax.parse.parser import is_name
 from algebra_dsl.theory import Operation, Parameter, Theory
 
 _MOST_ARGUMENTS = 3

@@ -13,8 +13,8 @@ from algebra_dsl.errors import listing
 from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.choice import smallest_faithful
+from algebra_dsl.representations.finite.components import LARGEST_SPLIT, split
 from algebra_dsl.representations.finite.orbits import image_order, short_orbit
-from algebra_dsl.representations.finite.splitting import LARGEST_SPLIT, split
 from algebra_dsl.representations.result import Representation, proved, too_small
 from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.theory import Theory

@@ -8,7 +8,7 @@ import numpy as np
 
 from algebra_dsl.budget import Meter
 from algebra_dsl.representations.evaluation import Floats
-from algebra_dsl.representations.finite.splitting import Component
+from algebra_dsl.representations.finite.components import Component
 from algebra_dsl.symbolic.permutations.groups import StabiliserChain
 from algebra_dsl.symbolic.permutations.tables import (
     PointMaps,

@@ -23,7 +23,7 @@ class TooLarge(ArithmeticError):
     """A product of formulas that would take too long to expand."""
 
 
-class Floats:
+class ComplexFloats:
     """Complex float64. Two arrays are equal within EXACT_RESIDUAL of their largest entry."""
 
     def array(self, values: Any) -> np.ndarray:
@@ -149,7 +149,7 @@ class RationalFunctions:
         return dense
 
 
-Field = Floats | RationalFunctions
+Field = ComplexFloats | RationalFunctions
 
 
 def on_factors(matrix: np.ndarray, before: int, after: int) -> np.ndarray:

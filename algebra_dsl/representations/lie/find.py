@@ -14,7 +14,7 @@ from algebra_dsl.representations.lie.points import nilpotency, rank
 from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
 from algebra_dsl.representations.lie.semisimple import killing_form
-from algebra_dsl.representations.own import OwnMatrices, own_matrices, side_by_side
+from algebra_dsl.representations.natural import NaturalMatrices, natural_matrices, side_by_side
 from algebra_dsl.representations.result import NoRepresentation
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.realisations import Factors
@@ -55,7 +55,7 @@ def represent_lie(
             else f"`compact` is for generators that all commute, and those of {theory.name} do not",
             hint=f"Leave it out: the {'matrices' if theory.given_by else 'brackets'} decide.",
         )
-    if own := _own(theory, seed, budget):
+    if own := _natural(theory, seed, budget):
         size = own.generators.shape[-1]
         if dim is None or size <= dim:
             method = "the matrices that define it"
@@ -73,19 +73,19 @@ def represent_lie(
     return LieRepresentation.of(theory, matrices, method, dim)
 
 
-def _own(theory: Theory, seed: int, budget: Budget) -> OwnMatrices | None:
+def _natural(theory: Theory, seed: int, budget: Budget) -> NaturalMatrices | None:
     """A product acts on its factors' spaces side by side."""
     if not isinstance(theory.given_by, Factors):
-        return own_matrices(theory) if theory.given_by else None
+        return natural_matrices(theory) if theory.given_by else None
     from algebra_dsl.representations.find import find_representation  # It imports this module.
 
     parts = []
     for factor in theory.given_by.theories:
         found = find_representation(factor, None, seed, budget)
         parts.append(
-            OwnMatrices(found.matrices, found.discrete)
+            NaturalMatrices(found.matrices, found.discrete)
             if isinstance(found, LieRepresentation)
-            else OwnMatrices(found.matrices[:0], found.matrices)
+            else NaturalMatrices(found.matrices[:0], found.matrices)
         )
     return side_by_side(parts, linear=True)
 

@@ -18,7 +18,7 @@ from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.find import find_representation
 from algebra_dsl.representations.given import read_generators, read_matrix, require_laws
 from algebra_dsl.representations.homomorphisms import is_representation
-from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.representations.spaces.diagrams import is_odd
 from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT
 from algebra_dsl.representations.spaces.space import Atom, Space, gathered, scalars
@@ -114,7 +114,7 @@ class NamedSpaces:
         return space
 
     def _vector(self, factor: Theory, name: str) -> Floats | Integers:
-        if not factor.factors and (own := own_matrices(factor)) is not None:
+        if not factor.factors and (own := natural_matrices(factor)) is not None:
             if own.permutations is not None:
                 return own.permutations
             return np.concatenate([own.generators, own.discrete])

@@ -9,9 +9,9 @@ from functools import cached_property, reduce
 import numpy as np
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.balancing import balancing_change, is_balanced
 from algebra_dsl.representations.evaluation import Floats, block_sum
 from algebra_dsl.representations.result import TYPES
-from algebra_dsl.representations.spaces.balancing import balancing_change, is_balanced
 from algebra_dsl.representations.spaces.constraint import (
     TOLERANCE,
     require_equivariant,
@@ -19,7 +19,7 @@ from algebra_dsl.representations.spaces.constraint import (
 )
 from algebra_dsl.representations.spaces.generators import working_generators
 from algebra_dsl.representations.spaces.space import Atom, Monomial, size_of, tensor_matrices
-from algebra_dsl.representations.spaces.splitting import Part, split_orthogonally
+from algebra_dsl.representations.splitting import Part, split_orthogonally
 
 LARGEST_SPLIT = 2_048
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial, reduce
 from math import prod
 from operator import add, mul
 from typing import Any
 
-from algebra_dsl.errors import AlgebraError, Span, listing, suggest
+from algebra_dsl.errors import AlgebraError, Span, listing, pointing_at, suggest
 from algebra_dsl.representations.spaces.named import NamedSpaces
 from algebra_dsl.representations.spaces.space import Space, scalars
 from algebra_dsl.syntax import parse_expression, parse_theory
@@ -59,15 +58,6 @@ def layout_of(source: Expression, names: NamedSpaces) -> str:
             parts.append(f"`{' '.join(summand.span.text.split())}` in {columns}{detail}")
             end += size
     return listing(parts)
-
-
-@contextmanager
-def pointing_at(span: Span) -> Iterator[None]:
-    """Gives this position to an error that has none."""
-    try:
-        yield
-    except AlgebraError as error:
-        raise type(error)(error.message, error.span or span, error.hint) from None
 
 
 def _given(value: Any, names: NamedSpaces) -> Any:

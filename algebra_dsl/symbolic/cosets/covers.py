@@ -13,7 +13,7 @@ from algebra_dsl.budget import Meter, Work
 from algebra_dsl.concrete.points import PointMaps, letter_moves, permutation_orders, word_map
 from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
-from algebra_dsl.symbolic.solvers.lattice import Lattice, Vector
+from algebra_dsl.symbolic.solvers.lattice import IntegerLattice, Vector
 from algebra_dsl.symbolic.verify.actions import check_action, check_infinite
 from algebra_dsl.theory import Letters
 
@@ -39,7 +39,7 @@ class Cover:
             if (point, generator) not in in_tree
         )
         self._columns = {edge: column for column, edge in enumerate(edges)}
-        self.lattice = Lattice(len(self._columns), meter)
+        self.lattice = IntegerLattice(len(self._columns), meter)
 
     def relate(self) -> Work[None]:
         if self.degree > 1:

@@ -12,7 +12,7 @@ import numpy as np
 from algebra_dsl.budget import Meter
 from algebra_dsl.concrete.points import PointMaps, random_elements
 from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
-from algebra_dsl.symbolic.solvers.lattice import prime_powers
+from algebra_dsl.theory.primes import prime_powers
 
 _MOST_TRIES = 200
 _FEWEST_TRIES = 24

@@ -12,7 +12,7 @@ from algebra_dsl.budget import Work
 from algebra_dsl.concrete.chains import Chain, Level
 from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.concrete.points import cycle_lengths, random_elements
-from algebra_dsl.theory.numbers import prime_factors
+from algebra_dsl.theory.primes import prime_factors
 
 _JORDAN_TRIES = 100
 
@@ -62,9 +62,7 @@ def abelian_invariants(group: PermutationGroup, order: int) -> Work[list[int]]:
     derived = yield from _derived_subgroup(group, order)
     invariants: list[int] = []
     index = order // derived.size
-    for prime in (p for p in range(2, group.action.shape[1] + 1) if index % p == 0):
-        if prime not in prime_factors(prime):
-            continue
+    for prime in prime_factors(index):
         # The index for the power p^k is the product of min(q, p^k) over the invariants q for p.
         counts, power, last = [], prime, 1
         while index // last % prime == 0:

@@ -18,7 +18,7 @@ _CLEAR_GAP = 1e-6
 
 
 @dataclass(frozen=True)
-class Counterexample:
+class Refutation:
     """Values of a law's variables at which its sides differ. NaN marks an undefined side."""
 
     values: Mapping[str, tuple[float, ...]]
@@ -34,10 +34,10 @@ class Counterexample:
         return f"at {given}, {sides}" if given else sides
 
 
-def search(lhs: Formula, rhs: Formula, widths: Mapping[str, int]) -> Counterexample | None:
+def search(lhs: Formula, rhs: Formula, widths: Mapping[str, int]) -> Refutation | None:
     """Small signed integers at which the sides clearly differ, with few that are not zero."""
 
-    def gap(vectors: Sequence[np.ndarray]) -> Counterexample | None:
+    def gap(vectors: Sequence[np.ndarray]) -> Refutation | None:
         return compare(lhs, rhs, dict(zip(widths, vectors, strict=True)))
 
     for vectors in _trials(list(widths.values())):
@@ -53,7 +53,7 @@ def search(lhs: Formula, rhs: Formula, widths: Mapping[str, int]) -> Counterexam
 
 def compare(
     lhs: Formula, rhs: Formula, vectors: Mapping[str, np.ndarray], finite_only: bool = True
-) -> Counterexample | None:
+) -> Refutation | None:
     """The first coordinate at which the sides clearly differ, if there is one."""
     arguments = [vector[None] for vector in vectors.values()]
     with np.errstate(all="ignore"):
@@ -65,7 +65,7 @@ def compare(
         return None
     place = int(apart.argmax())
     values = {name: tuple(vector.tolist()) for name, vector in vectors.items()}
-    return Counterexample(values, place, float(left[place]), float(right[place]))
+    return Refutation(values, place, float(left[place]), float(right[place]))
 
 
 def _trials(widths: Sequence[int]) -> Iterator[list[np.ndarray]]:

@@ -17,7 +17,7 @@ import numpy as np
 from algebra_dsl.answers import Answer
 from algebra_dsl.budget import Budget, OutOfBudget
 from algebra_dsl.errors import listing
-from algebra_dsl.symbolic.prover.counterexamples import Counterexample, compare, search
+from algebra_dsl.symbolic.prover.counterexamples import Refutation, compare, search
 from algebra_dsl.symbolic.prover.effort import Effort
 from algebra_dsl.symbolic.prover.formulas import Formula, number
 from algebra_dsl.symbolic.prover.smt import (
@@ -42,7 +42,7 @@ class Proof:
 
     answer: Answer
     reason: str
-    counterexample: Counterexample | None = None
+    counterexample: Refutation | None = None
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: Ef
         vectors = _found_vectors(query, unknowns)
         if not (lhs.functions | rhs.functions) & UNINTERPRETED:
             values = {name: tuple(vector.tolist()) for name, vector in vectors.items()}
-            return _refuted(Counterexample(values, place, query.found(left), query.found(right)))
+            return _refuted(Refutation(values, place, query.found(left), query.found(right)))
         confirmed = compare(lhs, rhs, vectors, finite_only=False)
         if confirmed is not None and max(map(_largest_finite, vectors.values()), default=0) < 10:
             return _refuted(confirmed)
@@ -184,7 +184,7 @@ def _largest_finite(vector: np.ndarray) -> float:
     return float(np.abs(vector[np.isfinite(vector)]).max(initial=0))
 
 
-def _refuted(counterexample: Counterexample) -> Proof:
+def _refuted(counterexample: Refutation) -> Proof:
     return Proof(Answer.NO, f"refuted: {counterexample}", counterexample)
 
 

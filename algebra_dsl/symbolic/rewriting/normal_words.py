@@ -14,7 +14,7 @@ from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.rewriting.knuth_bendix import LONGEST_RULE, RewritingSystem
 from algebra_dsl.symbolic.solvers.base import Solver
-from algebra_dsl.symbolic.solvers.tables import Table
+from algebra_dsl.symbolic.solvers.tables import TableSolver
 from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
 
@@ -62,7 +62,7 @@ class Rewriting(Solver):
         self._system = system
         self._meter = meter
         self._longest_rule = max(map(len, system.rules), default=0)
-        self._table: Table | None = None
+        self._table: TableSolver | None = None
 
     def normal_form(self, word: Letters) -> Letters:
         return self._system.rewrite(word)
@@ -76,7 +76,7 @@ class Rewriting(Solver):
     def faithful_action(self) -> PointMaps:
         return self._meter.finish(self.tabulate()).faithful_action()
 
-    def tabulate(self) -> Work[Table]:
+    def tabulate(self) -> Work[TableSolver]:
         if self._table is not None:
             return self._table
         presentation = self._system.presentation
@@ -91,7 +91,7 @@ class Rewriting(Solver):
             self._meter.check(len(elements) * (300 + 8 * len(element) + 8 * len(products)))
             yield len(products) * (4 + len(element))
         require(len(elements) == self.order, "normal forms were counted wrongly")
-        self._table = Table(presentation, np.array(rows, dtype=np.int32).T, self._meter)
+        self._table = TableSolver(presentation, np.array(rows, dtype=np.int32).T, self._meter)
         return self._table
 
     def _never_rewrites(self, word: Letters) -> bool:

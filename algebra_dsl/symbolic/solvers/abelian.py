@@ -13,9 +13,10 @@ from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.permutations.tables import disjoint_union, unpadded
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
-from algebra_dsl.symbolic.solvers.lattice import Lattice, prime_powers
-from algebra_dsl.symbolic.solvers.tables import Table
+from algebra_dsl.symbolic.solvers.lattice import IntegerLattice
+from algebra_dsl.symbolic.solvers.tables import TableSolver
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.primes import prime_powers
 from algebra_dsl.theory.words import exponent_sums, free_reduce
 
 
@@ -63,12 +64,12 @@ class Abelian(Solver):
 
     method = "exponent sums"
 
-    def __init__(self, presentation: Presentation, lattice: Lattice, meter: Meter) -> None:
+    def __init__(self, presentation: Presentation, lattice: IntegerLattice, meter: Meter) -> None:
         self.order = lattice.index
         self._presentation = presentation
         self._lattice = lattice
         self._meter = meter
-        self._table: Table | None = None
+        self._table: TableSolver | None = None
 
     def normal_form(self, word: Letters) -> Letters:
         exponents = self._lattice.remainder(exponent_sums(word))
@@ -96,14 +97,14 @@ class Abelian(Solver):
     def _key(self, word: Letters) -> Hashable:
         return tuple(self._lattice.remainder(exponent_sums(word)).items())
 
-    def _listed(self) -> Table:
+    def _listed(self) -> TableSolver:
         if self._table is None:
             regular = quotient_action(self._lattice, self._meter)
-            self._table = Table(self._presentation, regular, self._meter)
+            self._table = TableSolver(self._presentation, regular, self._meter)
         return self._table
 
 
-def quotient_action(lattice: Lattice, meter: Meter) -> PointMaps:
+def quotient_action(lattice: IntegerLattice, meter: Meter) -> PointMaps:
     """The regular action of the quotient by `lattice`, whose points are its remainders."""
     order, rank = lattice.index, lattice.dimension
     if order == INFINITE:

@@ -24,7 +24,7 @@ _SAFE_COORDINATE = 2**58
 """One crossing multiplies a Dynnikov coordinate by less than 16."""
 
 
-class Braids(Solver):
+class BraidSolver(Solver):
     """`chain` lists the letters that stand for s1, s2, ... Positive braids form the monoid."""
 
     method = "Garside's normal form and Dynnikov's coordinates"
@@ -39,7 +39,7 @@ class Braids(Solver):
         self._meter = meter
 
     @classmethod
-    def recognise(cls, presentation: Presentation, meter: Meter) -> Braids | None:
+    def recognise(cls, presentation: Presentation, meter: Meter) -> BraidSolver | None:
         """Generators may come in any order or inverted, and further relators must be redundant."""
         chain = _read_chain(presentation)
         if chain is None:

@@ -14,7 +14,7 @@ from algebra_dsl.concrete.points import PointMaps, letter_moves
 from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver, number_type
-from algebra_dsl.symbolic.solvers.tables import Table
+from algebra_dsl.symbolic.solvers.tables import TableSolver
 from algebra_dsl.symbolic.verify.actions import letter_exponents
 from algebra_dsl.symbolic.verify.replay import Cosets
 from algebra_dsl.theory import Letters
@@ -39,7 +39,7 @@ class CosetCoordinates(Solver):
         exponents = letter_exponents(self._moves, cosets.exponents) % self._modulus
         self._exponents = exponents.astype(number_type(self.order))
         self._is_listed = self.order * presentation.rank <= _LISTED_ENTRIES
-        self.method = Table.method if self._is_listed else "the cosets of a cyclic subgroup"
+        self.method = TableSolver.method if self._is_listed else "the cosets of a cyclic subgroup"
 
     def normal_form(self, word: Letters) -> Letters:
         if self._is_listed:
@@ -104,14 +104,14 @@ class CosetCoordinates(Solver):
         return numbers
 
     @cached_property
-    def _table(self) -> Table:
+    def _table(self) -> TableSolver:
         self._meter.check(40 * self.order * self._presentation.rank)
         powers = np.arange(self._modulus)[:, None]
         regular = np.empty((len(self._action), self._modulus, self._index), dtype=np.int32)
         for generator, row in enumerate(regular, 1):
             row[:] = (powers + self._exponents[generator]) % self._modulus * self._index
             row += self._moves[generator]
-        return Table(self._presentation, regular.reshape(len(regular), -1), self._meter)
+        return TableSolver(self._presentation, regular.reshape(len(regular), -1), self._meter)
 
     @cached_property
     def _tree(self) -> SchreierTree:

@@ -7,14 +7,13 @@ from math import gcd, prod
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter
+from algebra_dsl.theory.primes import prime_powers
 
 Vector = dict[int, int]
 """Sparse: the entries that are not zero."""
 
-_TRIAL_DIVISORS = 1000
 
-
-class Lattice:
+class IntegerLattice:
     """A sublattice of Z^dimension, kept in echelon form: `rows[k]` starts in column k."""
 
     def __init__(self, dimension: int, meter: Meter) -> None:
@@ -97,20 +96,6 @@ class Lattice:
                 vector[column] = entry
             else:
                 del vector[column]
-
-
-def prime_powers(number: int) -> list[int]:
-    """The coprime prime powers whose product is `number`."""
-    powers = []
-    for divisor in range(2, min(number + 1, _TRIAL_DIVISORS)):
-        if number % divisor == 0:
-            powers.append(gcd(number, divisor ** number.bit_length()))
-            number //= powers[-1]
-    if number >= _TRIAL_DIVISORS**2:
-        from sympy import factorint
-
-        return powers + [int(prime**count) for prime, count in factorint(number).items()]
-    return powers + [number] * (number > 1)
 
 
 def _diagonal(rows: list[Vector]) -> list[int]:

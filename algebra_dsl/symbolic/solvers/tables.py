@@ -18,7 +18,7 @@ from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
 
 
-class Table(Solver):
+class TableSolver(Solver):
     """From the action on the elements, with the identity as point 0. Normal forms are shortlex."""
 
     method = "a table of the elements"

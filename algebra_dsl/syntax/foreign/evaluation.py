@@ -10,20 +10,20 @@ from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.limits import MAX_GENERATORS
 from algebra_dsl.syntax.foreign import generated
 from algebra_dsl.syntax.foreign.values import (
-    Built,
+    ConstructedGroup,
     Group,
-    Items,
-    Presented,
+    PresentedGroup,
+    ScriptList,
     Unknown,
     Value,
     generator,
     node_at,
     theory_node,
 )
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.parser import is_name, language_parser, run_parser
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.spelling import plain_name
+from algebra_dsl.syntax.parse.nodes import Node
+from algebra_dsl.syntax.parse.parser import is_name, language_parser, run_parser
+from algebra_dsl.syntax.parse.spelling import plain_name
+from algebra_dsl.syntax.values.scope import Scope
 
 WHAT_IS_READ = (
     "This reads free groups and monoids, their quotients by relations, their products, "
@@ -33,7 +33,7 @@ WHAT_IS_READ = (
 _KINDS = {"Group": "group", "Monoid": "monoid", "Semigroup": "semigroup"}
 _PRODUCTS = {"DirectProduct": "product", "FreeProduct": "free_product"}
 _QUOTIENT = re.compile(r"FactorGroupFpGroupByRels|FactorFree\w+ByRelations|AddRelation|\.quotient")
-_BARE_EXPONENT = re.compile(r"(?<=[A-Za-z)\]])-?[0-9]+")
+_EXPONENT_WITHOUT_CARET = re.compile(r"(?<=[A-Za-z)\]])-?[0-9]+")
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -53,9 +53,9 @@ class Evaluator:
             case "name":
                 return self._named(node)
             case "brackets":
-                return Items(map(self.value, node.parts))
+                return ScriptList(map(self.value, node.parts))
             case "tuple" if self.notation == "sage":  # Elsewhere a commutator or a cycle.
-                items = Items(map(self.value, node.parts))
+                items = ScriptList(map(self.value, node.parts))
                 items.is_tuple = True
                 return items
             case "chain" if self.notation == "sage":
@@ -73,19 +73,21 @@ class Evaluator:
     def with_names(self, group: Value, target: Node) -> Group:
         """For `G<a, b> := ...`, which names the generators and makes them variables."""
         names = self._names(target.parts[0].parts)
-        if isinstance(group, Built) and (renamed := generated.renamed(group, names)):
+        if isinstance(group, ConstructedGroup) and (renamed := generated.renamed(group, names)):
             self.variables |= {each.parts[0].text: each.parts[1] for each in renamed.call.parts}
             return renamed
-        if not isinstance(group, Presented):
+        if not isinstance(group, PresentedGroup):
             raise self.scope.error("these names do not fit the generators", target)
-        if self.notation == "sage" and group == Presented(group.kind, ()):  # F.<a, b> = FreeGroup()
+        if self.notation == "sage" and group == PresentedGroup(
+            group.kind, ()
+        ):  # F.<a, b> = FreeGroup()
             group = replace(group, generators=names)
         if len(names) != len(group.generators):
             message = f"{len(names)} names are given to {len(group.generators)} generators"
             raise self.scope.error(message, target)
         return self._bound(replace(group, generators=names))
 
-    def _bound(self, group: Presented, overwrite: bool = True) -> Presented:
+    def _bound(self, group: PresentedGroup, overwrite: bool = True) -> PresentedGroup:
         for number, name in enumerate(group.generators, 1):
             self.scope.spend(8, name)
             self._generator_names.add(name.text)
@@ -101,7 +103,7 @@ class Evaluator:
         value = self.variables[node.text]
         if isinstance(value, Unknown):
             raise value.with_traceback(None)
-        return value.intact() if isinstance(value, Items) else value
+        return value.intact() if isinstance(value, ScriptList) else value
 
     def _word(self, node: Node, value: Value | None = None) -> Node:
         value = self.value(node) if value is None else value
@@ -110,13 +112,13 @@ class Evaluator:
         enclosed = value.enclosed or node.enclosed or node.kind in ("name", "subscripted", "call")
         return replace(value, start=node.start, end=node.end, enclosed=enclosed)
 
-    def _presented(self, node: Node) -> Presented:
-        if isinstance(value := self.value(node), Presented):
+    def _presented(self, node: Node) -> PresentedGroup:
+        if isinstance(value := self.value(node), PresentedGroup):
             return value
         raise self._wrong(node, "a free or finitely presented group")
 
-    def _items(self, node: Node) -> Items:
-        if isinstance(value := self.value(node), Items):
+    def _items(self, node: Node) -> ScriptList:
+        if isinstance(value := self.value(node), ScriptList):
             self.scope.spend(len(value), node)
             return value
         raise self._wrong(node, "a list")
@@ -124,35 +126,35 @@ class Evaluator:
     def _member(self, node: Node) -> Value:
         """`F.1`, `F.a` or `list[1]`. Sage counts from 0."""
         owner, key = self.value(node.parts[0]), node.parts[1]
-        if not isinstance(owner, Items | Presented):
+        if not isinstance(owner, ScriptList | PresentedGroup):
             raise self._wrong(node.parts[0], "a presented group or a list")
-        names = [] if isinstance(owner, Items) else [name.text for name in owner.generators]
+        names = [] if isinstance(owner, ScriptList) else [name.text for name in owner.generators]
         self.scope.spend(len(names) // 16, node)
         if key.text in names:
             return generator(names.index(key.text) + 1, node)
         first = int(self.notation != "sage")
         place = self.scope.integer(self._word(key)) - first
-        size = len(owner if isinstance(owner, Items) else names)
+        size = len(owner if isinstance(owner, ScriptList) else names)
         if not 0 <= place < size:
             limits = f"{first}..{size + first - 1}"
             raise self.scope.error(f"{self.scope.quoted(node)} is outside {limits}", node)
-        item = owner[place] if isinstance(owner, Items) else generator(place + 1, node)
-        return item.intact() if isinstance(item, Items) else item
+        item = owner[place] if isinstance(owner, ScriptList) else generator(place + 1, node)
+        return item.intact() if isinstance(item, ScriptList) else item
 
     def _infix(self, node: Node) -> Value:
         first, rest = self.value(node.parts[0]), node.parts[1:]
         symbols = {symbol.text for symbol in node.symbols}
-        if isinstance(first, Presented) and symbols == {"/"}:
+        if isinstance(first, PresentedGroup) and symbols == {"/"}:
             return self._quotient(first, rest)
-        if isinstance(first, Presented) and symbols == {"!"}:  # Magma's F ! 1
+        if isinstance(first, PresentedGroup) and symbols == {"!"}:  # Magma's F ! 1
             return self._word(rest[-1])
-        if isinstance(first, Items) and symbols == {"+"} and self.notation == "sage":
-            return Items(item for part in node.parts for item in self._items(part))
-        if isinstance(first, Items) and symbols == {"*"} and len(rest) == 1:
+        if isinstance(first, ScriptList) and symbols == {"+"} and self.notation == "sage":
+            return ScriptList(item for part in node.parts for item in self._items(part))
+        if isinstance(first, ScriptList) and symbols == {"*"} and len(rest) == 1:
             return generated.over_ring(first, rest[0], self.value, self.scope)
         return replace(node, parts=(self._word(node.parts[0], first), *map(self._word, rest)))
 
-    def _quotient(self, group: Presented, lists: Sequence[Node]) -> Presented:
+    def _quotient(self, group: PresentedGroup, lists: Sequence[Node]) -> PresentedGroup:
         chains = (chain for node in lists for chain in self._chains(self.value(node), node, 0))
         return replace(group, chains=(*(group.chains or ()), *chains))
 
@@ -160,10 +162,10 @@ class Evaluator:
         self.scope.spend(4, at)
         if isinstance(value, Node) and value.kind != "text":
             yield value if value.kind == "chain" else node_at("chain", value, [value])
-        elif isinstance(value, Items) and not depth:
+        elif isinstance(value, ScriptList) and not depth:
             for item in value:
                 yield from self._chains(item, at, 1)
-        elif isinstance(value, Items) and len(value) == 2:  # GAP's [u, v] for u = v
+        elif isinstance(value, ScriptList) and len(value) == 2:  # GAP's [u, v] for u = v
             yield node_at("chain", at, [self._word(at, side) for side in value.intact()])
         else:
             raise self._wrong(at, "a list of relations")
@@ -174,7 +176,7 @@ class Evaluator:
         if node.text == "quo" and len(head) == 1:
             return self._quotient(self._presented(head[0]), relations)
         if kind := _KINDS.get(node.text.removeprefix("FP")):
-            return self._quotient(self._bound(Presented(kind, self._names(head))), relations)
+            return self._quotient(self._bound(PresentedGroup(kind, self._names(head))), relations)
         if group := generated.from_constructor(
             self._with_surroundings(node), self.value, self.scope
         ):
@@ -201,12 +203,12 @@ class Evaluator:
             case name, _ if isinstance(self.variables.get(name), Unknown):  # The script's own.
                 pass
             case name, _ if name.startswith("Free") and name[4:] in _KINDS:
-                free = Presented(_KINDS[name[4:]], self._free_names(_KINDS[name[4:]], node))
+                free = PresentedGroup(_KINDS[name[4:]], self._free_names(_KINDS[name[4:]], node))
                 return self._bound(free, overwrite=False)
             case name, [group, relations] if _QUOTIENT.fullmatch(name):
                 return self._quotient(self._presented(group), [relations])
             case name, arguments if name in _PRODUCTS:
-                return Built(
+                return ConstructedGroup(
                     node_at("call", node, list(map(self._factor, arguments)), _PRODUCTS[name])
                 )
             case "Group" | "GroupWithGenerators" | "PermutationGroup", [_, *_]:
@@ -220,11 +222,11 @@ class Evaluator:
                 raise Unknown(lambda: self._unknown(node), self._spelled(node))
             case "AssignGeneratorVariables" | ".inject_variables", [group]:
                 self._bound(self._presented(group))
-                return Items()
+                return ScriptList()
             case name, [group] if name.startswith("Generators") or name in (".gens", ".generators"):
                 return self._generators(self._presented(group), node)
             case "ParseRelators", [_, text] if text.kind == "text":
-                return Items(self._relators(text))
+                return ScriptList(self._relators(text))
             case _:
                 if (found := self._word_call(node) or self._list_call(node)) is not None:
                     return found
@@ -248,33 +250,35 @@ class Evaluator:
                 return node_at("call", node, [listed], "permutation")
             case "E" | "Sqrt" | "Z", [number]:
                 return replace(node, parts=(self._word(number),))
-            case name, [letters] if isinstance(self.variables.get(name), Presented):  # F([1, -2])
+            case name, [letters] if isinstance(
+                self.variables.get(name), PresentedGroup
+            ):  # F([1, -2])
                 return node_at(
                     "brackets", node, [self._word(letters, x) for x in self._items(letters)]
                 )
         return None
 
-    def _list_call(self, node: Node) -> Items | None:
+    def _list_call(self, node: Node) -> ScriptList | None:
         match node.text, node.parts:
             case "Concatenation", [_, _, *_] as lists:
-                return Items(item for part in lists for item in self._items(part))
+                return ScriptList(item for part in lists for item in self._items(part))
             case "ShallowCopy", [items]:
-                return Items(self._items(items))
+                return ScriptList(self._items(items))
             case "Append" | "Include", [items, more] if self.notation == "magma":
                 changed = items.parts[0] if items.text == "~" else None
-                longer = Items([*self._items(changed or items), self.value(more)])
+                longer = ScriptList([*self._items(changed or items), self.value(more)])
                 if changed and changed.kind != "name":
                     return None
                 if changed:
                     self.variables[changed.text] = longer  # Magma's other names keep the old list.
                 return longer
             case "Add" | "Append" | ".append" | ".extend", [items, more]:
-                if not isinstance(known := self.value(items), Items):
+                if not isinstance(known := self.value(items), ScriptList):
                     return None
                 known += (
                     self._items(more) if node.text in ("Append", ".extend") else [self.value(more)]
                 )
-                return Items()
+                return ScriptList()
         return None
 
     def _factor(self, node: Node) -> Node:
@@ -282,25 +286,27 @@ class Evaluator:
             return theory_node(group, node)
         raise self._wrong(node, "a group or monoid")
 
-    def _generators(self, group: Presented, call: Node) -> Items:
+    def _generators(self, group: PresentedGroup, call: Node) -> ScriptList:
         """As a monoid, a group needs the inverses too; as a semigroup, the identity."""
         numbers = range(1, len(group.generators) + 1)
         self.scope.spend(8 * len(numbers), call)
         wanted = _KINDS.get(call.text.removeprefix("GeneratorsOf"))
         if wanted == group.kind or call.text in ("Generators", ".gens", ".generators"):
-            return Items(generator(number, call) for number in numbers)
+            return ScriptList(generator(number, call) for number in numbers)
         # GAP's order is that of the free ones only, and for others depends on what it knows.
         if group.chains is not None or wanted in (None, "group") or group.kind == "semigroup":
             raise self._unknown(call)
         signs = (-1, 1) if group.kind == "group" else (1,)
         identity = [node_at("number", call, text="1")] * (wanted == "semigroup")
-        return Items([*identity, *(generator(sign * k, call) for k in numbers for sign in signs)])
+        return ScriptList(
+            [*identity, *(generator(sign * k, call) for k in numbers for sign in signs)]
+        )
 
     def _free_names(self, kind: str, call: Node) -> tuple[Node, ...]:
         """From `("a", "b")`, `(["a", "b"])`, `(2)` or `(2, "x")`; in Sage, also `("a, b")`."""
         parts = [part for part in call.parts if not re.fullmatch(r"Is\w+WordsFamily", part.text)]
         values = [self.value(part) for part in parts]
-        values = values[0] if len(values) == 1 and isinstance(values[0], Items) else values
+        values = values[0] if len(values) == 1 and isinstance(values[0], ScriptList) else values
         given = [value for value in values if isinstance(value, Node)]
         if len(given) < len(values):
             raise self._wrong(call, "given a number or names")
@@ -327,7 +333,9 @@ class Evaluator:
         self.scope.spend(text.end // 16, text)
         relations = text.text
         if not any(name[-1].isdigit() for name in self._generator_names):  # GAP's `a2` is `a^2`.
-            relations = _BARE_EXPONENT.sub(lambda found: found[0].translate(_RAISED), relations)
+            relations = _EXPONENT_WITHOUT_CARET.sub(
+                lambda found: found[0].translate(_RAISED), relations
+            )
         framed = "<|".rjust(text.start + 1) + relations + ">"
         presentation: Node = run_parser(language_parser(), self.scope.source, "source", framed)
         return presentation.parts[1].parts

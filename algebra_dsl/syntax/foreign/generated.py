@@ -7,11 +7,12 @@ from dataclasses import replace
 from math import isqrt
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.syntax.foreign.values import Built, Items, Value, node_at
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.parser import language_parser, run_parser
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.spelling import default_names
+from algebra_dsl.syntax.foreign.values import ConstructedGroup, ScriptList, Value, node_at
+from algebra_dsl.syntax.parse.nodes import Node
+from algebra_dsl.syntax.parse.parser import language_parser, run_parser
+from algebra_dsl.syntax.parse.spelling import default_names
+from algebra_dsl.syntax.values.scope import Scope
+from algebra_dsl.theory.primes import prime_factors
 
 Evaluate = Callable[[Node], Value]
 
@@ -25,17 +26,21 @@ SURROUNDINGS = (_EXACT_RINGS | _RESIDUE_RINGS | _FIELDS | _SYMMETRIC | _LINEAR) 
 """Calls whose results are not read themselves, but say where a group's generators lie."""
 
 
-def from_call(call: Node, evaluate: Evaluate, scope: Scope) -> Built:
+def from_call(call: Node, evaluate: Evaluate, scope: Scope) -> ConstructedGroup:
     """GAP's `Group(a, b)` or `Group([a, b])`, and Sage's `PermutationGroup([a, b])`."""
     nodes, values = call.parts, [evaluate(part) for part in call.parts]
     in_sage = call.text == "PermutationGroup"
-    if len(values) == 1 and isinstance(values[0], Items) and (in_sage or not _is_matrix(values[0])):
+    if (
+        len(values) == 1
+        and isinstance(values[0], ScriptList)
+        and (in_sage or not _is_matrix(values[0]))
+    ):
         nodes = nodes[0].parts if nodes[0].kind == "brackets" else nodes * len(values[0])
         values = [_with_modulus(value, values[0].modulus) for value in values[0]]
-    if in_sage or not any(isinstance(value, Items) for value in values):
+    if in_sage or not any(isinstance(value, ScriptList) for value in values):
         entries = [_permutation(*pair, scope) for pair in zip(values, nodes, strict=True)]
         return _built("permutations", call, nodes, entries, {})
-    moduli = [value.modulus if isinstance(value, Items) else None for value in values]
+    moduli = [value.modulus if isinstance(value, ScriptList) else None for value in values]
     entries = [literal(*pair, scope) for pair in zip(values, nodes, strict=True)]
     for at, entry in enumerate(entries):
         fields: list[Node] = []
@@ -62,16 +67,14 @@ def _with_primitive_roots(node: Node, fields: list[Node], scope: Scope) -> Node:
         parts = (_with_primitive_roots(part, fields, scope) for part in node.parts)
         return replace(node, parts=tuple(parts))
     fields.append(node.parts[0])
-    prime = scope.integer(node.parts[0])
-    if not _is_prime(prime, node, scope):
+    if not _is_prime(prime := scope.integer(node.parts[0]), node, scope):
         raise _unknown_ring(node, scope)
-    below = range(1, isqrt(prime) + 1)
-    orders = {k for d in below if (prime - 1) % d == 0 for k in (d, (prime - 1) // d)} - {prime - 1}
-    root = next(x for x in range(1, prime) if all(pow(x, k, prime) != 1 for k in orders))
-    return node_at("number", node, text=str(root))
+    from sympy import primitive_root  # Only scripts with finite fields wait for it.
+
+    return node_at("number", node, text=str(primitive_root(prime)))
 
 
-def from_constructor(node: Node, evaluate: Evaluate, scope: Scope) -> Built | None:
+def from_constructor(node: Node, evaluate: Evaluate, scope: Scope) -> ConstructedGroup | None:
     """Magma's `PermutationGroup<5 | ...>`, `sub<Sym(5) | ...>` and `MatrixGroup<2, R | ...>`."""
     head, nodes = (half.parts for half in node.parts)
     match node.text, head:
@@ -93,21 +96,21 @@ def from_constructor(node: Node, evaluate: Evaluate, scope: Scope) -> Built | No
 
 def _magma_matrix_group(
     node: Node, size: Node, ring: Node, evaluate: Evaluate, scope: Scope
-) -> Built:
+) -> ConstructedGroup:
     nodes, width = node.parts[1].parts, scope.integer(literal(evaluate(size), size, scope))
     values, modulus = list(map(evaluate, nodes)), _modulus(ring, evaluate, scope)
-    own = [value.modulus for value in values if isinstance(value, Items) and value.modulus]
+    own = [value.modulus for value in values if isinstance(value, ScriptList) and value.modulus]
     _require_one_ring([modulus, *own], node, scope)
     entries = [_square(literal(*pair, scope), width) for pair in zip(values, nodes, strict=True)]
     return _built("matrices", node, nodes, entries, {"mod": modulus})
 
 
-def magma_matrix(call: Node, evaluate: Evaluate, scope: Scope) -> Items:
+def magma_matrix(call: Node, evaluate: Evaluate, scope: Scope) -> ScriptList:
     """`Matrix(R, 2, 2, entries)`. The ring and the sizes may be left out: the group has them."""
     entries = evaluate(call.parts[-1]) if call.parts else None
-    if not isinstance(entries, Items):
+    if not isinstance(entries, ScriptList):
         raise scope.error("this use of `Matrix` is not understood", call)
-    matrix, ring = Items(entries), call.parts[0]
+    matrix, ring = ScriptList(entries), call.parts[0]
     if len(call.parts) > 1 and ring.kind != "number":
         matrix.modulus = _modulus(ring, evaluate, scope)
     return matrix
@@ -118,9 +121,9 @@ def python_permutation(call: Node, evaluate: Evaluate, scope: Scope) -> Node:
     values = [evaluate(part) for part in call.parts]
     if call.text == "Permutation()":  # A lone point, as in `Permutation(3)(0, 1)`, gives the size.
         pairs = zip(values, call.parts, strict=True)
-        cycles = [_permutation(*pair, scope) for pair in pairs if isinstance(pair[0], Items)]
+        cycles = [_permutation(*pair, scope) for pair in pairs if isinstance(pair[0], ScriptList)]
         return node_at("cycles", call, cycles)
-    if len(values) == 1 and (isinstance(values[0], Items) or call.parts[0].kind == "text"):
+    if len(values) == 1 and (isinstance(values[0], ScriptList) or call.parts[0].kind == "text"):
         written = _permutation(values[0], call, scope)
         is_list = written.kind == "brackets"
         return node_at("call", call, [written], "permutation") if is_list else written
@@ -128,7 +131,7 @@ def python_permutation(call: Node, evaluate: Evaluate, scope: Scope) -> Node:
     return node_at("tuple", call, points if len(points) > 1 else [])
 
 
-def over_ring(matrix: Items, unit: Node, evaluate: Evaluate, scope: Scope) -> Items:
+def over_ring(matrix: ScriptList, unit: Node, evaluate: Evaluate, scope: Scope) -> ScriptList:
     """GAP's `matrix * One(GF(p))` and `matrix * Z(p)^0`."""
     match unit:
         case Node(kind="call", text="One", parts=[ring]):
@@ -138,7 +141,7 @@ def over_ring(matrix: Items, unit: Node, evaluate: Evaluate, scope: Scope) -> It
         case _:
             hint = "For a matrix mod p, write its integers and multiply by `One(GF(p))`."
             raise scope.error(f"a matrix times {scope.quoted(unit)} is not understood", unit, hint)
-    reduced = Items(matrix)
+    reduced = ScriptList(matrix)
     reduced.modulus = _modulus(ring, evaluate, scope)
     return reduced
 
@@ -162,26 +165,26 @@ def _unknown_ring(ring: Node, scope: Scope) -> AlgebraError:
 
 def _is_prime(number: int, at: Node, scope: Scope) -> bool:
     scope.spend(isqrt(abs(number)) // 16, at)
-    return number > 1 and all(number % divisor for divisor in range(2, isqrt(number) + 1))
+    return number in prime_factors(number)
 
 
-def _is_matrix(items: Items) -> bool:
+def _is_matrix(items: ScriptList) -> bool:
     return bool(items) and all(
-        isinstance(row, Items) and not any(isinstance(entry, Items) for entry in row)
+        isinstance(row, ScriptList) and not any(isinstance(entry, ScriptList) for entry in row)
         for row in items
     )
 
 
 def _with_modulus(value: Value, modulus: Node | None) -> Value:
-    if modulus and isinstance(value, Items):
-        value = Items(value.intact())
+    if modulus and isinstance(value, ScriptList):
+        value = ScriptList(value.intact())
         value.modulus = modulus
     return value
 
 
 def literal(value: Value, at: Node, scope: Scope, depth: int = 0) -> Node:
     scope.spend(1, at)
-    if isinstance(value, Items) and depth < 2:
+    if isinstance(value, ScriptList) and depth < 2:
         return node_at("brackets", at, [literal(x, at, scope, depth + 1) for x in value.intact()])
     if isinstance(value, Node) and value.kind != "text":
         return _formula(value, at, scope)
@@ -219,9 +222,13 @@ def _permutation(value: Value, at: Node, scope: Scope) -> Node:
         ):
             return parsed
     written = literal(value, at, scope)
-    if isinstance(value, Items) and value.is_tuple:
+    if isinstance(value, ScriptList) and value.is_tuple:
         return node_at("tuple", at, written.parts)
-    if isinstance(value, Items) and value and all(isinstance(item, Items) for item in value):
+    if (
+        isinstance(value, ScriptList)
+        and value
+        and all(isinstance(item, ScriptList) for item in value)
+    ):
         return node_at("cycles", at, [node_at("tuple", at, each.parts) for each in written.parts])
     return written
 
@@ -241,7 +248,7 @@ def _built(
     written: Sequence[Node],
     entries: Sequence[Node],
     settings: dict[str, Node | None],
-) -> Built:
+) -> ConstructedGroup:
     """The variables that hold the generators name them."""
     names = list(dict.fromkeys(node.text for node in written if node.kind == "name"))
     if len(names) != len(entries) or _SETTINGS.intersection(names):
@@ -252,10 +259,10 @@ def _built(
         for name, value in named.items()
         if value is not None
     ]
-    return Built(node_at("call", at, keywords, form))
+    return ConstructedGroup(node_at("call", at, keywords, form))
 
 
-def renamed(group: Built, names: Sequence[Node]) -> Built | None:
+def renamed(group: ConstructedGroup, names: Sequence[Node]) -> ConstructedGroup | None:
     """For Magma's `G<a, b> := ...`; None if the names do not fit."""
     entries = [part for part in group.call.parts if part.kind == "keyword"]
     settings = [entry for entry in entries if entry.parts[0].text in _SETTINGS]
@@ -263,4 +270,4 @@ def renamed(group: Built, names: Sequence[Node]) -> Built | None:
         return None
     pairs = zip(names, entries, strict=False)
     keywords = [node_at("keyword", entry, [name, entry.parts[1]]) for name, entry in pairs]
-    return Built(node_at("call", group.call, [*keywords, *settings], group.call.text))
+    return ConstructedGroup(node_at("call", group.call, [*keywords, *settings], group.call.text))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from algebra_dsl.syntax.spelling import plain_name
+from algebra_dsl.syntax.parse.spelling import plain_name
 
 _COMMENT_OR_TEXT = re.compile(r"""#[^\r\n]*|"[^"\r\n]*"|“[^“”\r\n]*”|(?<![\w'])'[^'\r\n]*'""")
 _TITLE = re.compile(

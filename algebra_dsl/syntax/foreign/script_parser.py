@@ -11,11 +11,11 @@ from typing import cast
 from lark import Lark, UnexpectedInput
 
 from algebra_dsl.errors import AlgebraError, Source, Span
-from algebra_dsl.syntax.builder import Children, ExpressionBuilder, spanning, symbol_of
 from algebra_dsl.syntax.foreign.transcripts import BLOCK_WORD, commands_of, without_strings
-from algebra_dsl.syntax.nodes import MisplacedError, Node
-from algebra_dsl.syntax.parser import build_parser, check_length, check_tokens, run_parser
-from algebra_dsl.syntax.symbols import by_precedence
+from algebra_dsl.syntax.parse.builder import Children, ExpressionBuilder, spanning, symbol_of
+from algebra_dsl.syntax.parse.nodes import MisplacedError, Node
+from algebra_dsl.syntax.parse.parser import build_parser, check_length, check_tokens, run_parser
+from algebra_dsl.syntax.parse.symbols import by_precedence
 
 _PROGRAMMING = re.compile(rf"{BLOCK_WORD}|->|\.\.")
 _CALLED = re.compile(r"\w+(?=\s*\()")

@@ -12,13 +12,20 @@ from dataclasses import dataclass
 from enum import Enum
 
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, Source, Span, suggest
+from algebra_dsl.syntax.expand.namespace import Expansion
 from algebra_dsl.syntax.foreign.effects import Effects, effects_of, function_defined
 from algebra_dsl.syntax.foreign.evaluation import WHAT_IS_READ, Evaluator
 from algebra_dsl.syntax.foreign.script_parser import Command, parse_script
-from algebra_dsl.syntax.foreign.values import Built, Group, Items, Unknown, Value, theory_node
-from algebra_dsl.syntax.namespace import Expansion
-from algebra_dsl.syntax.nodes import MisplacedError, Node
-from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.foreign.values import (
+    ConstructedGroup,
+    Group,
+    ScriptList,
+    Unknown,
+    Value,
+    theory_node,
+)
+from algebra_dsl.syntax.parse.nodes import MisplacedError, Node
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Theory
 
 _SAGE = re.compile(
@@ -66,7 +73,7 @@ def read_script(source: Source, notation: str, name: str | None = None) -> Theor
 
 
 def _role(group: Group) -> _Role:
-    if isinstance(group, Built):
+    if isinstance(group, ConstructedGroup):
         return _Role.PRESENTED if group.call.text.endswith("product") else _Role.GENERATED
     return _Role.FREE if group.chains is None else _Role.PRESENTED
 
@@ -133,7 +140,7 @@ class _Session:
         for target in targets:
             if target.kind not in ("name", "presentation"):
                 raise self._scope.error("an assignment to an entry is not understood", target)
-        if len(targets) > 1 and isinstance(value, Items) and len(value) == len(targets):
+        if len(targets) > 1 and isinstance(value, ScriptList) and len(value) == len(targets):
             self._variables.update(zip((target.text for target in targets), value, strict=True))
             return
         if len(targets) > 1 and not isinstance(value, Group):
@@ -181,7 +188,7 @@ class _Session:
             effects.mentioned if effects.changes_lists else set()
         )
         for each in changed:
-            if isinstance(items := self._variables.get(each), Items):
+            if isinstance(items := self._variables.get(each), ScriptList):
                 items.spoil(unknown)
         lost = [*effects.assigned, *(self._variables if effects.changes_anything else ())]
         self._scope.spend(len(lost), Node("name", command.span.start, command.span.end))
@@ -199,7 +206,7 @@ class _Session:
 
     def _is_quotient(self, left: str, right: str) -> bool:
         return isinstance(self._variables.get(left), Group) or isinstance(
-            self._variables.get(right), Items
+            self._variables.get(right), ScriptList
         )
 
     def _has_only_started(self) -> bool:

@@ -58,7 +58,7 @@ def _without_remark(match: re.Match[str]) -> str:
 
 def _typed_lines(text: str, notation: str) -> Iterator[str]:
     """Each line, with its prompt blanked; or all blank, if the program printed it."""
-    lines, bare = text.split("\n"), without_strings(text).split("\n")
+    lines, stripped = text.split("\n"), without_strings(text).split("\n")
     prompts = [_PROMPTS[notation].match(line) for line in lines]
     depth, unfinished, output_until = 0, False, 0
     for at, (line, prompt) in enumerate(zip(lines, prompts, strict=True)):
@@ -69,16 +69,18 @@ def _typed_lines(text: str, notation: str) -> Iterator[str]:
                 prompt.end() :
             ]
         elif at >= output_until and not unfinished:
-            end = _end_of_brackets(bare, prompts, at)
-            output_until = 0 if _is_command(bare[at], bare[end], notation) else end + 1
+            end = _end_of_brackets(stripped, prompts, at)
+            output_until = 0 if _is_command(stripped[at], stripped[end], notation) else end + 1
         if at < output_until:
             line = " " * len(line)
-        elif (code := without_strings(line).rstrip()).strip(" \t;") or ";" in bare[at]:
+        elif (code := without_strings(line).rstrip()).strip(" \t;") or ";" in stripped[at]:
             depth = 0 if code.endswith(";") else depth + _opened(code)
             if notation == "sage":
                 unfinished = depth > 0 or code.endswith("\\")
             else:
-                unfinished = not code.endswith(";") and (depth > 0 or _goes_on(bare, prompts, at))
+                unfinished = not code.endswith(";") and (
+                    depth > 0 or _goes_on(stripped, prompts, at)
+                )
         yield line + "\n"
 
 

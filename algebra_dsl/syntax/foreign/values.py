@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.syntax.nodes import Node, NodeKind
+from algebra_dsl.syntax.parse.nodes import Node, NodeKind
 
 
 class Unknown(Exception):
@@ -19,7 +19,7 @@ class Unknown(Exception):
 
 
 @dataclass(frozen=True)
-class Presented:
+class PresentedGroup:
     kind: str
     generators: tuple[Node, ...]
     chains: tuple[Node, ...] | None = None
@@ -27,13 +27,13 @@ class Presented:
 
 
 @dataclass(frozen=True)
-class Built:
+class ConstructedGroup:
     """A product, or a group of permutations or matrices, as a call in our own language."""
 
     call: Node
 
 
-class Items(list["Value"]):
+class ScriptList(list["Value"]):
     """A list. Several names may share it, and all lose it when something may have changed it."""
 
     spoiled: Unknown | None = None
@@ -47,16 +47,16 @@ class Items(list["Value"]):
         while pending:
             if (items := pending.pop()).spoiled is None:
                 items.spoiled = cause
-                pending += [item for item in items if isinstance(item, Items)]
+                pending += [item for item in items if isinstance(item, ScriptList)]
 
-    def intact(self) -> Items:
+    def intact(self) -> ScriptList:
         if self.spoiled:
             raise self.spoiled.with_traceback(None)
         return self
 
 
-Group = Presented | Built
-Value = Node | Group | Items
+Group = PresentedGroup | ConstructedGroup
+Value = Node | Group | ScriptList
 """A node is a word, a relation, a permutation, a number or a text."""
 
 
@@ -73,7 +73,7 @@ def generator(number: int, at: Node) -> Node:
 
 
 def theory_node(group: Group, at: Node) -> Node:
-    if isinstance(group, Built):
+    if isinstance(group, ConstructedGroup):
         return group.call
     halves = [node_at("tuple", at, half) for half in (group.generators, group.chains or ())]
     return node_at("presentation", at, halves, group.kind)

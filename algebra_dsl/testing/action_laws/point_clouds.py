@@ -16,7 +16,7 @@ from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.nn.lie.groups import LieGroup, as_group
 from algebra_dsl.nn.lie.lifts import FrameLift, Lift, choose_lift
 from algebra_dsl.nn.trees import call_or_explain, read_batch
-from algebra_dsl.representations.own import own_matrices
+from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.syntax import parse_theory
 from algebra_dsl.testing.action_laws.search import ActionSearch
 from algebra_dsl.testing.isolation import device_of, isolated, module_of
@@ -63,7 +63,7 @@ def check_point_equivariance(
         raise AlgebraError(f"`outputs` cannot be `{outputs}`", hint=suggest(str(outputs), _OUTPUTS))
     group = parse_theory(group) if isinstance(group, str) else group
     theory = group if isinstance(group, Theory) else None
-    own = theory and own_matrices(theory)
+    own = theory and natural_matrices(theory)
     on_points = partial(_on_points, function, arguments)
     with isolated(function, seed):
         matrices = LieGroup(own.generators) if own else as_group(group)

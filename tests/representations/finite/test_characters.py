@@ -15,8 +15,8 @@ from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.evaluation import block_sum
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.choice import smallest_faithful
+from algebra_dsl.representations.finite.components import split
 from algebra_dsl.representations.finite.elements import Elements
-from algebra_dsl.representations.finite.splitting import split
 
 
 def generated(*images):

@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import block_diag
 
 from algebra_dsl import AlgebraError
-from algebra_dsl.representations.spaces.balancing import balancing_change
+from algebra_dsl.representations.balancing import balancing_change
 from algebra_dsl.representations.spaces.constraint import require_equivariant
 from algebra_dsl.representations.spaces.diagrams import free_atoms
 from algebra_dsl.representations.spaces.pieces import Catalogue

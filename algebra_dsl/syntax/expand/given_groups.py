@@ -10,10 +10,10 @@ from algebra_dsl.concrete.groups import ConcreteGroup, concrete_group
 from algebra_dsl.concrete.orbits import Orbit, distinct_letters
 from algebra_dsl.concrete.relations import derive_relators, within
 from algebra_dsl.errors import AlgebraError, listing, suggest
-from algebra_dsl.syntax.lie_groups import broken_bracket, with_brackets
-from algebra_dsl.syntax.nodes import Block, Node
-from algebra_dsl.syntax.realisations import Values
-from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.expand.lie_groups import broken_bracket, with_brackets
+from algebra_dsl.syntax.expand.realisations import GivenValues
+from algebra_dsl.syntax.parse.nodes import BlockNode, Node
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Equation, Law, Letters, Power, Product, Theory
 from algebra_dsl.theory.numbers import InexactError
 from algebra_dsl.theory.printing import format_equation
@@ -24,8 +24,8 @@ from algebra_dsl.theory.words import free_reduce, invert, period, word_term
 _MOST_INSTANCES = 20_000
 
 
-def with_own_action(
-    theory: Theory, block: Block, bases: Sequence[Theory], at: Node, scope: Scope
+def with_realisation(
+    theory: Theory, block: BlockNode, bases: Sequence[Theory], at: Node, scope: Scope
 ) -> Theory:
     try:
         if block.has_values:
@@ -42,16 +42,20 @@ def with_own_action(
     return theory
 
 
-def _given(theory: Theory, block: Block, bases: Sequence[Theory], at: Node, scope: Scope) -> Theory:
+def _given(
+    theory: Theory, block: BlockNode, bases: Sequence[Theory], at: Node, scope: Scope
+) -> Theory:
     """The group that the values generate."""
     _require_group(theory, at, scope)
-    values = Values(scope, theory.kind == "lie")
-    givers = [(b, own) for b in bases if isinstance(own := b.given_by, Realisation)]
-    for _, own in givers:
-        values.settings |= {"mod": own.modulus} if isinstance(own, Matrices) and own.modulus else {}
+    values = GivenValues(scope, theory.kind == "lie")
+    givers = [(b, given) for b in bases if isinstance(given := b.given_by, Realisation)]
+    for _, given in givers:
+        values.settings |= (
+            {"mod": given.modulus} if isinstance(given, Matrices) and given.modulus else {}
+        )
     values.read(block.generators)
-    for base, own in givers:
-        if not values.inherit(base.generators, own):
+    for base, given in givers:
+        if not values.inherit(base.generators, given):
             raise scope.error(f"these values differ in kind or size from those of {base.name}", at)
     if missing := [f"`{name}`" for name in theory.generators if name not in values]:
         hint = "Give one to every generator, or to none. A presentation takes an `action` line."
@@ -78,10 +82,10 @@ def _given(theory: Theory, block: Block, bases: Sequence[Theory], at: Node, scop
 def _same_group(theory: Theory, bases: Sequence[Theory], at: Node, scope: Scope) -> Theory | None:
     """The base that is given by what it does, if the block leaves it the same group."""
     for base in bases:
-        own = base.given_by
-        if own and (base.generators, base.kind) == (theory.generators, theory.kind):
-            others = all(other.given_by in (None, own) for other in bases)
-            if others and _keeps(theory, base, own, at, scope):
+        given = base.given_by
+        if given and (base.generators, base.kind) == (theory.generators, theory.kind):
+            others = all(other.given_by in (None, given) for other in bases)
+            if others and _keeps(theory, base, given, at, scope):
                 return base
     for base in bases:
         if base.discrete_count or not base.presented:
@@ -95,19 +99,21 @@ def _same_group(theory: Theory, bases: Sequence[Theory], at: Node, scope: Scope)
 
 
 def _acting(
-    theory: Theory, block: Block, bases: Sequence[Theory], at: Node, scope: Scope
+    theory: Theory, block: BlockNode, bases: Sequence[Theory], at: Node, scope: Scope
 ) -> Theory:
     """A presentation, with the action that it states, or one that it inherits if that holds."""
-    owners = [(b, own) for b in bases if isinstance(own := b.given_by or b.acts_by, Realisation)]
+    acting = [
+        (b, given) for b in bases if isinstance(given := b.given_by or b.acts_by, Realisation)
+    ]
     if not block.actions:
-        for base, own in owners:
+        for base, given in acting:
             same = (base.generators, base.kind) == (theory.generators, theory.kind)
-            if same and _keeps(theory, base, own, at, scope):
-                return replace(theory, acts_by=own)
+            if same and _keeps(theory, base, given, at, scope):
+                return replace(theory, acts_by=given)
         return theory
     at = block.actions[0].generators[0]
     _require_group(theory, at, scope)
-    values = Values(scope, theory.kind == "lie")
+    values = GivenValues(scope, theory.kind == "lie")
     values.read(block.actions)
     for name, place in values.places.items():
         if name not in theory.generators and not name.endswith("="):
@@ -116,9 +122,9 @@ def _acting(
     if values.discrete:
         hint = "Give the group by its matrices: `lie G = matrices(..., discrete=[...])`."
         raise scope.error("a presentation has no discrete generators", at, hint)
-    for base, own in owners:
+    for base, given in acting:
         if not all(name in values for name in base.generators):
-            values.inherit(base.generators, own)
+            values.inherit(base.generators, given)
     if missing := [f"`{name}`" for name in theory.generators if name not in values]:
         raise scope.error(f"the action leaves out {listing(missing)}", at, "Give each generator's.")
     realisation = values.realisation(theory, at)
@@ -133,31 +139,31 @@ def _require_group(theory: Theory, at: Node, scope: Scope) -> None:
 
 
 def _keeps(
-    theory: Theory, base: Theory, own: Realisation | Factors, at: Node, scope: Scope
+    theory: Theory, base: Theory, given: Realisation | Factors, at: Node, scope: Scope
 ) -> bool:
     inherited = {law.name for law in base.laws}
     new = [law for law in theory.laws if law.name not in inherited]
-    if isinstance(own, Factors) or not new:
+    if isinstance(given, Factors) or not new:
         return not new
-    return next(_faults(theory, new, own, at, scope), None) is None
+    return next(_faults(theory, new, given, at, scope), None) is None
 
 
-def _require_laws(theory: Theory, own: Realisation, at: Node, scope: Scope) -> None:
-    for fault in _faults(theory, theory.laws, own, at, scope):
+def _require_laws(theory: Theory, given: Realisation, at: Node, scope: Scope) -> None:
+    for fault in _faults(theory, theory.laws, given, at, scope):
         hint = "`u v` is M(u) @ M(v), and for permutations it applies u first."
         raise AlgebraError(fault, at.span(scope.source), None if theory.kind == "lie" else hint)
 
 
 def _faults(
-    theory: Theory, laws: Sequence[Law], own: Realisation, at: Node, scope: Scope
+    theory: Theory, laws: Sequence[Law], given: Realisation, at: Node, scope: Scope
 ) -> Iterator[str]:
-    subject = "the matrices" if isinstance(own, Matrices) else "the permutations"
+    subject = "the matrices" if isinstance(given, Matrices) else "the permutations"
     if theory.kind == "lie":
-        assert isinstance(own, Matrices)
-        if broken := broken_bracket(theory, own, at, scope):
+        assert isinstance(given, Matrices)
+        if broken := broken_bracket(theory, given, at, scope):
             yield f"{subject} break the bracket {broken}"
         return
-    group, roles = concrete_group(own), theory.word_operations
+    group, roles = concrete_group(given), theory.word_operations
     assert roles is not None
     step = 1 + int(group.cost * len(group.letters[0]))
     for law in laws:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from algebra_dsl.syntax.spelling import plain_name
+from algebra_dsl.syntax.parse.spelling import plain_name
 
 _NUMBERED = re.compile(r"([a-z]+)([0-9]{1,6})([a-z]?)")
 _ORTHOGONAL = re.compile(r"s?o[0-9]+")

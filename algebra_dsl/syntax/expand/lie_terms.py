@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.symbols import PRODUCTS
-from algebra_dsl.syntax.term_builder import Built
-from algebra_dsl.syntax.terms import TermReader
+from algebra_dsl.syntax.expand.term_builder import SizedTerm
+from algebra_dsl.syntax.expand.terms import TermReader
+from algebra_dsl.syntax.parse.nodes import Node
+from algebra_dsl.syntax.parse.symbols import PRODUCTS
 from algebra_dsl.theory import BRACKET, Combination, Term
 
-Summands = Sequence[tuple[Fraction, Built]]
+Summands = Sequence[tuple[Fraction, SizedTerm]]
 
 
 class LieReader(TermReader):
-    def read(self, node: Node) -> Built:
+    def read(self, node: Node) -> SizedTerm:
         self.scope.spend(2, node)
         symbols = {symbol.text for symbol in node.symbols}
         if self._is_coefficient(node):
@@ -39,7 +39,7 @@ class LieReader(TermReader):
         is_element = node.text in self.vocabulary.generators or node.text in self.variables
         return not is_element and self.scope.is_number(node)
 
-    def _multiple(self, node: Node) -> Built:
+    def _multiple(self, node: Node) -> SizedTerm:
         scale, elements = Fraction(1), []
         for divides, factor in _scaled_factors(node):
             if not divides and not self._is_coefficient(factor):
@@ -53,18 +53,18 @@ class LieReader(TermReader):
             )
         return self._combination([(scale, self.multiply(elements, node))], node)
 
-    def multiply(self, factors: Sequence[Built], node: Node) -> Built:
+    def multiply(self, factors: Sequence[SizedTerm], node: Node) -> SizedTerm:
         if len(factors) != 1:
             hint = "Write a bracket as `[X, Y]`, and a multiple as `1/2 X`."
             raise self.scope.error("a Lie algebra has no product but the bracket", node, hint)
         return factors[0]
 
-    def _bracket(self, parts: Sequence[Node], node: Node) -> Built:
+    def _bracket(self, parts: Sequence[Node], node: Node) -> SizedTerm:
         if len(parts) != 2 or node.kind != "brackets":
             raise self.scope.error("a bracket is written `[X, Y]`", node)
         return self.apply(BRACKET, [self.read(part) for part in parts], node)
 
-    def _combination(self, summands: Summands, node: Node) -> Built:
+    def _combination(self, summands: Summands, node: Node) -> SizedTerm:
         flat: list[tuple[Fraction, Term]] = []
         for scale, built in summands:
             inner = (

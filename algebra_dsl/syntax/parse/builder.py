@@ -8,10 +8,10 @@ from typing import Any
 
 from lark import Token, Transformer
 
-from algebra_dsl.syntax import nodes
-from algebra_dsl.syntax.nodes import Loops, Node, NodeKind
-from algebra_dsl.syntax.spelling import plain_name
-from algebra_dsl.syntax.symbols import SPELLINGS, by_precedence
+from algebra_dsl.syntax.parse import nodes
+from algebra_dsl.syntax.parse.nodes import Loops, Node, NodeKind
+from algebra_dsl.syntax.parse.spelling import plain_name
+from algebra_dsl.syntax.parse.symbols import SPELLINGS, by_precedence
 
 Children = list[Any]
 
@@ -114,7 +114,7 @@ class SourceBuilder(ExpressionBuilder):
 
     source = bases = generator_list = chains = relations = condition = settings = sorts = _all
 
-    def bare_expression(self, children: Children) -> Node:
+    def lone_expression(self, children: Children) -> Node:
         return children[0]
 
     def use(self, children: Children) -> nodes.Use:
@@ -131,11 +131,11 @@ class SourceBuilder(ExpressionBuilder):
     def parameters(self, children: Children) -> tuple[Node, ...]:
         return self.law_names(children[1:-1])
 
-    def body(self, children: Children) -> nodes.Block:
+    def body(self, children: Children) -> nodes.BlockNode:
         def lines(kind: type) -> tuple[Any, ...]:
             return tuple(line for line in children if isinstance(line, kind))
 
-        return nodes.Block(
+        return nodes.BlockNode(
             lines(nodes.GeneratorsLine),
             tuple(sort for line in lines(tuple) for sort in line),
             lines(nodes.OperationLine),

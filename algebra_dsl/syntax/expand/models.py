@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from algebra_dsl.errors import Source
-from algebra_dsl.syntax.nodes import Clause, ModelBlock, Node
-from algebra_dsl.syntax.parser import parse_value
-from algebra_dsl.syntax.scope import Scope, indices_of
-from algebra_dsl.syntax.signatures import check_distinct
-from algebra_dsl.syntax.spelling import generator_name
+from algebra_dsl.syntax.expand.signatures import check_distinct
+from algebra_dsl.syntax.parse.nodes import Clause, ModelBlock, Node
+from algebra_dsl.syntax.parse.parser import parse_value
+from algebra_dsl.syntax.parse.spelling import generator_name
+from algebra_dsl.syntax.values.scope import Scope, indices_of
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import (
     Arithmetic,

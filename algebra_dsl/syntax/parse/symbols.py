@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from algebra_dsl.syntax.nodes import MisplacedError, Node
+from algebra_dsl.syntax.parse.nodes import MisplacedError, Node
 
 SPELLINGS = {
     "−": "-",

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from algebra_dsl.errors import suggest
 from algebra_dsl.limits import MAX_GENERATORS
-from algebra_dsl.syntax.extents import combined, named
-from algebra_dsl.syntax.nodes import GeneratorsLine, Node, OperationLine, SortNode
-from algebra_dsl.syntax.scope import Scope, indices_of
-from algebra_dsl.syntax.sorts import default_sort
-from algebra_dsl.syntax.spelling import generator_name
+from algebra_dsl.syntax.expand.extents import combined, named
+from algebra_dsl.syntax.expand.sorts import default_sort
+from algebra_dsl.syntax.parse.nodes import GeneratorsLine, Node, OperationLine, SortNode
+from algebra_dsl.syntax.parse.spelling import generator_name
+from algebra_dsl.syntax.values.scope import Scope, indices_of
 from algebra_dsl.theory import Extent, Operation, Parameter, Sort
 from algebra_dsl.theory.names import member_name
 

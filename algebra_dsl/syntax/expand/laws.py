@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 
 from algebra_dsl.limits import MAX_RELATIONS
-from algebra_dsl.syntax.lie_terms import LieReader
-from algebra_dsl.syntax.nodes import LawLine, Node
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.signatures import check_distinct, read_sort
-from algebra_dsl.syntax.sorts import SortInference, default_sort
-from algebra_dsl.syntax.term_builder import Vocabulary
-from algebra_dsl.syntax.terms import TermReader
+from algebra_dsl.syntax.expand.lie_terms import LieReader
+from algebra_dsl.syntax.expand.signatures import check_distinct, read_sort
+from algebra_dsl.syntax.expand.sorts import SortInference, default_sort
+from algebra_dsl.syntax.expand.term_builder import Vocabulary
+from algebra_dsl.syntax.expand.terms import TermReader
+from algebra_dsl.syntax.parse.nodes import LawLine, Node
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Combination, Equation, Law, Parameter, Product, Sort, Term
 from algebra_dsl.theory.brackets import is_linear
 
@@ -74,13 +74,13 @@ def _variables(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> dict[str,
 
 def _equations(sides: list[Term], chain: Node, reader: TermReader) -> list[Equation]:
     """A lone term equals the identity. In `u = v = 1`, each side is set against the 1."""
-    linear = reader.theory.kind == "lie"
+    is_lie = reader.theory.kind == "lie"
     if len(sides) == 1:
-        if not linear and not (reader.roles and reader.roles.identity):
+        if not is_lie and not (reader.roles and reader.roles.identity):
             raise reader.scope.error("a law is an equation", chain, "Add `=` and the other side.")
-        return [Equation(sides[0], Combination() if linear else reader.identity(chain).term)]
+        return [Equation(sides[0], Combination() if is_lie else reader.identity(chain).term)]
     if len(sides) > 2:
         for place, side in enumerate(sides):
-            if is_linear(side) if linear else side == Product():
+            if is_linear(side) if is_lie else side == Product():
                 return [Equation(other, side) for other in sides[:place] + sides[place + 1 :]]
     return [Equation(left, right) for left, right in pairwise(sides)]

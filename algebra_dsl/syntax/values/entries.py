@@ -12,8 +12,8 @@ import numpy as np
 from algebra_dsl.concrete.groups import inverse_matrix
 from algebra_dsl.errors import suggest
 from algebra_dsl.limits import MAX_DEGREE, MAX_EXACT_SIZE
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.scope import FUNCTIONS, Scope, Value
+from algebra_dsl.syntax.parse.nodes import Node
+from algebra_dsl.syntax.values.scope import FUNCTIONS, Scope, Value
 from algebra_dsl.theory import numbers
 from algebra_dsl.theory.numbers import IMAGINARY, InexactError, Irrational, Number
 from algebra_dsl.theory.realisations import Matrix

@@ -14,7 +14,7 @@ from algebra_dsl.theory.realisations import Factors, Matrices, Permutations
 
 
 @dataclass(frozen=True, eq=False)
-class OwnMatrices:
+class NaturalMatrices:
     generators: np.ndarray
     """`[generators, dim, dim]`, with `u v` as M(u) @ M(v); for a Lie group, its Lie algebra's."""
     discrete: np.ndarray
@@ -23,7 +23,7 @@ class OwnMatrices:
     """int64 `[generators, dim]`: row p of matrix k has its 1 in column `permutations[k, p]`."""
 
 
-def own_matrices(theory: Theory) -> OwnMatrices | None:
+def natural_matrices(theory: Theory) -> NaturalMatrices | None:
     """None if the theory has no action of its own on real coordinates, as for matrices mod n.
 
     A direct product with a factor that is given by what it does has its factors' side by side.
@@ -34,17 +34,17 @@ def own_matrices(theory: Theory) -> OwnMatrices | None:
                 message = f"the matrices of {theory.name} have over {MAX_PARAMETERS:,} entries"
                 raise AlgebraError(message, theory.span)
             action = np.array(images, dtype=np.int64).reshape(-1, degree)
-            return OwnMatrices(np.eye(degree)[action], np.zeros((0, degree, degree)), action)
+            return NaturalMatrices(np.eye(degree)[action], np.zeros((0, degree, degree)), action)
         case Matrices(size, generators, None, discrete):
             matrices = real_matrices([*generators, *discrete], size)
-            return OwnMatrices(matrices[: len(generators)], matrices[len(generators) :])
+            return NaturalMatrices(matrices[: len(generators)], matrices[len(generators) :])
         case Factors(theories, True):
             parts = [
                 part
                 if (factor.kind == "lie") == (theory.kind == "lie")
-                else OwnMatrices(part.discrete, part.generators)
+                else NaturalMatrices(part.discrete, part.generators)
                 for factor in theories
-                if (part := own_matrices(factor))
+                if (part := natural_matrices(factor))
             ]
             return (
                 side_by_side(parts, theory.kind == "lie") if len(parts) == len(theories) else None
@@ -52,7 +52,7 @@ def own_matrices(theory: Theory) -> OwnMatrices | None:
     return None
 
 
-def side_by_side(parts: list[OwnMatrices], linear: bool) -> OwnMatrices:
+def side_by_side(parts: list[NaturalMatrices], linear: bool) -> NaturalMatrices:
     ends = np.cumsum([0, *(part.generators.shape[-1] for part in parts)])
 
     def placed(stacks: list[np.ndarray], rest: float) -> np.ndarray:
@@ -64,4 +64,4 @@ def side_by_side(parts: list[OwnMatrices], linear: bool) -> OwnMatrices:
     generators = placed([part.generators for part in parts], 0 if linear else 1)
     permutes = all(part.permutations is not None for part in parts)
     discrete = placed([part.discrete for part in parts], 1)
-    return OwnMatrices(generators, discrete, generators.argmax(axis=2) if permutes else None)
+    return NaturalMatrices(generators, discrete, generators.argmax(axis=2) if permutes else None)

@@ -7,26 +7,26 @@ from dataclasses import dataclass, field
 
 from algebra_dsl.concrete.groups import inverse_matrix
 from algebra_dsl.limits import MAX_DEGREE, MAX_STORED_ENTRIES
-from algebra_dsl.syntax.entries import (
+from algebra_dsl.syntax.expand.signatures import is_setting, single_name
+from algebra_dsl.syntax.parse.nodes import GeneratorsLine, Node
+from algebra_dsl.syntax.values.entries import (
     Written,
     looks_like_permutation,
     read_matrix,
     read_permutation,
 )
-from algebra_dsl.syntax.nodes import GeneratorsLine, Node
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.signatures import is_setting, single_name
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.numbers import InexactError, Irrational, Number
 from algebra_dsl.theory.realisations import Matrices, Matrix, Permutations, Realisation
 
 
 @dataclass
-class Values:
+class GivenValues:
     """What is given so far, by the name of the generator."""
 
     scope: Scope
-    linear: bool
+    is_lie: bool
     permutations: dict[str, tuple[int, ...]] = field(default_factory=dict)
     matrices: dict[str, Matrix] = field(default_factory=dict)
     discrete: list[tuple[Matrix, Node | None]] = field(default_factory=list)
@@ -37,22 +37,22 @@ class Values:
     def __contains__(self, name: str) -> bool:
         return name in self.permutations or name in self.matrices
 
-    def inherit(self, names: Sequence[str], own: Realisation) -> bool:
+    def inherit(self, names: Sequence[str], given: Realisation) -> bool:
         """Whether they could be taken, which they can't beside values of another kind or size."""
-        if isinstance(own, Permutations):
+        if isinstance(given, Permutations):
             if self.matrices:
                 return False
-            self.settings["degree"] = max(own.degree, self.settings.get("degree", 1))
-            self.permutations = dict(zip(names, own.generators, strict=True)) | self.permutations
+            self.settings["degree"] = max(given.degree, self.settings.get("degree", 1))
+            self.permutations = dict(zip(names, given.generators, strict=True)) | self.permutations
             return True
         sizes = set(map(len, self.matrices.values()))
-        if self.permutations or sizes - {own.size}:
+        if self.permutations or sizes - {given.size}:
             return False
-        if sizes and self.settings.get("mod", own.modulus) != own.modulus:
+        if sizes and self.settings.get("mod", given.modulus) != given.modulus:
             return False
-        self.settings |= {"mod": own.modulus} if own.modulus else {}
-        self.matrices = dict(zip(names, own.generators, strict=True)) | self.matrices
-        self.discrete[:0] = [(matrix, None) for matrix in own.discrete]
+        self.settings |= {"mod": given.modulus} if given.modulus else {}
+        self.matrices = dict(zip(names, given.generators, strict=True)) | self.matrices
+        self.discrete[:0] = [(matrix, None) for matrix in given.discrete]
         return True
 
     def read(self, lines: Sequence[GeneratorsLine]) -> None:
@@ -62,7 +62,7 @@ class Values:
                 raise scope.error(f"`{name}` is given twice", target, "Keep one.")
             self.places[name] = value
             if line.form == "permutations" or (
-                line.form is None and not self.linear and looks_like_permutation(value, scope)
+                line.form is None and not self.is_lie and looks_like_permutation(value, scope)
             ):
                 written[name] = read_permutation(value, scope)
             else:
@@ -86,7 +86,7 @@ class Values:
 
     def _set(self, entry: Node, scope: Scope) -> None:
         name, value = entry.parts[0].text, entry.parts[1]
-        if self.linear != (name == "discrete"):
+        if self.is_lie != (name == "discrete"):
             hint = "A Lie group takes `discrete`; another group, `mod` or `degree`."
             raise scope.error(f"`{name}` does not apply here", entry, hint)
         if name == "discrete":
@@ -127,7 +127,7 @@ class Values:
             hint = "`mod` is for matrices, and `degree` for permutations."
             raise scope.error(f"{scope.quoted(stray)} does not apply here", stray, hint)
         in_prelude = scope.in_prelude
-        if not self.matrices and not self.linear:
+        if not self.matrices and not self.is_lie:
             degree = max([self.settings.get("degree", 1), *map(len, self.permutations.values())])
             if degree * len(names) > MAX_STORED_ENTRIES:
                 message = f"there are more images than the limit of {MAX_STORED_ENTRIES:,}"
@@ -155,7 +155,7 @@ class Values:
         if modulus:
             matrix = tuple(tuple(self._residue(x, modulus, place) for x in row) for row in matrix)
         try:
-            if not self.linear:
+            if not self.is_lie:
                 scope.spend(size**4 // 100, place)
                 inverse_matrix(matrix, modulus)
         except ZeroDivisionError:

@@ -26,7 +26,7 @@ _ACTION = re.compile(
 )
 
 
-def own_names_win(text: str) -> str:
+def declared_names_win(text: str) -> str:
     """In a text that has `action` as a name, it is no keyword: a wide `a` is read as a name."""
     if "action" not in text or not any(match["name"] for match in _ACTION.finditer(text)):
         return text

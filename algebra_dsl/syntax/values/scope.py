@@ -12,8 +12,8 @@ from typing import Any
 
 from algebra_dsl.errors import AlgebraError, Source, suggest
 from algebra_dsl.limits import MAX_DIGITS, MAX_EXPANSION_STEPS, MAX_NESTING
-from algebra_dsl.syntax.nodes import Loops, Node
-from algebra_dsl.syntax.parser import grammar_file
+from algebra_dsl.syntax.parse.nodes import Loops, Node
+from algebra_dsl.syntax.parse.parser import grammar_file
 from algebra_dsl.theory.numbers import Rational, simplest
 from algebra_dsl.theory.theory import Theory
 

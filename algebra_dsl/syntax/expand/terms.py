@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.scope import Scope, indices_of
-from algebra_dsl.syntax.spelling import IDENTITY_NAMES, generator_name, spellings
-from algebra_dsl.syntax.symbols import PRODUCTS
-from algebra_dsl.syntax.term_builder import Built, TermBuilder, Vocabulary
+from algebra_dsl.syntax.expand.term_builder import SizedTerm, TermBuilder, Vocabulary
+from algebra_dsl.syntax.parse.nodes import Node
+from algebra_dsl.syntax.parse.spelling import IDENTITY_NAMES, generator_name, spellings
+from algebra_dsl.syntax.parse.symbols import PRODUCTS
+from algebra_dsl.syntax.values.scope import Scope, indices_of
 from algebra_dsl.theory import Operation, Variable
 from algebra_dsl.theory.names import member_name
 
@@ -25,16 +25,16 @@ class TermReader(TermBuilder):
         self.places: dict[int, Node] = {}
         """Where each term was written, by its id, for messages about sorts."""
 
-    def read(self, node: Node) -> Built:
+    def read(self, node: Node) -> SizedTerm:
         built = self.multiply(self._factors(node), node)
         if not self.flat:
             self.places[id(built.term)] = node
         return built
 
-    def _factor_list(self, node: Node) -> list[Built]:
+    def _factor_list(self, node: Node) -> list[SizedTerm]:
         return [self.read(node)] if node.enclosed else self._factors(node)
 
-    def _factors(self, node: Node) -> list[Built]:
+    def _factors(self, node: Node) -> list[SizedTerm]:
         """What `node` puts side by side: an exponent takes only the last of `ab` or `a(b c)`."""
         self.scope.spend(2 if self.flat else 10, node)
         match node.kind:
@@ -58,9 +58,9 @@ class TermReader(TermBuilder):
                 return [self._bracket(node.parts, node)]
         raise self.scope.error(f"{self.scope.quoted(node)} is not a term", node)
 
-    def named(self, name: str, node: Node) -> list[Built]:
+    def named(self, name: str, node: Node) -> list[SizedTerm]:
         if name in self.variables:
-            return [Built(Variable(name))]
+            return [SizedTerm(Variable(name))]
         if generator := self.vocabulary.generators.get(name):
             return [generator]
         if operation := self.vocabulary.operations.get(name) or self.vocabulary.symbols.get(
@@ -81,7 +81,7 @@ class TermReader(TermBuilder):
         value = self.scope.values.get(subscript[1])
         return f"_{value}" if isinstance(value, int) else subscript[0]
 
-    def _spelled(self, run: str, node: Node) -> list[Built]:
+    def _spelled(self, run: str, node: Node) -> list[SizedTerm]:
         known = self.vocabulary.spellings
         if self.variables:
             self.scope.spend(len(known.names) + len(self.variables), node)
@@ -96,7 +96,7 @@ class TermReader(TermBuilder):
         built = {letter: self._letter(letter, known.names, node) for letter in set(letters)}
         return [built[letter] for letter in letters]
 
-    def _letter(self, letter: int, names: Sequence[str], node: Node) -> Built:
+    def _letter(self, letter: int, names: Sequence[str], node: Node) -> SizedTerm:
         [built] = self.named(names[abs(letter) - 1], node)
         return built if letter > 0 else self.power(built, -1, node)
 
@@ -122,10 +122,10 @@ class TermReader(TermBuilder):
             f"{subject} is not a generator of {self.theory.name}", node, error.hint
         )
 
-    def _subscripted(self, node: Node) -> list[Built]:
+    def _subscripted(self, node: Node) -> list[SizedTerm]:
         """`s[i]`, `a[b, c]` for a times a commutator, or `s[1][a, b]` for both."""
         indices: list[int] = []
-        commutators: list[Built] = []
+        commutators: list[SizedTerm] = []
         for group in node.parts:
             is_index = len(group.parts) == 1 or all(map(self.scope.is_number, group.parts))
             if is_index and not commutators:
@@ -135,7 +135,7 @@ class TermReader(TermBuilder):
         name = member_name(generator_name(node.text), indices) if indices else node.text
         return self.named(name, node) + commutators
 
-    def _raised(self, node: Node) -> list[Built]:
+    def _raised(self, node: Node) -> list[SizedTerm]:
         base, exponent = node.parts
         if operation := self.vocabulary.symbols.get((node.symbols[0].text, 2)):
             return [self.apply(operation.name, (self.read(base), self.read(exponent)), node)]
@@ -168,7 +168,7 @@ class TermReader(TermBuilder):
             raise self.scope.error(message, named, "Rename the parameter or the index.")
         return self.scope.is_number(node)
 
-    def _call(self, node: Node) -> list[Built]:
+    def _call(self, node: Node) -> list[SizedTerm]:
         if operation := self.vocabulary.operations.get(node.text):
             return [self._operation(operation, node.parts, node)]
         head = Node("name", node.start, node.start + len(node.text), node.text)
@@ -183,7 +183,7 @@ class TermReader(TermBuilder):
         single = len(node.parts) == 1
         return [*before, self.read(node.parts[0]) if single else self._bracket(node.parts, node)]
 
-    def _operation(self, operation: Operation, arguments: Sequence[Node], node: Node) -> Built:
+    def _operation(self, operation: Operation, arguments: Sequence[Node], node: Node) -> SizedTerm:
         if len(arguments) != operation.arity:
             names = ", ".join(parameter.name for parameter in operation.parameters)
             count = f"{operation.arity} argument{'s' * (operation.arity != 1)}"
@@ -191,7 +191,7 @@ class TermReader(TermBuilder):
             raise self.scope.error(message, node, f"Write `{operation.name}({names})`.")
         return self.apply(operation.name, [self.read(argument) for argument in arguments], node)
 
-    def _constant(self, node: Node) -> Built:
+    def _constant(self, node: Node) -> SizedTerm:
         if operation := self.vocabulary.symbols.get((node.text, 0)):
             return self.apply(operation.name, (), node)
         if node.text == "1" and self.roles:
@@ -202,7 +202,7 @@ class TermReader(TermBuilder):
         message = f"{self.scope.quoted(node)} is not an element of {self.theory.name}"
         raise self.scope.error(message, node, hint)
 
-    def _infix(self, node: Node) -> Built:
+    def _infix(self, node: Node) -> SizedTerm:
         rest = map(self._right_operand, node.symbols, node.parts[1:])
         operands = [self.read(node.parts[0]), *rest]
         if self.flat and all(self._multiplies(symbol.text) for symbol in node.symbols):
@@ -215,7 +215,7 @@ class TermReader(TermBuilder):
             self.places[id(result.term)] = so_far
         return result
 
-    def _right_operand(self, symbol: Node, node: Node) -> Built:
+    def _right_operand(self, symbol: Node, node: Node) -> SizedTerm:
         if symbol.text != "/" or ("/", 2) in self.vocabulary.symbols or not self._divides("/"):
             return self.read(node)
         divisor, *others = self._factor_list(node)
@@ -231,7 +231,7 @@ class TermReader(TermBuilder):
             return operation.name == self.vocabulary.product
         return symbol in PRODUCTS and self.roles is not None
 
-    def _by_symbol(self, symbol: Node, operands: Sequence[Built], node: Node) -> Built:
+    def _by_symbol(self, symbol: Node, operands: Sequence[SizedTerm], node: Node) -> SizedTerm:
         if operation := self.vocabulary.symbols.get((symbol.text, len(operands))):
             return self.apply(operation.name, operands, node)
         if len(operands) == 2 and self._multiplies(symbol.text):
@@ -255,7 +255,7 @@ class TermReader(TermBuilder):
         message = f"`{symbol.text}` {place} means nothing in {self.theory.name}"
         return self.scope.error(message, symbol, hint)
 
-    def _bracket(self, parts: Sequence[Node], node: Node) -> Built:
+    def _bracket(self, parts: Sequence[Node], node: Node) -> SizedTerm:
         """A Tietze list, or a commutator. `[a, b, c]` is `[[a, b], c]`."""
         if self.flat and all(map(self.scope.is_number, parts)) and all(map(self._is_number, parts)):
             return self.multiply([self._tietze_letter(part) for part in parts], node)
@@ -279,7 +279,7 @@ class TermReader(TermBuilder):
     def _is_tietze_list(self, node: Node) -> bool:
         return self.flat and node.kind == "brackets" and all(map(self.scope.is_number, node.parts))
 
-    def _tietze_letter(self, node: Node) -> Built:
+    def _tietze_letter(self, node: Node) -> SizedTerm:
         letter, names = self.scope.integer(node), self.theory.generators
         if abs(letter) > len(names):
             message = f"there is no generator number {abs(letter)}"

@@ -23,9 +23,9 @@ from algebra_dsl.concrete.lie import (
     rounded_bracket,
     sparse,
 )
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.realisations import Values
-from algebra_dsl.syntax.scope import Scope
+from algebra_dsl.syntax.expand.realisations import GivenValues
+from algebra_dsl.syntax.parse.nodes import Node
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.brackets import Vector, bracket_equation, bracket_table
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
@@ -40,11 +40,11 @@ _NEARLY_CLOSED = 0.01
 class _Generators:
     """The matrices of a Lie algebra, exactly and as floats. They are counted from 1."""
 
-    def __init__(self, own: Matrices, at: Node, scope: Scope) -> None:
+    def __init__(self, given: Matrices, at: Node, scope: Scope) -> None:
         self._at, self._scope = at, scope
-        floats = real_matrices([*own.generators, *own.discrete], own.size)
-        self.basis, self.discrete = np.split(floats, [len(own.generators)])
-        self._exact = list(map(sparse, own.generators))
+        floats = real_matrices([*given.generators, *given.discrete], given.size)
+        self.basis, self.discrete = np.split(floats, [len(given.generators)])
+        self._exact = list(map(sparse, given.generators))
         entries = [entry for matrix in self._exact for entry in matrix.values()]
         self.rounded = any(map(is_long_decimal, entries))
         self.rational = not self.rounded and not any(isinstance(x, Irrational) for x in entries)
@@ -89,11 +89,11 @@ class _Generators:
         self._scope.spend(steps, self._at)
 
 
-def with_brackets(theory: Theory, values: Values, at: Node) -> Theory:
+def with_brackets(theory: Theory, values: GivenValues, at: Node) -> Theory:
     """With the law `brackets` for those that are neither zero nor stated."""
-    own, scope, names = theory.given_by, values.scope, theory.generators
-    assert isinstance(own, Matrices)
-    generators = _Generators(own, at, scope)
+    given, scope, names = theory.given_by, values.scope, theory.generators
+    assert isinstance(given, Matrices)
+    generators = _Generators(given, at, scope)
     if k := generators.first_dependent():
         is_zero = not generators.basis[k - 1].any()
         fault = "zero" if is_zero else "a combination of the generators before it"
@@ -134,10 +134,10 @@ def _require_normalising(matrix: np.ndarray, basis: np.ndarray, at: Node, scope:
         )
 
 
-def broken_bracket(theory: Theory, own: Matrices, at: Node, scope: Scope) -> str | None:
+def broken_bracket(theory: Theory, given: Matrices, at: Node, scope: Scope) -> str | None:
     """The first bracket of `theory` that the matrices miss. Those left out are zero."""
-    generators, table = _Generators(own, at, scope), bracket_table(theory)
-    for i, j in combinations(range(1, len(own.generators) + 1), 2):
+    generators, table = _Generators(given, at, scope), bracket_table(theory)
+    for i, j in combinations(range(1, len(given.generators) + 1), 2):
         if not generators.keeps(i, j, stated := table.get((i, j), {})):
             return format_equation(bracket_equation(i, j, stated), theory)[:80]
     return None

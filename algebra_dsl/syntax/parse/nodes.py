@@ -125,7 +125,7 @@ class Requirement:
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockNode:
     """The lines between braces, by kind."""
 
     generators: tuple[GeneratorsLine, ...] = ()
@@ -152,7 +152,7 @@ class Definition:
     name: Node
     parameters: tuple[Node, ...]
     bases: tuple[Node, ...]
-    body: Block | Node
+    body: BlockNode | Node
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import TypeVar
 
 from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_GENERATORS, MAX_RELATIONS
-from algebra_dsl.syntax.laws import read_law, turns_of
-from algebra_dsl.syntax.nodes import Block, GeneratorsLine, LawLine, Node
-from algebra_dsl.syntax.scope import Allowance, Scope
-from algebra_dsl.syntax.signatures import (
+from algebra_dsl.syntax.expand.laws import read_law, turns_of
+from algebra_dsl.syntax.expand.signatures import (
     check_distinct,
     declare_sorts,
     is_setting,
     read_generators,
     read_operations,
 )
-from algebra_dsl.syntax.sorts import default_sort
-from algebra_dsl.syntax.spelling import default_names
-from algebra_dsl.syntax.term_builder import Vocabulary
+from algebra_dsl.syntax.expand.sorts import default_sort
+from algebra_dsl.syntax.expand.term_builder import Vocabulary
+from algebra_dsl.syntax.parse.nodes import BlockNode, GeneratorsLine, LawLine, Node
+from algebra_dsl.syntax.parse.spelling import default_names
+from algebra_dsl.syntax.values.scope import Allowance, Scope
 from algebra_dsl.theory import ELEMENT, Law, Operation, Sort, Theory
 from algebra_dsl.theory.brackets import completed_lie_algebra
 from algebra_dsl.theory.terms import measure
@@ -31,17 +31,17 @@ Named = TypeVar("Named", Sort, Operation, Law)
 FORMS = ("permutations", "matrices")
 
 
-def presentation_block(presentation: Node) -> Block:
+def presentation_block(presentation: Node) -> BlockNode:
     """`<a, b | u, v>` is the block with these generators and the laws r1 and r2."""
     generators, chains = (part.parts for part in presentation.parts)
     laws = (
         LawLine(Node("name", chain.start, chain.end, f"r{place}"), (), (chain,))
         for place, chain in enumerate(chains, 1)
     )
-    return Block(generators=(GeneratorsLine(generators),), laws=tuple(laws))
+    return BlockNode(generators=(GeneratorsLine(generators),), laws=tuple(laws))
 
 
-def values_block(call: Node, scope: Scope) -> Block:
+def values_block(call: Node, scope: Scope) -> BlockNode:
     """`permutations(a=..., b=...)` is the block with the line `generators a = ..., b = ...`."""
     form = call.text if call.text in FORMS else None
     parts = [value for part in call.parts for value in _unlisted(part, form)]
@@ -56,7 +56,7 @@ def values_block(call: Node, scope: Scope) -> Block:
         return Node("keyword", value.start, value.end, "", (name, value))
 
     entries = tuple(part if part.kind == "keyword" else named(part) for part in parts)
-    return Block(generators=(GeneratorsLine(entries, form=form),))
+    return BlockNode(generators=(GeneratorsLine(entries, form=form),))
 
 
 def _unlisted(value: Node, form: str | None) -> Sequence[Node]:
@@ -71,7 +71,7 @@ def _unlisted(value: Node, form: str | None) -> Sequence[Node]:
 
 
 def build_theory(
-    name: str, block: Block, bases: Sequence[Theory], at: Node, scope: Scope
+    name: str, block: BlockNode, bases: Sequence[Theory], at: Node, scope: Scope
 ) -> Theory:
     theory = _with_signature(_merged(name, bases, at, scope), block, at, scope)
     inherited = next((base.word_operations for base in bases if base.word_operations), None)
@@ -83,10 +83,10 @@ def build_theory(
         if (base.generators, base.laws) == (theory.generators, theory.laws):
             theory = replace(theory, factors=base.factors)
     if block.has_values or block.actions or any(base.given_by or base.acts_by for base in bases):
-        from algebra_dsl.syntax.own_actions import with_own_action  # It waits for NumPy.
+        from algebra_dsl.syntax.expand.given_groups import with_realisation  # It waits for NumPy.
 
         check_size(theory, at, replace(scope, allowance=Allowance()))
-        theory = with_own_action(theory, block, bases, at, scope)
+        theory = with_realisation(theory, block, bases, at, scope)
     if theory.kind == "lie":
         return checked_lie_algebra(theory, at, scope)
     return theory
@@ -142,7 +142,7 @@ def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theor
         _once(laws, "law", at, scope),
         generators,
         _once([sort for base in used for sort in base.sorts], "sort", at, scope),
-        linear=any(base.kind == "lie" for base in bases),
+        kind="lie" if any(base.kind == "lie" for base in bases) else "theory",
         empty_laws=tuple(dict.fromkeys(law for base in bases for law in base.empty_laws)),
         span=at.span(scope.source),
     )
@@ -169,7 +169,7 @@ def _once(items: Sequence[Named], what: str, at: Node, scope: Scope) -> tuple[Na
     return tuple(by_name.values())
 
 
-def _with_signature(theory: Theory, block: Block, at: Node, scope: Scope) -> Theory:
+def _with_signature(theory: Theory, block: BlockNode, at: Node, scope: Scope) -> Theory:
     if theory.kind == "lie" and (block.sorts or block.operations):
         first = (block.sorts or block.operations)[0].name
         raise scope.error("a Lie algebra has one sort, and the bracket as its operation", first)
@@ -220,7 +220,7 @@ def _may_gain_roles(theory: Theory) -> bool:
 
 
 def _spelled_out(base: Theory, at: Node, scope: Scope) -> Theory:
-    """In a theory with more operations, a bare product or power would no longer say which."""
+    """In a theory with more operations, an unmarked product or power would no longer say which."""
     roles = base.word_operations
     if roles is None:
         return base

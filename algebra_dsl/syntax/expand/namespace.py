@@ -8,11 +8,12 @@ from functools import cache
 
 from algebra_dsl.errors import AlgebraError, Source, Span, suggest
 from algebra_dsl.limits import MAX_DEFINITION_DEPTH
-from algebra_dsl.syntax import blocks
-from algebra_dsl.syntax.group_names import our_spelling
-from algebra_dsl.syntax.nodes import Block, Definition, Node
-from algebra_dsl.syntax.parser import parse_source
-from algebra_dsl.syntax.scope import (
+from algebra_dsl.syntax.expand import blocks
+from algebra_dsl.syntax.expand.group_names import our_spelling
+from algebra_dsl.syntax.expand.signatures import is_setting
+from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, Node
+from algebra_dsl.syntax.parse.parser import parse_source
+from algebra_dsl.syntax.values.scope import (
     FUNCTIONS,
     INFINITY_NAMES,
     Allowance,
@@ -21,7 +22,6 @@ from algebra_dsl.syntax.scope import (
     prelude_source,
     shown,
 )
-from algebra_dsl.syntax.signatures import is_setting
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS
 from algebra_dsl.theory.products import count_commutations, product_of
@@ -38,24 +38,24 @@ _UNNAMED = {"semigroup": "S", "monoid": "M", "group": "G", "lie": "L"}
 
 
 @dataclass(eq=False)
-class Entry:
+class NamedDefinition:
     """A definition, with the file whose names it sees."""
 
     definition: Definition
     source: Source
-    names: Mapping[str, Entry] = field(repr=False)
+    names: Mapping[str, NamedDefinition] = field(repr=False)
     theory: Theory | None = None
     """The result, once known, if there are no parameters."""
 
 
 @cache
-def prelude() -> Mapping[str, Entry]:
+def prelude() -> Mapping[str, NamedDefinition]:
     source = prelude_source()
     statements = parse_source(source)
-    names: dict[str, Entry] = {}
+    names: dict[str, NamedDefinition] = {}
     for statement in () if isinstance(statements, Node) else statements:
         if isinstance(statement, Definition):
-            names[statement.name.text] = Entry(statement, source, names)
+            names[statement.name.text] = NamedDefinition(statement, source, names)
     return names
 
 
@@ -63,7 +63,7 @@ def prelude() -> Mapping[str, Entry]:
 class _Place:
     """Where an expression stands: what it can name, and what `<...>` presents there."""
 
-    names: Mapping[str, Entry]
+    names: Mapping[str, NamedDefinition]
     scope: Scope
     kind: str = "group"
 
@@ -73,17 +73,21 @@ class Expansion:
 
     def __init__(self) -> None:
         self._allowance = Allowance()
-        self._active: list[Entry] = []
+        self._active: list[NamedDefinition] = []
         self._depth = 0
-        self._known: dict[tuple[Entry, tuple[int, ...]], Theory] = {}
+        self._known: dict[tuple[NamedDefinition, tuple[int, ...]], Theory] = {}
 
     def expression(
-        self, node: Node, source: Source, names: Mapping[str, Entry], name: str | None = None
+        self,
+        node: Node,
+        source: Source,
+        names: Mapping[str, NamedDefinition],
+        name: str | None = None,
     ) -> Theory:
         """`name` is for a presentation, which has none of its own."""
         return self._theory(node, _Place(names, Scope(source, self._allowance)), name)
 
-    def definition(self, entry: Entry) -> Theory:
+    def definition(self, entry: NamedDefinition) -> Theory:
         return self._instance(entry, {})
 
     def _theory(self, node: Node, place: _Place, name: str | None = None) -> Theory:
@@ -136,7 +140,7 @@ class Expansion:
         head = Node("name", node.start, min(node.end, node.start + len(node.text)))
         raise scope.error(f"there is no theory `{node.text[:60]}`", head, hint)
 
-    def _call(self, entry: Entry, node: Node, place: _Place) -> Theory:
+    def _call(self, entry: NamedDefinition, node: Node, place: _Place) -> Theory:
         arguments = {
             parameter: self._argument(value, place)
             for parameter, value in _bound(entry.definition, node, place.scope).items()
@@ -162,7 +166,7 @@ class Expansion:
             return self._theory(node, place)
         return place.scope.value(node)
 
-    def _instance(self, entry: Entry, arguments: dict[str, Value]) -> Theory:
+    def _instance(self, entry: NamedDefinition, arguments: dict[str, Value]) -> Theory:
         numbers = tuple(value for value in arguments.values() if isinstance(value, int))
         key = (entry, numbers) if len(numbers) == len(arguments) else None
         if known := entry.theory or (key and self._known.get(key)):
@@ -178,12 +182,12 @@ class Expansion:
             self._known[key] = theory
         return theory
 
-    def _expanded(self, entry: Entry, arguments: dict[str, Value]) -> Theory:
+    def _expanded(self, entry: NamedDefinition, arguments: dict[str, Value]) -> Theory:
         definition, name = entry.definition, _title(entry, arguments)
         kind = definition.kind
         scope = Scope(entry.source, self._allowance, arguments)
         place = _Place(entry.names, scope, "group" if kind == "theory" else kind)
-        if isinstance(definition.body, Block):
+        if isinstance(definition.body, BlockNode):
             _check_requirements(definition.body, scope)
             bases = [self._theory(base, place) for base in definition.bases]
             return self._block(name, kind, definition.body, bases, definition.name, scope)
@@ -194,7 +198,7 @@ class Expansion:
         return replace(theory, name=name, span=definition.name.span(entry.source))
 
     def _block(
-        self, name: str, kind: str, block: Block, bases: list[Theory], at: Node, scope: Scope
+        self, name: str, kind: str, block: BlockNode, bases: list[Theory], at: Node, scope: Scope
     ) -> Theory:
         if kind != "theory" and not any(base.kind in _COUNTS_AS[kind] for base in bases):
             bases = [self._axioms(kind), *bases]
@@ -236,7 +240,7 @@ class Expansion:
         return self._finished(replace(theory, span=node.span(scope.source)), node, scope)
 
 
-def _title(entry: Entry, arguments: Mapping[str, Value]) -> str:
+def _title(entry: NamedDefinition, arguments: Mapping[str, Value]) -> str:
     name = entry.definition.name.text
     return f"{name}({shown(tuple(arguments.values()))[1:-1]})" if arguments else name
 
@@ -262,7 +266,7 @@ def _bound(definition: Definition, call: Node, scope: Scope) -> dict[str, Node]:
 
 
 def _from_call(
-    error: AlgebraError, entry: Entry, arguments: Mapping[str, Value], call: Span
+    error: AlgebraError, entry: NamedDefinition, arguments: Mapping[str, Value], call: Span
 ) -> AlgebraError:
     """A fault inside the prelude is the caller's. Elsewhere, say which arguments led to it."""
     if not arguments:
@@ -277,7 +281,7 @@ def _from_call(
     return AlgebraError(error.message, error.span, f"{error.hint}\n{note}" if error.hint else note)
 
 
-def _check_requirements(block: Block, scope: Scope) -> None:
+def _check_requirements(block: BlockNode, scope: Scope) -> None:
     for requirement in block.requirements:
         for inner in scope.iterate(requirement.loops):
             for condition in requirement.conditions:

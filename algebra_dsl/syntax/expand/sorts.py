@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.syntax.extents import ExtentSolver, named, substituted
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.terms import TermReader
+from algebra_dsl.syntax.expand.extents import ExtentSolver, named, substituted
+from algebra_dsl.syntax.expand.terms import TermReader
+from algebra_dsl.syntax.parse.nodes import Node
 from algebra_dsl.theory import ELEMENT, Apply, Equation, Extent, Parameter, Sort, Term, Variable
 from algebra_dsl.theory.names import member_name, unused_name
 

@@ -25,26 +25,28 @@ _ORBIT_WORK = 4_000_000
 
 
 def search_for(theory: Theory, meter: Meter, most_bytes: float) -> Search:
-    own = theory.given_by
-    if own is None:
+    given = theory.given_by
+    if given is None:
         return start_search(Presentation.of(theory), meter, most_bytes)
-    if not isinstance(own, Factors):
-        return OwnSearch(theory, own, meter, most_bytes)
-    factors = [search_for(each, meter, most_bytes / len(own.theories)) for each in own.theories]
-    return ProductSearch(factor_parts(own), factors, free=not own.direct, is_group=True)
+    if not isinstance(given, Factors):
+        return ConcreteSearch(theory, given, meter, most_bytes)
+    factors = [search_for(each, meter, most_bytes / len(given.theories)) for each in given.theories]
+    return ProductSearch(factor_parts(given), factors, free=not given.direct, is_group=True)
 
 
-def factor_parts(own: Factors) -> list[tuple[int, ...]]:
+def factor_parts(given: Factors) -> list[tuple[int, ...]]:
     """The generators of each factor."""
-    ends = accumulate((len(factor.generators) for factor in own.theories), initial=1)
+    ends = accumulate((len(factor.generators) for factor in given.theories), initial=1)
     return [tuple(range(first, end)) for first, end in pairwise(ends)]
 
 
-def own_abelian_invariants(theory: Theory, meter: Meter) -> list[int]:
+def concrete_abelian_invariants(theory: Theory, meter: Meter) -> list[int]:
     """Also where the relations are not known to define the group. May raise OutOfBudget."""
     if isinstance(theory.given_by, Factors):
         factors = theory.given_by.theories
-        return sorted(each for factor in factors for each in own_abelian_invariants(factor, meter))
+        return sorted(
+            each for factor in factors for each in concrete_abelian_invariants(factor, meter)
+        )
     if theory.presented:
         return meter.finish(abelianisation(Presentation.of(theory), meter)).lattice.invariants()
     search = search_for(theory, meter, meter.bytes)
@@ -55,11 +57,11 @@ def own_abelian_invariants(theory: Theory, meter: Meter) -> list[int]:
     return meter.finish(structure.abelian_invariants(search.solver.chain.group, search.order))
 
 
-class OwnSearch(Search):
-    def __init__(self, theory: Theory, own: Realisation, meter: Meter, most_bytes: float) -> None:
+class ConcreteSearch(Search):
+    def __init__(self, theory: Theory, given: Realisation, meter: Meter, most_bytes: float) -> None:
         super().__init__()
         self._theory, self._meter, self._bytes = theory, meter, most_bytes
-        group = concrete_group(own)
+        group = concrete_group(given)
         self._words: GivenPermutations | MatrixSolver
         if isinstance(group, PermutationGroup):
             self._words = self.solver = GivenPermutations(group, meter)

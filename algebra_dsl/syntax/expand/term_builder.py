@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from algebra_dsl.errors import listing
 from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_EXPONENT, MAX_NESTING
-from algebra_dsl.syntax.nodes import Node
-from algebra_dsl.syntax.scope import Scope
-from algebra_dsl.syntax.spelling import Spellings, spellings
-from algebra_dsl.syntax.symbols import PRODUCTS
+from algebra_dsl.syntax.parse.nodes import Node
+from algebra_dsl.syntax.parse.spelling import Spellings, spellings
+from algebra_dsl.syntax.parse.symbols import PRODUCTS
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Apply, Generator, Power, Product, Term, Theory
 from algebra_dsl.theory.words import WordOperations
 
 
-class Built(NamedTuple):
+class SizedTerm(NamedTuple):
     """A term, with the sizes that the limits are about."""
 
     term: Term
@@ -32,7 +32,7 @@ class Vocabulary:
         self.theory = theory
         self.roles = theory.word_operations or inherited
         self.generators = {
-            name: Built(Generator(place)) for place, name in enumerate(theory.generators, 1)
+            name: SizedTerm(Generator(place)) for place, name in enumerate(theory.generators, 1)
         }
         self.operations = {operation.name: operation for operation in theory.operations}
         self.symbols = {(op.symbol, op.arity): op for op in theory.operations if op.symbol}
@@ -68,7 +68,7 @@ class TermBuilder:
         self.variables = dict.fromkeys(variables)
         self.flat = not variables and self.theory.word_operations is not None
 
-    def apply(self, operation: str, arguments: Sequence[Built], node: Node) -> Built:
+    def apply(self, operation: str, arguments: Sequence[SizedTerm], node: Node) -> SizedTerm:
         if self.flat and self.roles:
             if operation in (self.roles.product, self.roles.identity):
                 return self._flat_product(arguments, node)
@@ -76,12 +76,12 @@ class TermBuilder:
                 return self.power(arguments[0], -1, node)
         return self.made(Apply(operation, tuple(part.term for part in arguments)), arguments, node)
 
-    def identity(self, node: Node) -> Built:
+    def identity(self, node: Node) -> SizedTerm:
         if not self.roles or not self.roles.identity:
             raise self.scope.error(f"{self.theory.name} has no identity", node)
         return self.apply(self.roles.identity, (), node)
 
-    def multiply(self, factors: Sequence[Built], node: Node) -> Built:
+    def multiply(self, factors: Sequence[SizedTerm], node: Node) -> SizedTerm:
         if len(factors) < 2:
             return factors[0] if factors else self.identity(node)
         if self.flat:
@@ -97,7 +97,7 @@ class TermBuilder:
             result = self.apply(self.vocabulary.product, (result, factor), node)
         return result
 
-    def power(self, base: Built, exponent: int, node: Node) -> Built:
+    def power(self, base: SizedTerm, exponent: int, node: Node) -> SizedTerm:
         if abs(exponent) > MAX_EXPONENT:
             message = f"the exponent {exponent:,} is past the limit of {MAX_EXPONENT:,}"
             raise self.scope.error(message, node)
@@ -114,14 +114,16 @@ class TermBuilder:
             return base._replace(term=base.term.base)
         return self.made(Power(base.term, exponent), (base,), node, repeats=abs(exponent))
 
-    def commutator(self, left: Built, right: Built, node: Node) -> Built:
+    def commutator(self, left: SizedTerm, right: SizedTerm, node: Node) -> SizedTerm:
         return self.multiply([self.power(left, -1, node), self.conjugate(left, right, node)], node)
 
-    def conjugate(self, base: Built, by: Built, node: Node) -> Built:
+    def conjugate(self, base: SizedTerm, by: SizedTerm, node: Node) -> SizedTerm:
         self.scope.spend(4 * (base.nodes + by.nodes), node)  # Nested, they double the term.
         return self.multiply([self.power(by, -1, node), base, by], node)
 
-    def made(self, term: Term, parts: Sequence[Built], node: Node, repeats: int = 1) -> Built:
+    def made(
+        self, term: Term, parts: Sequence[SizedTerm], node: Node, repeats: int = 1
+    ) -> SizedTerm:
         letters, nodes, depth = 0, 1, 0
         for part in parts:
             letters += part.letters
@@ -135,13 +137,13 @@ class TermBuilder:
                 f"the limit is {MAX_EXPANDED_LETTERS:,}",
                 node,
             )
-        return Built(term, max(1, letters * repeats), nodes, depth)
+        return SizedTerm(term, max(1, letters * repeats), nodes, depth)
 
     def operations_hint(self) -> str:
         forms = [f"`{operation.symbol or operation.name}`" for operation in self.theory.operations]
         return f"{self.theory.name} has {listing(forms) or 'no operations'}."
 
-    def _flat_product(self, factors: Sequence[Built], node: Node) -> Built:
+    def _flat_product(self, factors: Sequence[SizedTerm], node: Node) -> SizedTerm:
         terms: list[Term] = []
         for factor in factors:
             if isinstance(factor.term, Product):

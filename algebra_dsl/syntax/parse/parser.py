@@ -13,12 +13,12 @@ from lark import Lark, Transformer, UnexpectedInput, lexer
 from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
 from algebra_dsl.outputs import cache_file
-from algebra_dsl.syntax.builder import SourceBuilder
-from algebra_dsl.syntax.faults import syntax_error
-from algebra_dsl.syntax.foreign.line_breaks import warn_of_missing_commas
 from algebra_dsl.syntax.foreign.pasting import tidied_source, tidied_term
-from algebra_dsl.syntax.nodes import MisplacedError, Node, Statement
-from algebra_dsl.syntax.spelling import own_names_win
+from algebra_dsl.syntax.parse.builder import SourceBuilder
+from algebra_dsl.syntax.parse.faults import syntax_error
+from algebra_dsl.syntax.parse.missing_commas import warn_of_missing_commas
+from algebra_dsl.syntax.parse.nodes import MisplacedError, Node, Statement
+from algebra_dsl.syntax.parse.spelling import declared_names_win
 
 _TOKEN = re.compile(r"#.*|\w+|\S")
 _SHORTER = "Families, `for` and powers say the same in less."
@@ -57,7 +57,7 @@ def is_name(text: str) -> bool:
 def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     """The statements of a file, or the one expression that it holds."""
     check_length(source)
-    text = own_names_win(tidied_source(source.text))
+    text = declared_names_win(tidied_source(source.text))
     parsed: tuple[Statement, ...] | Node = run_parser(language_parser(), source, "source", text)
     warn_of_missing_commas(parsed, source)
     return parsed

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from algebra_dsl.errors import AlgebraWarning, Source, listing
-from algebra_dsl.syntax.nodes import Block, Definition, ModelBlock, Node, Statement
+from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, ModelBlock, Node, Statement
 
 _BREAK = re.compile(r"[\r\n\t&\u2003\u2028]|\\\\|\\q?quad|\\hspace")
 _MOST_LINES_NAMED = 10
@@ -37,7 +37,7 @@ def _chains(item: object) -> Iterator[Node]:
     match item:
         case Node(kind="chain"):
             yield item
-        case Node(parts=parts) | Block(laws=parts) | tuple(parts):
+        case Node(parts=parts) | BlockNode(laws=parts) | tuple(parts):
             for part in parts:
                 yield from _chains(getattr(part, "chains", part))
         case Definition():

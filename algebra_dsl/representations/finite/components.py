@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
-from algebra_dsl.representations.result import TYPES, Piece
+from algebra_dsl.representations.result import TYPES, Constituent
 
 LARGEST_SPLIT = 600
 
@@ -26,7 +26,7 @@ _NEGLIGIBLE = 1e-5
 class Component:
     """One copy of an irreducible piece."""
 
-    piece: Piece
+    piece: Constituent
     matrices: Floats
     """Orthogonal `[generators, size, size]`."""
     projections: Floats
@@ -90,7 +90,7 @@ def _split_orthogonal(
         if rest or commutant not in TYPES or leak > _NEGLIGIBLE / 100:
             return None
         trivial = basis.shape[1] == 1 and bool((matrices > 0).all())
-        piece = Piece(basis.shape[1], TYPES[commutant], multiplicity, trivial)
+        piece = Constituent(basis.shape[1], TYPES[commutant], multiplicity, trivial)
         components.append(Component(piece, nearest_orthogonal(matrices), change @ basis))
     return components
 

@@ -1,0 +1,1 @@
+"""Numbers, lists, permutations and matrices: one evaluator for definitions and models."""

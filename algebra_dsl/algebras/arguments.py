@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from algebra_dsl.algebras.defaults import kept_default
 from algebra_dsl.errors import AlgebraError, Span, suggest
 from algebra_dsl.limits import MAX_PARAMETERS, MAX_WIDTH
 from algebra_dsl.theory.models import Call, Constant, Expression, Items, Name
@@ -20,6 +21,7 @@ class Arguments:
     """The arguments of `call`, whose parameters are `names`, in positional order.
 
     Each method reads one argument, and raises an `AlgebraError` that points at a wrong one.
+    A saved model keeps the defaults that it was compiled with, so you are free to change them.
 
     >>> call = ad.parse("model M of Sym(3) { algebra matrices(4) }").compile().spec.algebra
     >>> arguments = Arguments(call, "dim", "channels")
@@ -66,7 +68,7 @@ class Arguments:
         self, name: str, default: _Default = REQUIRED, least: int = 1, most: int = MAX_WIDTH
     ) -> int | _Default:
         if self._takes_default(name, default):
-            return default
+            return self.default(name, default)
         return read_integer(self.expression(name), name, least, most)
 
     def integers(
@@ -74,7 +76,7 @@ class Arguments:
     ) -> tuple[int, ...] | _Default:
         """A list of whole numbers; a lone one counts as a list."""
         if self._takes_default(name, default):
-            return default
+            return self.default(name, default)
         value = self.expression(name)
         items = value.values if isinstance(value, Items) else (value,)
         return tuple(read_integer(item, name, least, most) for item in items)
@@ -83,7 +85,7 @@ class Arguments:
         self, name: str, default: _Default = REQUIRED, least: float = 0, most: float = 1e30
     ) -> float | _Default:
         if self._takes_default(name, default):
-            return default
+            return self.default(name, default)
         value = self.expression(name)
         number = _constant(value)
         if isinstance(number, bool) or not isinstance(number, int | float):
@@ -93,7 +95,7 @@ class Arguments:
 
     def flag(self, name: str, default: _Default = REQUIRED) -> bool | _Default:
         if self._takes_default(name, default):
-            return default
+            return self.default(name, default)
         value = self.expression(name)
         flag = _constant(value)
         if isinstance(value, Name) and value.text.lower() in ("true", "false"):
@@ -107,7 +109,7 @@ class Arguments:
     ) -> str | _Default:
         """One of `choices`, bare or in quotes, in any letter case."""
         if self._takes_default(name, default):
-            return default
+            return self.default(name, default)
         value = self.expression(name)
         text = value.text if isinstance(value, Name) else _constant(value)
         known = list(choices)
@@ -116,6 +118,13 @@ class Arguments:
                 f"`{name}` cannot be `{value.span.text}`", value.span, suggest(str(text), known)
             )
         return text.lower()
+
+    def default(self, name: str, value: _Default) -> _Default:
+        """`value`, or for a saved model what it was when that model was compiled.
+
+        The other methods do this with their `default`. Call it for any other choice of yours.
+        """
+        return kept_default(self.call, name, value)
 
     def _takes_default(self, name: str, default: object) -> bool:
         return name not in self.given and default is not REQUIRED

@@ -10,6 +10,7 @@ from typing import Any
 
 from algebra_dsl.algebras.arguments import as_call
 from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.algebras.defaults import kept_default
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import Call, Expression, ModelSpec, Name
@@ -36,19 +37,6 @@ _BUILT_IN_FOR_LIE = {
     "matrices": "groups.lie:build_matrices",
     "representation": "groups.lie:build_representation",
 }
-_RESERVED = frozenset(
-    [
-        "matrices",
-        "representation",
-        "rotations",
-        "directional",
-        "vectors",
-        "transport",
-        "networks",
-        "convolution",
-    ]
-)
-"""The algebras of the first release. A user's algebra wins over any that was built in later."""
 _registered: dict[str, Builder] = {}
 
 
@@ -56,7 +44,7 @@ def register_algebra(name: str, builder: Builder) -> None:
     """Add an algebra of your own, which model blocks can then name.
 
     Args:
-        name: the word that follows `algebra` in a model block.
+        name: the word that follows `algebra` in a model block. It wins over a built-in one.
         builder: a function of the call, as written, and a `Context`, which returns an `Algebra`.
 
     >>> def build_same(call, context):
@@ -65,8 +53,6 @@ def register_algebra(name: str, builder: Builder) -> None:
     >>> ad.parse("model M of Braid(3) { algebra same(matrices(dim=2)) }").compile().feature_size
     4
     """
-    if name in _RESERVED:
-        raise AlgebraError(f"`{name}` is a built-in algebra", hint="Choose another name.")
     _registered[name] = builder
 
 
@@ -125,12 +111,13 @@ class Context:
 
 def _find_builder(call: Call, theory: Theory) -> Builder:
     built_in = _BUILT_IN | _BUILT_IN_FOR_LIE if theory.kind == "lie" else _BUILT_IN
-    if call.name in _registered:
-        return _registered[call.name]
-    if call.name not in _RESERVED:
-        for installed in entry_points(group=ENTRY_POINT_GROUP, name=call.name):
-            return installed.load()
-    if call.name in built_in:
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    is_users = call.name in _registered or call.name in installed.names
+    # A saved model keeps to the kind of algebra that it was built with.
+    if call.name in built_in and kept_default(call, "is_built_in", not is_users):
         return resolve_name(f"algebra_dsl.algebras.{built_in[call.name]}")
-    known = [*built_in, *_registered, *entry_points(group=ENTRY_POINT_GROUP).names]
-    raise AlgebraError(f"there is no algebra `{call.name}`", call.span, suggest(call.name, known))
+    if is_users:
+        return _registered.get(call.name) or installed[call.name].load()
+    known = [*built_in, *_registered, *installed.names]
+    hint = "Register it first." if call.name in built_in else suggest(call.name, known)
+    raise AlgebraError(f"there is no algebra `{call.name}`", call.span, hint)

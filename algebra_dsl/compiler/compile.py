@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from algebra_dsl.algebras import Context
+from algebra_dsl.algebras.defaults import EarlierDefaults, keeping_defaults
 from algebra_dsl.compiler.ledger import build_ledger
 from algebra_dsl.compiler.model import Model, Origin
 from algebra_dsl.errors import AlgebraError, Span, listing, suggest
@@ -19,25 +21,30 @@ def compile_model(
     name: str | None = None,
     seed: int = 0,
     bind: Mapping[str, Any] | None = None,
-    notes: Mapping[str, Any] | None = None,
 ) -> Model:
-    """`notes` are the results of an earlier compilation's searches, to be used again."""
     if not 0 <= seed < 2**63:
         raise AlgebraError(f"a seed is a whole number from 0 to 2^63 - 1, not {seed}")
     if not isinstance(name, str | None):
         message = f"the name of a model is a text, not {type(name).__name__}"
         raise AlgebraError(message, hint="A seed is given as `compile(seed=1)`.")
-    spec = _choose(document, name)
-    context = Context(
-        spec.theory, seed, document.visible_models, bind or {}, dict(notes or {}), (spec.name,)
-    )
-    with seeded(seed), cpu_by_default() as default_device:
+    origin = Origin(_choose(document, name).name, dict(document.visible_models), seed)
+    return build_model(origin, bind)
+
+
+def build_model(
+    origin: Origin, bind: Mapping[str, Any] | None = None, earlier: EarlierDefaults | None = None
+) -> Model:
+    """Searches and defaults that `origin` holds are used again, and new ones are added to it."""
+    spec, seed = origin.models[origin.name], origin.seed
+    context = Context(spec.theory, seed, origin.models, bind or {}, origin.notes, (spec.name,))
+    with seeded(seed), cpu_by_default() as device, keeping_defaults(origin.defaults, earlier):
         algebra = context.algebra(spec.algebra)
-        model = Model(spec, algebra, Origin(document.bundle(), seed, context.notes))
+        used = {name: origin.models[name] for name in (spec.name, *context.borrowed)}
+        model = Model(spec, algebra, replace(origin, models=used))
         # A model that lends its algebra has demands too, and they must hold as well.
         for lender, lent in context.borrowed.items():
-            build_ledger(document.visible_models[lender], lent)
-    return model if default_device.type == "cpu" else model.to(default_device)
+            build_ledger(used[lender], lent)
+    return model if device.type == "cpu" else model.to(device)
 
 
 def _choose(document: Document, name: str | None) -> ModelSpec:

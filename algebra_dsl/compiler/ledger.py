@@ -113,10 +113,10 @@ def build_ledger(spec: ModelSpec, algebra: Algebra[Any]) -> Ledger:
 def demanded_exact(spec: ModelSpec, ledger: Ledger) -> list[str]:
     """The laws that an `exact` clause of `spec` covers."""
     demands = _demands_by_law(spec, list(ledger))
-    return [name for name, demand in demands.items() if demand and demand.verb == "exact"]
+    return [name for name, demand in demands.items() if demand.verb == "exact"]
 
 
-def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand | None]:
+def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand]:
     """A demand that names a law wins over one on `all`, in whichever order they stand."""
     general: Demand | None = None
     named: dict[str, Demand] = {}
@@ -134,42 +134,43 @@ def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand | Non
             if law.text in named:
                 raise AlgebraError(f"`{law.text}` is named twice", law.span, "Keep one.")
             named[law.text] = demand
+    if general is None:
+        _read_options(general := Demand("regularize", None, (), spec.span))
     return {name: named.get(name, general) for name in names}
 
 
-def _read_options(demand: Demand | None) -> tuple[float, int, float | None]:
-    """The weight, `every` and the tolerance."""
-    if demand is None:
-        return DEFAULT_WEIGHT, 1, None
+def _read_options(demand: Demand) -> tuple[float, int, float | None, float]:
+    """The weight, `every`, the tolerance, and that of a regularized law if none is given."""
     options = Arguments(Call(demand.verb, (), demand.options, demand.span), *_OPTIONS[demand.verb])
     return (
         options.number("weight", DEFAULT_WEIGHT),
         options.integer("every", 1, most=10**9),
         options.number("tolerance", None),
+        options.default("regularized_tolerance", DEFAULT_TOLERANCE),
     )
 
 
 def _entry(
     name: str,
     verdict: Verdict,
-    demand: Demand | None,
+    demand: Demand,
     learns: bool,
     default_tolerance: float | None = None,
 ) -> Entry:
     if verdict.holds:
         return Entry(name, "exact", verdict.reason)
-    if demand is not None and demand.verb == "exact":
+    if demand.verb == "exact":
         mend = "regularize" if learns else "check"
         raise AlgebraError(
             f"`{name}` cannot be exact: {verdict.reason}",
             demand.span,
             f"Use an algebra that guarantees it, or write `{mend} {name}`.",
         )
-    weight, every, tolerance = _read_options(demand)
-    if learns and (demand is None or demand.verb == "regularize"):
+    weight, every, tolerance, if_regularized = _read_options(demand)
+    if learns and demand.verb == "regularize":
         schedule = f" every {every} steps" if every > 1 else ""
         reason = f"weight {weight:g}{schedule}; {verdict.reason}"
-        tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
+        tolerance = if_regularized if tolerance is None else tolerance
         return Entry(name, "regularized", reason, weight, every, tolerance)
     tolerance = default_tolerance if tolerance is None else tolerance
     return Entry(name, "checked", verdict.reason, tolerance=tolerance)

@@ -8,26 +8,33 @@ from html import escape
 from os import PathLike
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.base import Algebra, Features
+from algebra_dsl.algebras.defaults import Defaults, keeping_defaults
 from algebra_dsl.compiler.ledger import Ledger, build_ledger
 from algebra_dsl.compiler.readout import build_readout
 from algebra_dsl.compiler.settings import TrainSettings, read_task, read_train_settings
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents
+from algebra_dsl.nn.constants import read_integer_tables
 from algebra_dsl.nn.modes import cpu_by_default
 from algebra_dsl.theory import Term, Theory
-from algebra_dsl.theory.models import ModelSpec
+from algebra_dsl.theory.models import Call, ModelSpec
 
 
 @dataclass(frozen=True)
 class Origin:
     """All that it takes to compile the model again."""
 
-    sources: dict[str, Any]
+    name: str
+    models: dict[str, ModelSpec]
+    """Its own block, and those that it borrows an algebra from."""
     seed: int
-    notes: dict[str, Any]
+    notes: dict[str, Any] = field(default_factory=dict)
+    """The results of searches."""
+    defaults: Defaults = field(default_factory=dict)
 
 
 @dataclass
@@ -71,7 +78,8 @@ class Model(nn.Module):
         self.record = TrainingRecord()
         self.task = read_task(spec.task)
         self.settings = read_train_settings(
-            spec.train, TrainSettings().override(**algebra.train_defaults)
+            spec.train or Call("train", (), (), spec.span),
+            TrainSettings().override(**algebra.train_defaults),
         )
         self.algebra = algebra
         self.invariant = _build_invariant(spec, algebra)
@@ -80,7 +88,8 @@ class Model(nn.Module):
             algebra.accept_readout(spec.readout)
         self.readout, self.out_size = build_readout(spec.readout, self.feature_size)
         self.ledger: Ledger = build_ledger(spec, algebra)
-        self.register_load_state_dict_post_hook(_update_ledger_after_loading)
+        self.register_load_state_dict_pre_hook(read_integer_tables)
+        self.register_load_state_dict_post_hook(_follow_loaded_weights)
 
     @property
     def name(self) -> str:
@@ -125,7 +134,7 @@ class Model(nn.Module):
 
     def update_ledger(self) -> None:
         """Ask the algebra for its verdicts again, after its generators were fixed or freed."""
-        with cpu_by_default():
+        with cpu_by_default(), keeping_defaults(self.origin.defaults):
             self.ledger = build_ledger(self.spec, self.algebra)
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -162,7 +171,9 @@ class Model(nn.Module):
                 f"`{self.spec.algebra.name}` cannot be cast to complex numbers",
                 hint="Keep a real dtype. Given matrices may have complex entries in any dtype.",
             )
-        return super()._apply(fn, recurse)
+        # Tensors that are made in inference mode could never be trained again.
+        with torch.inference_mode(False):
+            return super()._apply(fn, recurse)
 
 
 def _build_invariant(spec: ModelSpec, algebra: Algebra[Any]) -> Features | None:
@@ -171,5 +182,14 @@ def _build_invariant(spec: ModelSpec, algebra: Algebra[Any]) -> Features | None:
     return algebra.invariant(spec.invariants[0]) if spec.invariants else None
 
 
-def _update_ledger_after_loading(model: Model, _keys: Any) -> None:
+def _follow_loaded_weights(model: Model, _keys: Any) -> None:
+    """With `assign=True` the weights bring a device and a dtype, which the anchors must take."""
+    anchor = model.algebra.anchor
+    places = {(each.device, each.dtype) for each in model.parameters()}
+    if not places and anchor.is_meta:
+        tables = (each.device for each in model.buffers() if not each.is_meta)
+        places = {(next(tables, torch.device("cpu")), anchor.dtype)}
+    if len(places) == 1 and places != {(anchor.device, anchor.dtype)}:
+        [(device, dtype)] = places
+        model._apply(lambda x: x if x.numel() else torch.empty(x.shape, dtype=dtype, device=device))
     model.update_ledger()

@@ -20,17 +20,18 @@ import safetensors.torch
 import torch
 
 from algebra_dsl.algebras.shared.word_algebra import WordAlgebra
-from algebra_dsl.compiler.compile import compile_model
+from algebra_dsl.compiler import format1
+from algebra_dsl.compiler.compile import build_model
+from algebra_dsl.compiler.encoding import decode, encode
 from algebra_dsl.compiler.ledger import demanded_exact
-from algebra_dsl.compiler.model import Model, TrainingRecord
+from algebra_dsl.compiler.model import Model, Origin, TrainingRecord
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.nn.modes import cpu_by_default
 from algebra_dsl.outputs import write_atomically
-from algebra_dsl.syntax import Document
 from algebra_dsl.theory.models import ModelSpec
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "bfloat16", "float16")}
 
@@ -46,15 +47,23 @@ def save_model(model: Model, folder: str | PathLike[str]) -> None:
     weights = safetensors.torch.save(tensors)
     source = model.spec.span.source.text.encode()
     weights_name, source_name = _weights_name(weights), f"source-{_digest(source)}.alg"
+    origin = model.origin
+    blocks, sources = encode(tuple(origin.models.values()))
     manifest = {
         "format": FORMAT,
         "model": model.name,
         "dtype": str(model.algebra.anchor.dtype).removeprefix("torch."),
         "weights": weights_name,
-        **asdict(model.origin),
+        "seed": origin.seed,
+        "defaults": origin.defaults,
         "record": asdict(model.record),
+        "notes": origin.notes,
+        "blocks": blocks,
+        "sources": sources,
     }
-    text = json.dumps(manifest, indent=1, ensure_ascii=False).encode()
+    # One line for each key, since indenting a theory's terms would triple its size.
+    lines = (f' "{key}": {json.dumps(x, ensure_ascii=False)}' for key, x in manifest.items())
+    text = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / weights_name, weights)
@@ -118,11 +127,12 @@ def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:
     weights = (folder / manifest["weights"]).read_bytes()
     if _weights_name(weights) != manifest["weights"]:
         raise _damaged(folder, f"{manifest['weights']} does not match its checksum")
-    document = Document.from_bundle(manifest["sources"])
+    origin, earlier = (format1.read_origin if manifest["format"] == 1 else _read_origin)(manifest)
     # What was demanded when the model was compiled must not keep it from opening.
-    as_written = document.visible_models
-    document.visible_models = {name: _without_exact(spec) for name, spec in as_written.items()}
-    model = compile_model(document, manifest["model"], manifest["seed"], bind, manifest["notes"])
+    lenient = {name: _without_exact(spec) for name, spec in origin.models.items()}
+    model = build_model(replace(origin, models=lenient), bind, earlier)
+    as_written = {name: origin.models[name] for name in model.origin.models}
+    model.origin = replace(origin, models=as_written)
     model.to(DTYPES[manifest["dtype"]]).load_state_dict(safetensors.torch.load(weights))
     model.record = record = TrainingRecord(**manifest["record"])
     if not isinstance(record.metrics, dict) or len(record.classes or ()) > model.out_size:
@@ -131,6 +141,12 @@ def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:
         message = f"`{name}` was exact when {folder} was saved, but it is not: {reason}"
         warnings.warn(f"{message}. The model is otherwise unchanged.", stacklevel=3)
     return model
+
+
+def _read_origin(manifest: Mapping[str, Any]) -> tuple[Origin, None]:
+    models = {spec.name: spec for spec in decode(manifest["blocks"], manifest["sources"])}
+    seed, notes, defaults = manifest["seed"], manifest["notes"], manifest["defaults"]
+    return Origin(manifest["model"], models, seed, notes, defaults), None
 
 
 def _without_exact(spec: ModelSpec) -> ModelSpec:

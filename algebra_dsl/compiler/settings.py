@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from algebra_dsl.algebras import Arguments
+from algebra_dsl.algebras.defaults import keeping_defaults
 from algebra_dsl.errors import AlgebraError, Source, Span, suggest
 from algebra_dsl.theory.models import Call, Constant, Keyword
 
@@ -56,7 +57,8 @@ class TrainSettings:
         """These settings with `keywords`, held to the rules of a `train` line. None keeps one."""
         given = [_keyword(name, value) for name, value in keywords.items() if value is not None]
         try:
-            return read_train_settings(Call("train", (), tuple(given), _span_of("train")), self)
+            with keeping_defaults({}):
+                return read_train_settings(Call("train", (), tuple(given), _span_of("train")), self)
         except AlgebraError as error:
             raise AlgebraError(error.message, hint=error.hint) from None
 
@@ -70,10 +72,7 @@ def read_task(call: Call | None) -> Task | None:
     return Task(call.name, Arguments(call, "loss").choice("loss", losses, losses[0]))
 
 
-def read_train_settings(call: Call | None, defaults: TrainSettings | None = None) -> TrainSettings:
-    defaults = defaults or TrainSettings()
-    if call is None:
-        return defaults
+def read_train_settings(call: Call, defaults: TrainSettings) -> TrainSettings:
     arguments = Arguments(call, *(field.name for field in fields(TrainSettings)))
     settings = TrainSettings(
         epochs=arguments.integer("epochs", defaults.epochs, most=_MOST),
@@ -87,9 +86,9 @@ def read_train_settings(call: Call | None, defaults: TrainSettings | None = None
         restarts=arguments.integer("restarts", defaults.restarts, least=0),
         goal=arguments.number("goal", defaults.goal),
         polish=arguments.flag("polish", defaults.polish),
-        steps=arguments.integer(
-            "steps", 0 if "epochs" in arguments else defaults.steps, most=_MOST
-        ),
+        steps=0
+        if "epochs" in arguments
+        else arguments.integer("steps", defaults.steps, most=_MOST),
     )
     if "steps" in arguments and "epochs" in arguments:
         message = "`steps` and `epochs` both say how long to train"

@@ -81,25 +81,9 @@ class Document:
             hint=f"Name one: {listing(choices, 'or')}.",
         )
 
-    def bundle(self) -> dict[str, Any]:
-        """The text of this file and of all that it uses, as JSON can hold it."""
-        places: dict[Document, int] = {}
-        files: list[dict[str, Any]] = []
-
-        def add(document: Document) -> int:
-            if document not in places:
-                uses = {path: add(used) for path, used in document._used.items()}
-                places[document] = len(files)
-                name = Path(document.source.name).name
-                files.append({"name": name, "text": document.source.text, "uses": uses})
-            return places[document]
-
-        add(self)
-        return {"files": files}
-
     @classmethod
     def from_bundle(cls, bundle: Mapping[str, Any]) -> Document:
-        """The document that `bundle()` was taken from. No file is read."""
+        """The sources of a saved model of format 1, each after those that it uses."""
         documents: list[Document] = []
         expansion = Expansion()
         try:

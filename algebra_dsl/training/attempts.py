@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from torch import Tensor
 
-from algebra_dsl.compiler import Model, compile_model
+from algebra_dsl.compiler import Model, build_model
 from algebra_dsl.compiler.settings import Task, TrainSettings
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import cpu_by_default, seeded
-from algebra_dsl.syntax import Document
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
 from algebra_dsl.training.collapse import collapse_of
@@ -185,9 +184,8 @@ def _standing(job: Job, attempt: Attempt) -> tuple[bool, bool, float, float]:
 def _reinitialise(model: Model, start: dict[str, Tensor], seed: int) -> None:
     """Back to `start`, which undoes polish, with fresh values for the weights that are learned."""
     model.load_state_dict(start)
-    document = Document.from_bundle(model.origin.sources)
     try:
-        fresh = compile_model(document, model.name, seed, notes=model.origin.notes).state_dict()
+        fresh = build_model(replace(model.origin, seed=seed)).state_dict()
     except AlgebraError:
         # The model names Python objects, which its text alone cannot make again.
         _reset_layers(model, seed)

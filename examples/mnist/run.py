@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import math
 import time
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from torch import nn
@@ -47,8 +49,8 @@ BASELINES = {"mlp": mlp, "cnn": cnn}
 
 
 def cycles_per_image(model: Model) -> list[list[float]]:
-    frequencies = model.get_parameter("algebra.operators.frequencies")
-    return (SIDE * frequencies / model.get_buffer("algebra.operators.periods")).tolist()
+    operators: Any = model.algebra.operators
+    return (-SIDE * operators.angles() / (2 * math.pi)).tolist()
 
 
 def plot_frequencies(learned: dict[int, Model], path: Path) -> None:

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 import algebra_dsl as ad
+from algebra_dsl.algebras import registry
 from algebra_dsl.cli import main
 
 PLUGIN = """
@@ -37,9 +40,19 @@ def test_an_installed_algebra_is_found_and_its_claims_are_tested(
     assert main(["check", str(tmp_path / "model.alg")]) == status
 
 
-def test_a_built_in_algebra_cannot_be_replaced():
-    with pytest.raises(ad.AlgebraError, match="built-in"):
-        ad.register_algebra("matrices", print)
+def test_an_algebra_that_a_program_registers_wins_except_in_saved_models(monkeypatch, tmp_path):
+    program = ad.parse("model M of FreeAbelian(2) { algebra matrices(dim=4) }")
+    program.compile().save(tmp_path / "built in")
+    with monkeypatch.context() as patch:
+        patch.setattr(registry, "_registered", {})
+        ad.register_algebra(
+            "matrices", lambda call, at: at.algebra(replace(call, name="rotations"))
+        )
+        assert program.compile().ledger["commute"].status == "exact"
+        assert ad.load_model(tmp_path / "built in").ledger["commute"].status == "regularized"
+        program.compile().save(tmp_path / "registered")
+    with pytest.raises(ad.AlgebraError, match="Register it first"):
+        ad.load_model(tmp_path / "registered")
 
 
 def test_an_unknown_algebra_gets_a_suggestion():

@@ -2,11 +2,15 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
 
 import algebra_dsl as ad
+from algebra_dsl.algebras import Arguments
+from algebra_dsl.compiler.settings import TrainSettings
+from algebra_dsl.syntax.expand import namespace
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SAVED = sorted(path.parent for path in FIXTURES.glob("format*/*/model.json"))
@@ -35,3 +39,49 @@ def test_every_algebra_has_a_fixture():
     from algebra_dsl.algebras.registry import _BUILT_IN
 
     assert set(_BUILT_IN) <= {folder.name for folder in SAVED}
+
+
+def changed(default):
+    if isinstance(default, bool):
+        return not default
+    if isinstance(default, str):
+        return "tanh"
+    return (3, 5) if isinstance(default, tuple) else 2 * (default or 1)
+
+
+def test_no_saved_model_depends_on_the_installed_defaults(monkeypatch, tmp_path):
+    """Every default that is read goes through `Arguments.default`, and is changed there."""
+    expected = {folder: ad.load_model(folder) for folder in SAVED}
+    for folder, model in list(expected.items()):
+        model.save(again := tmp_path / folder.parent.name / folder.name)
+        expected[again] = model
+    kept = Arguments.default
+
+    def default(self, name, value):
+        is_the_bases = (self.call.name, name) == ("transport", "dim")
+        return kept(self, name, value if is_the_bases else changed(value))
+
+    monkeypatch.setattr(Arguments, "default", default)
+    monkeypatch.setattr(TrainSettings, "override", lambda self, **_: self)
+    with pytest.raises(ad.AlgebraError, match="2 channels do not divide"):
+        ad.parse("model M of Sym(3) { algebra matrices(dim=3) }").compile()
+    for folder, model in expected.items():
+        loaded = ad.load_model(folder)
+        torch.testing.assert_close(loaded.state_dict(), model.state_dict())
+        loaded.update_ledger()
+        for part in ("ledger", "settings", "task"):
+            assert getattr(loaded, part) == getattr(model, part), (folder, part)
+        assert repr(loaded) == repr(model)
+        assert json.dumps(loaded.origin.defaults) == json.dumps(model.origin.defaults)
+
+
+def test_no_new_model_depends_on_the_installed_prelude(tmp_path):
+    text = "model M of Dihedral(5) { algebra equivariant(vector, vector, hidden=[4]) }"
+    model, rows = ad.parse(text).compile(), torch.randn(3, 2)
+    model.save(tmp_path)
+    definitions = namespace.prelude()
+    with patch.dict(definitions, Dihedral=definitions["Cyclic"]):
+        assert ad.theory("Dihedral(5)") != model.theory
+        loaded = ad.load_model(tmp_path)
+    assert loaded.theory == model.theory
+    assert torch.equal(loaded(rows), model(rows))

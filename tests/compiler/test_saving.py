@@ -103,7 +103,7 @@ def edit_manifest(folder, **changes):
         (lambda run: edit_manifest(run, sources=3), "damaged"),
         (lambda run: edit_manifest(run, record={"metrics": None}), "damaged"),
         (lambda run: edit_manifest(run, record={"classes": list(range(999))}), "damaged"),
-        (lambda run: edit_manifest(run, format=2), "Upgrade"),
+        (lambda run: edit_manifest(run, format=3), "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_explained(saved, damage, message):

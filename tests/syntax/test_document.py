@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from algebra_dsl.syntax import Document, parse_document, parse_theory, read_document, read_theory
@@ -41,13 +39,10 @@ def test_use_is_relative_transitive_and_shadowed(tmp_path):
     assert (list(document.models), list(document.visible_models)) == ([], ["Axes"])
 
 
-def test_a_bundle_needs_no_files(tmp_path):
-    document = read_document(write(tmp_path, a='use "b.alg" group A = B', b="group B = Cyclic(3)"))
-    saved = json.dumps(document.bundle())
-    for file in tmp_path.iterdir():
-        file.unlink()
-    assert str(tmp_path) not in saved
-    assert Document.from_bundle(json.loads(saved)).theory("A") == parse_theory("Cyclic(3)")
+def test_a_bundle_needs_no_files():
+    used = {"name": "b.alg", "text": "group B = Cyclic(3)", "uses": {}}
+    user = {"name": "a.alg", "text": 'use "b.alg" group A = B', "uses": {"b.alg": 0}}
+    assert Document.from_bundle({"files": [used, user]}).theory("A") == parse_theory("Cyclic(3)")
 
 
 @pytest.mark.parametrize("bundle", [{}, {"files": []}, {"files": [{"name": "a", "text": 3}]}, None])

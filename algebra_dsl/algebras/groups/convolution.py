@@ -231,7 +231,7 @@ def _build_for_sequences(
         base.group,
         window=window,
         learn_lift=arguments.choice("lift", ("position", "learned"), "position") == "learned",
-        **_kernel_sizes(arguments, widths, min(window, MOST_DEFAULT_BASIS)),
+        **_kernel_sizes(arguments, widths, window),
     )
     layers = [layer(in_channels=left, out_channels=right) for left, right in pairwise(widths)]
     return SequenceConvolution(base, layers, widths[0], widths[-1], _read_pool(arguments, "max"))
@@ -242,7 +242,7 @@ def _build_for_points(
 ) -> Convolution:
     features = arguments.integer("features", 0, least=0)
     widths = (features + 1, *channels)
-    lift = arguments.choice("lift", LIFTS, "sampled" if "samples" in arguments else None)
+    lift = arguments.choice("lift", LIFTS, None) or ("sampled" if "samples" in arguments else None)
     if lift != "sampled" and "samples" in arguments:
         raise AlgebraError(
             "`samples` is for `lift=sampled`", arguments.span("samples"), "Keep one."
@@ -253,7 +253,7 @@ def _build_for_points(
         neighbours=arguments.integer("neighbours", 16, most=_MOST_NEIGHBOURS),
         lift=lift,
         samples=arguments.integer("samples", 4, most=_MOST_SAMPLES),
-        **_kernel_sizes(arguments, widths, 16),
+        **_kernel_sizes(arguments, widths),
     )
     try:
         layers = [layer(in_channels=left, out_channels=right) for left, right in pairwise(widths)]
@@ -263,8 +263,12 @@ def _build_for_points(
     return PointConvolution(base, layers, width, widths[-1], _read_pool(arguments, "mean"))
 
 
-def _kernel_sizes(arguments: Arguments, widths: Sequence[int], basis: int) -> dict[str, Any]:
-    basis, hidden = arguments.integer("basis", basis), arguments.integer("hidden", 32)
+def _kernel_sizes(
+    arguments: Arguments, widths: Sequence[int], taps: int | None = None
+) -> dict[str, Any]:
+    largest = arguments.default("largest_basis", MOST_DEFAULT_BASIS)
+    basis = arguments.integer("basis", None) or min(taps or largest, largest)
+    hidden = arguments.integer("hidden", 32)
     weights = sum(
         basis * left * right + hidden * (hidden + basis) for left, right in pairwise(widths)
     )

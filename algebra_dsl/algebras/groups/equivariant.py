@@ -23,7 +23,7 @@ from algebra_dsl.algebras.shared.literals import read_array
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, listing, suggest
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Property, Verdict
-from algebra_dsl.nn.equivariant.constants import Constant
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.network import EquivariantNetwork
 from algebra_dsl.representations.spaces.named import NamedSpaces
@@ -57,8 +57,8 @@ class Equivariant(SpaceLaws):
         self.inputs, self.outputs, self.network = inputs, outputs, network
         self.input_size, self.feature_size = inputs.size, outputs.size
         self.input_layout = inputs.text
-        self.spread = Constant(np.ones(()))
-        self._names, self._has_readout = names, False
+        self.spread = ConstantTable(np.ones(()))
+        self._has_readout = False
 
     @property
     def target_scale(self) -> float:  # type: ignore[override]
@@ -115,7 +115,8 @@ class Equivariant(SpaceLaws):
         count = min(max(_CHECKED_ENTRIES // self.inputs.size, 2), 64)
         with torch.no_grad():
             rows = self.network.intake.sample(count, rng, like)
-        moves, follows = (space_action(self._names, each) for each in (self.inputs, self.outputs))
+        names = NamedSpaces(self.theory)
+        moves, follows = (space_action(names, each) for each in (self.inputs, self.outputs))
         return Equivariance(self.network, moves, rows, follows)
 
     def describe(self) -> dict[str, Any]:
@@ -173,7 +174,7 @@ def _given_space(value: Expression, names: NamedSpaces, context: Context) -> Any
 
 def _read_hidden(arguments: Arguments, names: NamedSpaces) -> Sequence[Space | int]:
     if "hidden" not in arguments:
-        return DEFAULT_HIDDEN
+        return arguments.default("hidden", DEFAULT_HIDDEN)
     value = arguments.expression("hidden")
     items = value.values if isinstance(value, Items) else (value,)
     if len(items) > _MOST_BLOCKS:

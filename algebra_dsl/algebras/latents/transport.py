@@ -23,7 +23,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.nn.flows import Flow, Maps, is_foreign
 from algebra_dsl.theory import Apply, Law, Operation, Term, Theory, Variable
-from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.models import Call, Name
 from algebra_dsl.theory.terms import subterms, variables_of
 
 FAR = 1e6
@@ -112,7 +112,7 @@ class Transport(VectorSpace):
 def build(call: Call, context: Context) -> Algebra[Any]:
     arguments = Arguments(call, "base", "flow", "dim")
     base = context.algebra(arguments.expression("base"))
-    flow = arguments.given.get("flow", Call("coupling", (), (), call.span))
+    flow = arguments.given.get("flow") or Name(arguments.default("flow", "coupling"), call.span)
     if isinstance(base, WordAlgebra):
         dim = arguments.integer("dim", base.dim, least=base.dim)
         return LatentGroup(

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments, as_call, limit_weights
+from algebra_dsl.algebras.defaults import Defaults, defaults_in_force, keeping_defaults
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.nn.flows import (
     Chain,
@@ -38,8 +39,13 @@ def read_flow(expression: Expression, dim: int, sort: str, bindings: Mapping[str
     turns = any(isinstance(part, InvertibleLinear) for part in flow.modules())
     if not (isinstance(flow, Chain) and turns) or is_foreign(flow):
         return flow
-    build: Any = partial(_read, expression, sort=sort, bindings={})
+    build = partial(_read_again, expression, sort, defaults_in_force())
     return Adaptive(cast(Iterable[Flow], flow.flows), dim, build)
+
+
+def _read_again(expression: Expression, sort: str, defaults: Defaults, dim: int) -> Chain:
+    with keeping_defaults(defaults):
+        return cast(Chain, _read(expression, dim, sort, {}))
 
 
 def _read(expression: Expression, dim: int, sort: str, bindings: Mapping[str, Any]) -> Flow:
@@ -61,7 +67,9 @@ def _read(expression: Expression, dim: int, sort: str, bindings: Mapping[str, An
 def _coupling(call: Call, dim: int) -> Flow:
     arguments = Arguments(call, "layers", "hidden", "activation", "affine", "linear", "scale")
     layers = arguments.integer("layers", 2, least=0, most=MAX_LAYERS)
-    hidden = arguments.integers("hidden", (max(dim, 32),))
+    hidden = arguments.integers("hidden", None)
+    if hidden is None:
+        hidden = (max(dim, arguments.default("fewest_units", 32)),)
     activation = arguments.choice("activation", ACTIVATIONS, "silu")
     affine, linear = arguments.flag("affine", False), arguments.flag("linear", True)
     half = dim - dim // 2

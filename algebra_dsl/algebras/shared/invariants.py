@@ -14,16 +14,16 @@ from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.nn.traces import power_traces
 from algebra_dsl.theory.models import Call
 
-_FEWEST_POWERS = 8
+FEWEST_POWERS = 8
 """As many powers as a block has rows fix its eigenvalues, but a readout learns faster from more."""
 
 
 class PowerTraces(Features):
     """For each block, the traces of its first powers."""
 
-    def __init__(self, blocks: Sequence[int], powers: int | None, parts: int) -> None:
+    def __init__(self, blocks: Sequence[int], powers: int | None, fewest: int, parts: int) -> None:
         super().__init__()
-        self.powers = powers
+        self.powers, self.fewest = powers, fewest
         self.size = parts * sum(map(self._powers_of, blocks))
 
     def forward(self, runs: Iterable[Tensor]) -> Tensor:
@@ -31,7 +31,7 @@ class PowerTraces(Features):
         return torch.cat(traces, dim=-1)
 
     def _powers_of(self, size: int) -> int:
-        return self.powers or (1 if size == 1 else max(size, _FEWEST_POWERS))
+        return self.powers or (1 if size == 1 else max(size, self.fewest))
 
 
 def build_invariant(call: Call, blocks: Sequence[int], is_complex: bool = False) -> Features:
@@ -47,5 +47,7 @@ def build_invariant(call: Call, blocks: Sequence[int], is_complex: bool = False)
             call.span,
             suggest(call.name, ["conjugation", "markov"]),
         )
-    powers = Arguments(call, "powers").integer("powers", None, most=MAX_MATRIX_SIZE)
-    return PowerTraces(blocks, powers, 2 if is_complex else 1)
+    arguments = Arguments(call, "powers")
+    powers = arguments.integer("powers", None, most=MAX_MATRIX_SIZE)
+    fewest = arguments.default("fewest_powers", FEWEST_POWERS)
+    return PowerTraces(blocks, powers, fewest, 2 if is_complex else 1)

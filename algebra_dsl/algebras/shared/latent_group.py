@@ -12,6 +12,7 @@ from algebra_dsl.algebras.shared.latent_spaces import as_vectors
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents, Verdict
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.flows import Flow, Maps, is_foreign
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory import Law
@@ -27,14 +28,13 @@ class LatentGroup(WordAlgebra):
     """
 
     acts_on_latents = True
-    probes: Tensor
 
     def __init__(self, base: WordAlgebra, flow: Flow, latent_dim: int) -> None:
         super().__init__(base.theory, base.blocks)
         self.base, self.flow, self.latent_dim = base, flow, latent_dim
         self.widths = {base.theory.sorts[0].name: latent_dim}
         self.copies, self.represents_group = latent_dim // base.dim, base.represents_group
-        self.register_buffer("probes", torch.randn(_PROBES, latent_dim), persistent=False)
+        self.probes = ConstantTable(torch.randn(_PROBES, latent_dim), saved=False)
 
     def act(self, words: Any, latents: Any) -> Tensor:
         """`[batch, latent_dim]`. In `u v`, v acts first. One word or one latent is broadcast.
@@ -77,8 +77,8 @@ class LatentGroup(WordAlgebra):
                 0, (-1, _PROBES)
             )
 
-        flow = self.flow
-        probes = flow.like_latents(self.probes) if isinstance(flow, Adaptive) else self.probes
+        flow, probes = self.flow, self.probes.like(self.anchor)
+        probes = flow.like_latents(probes) if isinstance(flow, Adaptive) else probes
         # An extra round trip on one side shows if training has broken a user's flow.
         returned = maps.inverse(maps.forward(probes)) if is_foreign(flow) else probes
         pairs = self.base.sides(law, values)

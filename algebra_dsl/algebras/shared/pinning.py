@@ -23,7 +23,7 @@ class Pinnable(GeneratorMatrices):
     def make_room_to_pin(self, blocks: int, size: int) -> None:
         identities = torch.eye(size).expand(len(self.theory.generators), blocks, size, size)
         self.fixed = FixedTable(identities, self.theory.kind == "group")
-        self.register_buffer("pinned_flag", torch.tensor(False))
+        self.register_buffer("pinned_flag", torch.tensor(0.0))
         self.register_load_state_dict_pre_hook(_unpinned_by_default)
         self.register_load_state_dict_post_hook(_follow_flag)
 
@@ -86,12 +86,13 @@ class LearnedWords(WordAlgebra, Pinnable):
 def _unpinned_by_default(algebra: Pinnable, weights: dict[str, Any], prefix: str, *_: Any) -> None:
     # Format 1 has these keys only for `matrices` of a group or monoid.
     if algebra.theory.kind == "lie" and f"{prefix}pinned_flag" not in weights:
-        weights[f"{prefix}pinned_flag"] = torch.tensor(False)
-        weights[f"{prefix}fixed.bits"] = algebra.fixed.bits
+        weights[f"{prefix}pinned_flag"] = torch.tensor(0.0)
+        weights[f"{prefix}fixed.values"] = algebra.fixed.values
 
 
 def _follow_flag(algebra: Pinnable, _keys: Any = None) -> None:
     # A Python copy of the flag spares every forward pass a read from the device.
-    if algebra.pinned != bool(algebra.pinned_flag):
+    # The mean of a pinned model and a free one is free.
+    if algebra.pinned != bool(algebra.pinned_flag > 0.99):
         algebra.pinned = not algebra.pinned
         algebra.requires_grad_(not algebra.pinned)

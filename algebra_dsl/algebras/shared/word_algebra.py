@@ -17,6 +17,7 @@ from algebra_dsl.kernels import FixedWords, prefix_products, word_product
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.complex_numbers import as_pairs
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.theory import Law, Letters, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
@@ -39,7 +40,6 @@ class WordAlgebra(WordReader, GeneratorMatrices):
 
     solves_relations = False
     """Whether its matrices were found or accepted because they satisfy every relation."""
-    relation_laws: Tensor
 
     def __init__(self, theory: Theory, blocks: Sequence[int], is_complex: bool = False) -> None:
         super().__init__(theory)
@@ -54,8 +54,17 @@ class WordAlgebra(WordReader, GeneratorMatrices):
         laws = dict.fromkeys(relation.law for relation in relations)
         self._law_places = {name: place for place, name in enumerate(laws)}
         places = torch.tensor([self._law_places[r.law] for r in relations], dtype=torch.int64)
-        self.register_buffer("relation_laws", places, persistent=False)
-        self.relation_sides = _both_sides([(r.lhs, r.rhs) for r in relations])
+        self.relation_laws = ConstantTable(places, saved=False)
+        self._relation_sides: dict[torch.device, FixedWords] = {}
+        self.relation_sides(places.device)
+
+    def relation_sides(self, device: torch.device) -> FixedWords:
+        """Every left side, then every right side. It is no submodule, since casts would harm it."""
+        if device not in self._relation_sides:
+            with torch.inference_mode(False):
+                sides = _both_sides([(each.lhs, each.rhs) for each in self.theory.relations])
+                self._relation_sides[device] = sides.to(device)
+        return self._relation_sides[device]
 
     @abstractmethod
     def tables(self) -> Blocks:
@@ -124,9 +133,9 @@ class WordAlgebra(WordReader, GeneratorMatrices):
             return total
         law_weights = self.anchor.new_tensor([weights.get(name, 0.0) for name in self._law_places])
         for table in self.tables():
-            lhs, rhs = self.relation_sides(table).chunk(2)
+            lhs, rhs = self.relation_sides(table.device)(table).chunk(2)
             errors = as_pairs(lhs - rhs).square().flatten(1).sum(1)
-            total = total + (errors * law_weights[self.relation_laws]).sum()
+            total = total + (errors * law_weights[self.relation_laws.like(errors)]).sum()
         return total
 
     def describe(self) -> dict[str, Any]:
@@ -193,5 +202,4 @@ def _spread(run: Tensor) -> Tensor:
 
 
 def _both_sides(relations: Sequence[tuple[Letters, Letters]]) -> FixedWords:
-    """Every left side, then every right side."""
     return FixedWords([lhs for lhs, _ in relations] + [rhs for _, rhs in relations])

@@ -34,6 +34,7 @@ from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.kernels.local import local_product
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.complex_numbers import as_pairs, complex_dtype
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.representations.formulas.relations import (
     Equation,
     differ_by_distant_swaps,
@@ -59,8 +60,6 @@ _COST_OF_AN_ENTRY = 16
 class Local(WordReader):
     """A theory with n - 1 generators acts on n factors of d coordinates each."""
 
-    probe: Tensor
-
     def __init__(self, theory: Theory, entries: Entries) -> None:
         super().__init__(theory)
         self.entries, self.is_complex = entries, entries.is_complex
@@ -70,7 +69,7 @@ class Local(WordReader):
         self.feature_size = self.dim * self.size * (2 if self.is_complex else 1)
         self.letter_cost = _COST_OF_AN_ENTRY * self.dim * entries.size
         probe = torch.randn(1, self.size, generator=torch.Generator().manual_seed(0))
-        self.register_buffer("probe", probe, persistent=False)
+        self.probe = ConstantTable(probe, saved=False)
         self._equations = {law.name: Counter[Equation]() for law in theory.laws}
         for relation in theory.relations:
             if not differ_by_distant_swaps(relation.lhs, relation.rhs):
@@ -105,7 +104,7 @@ class Local(WordReader):
 
     def fingerprint(self, prepared: Tensor) -> Tensor:
         """Where the word takes one fixed random vector."""
-        moved = self._moved(self.probe, prepared, self.strands)
+        moved = self._moved(self.probe.like(self.anchor), prepared, self.strands)
         return as_pairs(moved).flatten(1).to(self.anchor.dtype)
 
     def embed(self, prepared: Tensor) -> Braids:
@@ -249,7 +248,7 @@ def _learned_entries(call: Call, factor: int, theory: Theory) -> LearnedEntries:
     """It starts near the swap of the two factors, which satisfies the braid relation."""
     arguments = Arguments(call, "field", "channels")
     dtype = torch.complex64 if read_field(arguments) else torch.float32
-    channels, size = arguments.integer("channels", 1, most=MAX_CHANNELS), factor**2
+    channels, size = arguments.integer("channels", None, most=MAX_CHANNELS) or 1, factor**2
     swap = torch.eye(size).view(factor, factor, size).transpose(0, 1).flatten(0, 1)
     noise = torch.randn(1, channels, size, size, dtype=dtype)
     return LearnedEntries(swap + _START_NOISE / factor * noise, theory.kind == "group")

@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments
+from algebra_dsl.algebras.arguments import REQUIRED, Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.exportable import widened
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.limits import MAX_MATRIX_SIZE
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.models import Call
 from algebra_dsl.theory.words import exponent_sums
@@ -32,27 +33,28 @@ _MOST_AXES = 16
 class Rotations(WordAlgebra):
     """Generator g turns plane k by -2 pi `frequencies[g, k] / periods[g]`, as the DFT does."""
 
-    frequencies: Tensor
-    periods: Tensor
-
     def __init__(
         self, theory: Theory, frequencies: Tensor, periods: Sequence[int], learned: bool
     ) -> None:
         super().__init__(theory, [2] * frequencies.shape[1])
         self.learned = learned
-        self.register_buffer("periods", torch.tensor(periods)[:, None], persistent=False)
-        if learned:
-            self.frequencies = nn.Parameter(frequencies.to(self.anchor.dtype))
-        else:
-            self.register_buffer("frequencies", frequencies)
+        self.periods = ConstantTable(torch.tensor(periods)[:, None], saved=False)
+        self.frequencies = (
+            nn.Parameter(frequencies.to(self.anchor.dtype))
+            if learned
+            else ConstantTable(frequencies.double())
+        )
 
     def angles(self) -> Tensor:
         """`[generators, planes]`, in float64 so that their multiples keep their precision.
 
         For a model on MPS, which has no float64, they are on the CPU.
         """
-        frequencies = widened(self.frequencies)
-        return -2 * math.pi * frequencies / self.periods.to(frequencies.device)
+        if isinstance(self.frequencies, ConstantTable):
+            frequencies = self.frequencies.like(widened(self.anchor))
+        else:
+            frequencies = widened(self.frequencies)
+        return -2 * math.pi * frequencies / self.periods.like(frequencies)
 
     def tables(self) -> Blocks:
         return [self._table().to(self.anchor.dtype).to(self.anchor.device)]
@@ -91,9 +93,7 @@ def build(call: Call, context: Context) -> Rotations:
         hint = f"Each plane takes two dimensions: write dim={dim + 1}."
         raise AlgebraError("`dim` must be even", arguments.span("dim"), hint)
     learned = arguments.choice("frequencies", ("learned", "dft"), "learned") == "learned"
-    periods: tuple[int, ...] = (_DEFAULT_PERIOD,)
-    if "period" in arguments or not learned:
-        periods = arguments.integers("period")
+    periods = arguments.integers("period", (_DEFAULT_PERIOD,) if learned else REQUIRED)
     periods = periods * axes if len(periods) == 1 else periods
     if len(periods) != axes:
         message = f"expected one period, or one for each of the {axes} generators"

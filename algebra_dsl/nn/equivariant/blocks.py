@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from algebra_dsl.nn.equivariant.constants import Constant
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.layout import Features, Kind, Layout, copies_of
 from algebra_dsl.nn.equivariant.mixing import Mixer
 from algebra_dsl.representations.spaces.hidden import LARGEST_PRODUCT
@@ -34,7 +34,7 @@ class Product(nn.Module):
         rows = np.concatenate([each * len(each) ** 0.5 / np.linalg.norm(each) for each in maps])
         # A few forms are cheaper without the outer product, which a large fibre could not afford.
         self.direct = len(rows) < self.sizes[0]
-        self.rows = Constant(rows.reshape(-1, self.sizes[1] if self.direct else rows[0].size))
+        self.rows = ConstantTable(rows.reshape(-1, self.sizes[1] if self.direct else rows[0].size))
 
     def forward(self, left: Tensor, right: Tensor) -> list[Tensor]:
         if left.shape[-1] > right.shape[-1]:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.equivariant.constants import Constant
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.representations.spaces.diagrams import Axes, free_atoms
 from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
 from algebra_dsl.representations.spaces.space import Atom, Monomial, Space, size_of
@@ -101,8 +101,8 @@ class Basis(nn.Module):
             for side in (split.rows, split.columns)
         )
         plain = size == 1 or plan.catalogue.is_piece(core, order[0])
-        self.analysis = None if plain else Constant(rows)
-        self.synthesis = None if plain else Constant(columns.T)
+        self.analysis = None if plain else ConstantTable(rows)
+        self.synthesis = None if plain else ConstantTable(columns.T)
 
     def split(self, field: Tensor) -> list[Tensor]:
         if (analysis := self.analysis) is None:
@@ -139,9 +139,6 @@ class Basis(nn.Module):
 class Columns(nn.Module):
     """Takes rows `[batch, size]` of a space to its fields, and back."""
 
-    order: Tensor | None
-    places: Tensor | None
-
     def __init__(self, space: Space, plan: Plan) -> None:
         super().__init__()
         self.shapes, columns = [], []
@@ -153,10 +150,8 @@ class Columns(nn.Module):
         self.counts = [len(each) for each in columns]
         order = np.concatenate(columns)
         in_order = np.array_equal(order, np.arange(space.size))
-        for name, indices in (("order", order), ("places", np.argsort(order))):
-            self.register_buffer(
-                name, None if in_order else torch.tensor(indices), persistent=False
-            )
+        self.order = None if in_order else ConstantTable(order, saved=False)
+        self.places = None if in_order else ConstantTable(np.argsort(order), saved=False)
 
     def fields(self, rows: Tensor) -> list[Tensor]:
         parts = rows.split(self.counts, 1) if len(self.counts) > 1 else [rows]
@@ -171,10 +166,10 @@ class Columns(nn.Module):
 
     def sorted(self, rows: Tensor) -> Tensor:
         """With the columns in the order of the fields, which `fields` takes and `rows` gives."""
-        return rows if (order := self.order) is None else rows.index_select(1, order)
+        return rows if (order := self.order) is None else rows.index_select(1, order.like(rows))
 
     def unsorted(self, rows: Tensor) -> Tensor:
-        return rows if (places := self.places) is None else rows.index_select(1, places)
+        return rows if (places := self.places) is None else rows.index_select(1, places.like(rows))
 
 
 def require_width(shape: Sequence[int], size: int, layout: str) -> None:

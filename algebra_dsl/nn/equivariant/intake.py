@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.nn.equivariant.constants import Constant
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.layout import Kind, Layout
 from algebra_dsl.nn.equivariant.scaling import NOISE, Fibres, Units, spread
 from algebra_dsl.representations.spaces.pieces import Piece
@@ -26,9 +26,6 @@ class Gram(nn.Module):
     translations leave no inner product.
     """
 
-    first: Tensor
-    second: Tensor
-
     def __init__(
         self, forms: np.ndarray, fields: tuple[int, int], counts: tuple[int, int], squared: bool
     ) -> None:
@@ -40,12 +37,13 @@ class Gram(nn.Module):
         if same:
             chosen &= first + squared <= second
         order = np.argsort((first != second)[chosen], kind="stable")
-        for name, channels in (("first", first), ("second", second)):
-            self.register_buffer(name, torch.tensor(channels[chosen][order]), persistent=False)
+        self.first, self.second = (
+            ConstantTable(channels[chosen][order], saved=False) for channels in (first, second)
+        )
         self.lengths = len(order) if squared else counts[0] * same
         self.channels = len(forms) * len(order) + self.lengths
-        self.forms = Constant(forms.reshape(-1, forms.shape[-1]) / self.sizes[0] ** 0.5)
-        self.centre = Constant(np.zeros(self.channels))
+        self.forms = ConstantTable(forms.reshape(-1, forms.shape[-1]) / self.sizes[0] ** 0.5)
+        self.centre = ConstantTable(np.zeros(self.channels))
 
     def products(self, fields: Sequence[Tensor]) -> Tensor:
         """`[sites, forms, batch, *free axes, pairs]`."""
@@ -67,7 +65,8 @@ class Gram(nn.Module):
             self.forms.assign(self.forms.exact() / size)
         self.centre.assign(self(fields).flatten(0, -2).mean(0) + self.centre.exact())
 
-    def _factor(self, field: Tensor, channels: Tensor, size: int) -> Tensor:
+    def _factor(self, field: Tensor, chosen: ConstantTable, size: int) -> Tensor:
+        channels = chosen.like(field)
         if not self.squared:
             return field.index_select(-1, channels).unflatten(0, (-1, size))
         vectors = field.index_select(-1, channels).unflatten(0, (-1, round(size**0.5)))
@@ -140,9 +139,10 @@ def _invariant_sizes(gram: Gram, fields: Sequence[Tensor]) -> Tensor:
     plain = spread(fields[gram.fields[0]])
     plain = torch.where(plain > 0, plain, 1.0)
     forms = spread(gram.products(fields))
-    ends, sizes = torch.cat([gram.first, gram.second]), plain
+    first, second = gram.first.exact(), gram.second.exact()
+    ends, sizes = torch.cat([first, second]), plain
     for _ in range(20):
-        relative = (forms / (sizes[gram.first] * sizes[gram.second])).square().repeat(2)
+        relative = (forms / (sizes[first] * sizes[second])).square().repeat(2)
         means = torch.zeros_like(sizes).index_add(0, ends, relative) / ends.bincount()
         sizes = (sizes * means**0.25).maximum(10 * NOISE * plain)
     return sizes

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.constants import read_integer_tables
 from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.narrow import WIDEST_NARROW, NarrowLayer
 from algebra_dsl.nn.equivariant.shared import SharedLayer
@@ -57,6 +58,7 @@ class EquivariantLinear(nn.Module):
         self.in_features, self.out_features, self._layout = source.size, target.size, source.text
         self.layer = _quickest_layer(source, target, bias)
         self._description = f"{names.theory.name}: {source.text} -> {target.text}"
+        self.register_load_state_dict_pre_hook(read_integer_tables)
         self.to(device=device, dtype=dtype)
 
     @property

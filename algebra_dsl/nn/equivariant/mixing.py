@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.limits import MAX_PARAMETERS
-from algebra_dsl.nn.equivariant.constants import Constant
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.fields import Copies, Plan, Run, joined
 from algebra_dsl.representations.spaces.diagrams import Axes, Diagram, diagrams
 from algebra_dsl.representations.spaces.pieces import Piece
@@ -54,7 +54,7 @@ class _Block(nn.Module):
                 key = None
                 if not _is_real(family[0]) or slot.run.family != targets[0].run.family:
                     key = str(slot.run.family)
-                    self.maps[key] = Constant(maps.reshape(len(family), -1, maps.shape[-1]))
+                    self.maps[key] = ConstantTable(maps.reshape(len(family), -1, maps.shape[-1]))
                 self.sources.append((slot, key))
                 fan_in += maps.shape[1] * slot.width
         self.size, fan_out = family[0].size, sum(self.widths)
@@ -66,7 +66,7 @@ class _Block(nn.Module):
         self.bias = (
             nn.Parameter(torch.zeros(fixed.shape[1], fan_out)) if bias and fixed.size else None
         )
-        self.fixed = None if self.bias is None or _is_real(family[0]) else Constant(fixed)
+        self.fixed = None if self.bias is None or _is_real(family[0]) else ConstantTable(fixed)
 
     def forward(self, split: dict[int, list[Tensor]], like: Tensor) -> Sequence[Tensor]:
         bias = self._bias(like)

@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from algebra_dsl.nn.equivariant.constants import Constant
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
 from algebra_dsl.representations.spaces.space import Space
 
@@ -22,20 +22,17 @@ _ROUNDING = 1e-14  # In an orthonormal basis, whose entries are at most 1.
 class _Entries(nn.Module):
     """A matrix in which `weight[sources[k]] * factors[k]` is added to the entry `places[k]`."""
 
-    places: Tensor
-    sources: Tensor
-
     def __init__(
         self, places: np.ndarray, sources: np.ndarray, factors: np.ndarray, saved: bool
     ) -> None:
         super().__init__()
-        for name, indices in (("places", places), ("sources", sources)):
-            self.register_buffer(name, torch.tensor(indices, dtype=torch.long), persistent=saved)
-        self.factors = Constant(factors, saved)
+        self.places, self.sources = ConstantTable(places, saved), ConstantTable(sources, saved)
+        self.factors = ConstantTable(factors, saved)
 
     def forward(self, weight: Tensor, shape: tuple[int, int]) -> Tensor:
-        terms = weight.index_select(0, self.sources) * self.factors.like(weight)
-        return weight.new_zeros(shape[0] * shape[1]).scatter_add(0, self.places, terms).view(shape)
+        terms = weight.index_select(0, self.sources.like(weight)) * self.factors.like(weight)
+        places = self.places.like(weight)
+        return weight.new_zeros(shape[0] * shape[1]).scatter_add(0, places, terms).view(shape)
 
 
 class NarrowLayer(nn.Module):
@@ -73,7 +70,7 @@ class NarrowLayer(nn.Module):
         self.blocks = _Entries(
             np.concatenate(places), np.concatenate(sources), np.concatenate(factors), saved=True
         )
-        self.analysis, self.synthesis = Constant(analysis), Constant(synthesis.T)
+        self.analysis, self.synthesis = ConstantTable(analysis), ConstantTable(synthesis.T)
         self.shape, self.dimension = (target.size, source.size), len(self._fan_ins)
         self.weight = nn.Parameter(torch.empty(self.dimension))
         fixed = [
@@ -82,7 +79,7 @@ class NarrowLayer(nn.Module):
             for each, copy in product(catalogue.maps(catalogue.scalar, piece), rows)
         ]
         self.bias = nn.Parameter(torch.empty(len(fixed))) if bias and fixed else None
-        self.fixed = None if self.bias is None else Constant(np.array(fixed).T)
+        self.fixed = None if self.bias is None else ConstantTable(np.array(fixed).T)
         self.reset_parameters()
         _multiply_out(self)
         self.register_load_state_dict_post_hook(_multiply_out)
@@ -111,7 +108,7 @@ def _multiply_out(layer: NarrowLayer, _keys: Any = None) -> None:
     left, right = layer.synthesis.exact().numpy(), layer.analysis.exact().numpy().T
     if not all(np.allclose(each.T @ each, np.eye(len(each))) for each in (left, right)):
         return  # In a skewed basis, a small entry need not be rounding.
-    places, sources = layer.blocks.places.cpu().numpy(), layer.blocks.sources.cpu().numpy()
+    places, sources = layer.blocks.places.exact().numpy(), layer.blocks.sources.exact().numpy()
     terms = np.count_nonzero(left, 0)[places // width] @ np.count_nonzero(right, 0)[places % width]
     if terms > 16 * height * width:  # Too many to cancel, so the product is not worth taking.
         return

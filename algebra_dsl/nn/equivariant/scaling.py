@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.nn.equivariant.constants import Constant
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.fields import Columns, joined
 from algebra_dsl.nn.equivariant.layout import Features, Layout
 from algebra_dsl.representations.spaces.hidden import fibre_of, sites_of
@@ -35,7 +35,7 @@ class Fibres(nn.Module):
             split, size = layout.catalogue.split(fibre_of(atoms)), size_of(fibre_of(atoms))
             for matrices, side in ((self.analyses, split.rows), (self.syntheses, split.columns)):
                 matrices.append(
-                    Constant(np.vstack([each.reshape(-1, size) for each in side.values()]))
+                    ConstantTable(np.vstack([each.reshape(-1, size) for each in side.values()]))
                 )
             self.parts.append(
                 [
@@ -85,8 +85,8 @@ class Units(nn.Module):
     def __init__(self, features: Features) -> None:
         super().__init__()
         self.centred = [kind.fibre is None for kind in features]
-        self.centres = nn.ModuleList(Constant(np.zeros(count)) for count in features.values())
-        self.sizes = nn.ModuleList(Constant(np.ones(count)) for count in features.values())
+        self.centres = nn.ModuleList(ConstantTable(np.zeros(count)) for count in features.values())
+        self.sizes = nn.ModuleList(ConstantTable(np.ones(count)) for count in features.values())
 
     def adapt(self, fields: Sequence[Tensor], magnitudes: Sequence[Tensor], inputs: bool) -> None:
         """A channel that holds only rounding is left small among inputs, and so among outputs."""

@@ -9,17 +9,13 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor, nn
 from torch.nn import functional
 
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.representations.evaluation import Integers
 from algebra_dsl.representations.spaces.space import Space
 
 
 class SharedLayer(nn.Module):
     """Each weight multiplies the mean of the inputs that its orbit joins to an output."""
-
-    orbits: Tensor
-    output_orbits: Tensor
-    counts: Tensor
-    fan_ins: Tensor
 
     def __init__(self, source: Space, target: Space, bias: bool) -> None:
         super().__init__()
@@ -28,13 +24,9 @@ class SharedLayer(nn.Module):
         orbits, outputs = _orbits(pairs, generators), _orbits(target, generators)
         _, firsts, sizes = np.unique(orbits, return_index=True, return_counts=True)
         reached = outputs[firsts // source.size]
-        for name, numbers in (
-            ("orbits", orbits),
-            ("output_orbits", outputs),
-            ("counts", sizes // np.bincount(outputs)[reached]),
-            ("fan_ins", np.bincount(reached)[reached]),
-        ):
-            self.register_buffer(name, torch.tensor(numbers, dtype=torch.long))
+        self.orbits, self.output_orbits = ConstantTable(orbits), ConstantTable(outputs)
+        self.counts = ConstantTable(sizes // np.bincount(outputs)[reached])
+        self.fan_ins = ConstantTable(np.bincount(reached)[reached])
         self.shape, self.dimension = (target.size, source.size), len(sizes)
         self.weight = nn.Parameter(torch.empty(self.dimension))
         self.bias = nn.Parameter(torch.empty(int(outputs.max()) + 1)) if bias else None
@@ -42,17 +34,17 @@ class SharedLayer(nn.Module):
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        self.weight.normal_().div_(self.fan_ins.sqrt())
+        self.weight.normal_().div_(self.fan_ins.like(self.weight).sqrt())
         if self.bias is not None:
             self.bias.zero_()
 
     def forward(self, rows: Tensor) -> Tensor:
-        weight = self.weight.to(rows.dtype) / self.counts
-        matrix = weight.index_select(0, self.orbits).view(self.shape)
+        weight = self.weight.to(rows.dtype) / self.counts.like(rows)
+        matrix = weight.index_select(0, self.orbits.like(rows)).view(self.shape)
         if (bias := self.bias) is None:
             return functional.linear(rows, matrix)
         return functional.linear(
-            rows, matrix, bias.to(rows.dtype).index_select(0, self.output_orbits)
+            rows, matrix, bias.to(rows.dtype).index_select(0, self.output_orbits.like(rows))
         )
 
 

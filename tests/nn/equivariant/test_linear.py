@@ -8,7 +8,7 @@ import algebra_dsl as ad
 from algebra_dsl import AlgebraError
 from algebra_dsl.nn.equivariant import linear
 from algebra_dsl.nn.equivariant.linear import EquivariantLinear
-from algebra_dsl.representations.spaces import splitting
+from algebra_dsl.representations import splitting
 from tests.symmetries import elements_of, generators_of, null_space_dimension
 
 Q8 = "<i, j | i^4, i^2 = j^2, j i j^-1 = i^-1>"

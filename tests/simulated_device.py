@@ -51,7 +51,8 @@ class SimulatedDevice(TorchFunctionMode):
             return function(*args, **kwargs)
         if name in ("to", "cpu", "type_as"):
             return self._moved(name, *args, **kwargs)
-        given = _tensors((args, kwargs))
+        # The other argument of `__deepcopy__` is the memo of everything that was copied.
+        given = _tensors(args[0] if name == "__deepcopy__" else (args, kwargs))
         on_device = any(map(is_marked, given))
         if (asked := kwargs.get("device")) is not None and torch.device(asked).type != "meta":
             on_device, kwargs["device"] = torch.device(asked).type == DEVICE.type, "cpu"

@@ -110,7 +110,7 @@ def test_every_bracketing_gives_the_embedding_of_the_whole(seed):
 def test_the_dft_setting_equals_torch_fft(width, height):
     axes = f"rotations(dim={2 * width * height}, frequencies=dft, period=[{width}, {height}])"
     model, cells = grid_model(axes), cells_of(2, height, width)
-    across, down = model.algebra.operators.frequencies
+    across, down = model.algebra.operators.frequencies.exact().long()
     assert len(set(zip((across % width).tolist(), (down % height).tolist(), strict=True))) == (
         width * height
     )

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from algebra_dsl.algebras.defaults import kept_default
@@ -107,7 +106,7 @@ class Arguments:
     def choice(
         self, name: str, choices: Iterable[str], default: _Default = REQUIRED
     ) -> str | _Default:
-        """One of `choices`, bare or in quotes, in any letter case."""
+        """One of `choices`, with or without quotes, in any letter case."""
         if self._takes_default(name, default):
             return self.default(name, default)
         value = self.expression(name)
@@ -139,7 +138,7 @@ def read_integer(value: Expression, name: str, least: int, most: int) -> int:
 
 
 def as_call(expression: Expression) -> Call:
-    """A bare name as a call without arguments."""
+    """A lone name as a call without arguments."""
     match expression:
         case Call():
             return expression
@@ -156,15 +155,6 @@ def limit_weights(count: int, span: Span) -> None:
             span,
             "Use smaller sizes.",
         )
-
-
-@contextmanager
-def pointing_at(span: Span) -> Iterator[None]:
-    """Gives `span` to an error that has no place of its own."""
-    try:
-        yield
-    except AlgebraError as error:
-        raise type(error)(error.message, error.span or span, error.hint) from None
 
 
 def _constant(value: Expression) -> object:

@@ -6,7 +6,7 @@ from torch import nn
 
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.nn.readouts import ACTIVATIONS, perceptron, perceptron_weights
+from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.theory.models import Call
 
 _PARAMETERS = {"linear": ("out", "bias"), "mlp": ("hidden", "out", "bias", "activation")}

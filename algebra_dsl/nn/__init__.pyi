@@ -7,4 +7,4 @@ from .flows import InvertibleLinear as InvertibleLinear
 from .lie.groups import LieGroup as LieGroup
 from .lie.points import LiePointConv as LiePointConv
 from .lie.sequences import LieSequenceConv as LieSequenceConv
-from .readouts import perceptron as perceptron
+from .perceptrons import perceptron as perceptron

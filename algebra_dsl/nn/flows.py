@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.kernels.exportable import inverse
-from algebra_dsl.nn.readouts import ACTIVATIONS
+from algebra_dsl.nn.perceptrons import ACTIVATIONS
 
 COUPLING_STRETCH = 2.0
 LINEAR_STRETCH = 4.0

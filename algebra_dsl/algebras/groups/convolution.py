@@ -146,7 +146,7 @@ class PointConvolution(Convolution):
 
     def _convolve(self, rows: Tensor, present: Tensor) -> Tensor:
         lift = self.first.lift
-        # The closing 1 serves as a feature, so that bare points have one.
+        # The closing 1 serves as a feature, so that points without any have one.
         points, features = rows[..., : lift.dimension], rows[..., lift.dimension :]
         neighbourhoods = self.first.neighbourhoods(points, present)
         features = features.repeat_interleave(lift.samples, dim=1)

@@ -18,8 +18,8 @@ from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.actions.spaces import space_action
 from algebra_dsl.algebras.arguments import Arguments, limit_weights, read_integer
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.shared.equivariant_laws import SpaceLaws
 from algebra_dsl.algebras.shared.literals import read_array
+from algebra_dsl.algebras.shared.space_laws import SpaceLaws
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, listing, suggest
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Property, Verdict
@@ -129,13 +129,13 @@ class Equivariant(SpaceLaws):
 
 
 def build(call: Call, context: Context) -> Equivariant:
-    own = tuple(keyword for keyword in call.keywords if keyword.name in _PARAMETERS)
-    arguments = Arguments(replace(call, keywords=own), *_PARAMETERS)
+    standard = tuple(keyword for keyword in call.keywords if keyword.name in _PARAMETERS)
+    arguments = Arguments(replace(call, keywords=standard), *_PARAMETERS)
     with pointing_at(call.span):
         names = NamedSpaces(
             context.theory, lambda key, search: context.remember(f"{key}@{call.span.start}", search)
         )
-    given = {keyword.name: keyword for keyword in call.keywords if keyword not in own}
+    given = {keyword.name: keyword for keyword in call.keywords if keyword not in standard}
     for name, keyword in given.items():
         with pointing_at(keyword.span):
             names.define(name, partial(_given_space, keyword.value, names, context))

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments, limit_weights
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.shared.latent_spaces import LearnedGenerators, read_widths
+from algebra_dsl.algebras.shared.vector_spaces import LearnedGenerators, read_widths
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.nn.flows import Chain
-from algebra_dsl.nn.readouts import ACTIVATIONS, perceptron, perceptron_weights
+from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory import Apply, Law, Operation, Product, Term, Theory
 from algebra_dsl.theory.models import Call, Items, Name
@@ -25,7 +25,7 @@ MAX_SYMMETRIC_ARITY = 4
 """A symmetric network runs once for each order of its arguments."""
 
 
-class _Constant(nn.Module):
+class _LearnedVector(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.value = nn.Parameter(torch.randn(1, width))
@@ -109,7 +109,9 @@ def build(call: Call, context: Context) -> Networks:
         for op in theory.operations
     ]
     limit_weights(sum(map(perceptron_weights, shapes)), call.span)
-    networks = [perceptron(each, activation) if each[0] else _Constant(each[-1]) for each in shapes]
+    networks = [
+        perceptron(each, activation) if each[0] else _LearnedVector(each[-1]) for each in shapes
+    ]
     return Networks(theory, widths, networks, _read_symmetric(arguments, theory))
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.shared.latent_spaces import LearnedGenerators, read_widths
+from algebra_dsl.algebras.shared.vector_spaces import LearnedGenerators, read_widths
 from algebra_dsl.answers import Answer
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.interpretation import Verdict

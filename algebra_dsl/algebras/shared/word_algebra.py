@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.algebras.base import Features
-from algebra_dsl.algebras.shared.invariants import build_invariant
+from algebra_dsl.algebras.shared.conjugation import build_invariant
 from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords, prefix_products, word_product

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.arguments import Arguments, pointing_at
+from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Features
 from algebra_dsl.algebras.registry import Context
+from algebra_dsl.algebras.shared.conjugation import build_invariant
 from algebra_dsl.algebras.shared.entries import Entries, LearnedEntries, read_entries
-from algebra_dsl.algebras.shared.invariants import build_invariant
 from algebra_dsl.algebras.shared.literals import Literals
 from algebra_dsl.algebras.shared.markov import MarkovFeatures, MarkovTrace, on_strands
 from algebra_dsl.algebras.shared.scalars import MAX_CHANNELS, read_field, with_scalars
@@ -28,7 +28,7 @@ from algebra_dsl.algebras.shared.word_algebra import (
     require_words,
 )
 from algebra_dsl.algebras.shared.word_reader import WordReader
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels import pad_words
 from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.kernels.local import local_product
@@ -107,11 +107,11 @@ class Local(WordReader):
         moved = self._moved(self.probe.like(self.anchor), prepared, self.strands)
         return as_pairs(moved).flatten(1).to(self.anchor.dtype)
 
-    def embed(self, prepared: Tensor) -> Braids:
-        return Braids(self, prepared)
+    def embed(self, prepared: Tensor) -> PendingProducts:
+        return PendingProducts(self, prepared)
 
-    def embed_prefixes(self, prepared: Tensor) -> Braids:
-        return Braids(self, prepared[:, None].expand(-1, prepared.shape[1], -1).tril())
+    def embed_prefixes(self, prepared: Tensor) -> PendingProducts:
+        return PendingProducts(self, prepared[:, None].expand(-1, prepared.shape[1], -1).tril())
 
     def invariant(self, call: Call) -> Features:
         if call.name != "markov":
@@ -206,7 +206,7 @@ class Local(WordReader):
 
 
 @dataclass(frozen=True)
-class Braids:
+class PendingProducts:
     """Words that are not multiplied out yet, since a trace can do without their matrices."""
 
     algebra: Local

@@ -12,7 +12,7 @@ from algebra_dsl.algebras.shared.word_algebra import require_words
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels import letter_table
 from algebra_dsl.limits import MAX_MATRIX_SIZE
-from algebra_dsl.nn.readouts import ACTIVATIONS, ODD_ACTIVATIONS, perceptron, perceptron_weights
+from algebra_dsl.nn.perceptrons import ACTIVATIONS, ODD_ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import Call, Constant, Expression, Items
 
@@ -40,7 +40,7 @@ class MatrixBlock(nn.Module):
         return activated if self.network is None else self.network(activated)
 
 
-class Matrices(LearnedWords):
+class LearnedMatrices(LearnedWords):
     """A group's generator is exp(A); a monoid's is I + A, which may be singular."""
 
     signs: Tensor | None
@@ -74,7 +74,7 @@ class Matrices(LearnedWords):
         return torch.cat([torch.zeros_like(logs[:1]), logs]) + identity
 
 
-def build(call: Call, context: Context) -> Matrices:
+def build(call: Call, context: Context) -> LearnedMatrices:
     theory = context.theory
     require_words(call, theory)
     arguments = Arguments(
@@ -103,7 +103,9 @@ def build(call: Call, context: Context) -> Matrices:
     if "determinant" in arguments:
         signs = _read_signs(arguments.expression("determinant"), count, channels)
     block = MatrixBlock(count, dim * size, hidden, activation, spread)
-    return Matrices(theory, size, channels, block, arguments.flag("orthogonal", False), signs)
+    return LearnedMatrices(
+        theory, size, channels, block, arguments.flag("orthogonal", False), signs
+    )
 
 
 def _read_signs(value: Expression, count: int, channels: int) -> Tensor:

@@ -12,13 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl import representations
-from algebra_dsl.algebras.arguments import pointing_at
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.fixed_table import FixedTable
 from algebra_dsl.algebras.shared.literals import Literals
 from algebra_dsl.algebras.shared.scalars import at_start, is_learned, read_scalars, with_scalars
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels import real_form
 from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.laws.interpretation import Verdict

@@ -14,7 +14,7 @@ from algebra_dsl.discovery.symmetries.result import DiscoveredSymmetry
 from algebra_dsl.discovery.symmetries.search import discover_symmetry
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import seeded
-from algebra_dsl.nn.readouts import perceptron
+from algebra_dsl.nn.perceptrons import perceptron
 from algebra_dsl.training.fitting import fit
 from algebra_dsl.training.outcome import split_indices
 

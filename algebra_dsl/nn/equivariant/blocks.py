@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.equivariant.layout import Features, Kind, Layout, copies_of
+from algebra_dsl.nn.equivariant.layout import Channels, Kind, NetworkLayout, copies_of
 from algebra_dsl.nn.equivariant.mixing import Mixer
 from algebra_dsl.representations.spaces.hidden import LARGEST_PRODUCT
 
@@ -25,7 +25,7 @@ Bilinear = dict[Kind, np.ndarray]
 """For each kind of result, the maps `[maps, size, left size, right size]` that give it."""
 
 
-class Product(nn.Module):
+class BilinearProduct(nn.Module):
     """Bilinear maps of two fields, site by site and channel by channel. Each gives one field."""
 
     def __init__(self, maps: Sequence[np.ndarray]) -> None:
@@ -55,7 +55,7 @@ class Product(nn.Module):
         return [part.reshape(sites * part.shape[1], *rest) for part in parts]
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """One step from the features `before` to the features `after`.
 
     Three linear images are taken of each field with a fibre. Two are multiplied, which gives
@@ -63,7 +63,9 @@ class Block(nn.Module):
     products, and also give the gates that scale the third image. All of that is added to the input.
     """
 
-    def __init__(self, layout: Layout, before: Features, after: Features, last: bool) -> None:
+    def __init__(
+        self, layout: NetworkLayout, before: Channels, after: Channels, last: bool
+    ) -> None:
         super().__init__()
         plan, kinds = layout.plan, list(before)
         self.scalars = [at for at, kind in enumerate(kinds) if kind.fibre is None]
@@ -79,7 +81,8 @@ class Block(nn.Module):
 
         self.pairs = [(used.index(left), used.index(right)) for left, right in pairs]
         self.products = nn.ModuleList(
-            Product([each for maps in found.values() for each in maps]) for found in pairs.values()
+            BilinearProduct([each for maps in found.values() for each in maps])
+            for found in pairs.values()
         )
         results = [
             (kind, min(before[left], before[right]))
@@ -97,13 +100,13 @@ class Block(nn.Module):
         inner, made = [], []
         for scalar in dict.fromkeys(Kind(kind.sites, None) for kind in kinds):
             count = max(before.get(scalar, 0), _FEWEST_UNITS)
-            own = [kind for kind in gated if kind.sites == scalar.sites]
-            self.gated.append([used.index(kind) for kind in own])
-            self.parts.append([count, count // 2, count // 2, *(before[kind] for kind in own)])
+            at_site = [kind for kind in gated if kind.sites == scalar.sites]
+            self.gated.append([used.index(kind) for kind in at_site])
+            self.parts.append([count, count // 2, count // 2, *(before[kind] for kind in at_site)])
             self.nodes.append(_nodes(layout, scalar))
             inner.append((scalar, sum(self.parts[-1])))
             made += [(scalar, count), *[(scalar, count // 2)] * (2 if self.nodes[-1] else 1)]
-            made += [(kind, before[kind]) for kind in own]
+            made += [(kind, before[kind]) for kind in at_site]
         scalars = [each for each in (*before.items(), *results) if each[0].fibre is None]
         self.inner = Mixer(plan, copies_of(scalars), copies_of(inner))
 
@@ -142,7 +145,7 @@ class Block(nn.Module):
         return [new if at is None else fields[at] + new for at, new in pairs]
 
 
-def _nodes(layout: Layout, kind: Kind) -> int:
+def _nodes(layout: NetworkLayout, kind: Kind) -> int:
     is_square = len(kind.sites) == 2 and kind.sites[0] is kind.sites[1]
     return kind.sites[0].size if is_square and kind in layout.first else 0
 
@@ -162,7 +165,7 @@ def _scaled(field: Tensor, gate: Tensor) -> Tensor:
 
 
 def _bilinear_maps(
-    layout: Layout, moving: Sequence[Kind], after: Features
+    layout: NetworkLayout, moving: Sequence[Kind], after: Channels
 ) -> Iterator[tuple[tuple[Kind, Kind], Bilinear]]:
     """Each pair of kinds at the same sites, with its forms and its maps to the fibres `after`."""
     catalogue, minor = layout.catalogue, set(layout.minor)

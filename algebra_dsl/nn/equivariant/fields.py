@@ -35,7 +35,7 @@ class Run:
     copies: int
 
 
-class Plan:
+class BasisPlan:
     """What the layers between some monomials share while they are built.
 
     Pieces of one size and type that occur equally often in every core form a *family*, which is
@@ -56,10 +56,10 @@ class Plan:
         self.families = list(families.values())
 
     @staticmethod
-    def between(sources: Sequence[Monomial], targets: Sequence[Monomial]) -> Plan:
+    def between(sources: Sequence[Monomial], targets: Sequence[Monomial]) -> BasisPlan:
         free = free_atoms(sources, targets)
         atoms = dict.fromkeys(atom for each in (*sources, *targets) for atom in each)
-        return Plan(Catalogue([a for a in atoms if a not in free]), free, [*sources, *targets])
+        return BasisPlan(Catalogue([a for a in atoms if a not in free]), free, [*sources, *targets])
 
     def core(self, atoms: Monomial) -> Monomial:
         return tuple(atom for atom in atoms if atom not in self.free)
@@ -91,7 +91,7 @@ class Plan:
 class Basis(nn.Module):
     """Takes a field to a tensor `[members, size x batch x free axes, copies]` for each run."""
 
-    def __init__(self, plan: Plan, core: Monomial) -> None:
+    def __init__(self, plan: BasisPlan, core: Monomial) -> None:
         super().__init__()
         self.runs, split, size = plan.runs(core), plan.catalogue.split(core), size_of(core)
         self.counts = [run.members * run.size * run.copies for run in self.runs]
@@ -136,10 +136,10 @@ class Basis(nn.Module):
         return torch.mm(matrix, coordinates).view(len(matrix), *shape)
 
 
-class Columns(nn.Module):
+class FieldColumns(nn.Module):
     """Takes rows `[batch, size]` of a space to its fields, and back."""
 
-    def __init__(self, space: Space, plan: Plan) -> None:
+    def __init__(self, space: Space, plan: BasisPlan) -> None:
         super().__init__()
         self.shapes, columns = [], []
         for atoms, places in space.terms.items():

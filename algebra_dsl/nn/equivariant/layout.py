@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from algebra_dsl.nn.equivariant.fields import Copies, Plan
+from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies
 from algebra_dsl.representations.spaces.diagrams import free_atoms
 from algebra_dsl.representations.spaces.hidden import (
     extra_fibres,
@@ -35,16 +35,16 @@ class Kind(NamedTuple):
         return self.sites if self.fibre is None else (*self.sites, self.fibre)
 
 
-Features = Mapping[Kind, int]
+Channels = Mapping[Kind, int]
 """How many channels there are of each kind."""
 
 
-def copies_of(features: Features | Iterable[tuple[Kind, int]]) -> Copies:
+def copies_of(features: Channels | Iterable[tuple[Kind, int]]) -> Copies:
     pairs = features.items() if isinstance(features, Mapping) else features
     return [(kind.atoms, channels) for kind, channels in pairs]
 
 
-def describe(features: Features) -> str:
+def describe(features: Channels) -> str:
     """As a space, in which `real(3)` is an irreducible piece of that type and size."""
 
     def name(atom: Atom) -> str:
@@ -56,7 +56,7 @@ def describe(features: Features) -> str:
     return " + ".join(f"{count}*{text}" for count, text in terms)
 
 
-class Layout:
+class NetworkLayout:
     """The `layers` of features from the inputs to the outputs, and the plan of maps between them.
 
     An entry of `hidden` is a space, or a width from which the features are chosen.
@@ -91,9 +91,9 @@ class Layout:
             self.minor = []
         kinds = [kind for layer in (self.first, *self.hidden, self.last) for kind in layer]
         used = [each for kind in kinds for each in (kind.atoms, kind.sites)]
-        self.plan = Plan(self.catalogue, free, used)
+        self.plan = BasisPlan(self.catalogue, free, used)
 
-    def features_of(self, space: Space) -> Features:
+    def features_of(self, space: Space) -> Channels:
         features: Counter[Kind] = Counter()
         for atoms, places in space.terms.items():
             for piece, rows in self.catalogue.split(fibre_of(atoms)).rows.items():
@@ -103,7 +103,7 @@ class Layout:
     def kind(self, sites: Monomial, piece: Piece) -> Kind:
         return Kind(sites, None if piece is self.catalogue.scalar else piece)
 
-    def _of_width(self, width: int, first: bool) -> Features:
+    def _of_width(self, width: int, first: bool) -> Channels:
         """`width` scalars, a third as many of each major fibre, and fewer where sites are many."""
         shares: dict[Piece | None, int] = {None: 1}
         for pieces, share in ((self._major, 3), (self.minor, 12)):
@@ -119,5 +119,5 @@ class Layout:
         return features
 
 
-def _fibres(features: Features) -> list[Piece]:
+def _fibres(features: Channels) -> list[Piece]:
     return list(dict.fromkeys(kind.fibre for kind in features if kind.fibre))

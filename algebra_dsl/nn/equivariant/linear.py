@@ -11,7 +11,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.constants import read_integer_tables
 from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.narrow import WIDEST_NARROW, NarrowLayer
-from algebra_dsl.nn.equivariant.shared import SharedLayer
+from algebra_dsl.nn.equivariant.orbits import OrbitLayer
 from algebra_dsl.nn.equivariant.wide import WideLayer
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
 from algebra_dsl.representations.spaces.space import Space
@@ -79,8 +79,8 @@ class EquivariantLinear(nn.Module):
 
 def _quickest_layer(
     source: Space, target: Space, bias: bool
-) -> WideLayer | SharedLayer | NarrowLayer:
+) -> WideLayer | OrbitLayer | NarrowLayer:
     if max(source.size, target.size) > WIDEST_NARROW:
         return WideLayer(source, target, bias)
     permuted = all(atom.permuted for atom in (*source.atoms, *target.atoms))
-    return (SharedLayer if permuted else NarrowLayer)(source, target, bias)
+    return (OrbitLayer if permuted else NarrowLayer)(source, target, bias)

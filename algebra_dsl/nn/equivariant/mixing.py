@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.limits import MAX_PARAMETERS
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.equivariant.fields import Copies, Plan, Run, joined
+from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies, Run, joined
 from algebra_dsl.representations.spaces.diagrams import Axes, Diagram, diagrams
 from algebra_dsl.representations.spaces.pieces import Piece
 
@@ -40,8 +40,10 @@ class Slot:
     lengths: tuple[int, ...]
 
 
-class _Block(nn.Module):
-    def __init__(self, plan: Plan, sources: list[Slot], targets: list[Slot], bias: bool) -> None:
+class MixingBlock(nn.Module):
+    def __init__(
+        self, plan: BasisPlan, sources: list[Slot], targets: list[Slot], bias: bool
+    ) -> None:
         super().__init__()
         family = plan.families[targets[0].run.family]
         self.targets, self.widths = targets, [slot.width for slot in targets]
@@ -109,7 +111,12 @@ class Mixer(nn.Module):
     """
 
     def __init__(
-        self, plan: Plan, sources: Copies, targets: Copies, bias: bool = True, gain: float = 1.0
+        self,
+        plan: BasisPlan,
+        sources: Copies,
+        targets: Copies,
+        bias: bool = True,
+        gain: float = 1.0,
     ) -> None:
         super().__init__()
         self.gain = gain
@@ -123,7 +130,7 @@ class Mixer(nn.Module):
         for (axes, family), leaving in _slots(plan, targets, ordered=False).items():
             linked = [family] if plan.irreducible else range(len(plan.families))
             feeding = [slot for each in linked for slot in arriving.get((axes, each), ())]
-            blocks.append(_Block(plan, feeding, leaving, bias and not axes))
+            blocks.append(MixingBlock(plan, feeding, leaving, bias and not axes))
         self._blocks = [block for block in blocks if list(block.parameters())]
         self.blocks = nn.ModuleList(self._blocks)
         self._read = {slot.field for block in self._blocks for slot, _ in block.sources}
@@ -171,8 +178,8 @@ class Mixer(nn.Module):
         for number, (core, lengths, copies) in enumerate(self.targets):
             basis, shape, parts = bases[core], (like.shape[1], *lengths, copies), []
             for place, run in enumerate(basis.runs):
-                if own := terms.pop((number, place), None):
-                    parts.append(_spread(own))
+                if arrived := terms.pop((number, place), None):
+                    parts.append(_spread(arrived))
                 else:
                     rows = run.size * prod(shape[:-1])
                     parts.append(like.new_zeros(run.members, rows, run.copies * copies))
@@ -184,7 +191,7 @@ def _is_real(piece: Piece) -> bool:
     return piece.type == "real"
 
 
-def _slots(plan: Plan, fields: Copies, ordered: bool) -> dict[tuple[Axes, int], list[Slot]]:
+def _slots(plan: BasisPlan, fields: Copies, ordered: bool) -> dict[tuple[Axes, int], list[Slot]]:
     slots: dict[tuple[Axes, int], list[Slot]] = {}
     for field, (atoms, copies) in enumerate(fields):
         for axes, diagram in diagrams(plan.axes(atoms), ordered):

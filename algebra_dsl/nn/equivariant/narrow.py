@@ -19,7 +19,7 @@ WIDEST_NARROW = 192
 _ROUNDING = 1e-14  # In an orthonormal basis, whose entries are at most 1.
 
 
-class _Entries(nn.Module):
+class _SparseMatrix(nn.Module):
     """A matrix in which `weight[sources[k]] * factors[k]` is added to the entry `places[k]`."""
 
     def __init__(
@@ -41,7 +41,7 @@ class NarrowLayer(nn.Module):
     Where that product is sparse, as for tensors of low rank, it is taken once, in `direct`.
     """
 
-    direct: _Entries | None
+    direct: _SparseMatrix | None
 
     def __init__(self, source: Space, target: Space, bias: bool) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class NarrowLayer(nn.Module):
                 sources.append(np.repeat(np.arange(count) + len(self._fan_ins), len(down)))
                 factors.append(np.tile(each[down, across], count))
                 self._fan_ins += [fan_in] * count
-        self.blocks = _Entries(
+        self.blocks = _SparseMatrix(
             np.concatenate(places), np.concatenate(sources), np.concatenate(factors), saved=True
         )
         self.analysis, self.synthesis = ConstantTable(analysis), ConstantTable(synthesis.T)
@@ -118,7 +118,9 @@ def _multiply_out(layer: NarrowLayer, _keys: Any = None) -> None:
     entries = (sparse.kron(left, sparse.eye_array(width), "csr") @ entries).tocoo()
     kept = abs(entries.data) > _ROUNDING
     if kept.sum() <= height * width:
-        direct = _Entries(entries.row[kept], entries.col[kept], entries.data[kept], saved=False)
+        direct = _SparseMatrix(
+            entries.row[kept], entries.col[kept], entries.data[kept], saved=False
+        )
         layer.direct = direct.to(layer.weight.device, layer.weight.dtype)
 
 
@@ -131,8 +133,10 @@ def _whole_basis(
     for atoms, places in space.terms.items():
         split = catalogue.split(atoms)
         for piece, vectors in (split.columns if inverse else split.rows).items():
-            own = used + np.arange(len(places) * len(vectors) * piece.size).reshape(len(places), -1)
-            basis[own[:, :, None], places[:, None, :]] = vectors.reshape(own.shape[1], -1)
-            numbers.setdefault(piece, []).append(own.reshape(-1, piece.size))
-            used += own.size
+            taken = used + np.arange(len(places) * len(vectors) * piece.size).reshape(
+                len(places), -1
+            )
+            basis[taken[:, :, None], places[:, None, :]] = vectors.reshape(taken.shape[1], -1)
+            numbers.setdefault(piece, []).append(taken.reshape(-1, piece.size))
+            used += taken.size
     return basis, {piece: np.vstack(parts) for piece, parts in numbers.items()}

@@ -8,9 +8,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.nn.equivariant.blocks import Block
-from algebra_dsl.nn.equivariant.intake import Intake
-from algebra_dsl.nn.equivariant.layout import Layout, copies_of, describe
+from algebra_dsl.nn.equivariant.blocks import ResidualBlock
+from algebra_dsl.nn.equivariant.inputs import InputFeatures
+from algebra_dsl.nn.equivariant.layout import NetworkLayout, copies_of, describe
 from algebra_dsl.nn.equivariant.mixing import Mixer
 from algebra_dsl.nn.equivariant.scaling import Fibres, Units
 from algebra_dsl.representations.spaces.space import Space
@@ -24,12 +24,15 @@ class EquivariantNetwork(nn.Module):
 
     def __init__(self, inputs: Space, outputs: Space, hidden: Sequence[Space | int]) -> None:
         super().__init__()
-        layout = Layout(inputs, outputs, hidden)
-        self.bases, self.intake = layout.plan.bases(), Intake(layout, invariants=bool(hidden))
+        layout = NetworkLayout(inputs, outputs, hidden)
+        self.bases, self.intake = (
+            layout.plan.bases(),
+            InputFeatures(layout, invariants=bool(hidden)),
+        )
         layers = [*layout.hidden, layout.last]
         self.lift = Mixer(layout.plan, copies_of(self.intake.made), copies_of(layers[0]))
         self.blocks = nn.ModuleList(
-            Block(layout, before, after, last=number == len(hidden))
+            ResidualBlock(layout, before, after, last=number == len(hidden))
             for number, (before, after) in enumerate(pairwise(layers), 1)
         )
         self.units, self.fibres = Units(layout.last), Fibres(layout, layout.outputs)

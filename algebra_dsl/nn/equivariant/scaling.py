@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.equivariant.fields import Columns, joined
-from algebra_dsl.nn.equivariant.layout import Features, Layout
+from algebra_dsl.nn.equivariant.fields import FieldColumns, joined
+from algebra_dsl.nn.equivariant.layout import Channels, NetworkLayout
 from algebra_dsl.representations.spaces.hidden import fibre_of, sites_of
 from algebra_dsl.representations.spaces.space import Space, size_of
 
@@ -25,9 +25,9 @@ NOISE = 1e-5
 class Fibres(nn.Module):
     """Takes rows of a space to one field for each kind of its features, and back."""
 
-    def __init__(self, layout: Layout, space: Space) -> None:
+    def __init__(self, layout: NetworkLayout, space: Space) -> None:
         super().__init__()
-        self.columns, kinds = Columns(space, layout.plan), list(layout.features_of(space))
+        self.columns, kinds = FieldColumns(space, layout.plan), list(layout.features_of(space))
         self.analyses, self.syntheses = nn.ModuleList(), nn.ModuleList()
         self.parts: list[list[tuple[int, int, int]]] = []
         """For each term of the space: the number of each kind in it, its copies and its size."""
@@ -69,10 +69,10 @@ class Fibres(nn.Module):
         ):
             stacks = []
             for kind, copies, size in parts:
-                own = features[kind].narrow(-1, used[kind], copies * shape[0])
+                channels = features[kind].narrow(-1, used[kind], copies * shape[0])
                 used[kind] += copies * shape[0]
-                own = own.unflatten(0, (-1, size)).unflatten(-1, (copies, -1))
-                stacks.append(own.movedim(-2, 1).flatten(1, 2))
+                channels = channels.unflatten(0, (-1, size)).unflatten(-1, (copies, -1))
+                stacks.append(channels.movedim(-2, 1).flatten(1, 2))
             stacked = joined(stacks, 1)
             values = synthesis.like(stacked).T @ stacked.flatten(2)
             fields.append(values.view(stacked.shape).flatten(0, 1))
@@ -82,7 +82,7 @@ class Fibres(nn.Module):
 class Units(nn.Module):
     """The centre and the size of each channel of some features."""
 
-    def __init__(self, features: Features) -> None:
+    def __init__(self, features: Channels) -> None:
         super().__init__()
         self.centred = [kind.fibre is None for kind in features]
         self.centres = nn.ModuleList(ConstantTable(np.zeros(count)) for count in features.values())

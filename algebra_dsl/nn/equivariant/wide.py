@@ -13,12 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.kernels.dispatch import is_eager, needs_torch_backward
-from algebra_dsl.nn.equivariant.fields import Columns, Plan, copies_in
+from algebra_dsl.nn.equivariant.fields import BasisPlan, FieldColumns, copies_in
 from algebra_dsl.nn.equivariant.mixing import Mixer, Slot
 from algebra_dsl.representations.spaces.orbits import in_orbits
 from algebra_dsl.representations.spaces.space import Space
 
-Matrices = Sequence[Tensor | None]
+BasisChanges = Sequence[Tensor | None]
 """For each field, the change of basis that is applied to it, if any."""
 
 
@@ -26,8 +26,8 @@ class WideLayer(nn.Module):
     def __init__(self, source: Space, target: Space, bias: bool) -> None:
         super().__init__()
         source, target = in_orbits(source, target)
-        plan = Plan.between(list(source.terms), list(target.terms))
-        self.inputs, self.outputs = Columns(source, plan), Columns(target, plan)
+        plan = BasisPlan.between(list(source.terms), list(target.terms))
+        self.inputs, self.outputs = FieldColumns(source, plan), FieldColumns(target, plan)
         self.bases = plan.bases()
         self.mixer = mixer = Mixer(plan, copies_in(source), copies_in(target), bias)
         self.dimension = mixer.dimension
@@ -59,7 +59,7 @@ class WideLayer(nn.Module):
             return self.outputs.rows(torch.func.functional_call(self.mixer, weights, arguments))
         return self.outputs.rows(self.mixer(*arguments))
 
-    def changes(self, like: Tensor) -> tuple[Matrices, Matrices]:
+    def changes(self, like: Tensor) -> tuple[BasisChanges, BasisChanges]:
         analyses = (basis.analysis for basis in self._source_bases)
         syntheses = (basis.synthesis for basis in self._target_bases)
         return (
@@ -71,7 +71,9 @@ class WideLayer(nn.Module):
 class _Side:
     """Moves numbers between rows, in the order of their fields, and the blocks' matrices."""
 
-    def __init__(self, columns: Columns, bases: Sequence[Any], blocks: list[list[Slot]]) -> None:
+    def __init__(
+        self, columns: FieldColumns, bases: Sequence[Any], blocks: list[list[Slot]]
+    ) -> None:
         self.counts, self.shapes = columns.counts, columns.shapes
         self.blocks = [
             [(slot, sum(bases[slot.field].counts[: slot.place])) for slot in slots]
@@ -79,7 +81,7 @@ class _Side:
         ]
         self.whole = sum(map(len, blocks)) == sum(len(basis.runs) for basis in bases)
 
-    def gather(self, rows: Tensor, changes: Matrices) -> list[Tensor]:
+    def gather(self, rows: Tensor, changes: BasisChanges) -> list[Tensor]:
         fields = self._fields(rows)
         for at, change in enumerate(changes):
             if change is not None:
@@ -90,7 +92,9 @@ class _Side:
             in_matrix.copy_(in_field)
         return matrices
 
-    def scatter(self, products: Sequence[tuple[Any, Tensor, Tensor]], changes: Matrices) -> Tensor:
+    def scatter(
+        self, products: Sequence[tuple[Any, Tensor, Tensor]], changes: BasisChanges
+    ) -> Tensor:
         """The rows whose blocks are `bias + left @ right`, for each of the `products`."""
         left = products[0][1]
         allocate = left.new_empty if self.whole else left.new_zeros
@@ -136,9 +140,9 @@ class _Side:
                 continue
             matrices.append(matrix := parts[0].new_empty(shape))
             columns = matrix.split_with_sizes(widths, 2) if len(slots) > 1 else [matrix]
-            for part, own in zip(parts, columns, strict=True):
+            for part, column in zip(parts, columns, strict=True):
                 part = part.view(count, -1, batch, part.shape[2]).transpose(1, 2)
-                copies.append((part, own.view(part.shape)))
+                copies.append((part, column.view(part.shape)))
         return matrices, copies
 
 

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from numbers import Integral
-
 import torch
 from torch import Tensor
 
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.limits import MAX_WIDTH
 
 
 def require_sizes(**sizes: int) -> None:
     for name, size in sizes.items():
-        if not isinstance(size, Integral) or not 1 <= size <= MAX_WIDTH:
-            raise AlgebraError(f"`{name}` is a whole number from 1 to {MAX_WIDTH:,}, not {size!r}")
+        require_count(name, size, most=MAX_WIDTH)
 
 
 def require_shape(name: str, tensor: Tensor, *axes: int | str, hint: str | None = None) -> None:

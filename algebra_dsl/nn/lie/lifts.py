@@ -22,7 +22,7 @@ _FAINT = 1e-9
 
 
 @dataclass(frozen=True)
-class Lifted:
+class LiftedPoints:
     elements: Tensor
     """`[batch, points, samples, size, size]`."""
     orbits: Tensor
@@ -48,7 +48,7 @@ class Lift(ABC):
         self.group = group
 
     @abstractmethod
-    def __call__(self, points: Tensor, present: Tensor) -> Lifted:
+    def __call__(self, points: Tensor, present: Tensor) -> LiftedPoints:
         """`points` is `[batch, points, dimension]`, and zero where `present` is False."""
 
     @abstractmethod
@@ -76,8 +76,10 @@ class ExponentialLift(Lift):
         super().__init__(group)
         self.dimension = group.count
 
-    def __call__(self, points: Tensor, present: Tensor) -> Lifted:
-        return Lifted(self.group.exp(points)[:, :, None], points[..., :0], present.to(points), None)
+    def __call__(self, points: Tensor, present: Tensor) -> LiftedPoints:
+        return LiftedPoints(
+            self.group.exp(points)[:, :, None], points[..., :0], present.to(points), None
+        )
 
     def move(self, element: Tensor, points: Tensor) -> Tensor:
         return self.group.log(element @ self.group.exp(points))
@@ -100,7 +102,7 @@ class FrameLift(Lift):
         if group.count == 1:
             self.hint += " One generator rotates by default, and translates with `compact=false`."
 
-    def __call__(self, points: Tensor, present: Tensor) -> Lifted:
+    def __call__(self, points: Tensor, present: Tensor) -> LiftedPoints:
         places, present = widened(points), widened(present)
         shares = (present / present.sum(1, keepdim=True).clamp(min=1))[..., None]
         if self._action.translates:
@@ -120,7 +122,7 @@ class FrameLift(Lift):
             )
         orbits = _length(places)[..., : self.orbit_size]
         parts = self.group.from_standard(elements), orbits, certainty, places
-        return Lifted(*(part.to(points) for part in parts))
+        return LiftedPoints(*(part.to(points) for part in parts))
 
     def move(self, element: Tensor, points: Tensor) -> Tensor:
         homogeneous = functional.pad(points, (0, self.group.size - self.dimension), value=1)

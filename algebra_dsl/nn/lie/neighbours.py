@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.kernels.exportable import inverse, is_exporting, widened
-from algebra_dsl.nn.lie.lifts import Lift, Lifted
+from algebra_dsl.nn.lie.lifts import Lift, LiftedPoints
 from algebra_dsl.nn.lie.maps import identity_like
 
 _ENTRIES_AT_ONCE = 2**23
@@ -62,7 +62,7 @@ def find_neighbourhoods(lift: Lift, count: int, points: Tensor, present: Tensor)
 
 
 @torch.no_grad()
-def _nearest(lifted: Lifted, inverses: Tensor, present: Tensor, count: int) -> Tensor:
+def _nearest(lifted: LiftedPoints, inverses: Tensor, present: Tensor, count: int) -> Tensor:
     """`[batch, points, count]`, nearest first, numbered through the batch. Padding comes last."""
     batch, size = present.shape
     entries = lifted.elements.shape[-1] ** 2 if lifted.places is None else 1

@@ -8,7 +8,7 @@ from algebra_dsl.nn.lie.groups import LieGroup, as_group, in_full_precision
 from algebra_dsl.nn.lie.inputs import read_mask, require_shape, require_sizes
 from algebra_dsl.nn.lie.lifts import choose_lift
 from algebra_dsl.nn.lie.neighbours import Neighbourhoods, find_neighbourhoods, pick
-from algebra_dsl.nn.readouts import perceptron
+from algebra_dsl.nn.perceptrons import perceptron
 from algebra_dsl.theory import Theory
 
 

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.bags import sum_rows
 from algebra_dsl.nn.lie.groups import LieGroup, as_group, in_full_precision
 from algebra_dsl.nn.lie.inputs import read_mask, require_shape, require_sizes
+from algebra_dsl.nn.lie.row_sums import sum_rows
 from algebra_dsl.theory import Theory
 
 MOST_DEFAULT_BASIS = 16
@@ -132,8 +132,8 @@ class LieSequenceConv(nn.Module):
     def _relative_logs(self, lifts: Tensor, rows: Tensor) -> Tensor:
         """log(u_j^-1 u_i) = log(exp(-A x_j) s^(i-j) exp(A x_i)): no absolute position enters."""
         if self.group.is_additive:
-            own = functional.embedding(rows, lifts)
-            return self._steps() + own[:, :, None] - self._windows(own)
+            lifted = functional.embedding(rows, lifts)
+            return self._steps() + lifted[:, :, None] - self._windows(lifted)
 
         def relative(lifts: Tensor) -> Tensor:
             steps = self.group.exp(self._steps().to(lifts))

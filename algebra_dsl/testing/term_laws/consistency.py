@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.shared.latent_spaces import VectorSpace
+from algebra_dsl.algebras.shared.vector_spaces import VectorSpace
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory.random_terms import random_term, read_sizes

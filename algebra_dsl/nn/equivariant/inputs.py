@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.equivariant.layout import Kind, Layout
+from algebra_dsl.nn.equivariant.layout import Kind, NetworkLayout
 from algebra_dsl.nn.equivariant.scaling import NOISE, Fibres, Units, spread
 from algebra_dsl.representations.spaces.pieces import Piece
 
@@ -73,10 +73,10 @@ class Gram(nn.Module):
         return (vectors[:, :, None] * vectors[:, None]).flatten(1, 2)
 
 
-class Intake(nn.Module):
+class InputFeatures(nn.Module):
     """Takes input rows to scaled features, followed by their invariants if `invariants`."""
 
-    def __init__(self, layout: Layout, invariants: bool) -> None:
+    def __init__(self, layout: NetworkLayout, invariants: bool) -> None:
         super().__init__()
         self.fibres, self.units = Fibres(layout, layout.inputs), Units(layout.first)
         self.made, kinds = list(layout.first.items()), list(layout.first)
@@ -110,7 +110,7 @@ class Intake(nn.Module):
             gram.adapt(fields)
 
 
-def _grams(layout: Layout) -> Iterator[Gram]:
+def _grams(layout: NetworkLayout) -> Iterator[Gram]:
     kinds, counts = list(layout.first), list(layout.first.values())
     for left, right in combinations_with_replacement(range(len(kinds)), 2):
         (sites, first), (other_sites, second) = kinds[left], kinds[right]
@@ -122,7 +122,7 @@ def _grams(layout: Layout) -> Iterator[Gram]:
                 yield from (Gram(each, fields, channels, True) for each in _wedges(layout, first))
 
 
-def _wedges(layout: Layout, fibre: Piece) -> Iterator[np.ndarray]:
+def _wedges(layout: NetworkLayout, fibre: Piece) -> Iterator[np.ndarray]:
     """The forms on the smallest piece of a product of two vectors, as forms of their squares."""
     piece, maps = min(layout.catalogue.split((fibre, fibre)).rows.items(), key=lambda p: p[0].size)
     if len(forms := layout.catalogue.forms(piece, piece)):

@@ -14,7 +14,7 @@ from algebra_dsl.representations.evaluation import Integers
 from algebra_dsl.representations.spaces.space import Space
 
 
-class SharedLayer(nn.Module):
+class OrbitLayer(nn.Module):
     """Each weight multiplies the mean of the inputs that its orbit joins to an output."""
 
     def __init__(self, source: Space, target: Space, bias: bool) -> None:

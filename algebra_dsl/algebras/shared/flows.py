@@ -22,7 +22,7 @@ from algebra_dsl.nn.flows import (
     InvertibleLinear,
     is_foreign,
 )
-from algebra_dsl.nn.readouts import ACTIVATIONS, perceptron_weights
+from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron_weights
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory.models import Call, Expression, Items
 

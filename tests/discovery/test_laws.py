@@ -126,3 +126,29 @@ def test_bad_input_is_explained(operations, given, options, message):
 def test_tiny_products_are_not_all_equal():
     found = ad.discover_laws({"f": torch.mul}, 1e-8 * samples(80, 2))
     assert names(found) == {"f_commutes", "f_associates"}
+
+
+class Mean(nn.Module):
+    """Takes float32 only."""
+
+    def forward(self, a, b):
+        return (a + b) @ torch.eye(3) / 2
+
+
+@pytest.mark.parametrize("offset", [0, 1e4, 1e6])
+def test_no_law_that_the_samples_refute(offset):
+    expected = {"mean_commutes", "mean_idempotent", "mean_medial"}
+    found = ad.discover_laws({"mean": lambda a, b: (a + b) / 2}, samples(200, 3) + offset)
+    assert expected <= names(found)
+    narrow = ad.discover_laws({"mean": Mean()}, samples(200, 3) + offset)
+    for each in (found, narrow):
+        assert not each.satisfies
+        assert all(evidence.error < 0.01 for evidence in each.evidence.values())
+
+
+def test_a_small_mean_error_excuses_no_large_one():
+    def rarely_wrong(a, b):
+        return a + b + 0.6 * ((a > 1.2) & (b < -1.2))
+
+    found = ad.discover_laws({"f": rarely_wrong}, samples(400), size=1, tolerance=0.07)
+    assert "f_commutes" not in names(found)

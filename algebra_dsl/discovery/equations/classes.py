@@ -1,7 +1,7 @@
 """List terms by size, and group those whose values agree on a few samples.
 
 Larger terms are built only from the first term of each class, as in QuickSpec (Claessen,
-Smallbone and Hughes, 2010). What is grouped here is a candidate: `trial.py` accepts a law.
+Smallbone and Hughes, 2010). What is grouped here is a candidate: `evidence.py` accepts a law.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from algebra_dsl.discovery.equations.evidence import LARGEST_ROUNDING, spread
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.functions import Functions
 from algebra_dsl.nn import precision
@@ -32,11 +33,13 @@ def candidate_equations(
     variables: Sequence[str],
     size: int,
     tolerance: float | None,
+    dtype: torch.dtype,
 ) -> Iterator[Equation]:
-    """Each term that agrees with an earlier one, beside it, smallest first."""
-    classes = _Classes(tolerance if pool.is_floating_point() else None, pool)
+    """Each term that agrees with an earlier one, to the rounding of `dtype`, smallest first."""
+    unit = precision.epsilon(dtype)
+    classes = _Classes(tolerance if pool.is_floating_point() else None, pool, unit)
     operations = meaning.theory.operations
-    leaves: list[tuple[Term, Tensor]] = [(Variable(name), _draw(pool)) for name in variables]
+    leaves: list[tuple[Term, Tensor]] = [(Variable(name), _draw(pool, unit)) for name in variables]
     leaves += [
         (Apply(each.name), meaning.operate(each.name).expand_as(leaves[0][1]))
         for each in operations
@@ -55,12 +58,12 @@ def candidate_equations(
         levels.append(new)
 
 
-def _draw(pool: Tensor) -> Tensor:
+def _draw(pool: Tensor, unit: float) -> Tensor:
     """Cases, and then the same moved by their rounding, which shows how much each term loses."""
     cases = pool[torch.randint(len(pool), (_CASES,), device="cpu")]
     if not pool.is_floating_point():
         return torch.cat([cases, cases])
-    moved = cases * (1 + 2 * precision.epsilon(pool.dtype) * (1000 * cases.float()).sin().to(cases))
+    moved = cases * (1 + 2 * unit * (1000 * cases.float()).sin().to(cases))
     return torch.cat([cases, moved.where(cases.frac() != 0, cases)])
 
 
@@ -88,8 +91,8 @@ def _terms_of_size(
 class _Classes:
     """The first term of each class, with a random projection of its values."""
 
-    def __init__(self, tolerance: float | None, pool: Tensor) -> None:
-        self._tolerance = tolerance
+    def __init__(self, tolerance: float | None, pool: Tensor, unit: float) -> None:
+        self._tolerance, self._spread, self._unit = tolerance, spread(pool), unit
         width = _CASES * precision.as_rows(pool).shape[1]
         # Lengths under this map are about the root mean square of the values.
         self._projection = torch.randn(_SKETCH, width, dtype=torch.float64, device="cpu").numpy()
@@ -105,10 +108,14 @@ class _Classes:
         signs = np.sign(rows[:_CASES] * infinite[:_CASES]).astype(np.int8).tobytes()
         plain, moved = np.split(np.where(infinite, 0, rows) if infinite.any() else rows, 2)
         sketch = self._projection @ plain.ravel()
-        unit = precision.epsilon(values.dtype) + 1e-14
-        slack = _MARGIN * (_size(moved - plain) + unit * _size(plain))
+        unit = max(precision.epsilon(values.dtype), self._unit) + 1e-14
+        deviation = _size(plain - plain.mean(0))
+        slack = min(
+            _MARGIN * (_size(moved - plain) + unit * _size(plain)),
+            LARGEST_ROUNDING * max(deviation, self._spread),
+        )
         if self._tolerance:  # Half as much again, since the cases are few.
-            slack += 0.75 * self._tolerance * _size(plain - plain.mean(0))
+            slack += 0.75 * self._tolerance * deviation
         count = len(self._terms)
         allowed = self._slacks[:count] + slack
         near = np.flatnonzero(np.abs(self._sketches[:count, 0] - sketch[0]) <= allowed)

@@ -9,22 +9,21 @@ from numbers import Real
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from algebra_dsl.discovery.equations.classes import candidate_equations
 from algebra_dsl.discovery.equations.consequences import Axioms
+from algebra_dsl.discovery.equations.evidence import Evidence, HeldOutSamples
 from algebra_dsl.discovery.equations.familiar import Roles, named_equations, satisfied_theories
-from algebra_dsl.discovery.equations.operations import read_operations
-from algebra_dsl.discovery.equations.trial import Evidence, Trial
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.discovery.equations.operations import in_double_precision, read_operations
+from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.laws.functions import Functions
+from algebra_dsl.nn.modes import in_eval_mode, seeded
 from algebra_dsl.syntax.parse.parser import is_name
-from algebra_dsl.testing.isolation import isolated, module_of
 from algebra_dsl.theory import Apply, Equation, Law, Operation, Parameter, Term, Theory, Variable
 from algebra_dsl.theory.names import unused_name
 from algebra_dsl.theory.structure import canonical_equation
 from algebra_dsl.theory.terms import children, substitute, subterms, variables_of
-from algebra_dsl.training.source import in_eval_mode
 
 _VARIABLES = "abcdef"
 _LARGEST_FINITE_SET = 32
@@ -63,8 +62,8 @@ class DiscoveredTheory(Theory):
         elif all(one.exhaustive for one in each):
             lines = ["Each law held on all choices of the elements. For others it is a conjecture."]
         else:
-            cases = min(one.cases for one in each if not one.exhaustive)
-            lines = [f"These laws are a conjecture. They held on {cases:,} held-out cases."]
+            cases = sum(one.cases for one in each)
+            lines = [f"These laws are a conjecture. They held on {cases:,} held-out cases in all."]
         if error := max((one.error for one in each), default=0):
             lines.append(f"The largest relative error of a law on them is {error:.2g}.")
         for name, ways in self.satisfies.items():
@@ -99,7 +98,8 @@ def discover_laws(
         variables: the most variables in a law. Laws with a name, such as the medial law, are
             tried whatever their size and variables.
         tolerance: for trained networks, how far the sides may differ, as a root mean square
-            over their standard deviation. None allows rounding only.
+            over their standard deviation. No single case may be five times further off. None
+            allows rounding only.
         name: the theory's.
         seed: fixes every draw.
 
@@ -107,26 +107,27 @@ def discover_laws(
     >>> "DistributiveLattice" in found.satisfies, found.laws[0].name
     (True, 'meet_commutes')
     """
-    for what, value, most in (("size", size, 8), ("variables", variables, len(_VARIABLES))):
-        if not isinstance(value, int) or not 1 <= value <= most:
-            raise AlgebraError(f"`{what}` is a whole number from 1 to {most}, not {value!r}")
+    size = require_count("size", size, 1, 8)
+    variables = require_count("variables", variables, 1, len(_VARIABLES))
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
         raise AlgebraError(f"`tolerance` is a relative error such as 0.05, not {tolerance!r}")
     if not (isinstance(name, str) and is_name(name)):
         raise AlgebraError(f"{name!r} is not a name", hint="A name begins with a letter.")
     given = operations.values() if isinstance(operations, Mapping) else ()
-    modules = nn.ModuleList(each for each in map(module_of, given) if each is not None)
-    with isolated(modules, seed), in_eval_mode(modules):
+    with torch.no_grad(), seeded(seed), in_eval_mode(given):
         meaning, pool = read_operations(operations, samples)
         seen, fresh, is_finite = _split(pool)
-        trial = Trial(meaning, fresh, is_finite, tolerance)
-        found = candidate_equations(meaning, seen, _VARIABLES[:variables], size, tolerance)
-        laws = _shortest_laws(meaning.theory, found, trial)
+        if not is_finite and (wide := in_double_precision(operations, pool)):
+            meaning, seen, fresh = wide, seen.double(), fresh.double()
         wider = _with_identities(meaning, fresh) if samples is None else meaning
-        trial_of_wider = trial if wider is meaning else Trial(wider, fresh, is_finite, tolerance)
+        held_out = HeldOutSamples(wider, fresh, is_finite, tolerance)
+        found = candidate_equations(
+            meaning, seen, _VARIABLES[:variables], size, tolerance, pool.dtype
+        )
+        laws = _shortest_laws(meaning.theory, found, held_out)
         satisfies = satisfied_theories(
             {each.name: each.arity for each in wider.theory.operations},
-            lambda equation: trial_of_wider.evidence(equation) is not None,
+            lambda equation: held_out.evidence(equation) is not None,
         )
     return DiscoveredTheory(
         name,
@@ -147,15 +148,17 @@ def _split(pool: Tensor) -> tuple[Tensor, Tensor, bool]:
     return seen, fresh, False
 
 
-def _shortest_laws(theory: Theory, found: Iterable[Equation], trial: Trial) -> dict[Law, Evidence]:
-    familiar = [(name, each) for name, each in named_equations(theory) if trial.evidence(each)]
+def _shortest_laws(
+    theory: Theory, found: Iterable[Equation], held_out: HeldOutSamples
+) -> dict[Law, Evidence]:
+    familiar = [(name, each) for name, each in named_equations(theory) if held_out.evidence(each)]
     candidates: dict[frozenset[Term], tuple[str, Equation]] = {}
     for name, each in [*familiar, *(("", each) for each in found)]:
         both = canonical_equation(each.lhs, each.rhs), canonical_equation(each.rhs, each.lhs)
         candidates.setdefault(frozenset(both), (name, each))
     axioms, kept = Axioms(theory), {}
     for name, equation in sorted(candidates.values(), key=_simplicity):
-        if not axioms.imply(equation) and (evidence := trial.evidence(equation)):
+        if not axioms.imply(equation) and (evidence := held_out.evidence(equation)):
             axioms.assume(equation)
             kept[equation] = name, evidence
     for equation in [each for each, (name, _) in reversed(kept.items()) if not name]:

@@ -18,6 +18,7 @@ from algebra_dsl.syntax.parse.parser import is_name
 from algebra_dsl.theory import Operation, Parameter, Theory
 
 _MOST_ARGUMENTS = 3
+_TRIED_SAMPLES = 256
 _ON_BATCHES: dict[Any, Any] = {min: torch.minimum, max: torch.maximum}
 
 
@@ -45,6 +46,23 @@ def read_operations(given: Any, samples: Any) -> tuple[Functions, Tensor]:
         meanings[name] = meaning
         operations.append(Operation(name, tuple(map(Parameter, "xyz"[:arity])), symbol=symbol))
     return Functions(Theory("Discovered", tuple(operations), ()), meanings), pool
+
+
+def in_double_precision(given: Mapping[str, Any], pool: Tensor) -> Functions | None:
+    """The operations on float64 elements, if they all compute in it.
+
+    Far from the origin, float32 rounds by too much of the samples' spread to show a law.
+    """
+    if not pool.is_floating_point() or pool.is_mps:
+        return None
+    try:
+        meaning, wide = read_operations(given, pool[:_TRIED_SAMPLES].double())
+    except AlgebraError:
+        return None
+    results = (
+        meaning.operate(each.name, *[wide] * each.arity) for each in meaning.theory.operations
+    )
+    return meaning if all(each.dtype == wide.dtype for each in results) else None
 
 
 def _array(what: str, value: Any) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn import precision
-from algebra_dsl.testing.isolation import module_of
+from algebra_dsl.nn.modes import module_of
 
 MOST_COORDINATES = 16
 MOST_VECTORS = 32

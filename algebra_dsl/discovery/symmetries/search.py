@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from algebra_dsl.concrete.lie import in_real_span
@@ -17,8 +18,7 @@ from algebra_dsl.discovery.symmetries.result import DiscoveredSymmetry, Finding,
 from algebra_dsl.discovery.symmetries.spectrum import CLEAR_GAP, Products, count_below_gap, distance
 from algebra_dsl.discovery.symmetries.tidy import tidy_basis
 from algebra_dsl.errors import AlgebraError, AlgebraWarning
-from algebra_dsl.testing.isolation import isolated, module_of
-from algebra_dsl.training.source import in_eval_mode
+from algebra_dsl.nn.modes import in_eval_mode, seeded
 
 _ROUNDINGS = 100
 _TIDYING_COST = 2.5
@@ -57,8 +57,7 @@ def discover_symmetry(
     """
     if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
         raise AlgebraError(f"`tolerance` is a relative error such as 0.05, not {tolerance!r}")
-    module = module_of(function)
-    with isolated(function, seed), in_eval_mode([] if module is None else [module]):
+    with torch.no_grad(), seeded(seed), in_eval_mode([function]):
         wrapped = Function(function, inputs, vectors)
         finding = _find(wrapped, tolerance, name)
     for doubt in finding.doubts:

@@ -10,7 +10,7 @@ import numpy as np
 
 from algebra_dsl.budget import Work
 from algebra_dsl.concrete.groups import PermutationGroup
-from algebra_dsl.concrete.points import letter_moves, random_elements
+from algebra_dsl.concrete.points import PointMaps, letter_moves, random_elements
 
 _PATIENCE = 8
 """Random elements in a row that add nothing, before the search leaves the rest to the proof."""
@@ -82,13 +82,18 @@ class Level:
         return images
 
 
-class Chain:
+class StabiliserChain:
     """`size` is always a lower bound on the order of the group, and after `prove` the order."""
 
-    def __init__(self, group: PermutationGroup) -> None:
-        self.group = group
+    def __init__(self, group: PermutationGroup, is_ascending: bool = False) -> None:
+        self.group, self._is_ascending = group, is_ascending
         self.levels: list[Level] = []
         self._columns = {point: column for column, point in enumerate(group.base.tolist())}
+
+    @classmethod
+    def ascending(cls, action: PointMaps) -> StabiliserChain:
+        """The chain in which the level of a point fixes all the points before it."""
+        return cls(PermutationGroup(action), is_ascending=True)
 
     @property
     def size(self) -> int:
@@ -102,6 +107,22 @@ class Chain:
     def needed_bytes(self) -> int:
         """For the proof, which follows the group's base from every point of an orbit."""
         return 2 * self.group.base.nbytes * self.group.action.shape[1]
+
+    def transversals(self) -> dict[int, dict[int, np.ndarray]]:
+        """For each level's point and each image of it, a permutation that takes the image back."""
+        found = {}
+        for level in self.levels:
+            homes = np.argsort(level.transversal(self.group.letters[0]), axis=1)
+            found[level.point] = dict(zip(level.orbit.tolist(), homes, strict=True))
+        return found
+
+    def __contains__(self, element: np.ndarray) -> bool:
+        return bool((self.sifted(element[None, self.group.base]) == self.group.base).all())
+
+    def reach(self, order: int) -> Work[bool]:
+        """Whether it grew to `order`. If it did not, the group is smaller but for 2^-60."""
+        yield from self.search(order, patience=60)
+        return self.size >= order
 
     def search(self, enough: float = inf, patience: float = _PATIENCE) -> Work[None]:
         idle = 0
@@ -119,7 +140,7 @@ class Chain:
     def _missing(self) -> Work[np.ndarray | None]:
         base = self.group.base
         for generator in self.group.action:
-            if (self.sifted(generator[None, base]) != base).any():
+            if generator not in self:
                 return generator
         for depth, level in reversed(list(enumerate(self.levels))):
             images, step = level.transversal(base), 1 + _CHUNK // len(base)
@@ -146,17 +167,21 @@ class Chain:
     def add(self, element: np.ndarray) -> Work[bool]:
         """Whether `element` was new to the chain."""
         yield 10 * len(self.levels) + len(element) // 20
-        depth = 0
+        base, depth = self.group.base, 0
         for level in self.levels:
+            if self._is_ascending and (element[: level.point] != base[: level.point]).any():
+                moved = int((element != base).argmax())
+                self.levels.insert(depth, Level(moved, [*level.generators, element]))
+                depth -= 1
+                break
             element = level.stripped(element[None], level.point)[0]
             if element[level.point] != level.point:
                 break
             depth += 1
         else:
-            moved = self.group.base[element[self.group.base] != self.group.base]
-            if not moved.size:
+            if (element[base] == base).all():
                 return False
-            self.levels.append(Level(int(moved[0]), [element]))
+            self.levels.append(Level(int(base[element[base] != base][0]), [element]))
             depth -= 1
         for place, level in enumerate(self.levels[: depth + 1]):
             level.generators.append(element)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from math import inf
 
 import numpy as np
 
 from algebra_dsl.budget import Work
 from algebra_dsl.concrete.groups import ConcreteGroup, MatrixGroup, PermutationGroup
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.theory import Letters
 
 _CHUNK_WORK = 20_000
@@ -117,3 +118,51 @@ def infinite_word(group: MatrixGroup, most: float) -> Work[Letters | None]:
                 return ball.word(member)
         seen = len(ball)
     return None
+
+
+def orbit_action(
+    start: np.ndarray,
+    images: Callable[[np.ndarray], np.ndarray],
+    keys: Callable[[np.ndarray], np.ndarray],
+    most: int,
+) -> PointMaps | None:
+    """The action on the orbit of the row `start`, unless it has more than `most` members.
+
+    `images` takes rows to `[generators, rows, ...]`, and `keys` takes them to rows of integers.
+    Unlike `Orbit`, it numbers each layer generator by generator: the order of `regular`'s columns.
+    """
+    numbers: dict[bytes, int] = {}
+
+    def number(rows: np.ndarray) -> np.ndarray:
+        integers = np.ascontiguousarray(keys(rows))
+        packed = integers.view((np.void, integers[0].nbytes)).ravel().tolist()
+        return np.array([numbers.setdefault(key, len(numbers)) for key in packed], dtype=np.int32)
+
+    layer, targets = start[None], []
+    number(layer)
+    while len(layer):
+        known = len(numbers)
+        reached = images(layer).reshape(-1, len(start))
+        found = number(reached)
+        if len(numbers) > most:
+            return None
+        targets.append(found.reshape(-1, len(layer)))
+        distinct, first = np.unique(found, return_index=True)
+        layer = reached[first[distinct >= known]]
+    return np.concatenate(targets, axis=1)
+
+
+def regular_action(action: PointMaps, most: int, is_order: bool = False) -> PointMaps | None:
+    """The action on itself of the group that `action` generates, unless it is larger than `most`.
+
+    An element is known by where it takes the points. If `most` is the order, a few points may do.
+    """
+    degree = action.shape[1]
+    images = action.astype(np.min_scalar_type(degree))
+    points = np.random.default_rng(0).permutation(degree).astype(images.dtype)
+    followed = 8 if is_order else degree
+    while True:
+        regular = orbit_action(points[:followed], lambda rows: images[:, rows], np.asarray, most)
+        if regular is None or regular.shape[1] == most or followed >= degree:
+            return regular
+        followed *= 2

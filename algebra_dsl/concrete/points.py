@@ -55,6 +55,12 @@ def cycle_lengths(images: np.ndarray) -> np.ndarray:
     return np.bincount(least)[least].reshape(degree, count)
 
 
+def are_odd(action: PointMaps) -> np.ndarray:
+    """For each permutation, whether its points and its cycles differ by an odd number."""
+    cycles = [round((1 / cycle_lengths(images[:, None])).sum()) for images in action]
+    return (action.shape[1] - np.array(cycles, dtype=int)) % 2 == 1
+
+
 def permutation_orders(images: np.ndarray) -> list[int]:
     """The order of each column of `images` [degree, permutations]."""
     return [lcm(*column) for column in cycle_lengths(images).T.tolist()]

@@ -12,7 +12,7 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE
 from algebra_dsl.budget import Result, Work
-from algebra_dsl.concrete.chains import Chain
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.colouring import Colouring
 from algebra_dsl.concrete.groups import ConcreteGroup, MatrixGroup, PermutationGroup, concrete_group
 from algebra_dsl.concrete.orbits import Orbit, as_permutations, distinct_letters, infinite_word
@@ -72,7 +72,7 @@ def within(work: Work[Result], most: float = _WORK) -> Result | None:
 
 def listed_elements(group: PermutationGroup) -> Orbit | None:
     """The orbit of a base that a random search found, if it is small: very likely all elements."""
-    chain = Chain(group)
+    chain = StabiliserChain(group)
     within(chain.search(MAX_LISTED_ORDER + 1, patience=30))
     if chain.size > MAX_LISTED_ORDER:
         return None
@@ -203,15 +203,15 @@ def _tower_defines(group: ConcreteGroup, relators: Sequence[Letters]) -> bool:
     if not newly_moved.any(axis=1).all():
         return False
     for rank, moved in enumerate(newly_moved, 1):
-        own = [word for word in relators if word and max(map(abs, word)) <= rank]
-        if len(moved) * sum(map(len, own)) > _MOST_PATH_EDGES // group.rank:
+        earlier = [word for word in relators if word and max(map(abs, word)) <= rank]
+        if len(moved) * sum(map(len, earlier)) > _MOST_PATH_EDGES // group.rank:
             return False
         start = group.letters[:1, np.flatnonzero(moved)[-1:]]
         orbit = Orbit(group, start, distinct_letters(group, rank))
         within(orbit.grow(inf), inf)
         colouring = Colouring(orbit, rank)
         colouring.colour(np.arange(rank - 1) * colouring.width)
-        for _, words in groupby(sorted(own, key=len), len):
+        for _, words in groupby(sorted(earlier, key=len), len):
             colouring.add(*words)
         if colouring.open.any():
             return False

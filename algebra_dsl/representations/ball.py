@@ -74,9 +74,9 @@ def images(
             break
         layer = np.arange(start, min(stop, len(rows)))
         for letter in np.unique(tree.last_letters[layer]):
-            own = layer[tree.last_letters[layer] == letter]
-            before = rows[tree.parents[own]]
-            rows[own] = (before.reshape(-1, before.shape[-1]) @ letters[letter]).reshape(
+            chosen = layer[tree.last_letters[layer] == letter]
+            before = rows[tree.parents[chosen]]
+            rows[chosen] = (before.reshape(-1, before.shape[-1]) @ letters[letter]).reshape(
                 before.shape
             )
     return rows

@@ -18,7 +18,7 @@ def diagonal_blocks(
     """
     labels = _labels(generators, connection)
     members = (np.flatnonzero(labels == label) for label in range(labels.max() + 1))
-    return [generators[:, own[:, None], own] for own in members]
+    return [generators[:, block[:, None], block] for block in members]
 
 
 def balanced(generators: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
 from algebra_dsl.representations.result import Representation, proved, too_small, trivial_blocks
-from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import read_diagram
 from algebra_dsl.theory import Theory
@@ -33,7 +33,10 @@ def action_blocks(action: PointMaps) -> list[Floats]:
     links = coo_array((np.ones(action.size), (points.ravel(), action.ravel())))
     number, orbits = connected_components(links, directed=False)
     members = (np.flatnonzero(orbits == orbit) for orbit in range(number))
-    return [action_matrices(np.searchsorted(own, action[:, own])) for own in members]
+    return [
+        action_matrices(np.searchsorted(orbit_points, action[:, orbit_points]))
+        for orbit_points in members
+    ]
 
 
 def reflection_matrices(theory: Theory) -> Floats | None:

@@ -12,7 +12,7 @@ from algebra_dsl.representations.blocks import balanced
 from algebra_dsl.representations.evaluation import residual
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
-from algebra_dsl.representations.finite.components import split
+from algebra_dsl.representations.finite.components import components_of
 from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
 from algebra_dsl.representations.homomorphisms import is_representation
 from algebra_dsl.representations.lie.result import LieRepresentation
@@ -79,6 +79,6 @@ def with_pieces(facts: TheoryFacts, found: Representation) -> Representation:
     if not facts.is_finite_group:
         return found
     verdict = replace(found.verdict, kernel_order=1) if found.faithful is True else found.verdict
-    components = split(balanced(found.matrices), facts.rng)
+    components = components_of(balanced(found.matrices))
     pieces = sorted((each.piece for each in components or ()), reverse=True)
     return replace(found, verdict=verdict, pieces=tuple(pieces) or None)

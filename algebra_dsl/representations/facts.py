@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from algebra_dsl.budget import Meter
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.ball import Ball
 from algebra_dsl.representations.finite.elements import MOST_ELEMENTS, Elements
 from algebra_dsl.symbolic import Answer, Budget, Engine
-from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.theory import Letters, Theory
 
 DEFAULT_BUDGET = Budget(seconds=40.0, megabytes=1500.0)

@@ -13,7 +13,7 @@ from algebra_dsl.representations.blocks import balanced
 from algebra_dsl.representations.evaluation import Floats, word_matrix
 from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.representations.facts import TheoryFacts
-from algebra_dsl.representations.finite.components import split
+from algebra_dsl.representations.finite.components import components_of
 from algebra_dsl.representations.finite.orbits import image_order, kernel_word, short_orbit
 from algebra_dsl.representations.result import Faithfulness
 from algebra_dsl.symbolic import Answer
@@ -68,7 +68,7 @@ def _by_all_elements(facts: TheoryFacts, letters: Floats, probe: Floats) -> Fait
 def _by_orbits(facts: TheoryFacts, generators: Floats) -> Faithfulness | None:
     if facts.theory.kind != "group" or facts.action is None or facts.size is None:
         return None
-    components = split(generators, facts.rng) or []
+    components = components_of(generators) or []
     found = [short_orbit(component) for component in components]
     orbits = [orbit for orbit in found if orbit is not None]
     if not orbits:

@@ -92,17 +92,17 @@ def _require_size(theory: Theory, dim: int) -> None:
 
 
 def _find(facts: TheoryFacts, dim: int | None) -> Representation:
-    own = _of_given(facts.theory, dim)
-    if own is not None and (len(own.blocks) == 1 or facts.size is None):
-        return own
+    given = _of_given(facts.theory, dim)
+    if given is not None and (len(given.blocks) == 1 or facts.size is None):
+        return given
     try:
         summed = _of_product(facts, dim)
         if summed is None:
             return _of_whole(facts, dim)
     except NoRepresentation:
-        if own is None:
+        if given is None:
             raise
-        return own
+        return given
     open_size = dim is None and not facts.theory.given_by
     if open_size and summed.faithful is True and _is_small_group(facts):
         whole = _of_whole(facts, None)
@@ -118,10 +118,10 @@ def _of_given(theory: Theory, dim: int | None) -> Representation | None:
     permutes = isinstance(given, Permutations)
     if isinstance(given, Permutations) and given.degree > most:
         return None
-    if (own := natural_matrices(theory)) is None or own.generators.shape[-1] > most:
+    if (natural := natural_matrices(theory)) is None or natural.size > most:
         return None
     method = f"the {'permutations' if permutes else 'matrices'} that define it"
-    return proved(theory, [own.generators], method, "they define the group", dim)
+    return proved(theory, [natural.elements], method, "they define the group", dim)
 
 
 def _of_whole(facts: TheoryFacts, dim: int | None) -> Representation:
@@ -206,7 +206,7 @@ def _of_reflections(facts: TheoryFacts, dim: int | None) -> Representation | Non
 def _of_large_group(facts: TheoryFacts, dim: int | None) -> Representation | None:
     if not facts.is_finite_group or facts.action is None or facts.size is None:
         return None
-    return from_action(facts.theory, facts.action, facts.size, dim, facts.rng, facts.meter)
+    return from_action(facts.theory, facts.action, facts.size, dim, facts.meter)
 
 
 def _of_product(facts: TheoryFacts, dim: int | None) -> Representation | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from algebra_dsl.answers import Answer
 from algebra_dsl.budget import OutOfBudget
-from algebra_dsl.concrete.chains import Chain
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import Floats
@@ -33,7 +33,7 @@ def represents_group(facts: TheoryFacts, generators: Floats) -> Answer:
     # The map is a homomorphism exactly if its graph is no larger than the group.
     graph = np.hstack([facts.action, facts.action.shape[1] + signed])
     try:
-        order, _ = facts.meter.finish(proved_order(Chain(PermutationGroup(graph))))
+        order, _ = facts.meter.finish(proved_order(StabiliserChain(PermutationGroup(graph))))
     except OutOfBudget:
         return Answer.UNKNOWN
     return Answer.of(order == facts.size)
@@ -43,11 +43,11 @@ def _are_natural(facts: TheoryFacts, generators: Floats) -> bool:
     given = facts.theory.given_by
     if isinstance(given, Permutations) and given.degree > MAX_MATRIX_SIZE:
         return False
-    own = natural_matrices(facts.theory)
-    if own is None or own.generators.shape != generators.shape:
+    natural = natural_matrices(facts.theory)
+    if natural is None or (elements := natural.elements).shape != generators.shape:
         return False
-    sizes = np.abs(own.generators).max(axis=(1, 2), keepdims=True)
-    return bool((np.abs(own.generators - generators) <= _ROUNDING * sizes).all())
+    sizes = np.abs(elements).max(axis=(1, 2), keepdims=True)
+    return bool((np.abs(elements - generators) <= _ROUNDING * sizes).all())
 
 
 def _signed_permutations(generators: Floats) -> np.ndarray | None:

@@ -157,9 +157,9 @@ class _Point:
         jacobian = np.zeros((len(self.errors), dim, dim, count, dim, dim))
         for rows, derivative in zip(jacobian, self.derivatives, strict=True):
             for generator in set(derivative.generators.tolist()):
-                own = derivative.generators == generator
-                before = derivative.before[own].reshape(-1, dim * dim)
-                outer = before.T @ derivative.after[own].reshape(-1, dim * dim)
+                uses = derivative.generators == generator
+                before = derivative.before[uses].reshape(-1, dim * dim)
+                outer = before.T @ derivative.after[uses].reshape(-1, dim * dim)
                 rows[:, :, generator] = outer.reshape((dim,) * 4).transpose(0, 3, 1, 2)
         flat = self._allowed(jacobian).reshape(self.errors.size, -1)
         return flat.T @ flat, flat.T @ self.errors.ravel()

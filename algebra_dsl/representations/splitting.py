@@ -63,18 +63,18 @@ def _attempt(matrices: Floats, rounds: int, rng: np.random.Generator) -> list[Pa
     count, kind_of = connected_components(linked, directed=False)
     bases, units = [], []
     for kind in range(count):
-        own = np.flatnonzero(kind_of == kind)
-        widths = np.unique(eigenspace[own], return_counts=True)[1]
+        columns = np.flatnonzero(kind_of == kind)
+        widths = np.unique(eigenspace[columns], return_counts=True)[1]
         if widths.min() != widths.max():
             return None
         shape = (len(widths), widths[0])
-        blocks = links[:, own[:, None], own].reshape(-1, *shape, *shape).swapaxes(2, 3)
+        blocks = links[:, columns[:, None], columns].reshape(-1, *shape, *shape).swapaxes(2, 3)
         turns = _aligning_turns(blocks[0])
         scalars = _scalars_among(turns.mT[:, None] @ blocks @ turns)
         if widths[0] % len(scalars):
             return None
         frames = _frames(scalars)
-        basis = vectors[:, own].reshape(-1, *shape).swapaxes(0, 1) @ turns @ np.hstack(frames)
+        basis = vectors[:, columns].reshape(-1, *shape).swapaxes(0, 1) @ turns @ np.hstack(frames)
         basis = basis.reshape(len(widths), len(values), len(frames), -1).transpose(1, 2, 0, 3)
         bases.append(basis.reshape(len(values), len(frames), -1))
         # The matrices multiply by scalars from the left, so those from the right commute with them.

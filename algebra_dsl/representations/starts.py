@@ -9,11 +9,11 @@ from itertools import count
 import numpy as np
 from scipy.linalg import expm, null_space
 
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.projection import Directions, skew
-from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.theory import Equation, Generator, Law, Power, Product, Theory
 
 Start = tuple[Floats, Directions | None]

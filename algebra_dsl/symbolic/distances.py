@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 
 from algebra_dsl.budget import Meter, OutOfBudget
-from algebra_dsl.concrete.chains import Chain
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.concrete.points import follow
 from algebra_dsl.symbolic.engine import Engine
@@ -67,7 +67,7 @@ def spheres_of(engine: Engine) -> Spheres:
     group = PermutationGroup(action)
     base = group.base
     if order.bit_length() < 64 + len(base):
-        chain = Chain(group)
+        chain = StabiliserChain(group)
         meter.finish(chain.search(order, patience=inf))
         base = chain.base
     return _PointSpheres(group, base, engine.presentation.letters, meter)

@@ -11,6 +11,7 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Answer, Size
 from algebra_dsl.budget import Meter, OutOfBudget, Work
+from algebra_dsl.concrete.orbits import regular_action
 from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation
 from algebra_dsl.symbolic.cosets.cyclic import (
@@ -22,7 +23,6 @@ from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
 from algebra_dsl.symbolic.cosets.towers import SMALLEST_TOWER, climb
-from algebra_dsl.symbolic.permutations.tables import regular_action
 from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.rewriting.knuth_bendix import RewritingSystem, rewriting_systems
 from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding, count_untouched

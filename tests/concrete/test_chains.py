@@ -9,7 +9,7 @@ from sympy.combinatorics import Permutation, PermutationGroup
 
 import algebra_dsl as ad
 from algebra_dsl.concrete import groups
-from algebra_dsl.concrete.chains import Chain
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.relations import within
 from algebra_dsl.theory.realisations import format_cycles
 from tests.given_groups import puzzle, random_generators
@@ -18,13 +18,13 @@ from tests.given_groups import puzzle, random_generators
 @pytest.mark.parametrize("seed", range(40))
 def test_the_proof_finds_sympys_order_without_any_random_search(seed):
     images = random_generators(seed)
-    chain = Chain(groups.PermutationGroup(np.array(images)))
+    chain = StabiliserChain(groups.PermutationGroup(np.array(images)))
     assert within(chain.prove(), inf) == PermutationGroup(list(map(Permutation, images))).order()
 
 
 def test_a_chain_that_holds_the_generators_alone_is_not_accepted():
     group = groups.concrete_group(puzzle("M24").given_by)
-    chain = Chain(group)
+    chain = StabiliserChain(group)
     for generator in group.action:
         within(chain.add(generator), inf)
     assert chain.size < within(chain.prove(), inf) == 244_823_040

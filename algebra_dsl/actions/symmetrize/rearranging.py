@@ -22,9 +22,9 @@ from algebra_dsl.actions.symmetrize.stage import (
     count_of,
     ranks,
 )
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.trees import map_tensors, tensor_list, with_tensors
-from algebra_dsl.symbolic.permutations.groups import StabiliserChain
 
 _MOST_ENTRIES = 100_000
 _ENTRIES_AT_ONCE = 10**7
@@ -179,13 +179,14 @@ class Rearranging(Stage):
 
 
 def _chain(sources: np.ndarray, order: int) -> list[_Level]:
-    chain = StabiliserChain(sources)
+    chain = StabiliserChain.ascending(sources)
     for _ in chain.reach(order):
         pass
+    transversals = chain.transversals()
     levels: list[_Level] = []
     is_open = np.zeros(sources.shape[1], dtype=bool)
-    for point in sorted(chain.levels, reverse=True):
-        choices = np.argsort(list(chain.levels[point].values())).astype(np.int32)
+    for point in sorted(transversals, reverse=True):
+        choices = np.argsort(list(transversals[point].values())).astype(np.int32)
         moved = (choices != np.arange(len(is_open))).any(0)
         levels.insert(0, _Level(choices, np.flatnonzero(moved & ~is_open)))
         is_open |= moved

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from algebra_dsl.concrete.points import PointMaps, letter_moves, word_map
 from algebra_dsl.representations.evaluation import Floats, Integers, nearest_orthogonal
 from algebra_dsl.representations.finite.elements import Elements
-from algebra_dsl.symbolic.permutations.tables import PointMaps, letter_moves, word_map
 
 _MOST_CLASSES = 2_100
 _MOST_PRODUCTS = 40_000_000

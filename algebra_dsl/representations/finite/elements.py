@@ -10,13 +10,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from algebra_dsl.concrete.orbits import regular_action
+from algebra_dsl.concrete.points import PointMaps, letter_moves
 from algebra_dsl.representations.evaluation import Integers
-from algebra_dsl.symbolic.permutations.tables import (
-    PointMaps,
-    SchreierTree,
-    letter_moves,
-    regular_action,
-)
+from algebra_dsl.symbolic.permutations.tables import SchreierTree
 
 MOST_ELEMENTS = 200_000
 

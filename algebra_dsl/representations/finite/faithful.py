@@ -9,14 +9,14 @@ from itertools import islice
 import numpy as np
 
 from algebra_dsl.budget import Meter
+from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.errors import listing
 from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.choice import smallest_faithful
-from algebra_dsl.representations.finite.components import LARGEST_SPLIT, split
+from algebra_dsl.representations.finite.components import LARGEST_SPLIT, components_of
 from algebra_dsl.representations.finite.orbits import image_order, short_orbit
 from algebra_dsl.representations.result import Representation, proved, too_small
-from algebra_dsl.symbolic.permutations.tables import PointMaps
 from algebra_dsl.theory import Theory
 
 _MOST_SUMS = 64
@@ -56,11 +56,11 @@ def from_action(
     action: PointMaps,
     order: int,
     dim: int | None,
-    rng: np.random.Generator,
     meter: Meter,
 ) -> Representation | None:
     """The smallest faithful sum of pieces of `action`, for a group too large to list."""
-    if action.shape[1] > LARGEST_SPLIT or not (components := split(action_matrices(action), rng)):
+    fits = action.shape[1] <= LARGEST_SPLIT
+    if not (fits and (components := components_of(action_matrices(action)))):
         return None
     sizes = [component.piece.size for component in components]
     moving = [place for place, component in enumerate(components) if not component.piece.trivial]

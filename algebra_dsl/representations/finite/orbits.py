@@ -7,17 +7,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from algebra_dsl.budget import Meter
+from algebra_dsl.concrete.chains import StabiliserChain
+from algebra_dsl.concrete.orbits import orbit_action
+from algebra_dsl.concrete.points import PointMaps, letter_moves, permutation_orders, word_map
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.representations.finite.components import Component
-from algebra_dsl.symbolic.permutations.groups import StabiliserChain
-from algebra_dsl.symbolic.permutations.tables import (
-    PointMaps,
-    disjoint_union,
-    letter_moves,
-    orbit_action,
-    permutation_orders,
-    word_map,
-)
+from algebra_dsl.symbolic.permutations.tables import disjoint_union
 from algebra_dsl.theory import Letters
 
 _LONGEST_ORBIT = 2_500
@@ -35,7 +30,7 @@ def short_orbit(component: Component) -> PointMaps | None:
 
 def image_order(actions: Sequence[PointMaps], order: int, meter: Meter) -> int:
     """How many elements act differently. `order` is proved; less is right but for 2^-60."""
-    chain = StabiliserChain(disjoint_union(actions))
+    chain = StabiliserChain.ascending(disjoint_union(actions))
     meter.finish(chain.reach(order))
     return chain.size
 

@@ -14,8 +14,9 @@ from algebra_dsl.representations.lie.points import nilpotency, rank
 from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
 from algebra_dsl.representations.lie.semisimple import killing_form
-from algebra_dsl.representations.natural import NaturalMatrices, natural_matrices, side_by_side
+from algebra_dsl.representations.natural import natural_matrices, side_by_side
 from algebra_dsl.representations.result import NoRepresentation
+from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.realisations import Factors
 
@@ -55,13 +56,13 @@ def represent_lie(
             else f"`compact` is for generators that all commute, and those of {theory.name} do not",
             hint=f"Leave it out: the {'matrices' if theory.given_by else 'brackets'} decide.",
         )
-    if own := _natural(theory, seed, budget):
-        size = own.generators.shape[-1]
+    if natural := _natural(theory, seed, budget):
+        size = natural.size
         if dim is None or size <= dim:
             method = "the matrices that define it"
-            return LieRepresentation.of(theory, own.generators, method, dim, own.discrete)
+            return LieRepresentation.of(theory, natural.flows, method, dim, natural.elements)
         require_room(theory, constants, dim)
-        if len(own.discrete) or len(constants) > MAX_LIE_GENERATORS:
+        if len(natural.elements) or len(constants) > MAX_LIE_GENERATORS:
             raise LieSearchFailed(
                 f"{theory.name} is given by matrices of size {size}, and no smaller are sought",
                 hint=f"Use a size of at least {size}, or leave it open.",
@@ -73,7 +74,7 @@ def represent_lie(
     return LieRepresentation.of(theory, matrices, method, dim)
 
 
-def _natural(theory: Theory, seed: int, budget: Budget) -> NaturalMatrices | None:
+def _natural(theory: Theory, seed: int, budget: Budget) -> Atom | None:
     """A product acts on its factors' spaces side by side."""
     if not isinstance(theory.given_by, Factors):
         return natural_matrices(theory) if theory.given_by else None
@@ -82,12 +83,12 @@ def _natural(theory: Theory, seed: int, budget: Budget) -> NaturalMatrices | Non
     parts = []
     for factor in theory.given_by.theories:
         found = find_representation(factor, None, seed, budget)
-        parts.append(
-            NaturalMatrices(found.matrices, found.discrete)
-            if isinstance(found, LieRepresentation)
-            else NaturalMatrices(found.matrices[:0], found.matrices)
-        )
-    return side_by_side(parts, linear=True)
+        if isinstance(found, LieRepresentation):
+            moves = np.concatenate([found.matrices, found.discrete])
+            parts.append(Atom("vector", moves, len(found.matrices)))
+        else:
+            parts.append(Atom("vector", found.matrices))
+    return side_by_side(parts)
 
 
 def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:

@@ -13,12 +13,11 @@ from itertools import combinations, permutations, product
 from math import factorial
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from algebra_dsl.concrete.orbits import orbit_action
+from algebra_dsl.concrete.points import are_odd
 from algebra_dsl.representations.evaluation import Integers
 from algebra_dsl.representations.spaces.space import Atom, Monomial
-from algebra_dsl.symbolic.permutations.tables import orbit_action
 
 MOST_FREE_AXES = 4
 
@@ -58,24 +57,16 @@ def free_atoms(sources: Sequence[Monomial], targets: Sequence[Monomial]) -> list
     for atom in atoms:
         if not atom.permuted or _most_axes([*sources, *targets], [*free, atom]) > MOST_FREE_AXES:
             continue
-        own = np.flatnonzero(atom.moved_by)
-        others = [other for other in atoms if other is not atom and other.moved_by[own].any()]
+        movers = np.flatnonzero(atom.moved_by)
+        others = [other for other in atoms if other is not atom and other.moved_by[movers].any()]
         # Signs elsewhere do no harm, since squares have none and give every even permutation.
-        if all(_only_signs(other, own) for other in others):
-            moves = atom.moves[own].astype(np.int64)
-            whole = not others and any(is_odd(moves))
+        if all(_only_signs(other, movers) for other in others):
+            moves = atom.moves[movers].astype(np.int64)
+            whole = not others and are_odd(moves).any()
             needed = _most_axes(sources, [atom]) + _most_axes(targets, [atom]) + 2 * (not whole)
             if needed <= atom.size and _contains_alternating(moves):
                 free.append(atom)
     return free
-
-
-def is_odd(moves: Integers) -> Iterator[bool]:
-    """For each permutation, whether it is odd."""
-    points = np.arange(moves.shape[1])
-    for move in moves:
-        cycles = connected_components(coo_array((points + 1, (points, move))), directed=False)[0]
-        yield (len(points) - cycles) % 2 == 1
 
 
 def _most_axes(monomials: Iterable[Monomial], atoms: Sequence[Atom]) -> int:

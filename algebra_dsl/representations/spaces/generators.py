@@ -41,8 +41,8 @@ def working_generators(atoms: Sequence[Atom]) -> WorkingGenerators:
     matrices, units = {atom: atom.matrices(moving) for atom in atoms}, {}
     _normalise_flows(list(matrices.values()), continuous)
     for atom in (atom for atom in atoms if not atom.permuted):
-        if (own := _natural_units(matrices[atom], continuous)) is not None:
-            units[atom], matrices[atom] = own, matrices[atom] * own / own[:, None]
+        if (found := _natural_units(matrices[atom], continuous)) is not None:
+            units[atom], matrices[atom] = found, matrices[atom] * found / found[:, None]
         _require_visible(atom.name, matrices[atom][continuous:])
     _normalise_flows(list(matrices.values()), continuous)
     if continuous > _MANY_FLOWS:
@@ -71,8 +71,8 @@ def _natural_units(matrices: Floats, continuous: int) -> Floats | None:
     def unevenness(values: Floats) -> float:
         """Within one generator. A group element is compared with the identity too."""
         lists = (values[generator == at] for at in range(len(matrices)))
-        whole = (np.append(own, [0.0] * (at >= continuous)) for at, own in enumerate(lists))
-        return max((float(np.ptp(own)) for own in whole if own.size), default=0.0)
+        whole = (np.append(found, [0.0] * (at >= continuous)) for at, found in enumerate(lists))
+        return max((float(np.ptp(found)) for found in whole if found.size), default=0.0)
 
     if (before := unevenness(octaves)) < _UNEVEN_OCTAVES:
         return None

@@ -12,9 +12,9 @@ from math import factorial, prod
 
 import numpy as np
 
+from algebra_dsl.concrete.orbits import orbit_action
 from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
 from algebra_dsl.representations.spaces.space import Atom, Monomial, size_of
-from algebra_dsl.symbolic.permutations.tables import orbit_action
 
 LARGEST_PRODUCT = 400
 """Two fibres are multiplied only if their tensor product has at most this many dimensions."""
@@ -36,7 +36,9 @@ def fibre_of(atoms: Monomial) -> Monomial:
 def with_fewer_axes(monomials: Iterable[Monomial]) -> list[Monomial]:
     """The sites of these monomials, and all that are left of them when axes are pooled away."""
     sites = [(), *map(sites_of, monomials)]
-    subsets = (each for own in sites for n in range(len(own) + 1) for each in combinations(own, n))
+    subsets = (
+        each for axes in sites for n in range(len(axes) + 1) for each in combinations(axes, n)
+    )
     return list(dict.fromkeys(subsets))
 
 

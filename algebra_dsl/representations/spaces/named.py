@@ -12,6 +12,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from algebra_dsl.concrete.orbits import regular_action
+from algebra_dsl.concrete.points import are_odd
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.evaluation import Floats, Integers
 from algebra_dsl.representations.facts import TheoryFacts
@@ -19,10 +21,8 @@ from algebra_dsl.representations.find import find_representation
 from algebra_dsl.representations.given import read_generators, read_matrix, require_laws
 from algebra_dsl.representations.homomorphisms import is_representation
 from algebra_dsl.representations.natural import natural_matrices
-from algebra_dsl.representations.spaces.diagrams import is_odd
 from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT
 from algebra_dsl.representations.spaces.space import Atom, Space, gathered, scalars
-from algebra_dsl.symbolic.permutations.tables import regular_action
 from algebra_dsl.theory import Theory
 
 Remember = Callable[[str, Callable[[], Any]], Any]
@@ -114,10 +114,8 @@ class NamedSpaces:
         return space
 
     def _vector(self, factor: Theory, name: str) -> Floats | Integers:
-        if not factor.factors and (own := natural_matrices(factor)) is not None:
-            if own.permutations is not None:
-                return own.permutations
-            return np.concatenate([own.generators, own.discrete])
+        if not factor.factors and (natural := natural_matrices(factor)):
+            return natural.moves
         if factor.factors:
             inner = NamedSpaces(factor, lambda key, search: self._remember(name + key, search))
             return inner._named("vector").matrices(inner.count, inner.continuous)
@@ -127,12 +125,12 @@ class NamedSpaces:
         """The atom on which one factor acts by `moves`, and the others do nothing."""
         before = np.sum([(0, 0), *map(_counts, self._factors[:place])], axis=0)
         flows, count = _counts(self._factors[place])
-        own = np.arange(count) + before[0]
-        own[flows:] += self.continuous + before[1] - 2 * before[0] - flows
+        numbers = np.arange(count) + before[0]
+        numbers[flows:] += self.continuous + before[1] - 2 * before[0] - flows
         size = moves.shape[1]
         still = Atom(name, np.tile(np.arange(size), (self.count, 1)), self.continuous)
         spread = still.moves if moves.ndim == 2 else still.matrices()
-        spread[own] = moves
+        spread[numbers] = moves
         return still if moves.ndim == 2 else Atom.of(name, spread, self.continuous)
 
     def _det(self, name: str, vector: Space) -> Space:
@@ -140,7 +138,7 @@ class NamedSpaces:
         for atoms, places in vector.terms.items():
             for atom in atoms:
                 moves = atom.moves[self.continuous :]
-                odd = list(is_odd(moves)) if atom.permuted else np.linalg.slogdet(moves)[0] < 0
+                odd = are_odd(moves) if atom.permuted else np.linalg.slogdet(moves)[0] < 0
                 signs *= np.where(odd, -1, 1) ** (places.size // atom.size)
         matrices = np.concatenate([np.zeros(self.continuous), signs]).reshape(-1, 1, 1)
         return self._space_of(Atom.of(name, matrices, self.continuous))

@@ -149,7 +149,7 @@ class Catalogue:
         units = reduce(np.kron, [self._units.get(atom, np.ones(atom.size)) for atom in atoms])
         rows = zip(columns.items(), np.split(inverse / units, ends[:-1]), strict=True)
         return Decomposition(
-            {piece: own.reshape(like.shape) for (piece, like), own in rows},
+            {piece: block.reshape(like.shape) for (piece, like), block in rows},
             {piece: each * units for piece, each in columns.items()},
         )
 

@@ -52,11 +52,20 @@ class Atom:
             return self.moves[chosen].astype(float)
         return np.eye(self.size)[self.moves[chosen]] * (chosen >= self.continuous)[:, None, None]
 
+    @property
+    def flows(self) -> Floats:
+        """The matrices of the Lie algebra's generators."""
+        return self.matrices(range(self.continuous))
+
+    @property
+    def elements(self) -> Floats:
+        """The matrices of the other generators."""
+        return self.matrices(range(self.continuous, len(self.moves)))
+
     def dual(self) -> Atom:
         if self.permuted:
             return self
-        flows, elements = np.split(self.moves, [self.continuous])
-        matrices = np.concatenate([-flows, np.linalg.inv(elements)]).mT
+        matrices = np.concatenate([-self.flows, np.linalg.inv(self.elements)]).mT
         return Atom(f"dual({self.name})", matrices, self.continuous)
 
     @cached_property

@@ -14,9 +14,10 @@ from math import prod
 import numpy as np
 
 from algebra_dsl.budget import Meter, Work
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.points import PointMaps, word_map
 from algebra_dsl.symbolic.cosets.enumeration import bytes_for_cosets, enumerate_cosets
-from algebra_dsl.symbolic.permutations.groups import PermutationSolver, StabiliserChain
+from algebra_dsl.symbolic.permutations.groups import PermutationSolver
 from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
 from algebra_dsl.symbolic.presentation import Presentation, project
 from algebra_dsl.symbolic.verify.actions import least_order
@@ -102,9 +103,11 @@ def _faithful_action(
     others = list(presentation.generators)
     while True:
         meter.check(4 * order.bit_length() * action.shape[1] ** 2)
-        stabilisers = StabiliserChain(action)
+        stabilisers = StabiliserChain.ascending(action)
         if (yield from stabilisers.reach(order)):
-            require(least_order(stabilisers.levels) == order, "the bounds on an order differ")
+            require(
+                least_order(stabilisers.transversals()) == order, "the bounds on an order differ"
+            )
             return action
         more = None
         while more is None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import random
+from math import inf
 
 import numpy as np
 
 from algebra_dsl.budget import Meter
-from algebra_dsl.concrete.chains import Chain
-from algebra_dsl.concrete.orbits import distinct_letters
+from algebra_dsl.concrete.chains import StabiliserChain
+from algebra_dsl.concrete.orbits import Orbit, distinct_letters
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import free_reduce, invert
 
@@ -23,7 +24,7 @@ class Transversals:
     Products of known words are sifted, and a shorter word takes the place of a longer one.
     """
 
-    def __init__(self, chain: Chain, meter: Meter) -> None:
+    def __init__(self, chain: StabiliserChain, meter: Meter) -> None:
         group, draw = chain.group, random.Random(0)
         self._points = [level.point for level in chain.levels]
         self._tables: list[dict[int, Spelt]] = [{p: ((), group.letters[0])} for p in self._points]
@@ -66,19 +67,17 @@ class Transversals:
         return free_reduce(invert(undoing))
 
 
-def _shortest_homes(chain: Chain, meter: Meter) -> dict[int, Spelt]:
-    """The first level, by breadth-first search."""
-    group, points = chain.group, [chain.levels[0].point]
-    table: dict[int, Spelt] = {points[0]: ((), group.letters[0])}
-    letters = distinct_letters(group)
-    for point in points:
-        meter.check()
-        word, home = table[point]
-        for letter in letters:
-            if (image := group.letters.item(letter, point)) not in table:
-                table[image] = (-letter, *word), home.take(group.letters[-letter])
-                points.append(image)
-    return table
+def _shortest_homes(chain: StabiliserChain, meter: Meter) -> dict[int, Spelt]:
+    group, start = chain.group, chain.base[None, :1]
+    orbit = Orbit(group, start, distinct_letters(group))
+    meter.finish(orbit.grow(inf))
+    points = [start.item()]
+    homes: list[Spelt] = [((), group.letters[0])]
+    for parent, letter in zip(orbit.parents[1:], orbit.last_letters[1:], strict=True):
+        word, home = homes[parent]
+        points.append(group.letters.item(letter, points[parent]))
+        homes.append(((-letter, *word), home.take(group.letters[-letter])))
+    return dict(zip(points, homes, strict=True))
 
 
 def _inverse(element: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Meter
-from algebra_dsl.concrete.chains import Chain
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.concrete.orbits import Orbit, distinct_letters
 from algebra_dsl.concrete.points import PointMaps, follow, permutation_orders
@@ -28,7 +28,7 @@ class GivenPermutations(Solver):
 
     def __init__(self, group: PermutationGroup, meter: Meter) -> None:
         self.method = f"a faithful action on {group.action.shape[1]:,} points"
-        self.chain = Chain(group)
+        self.chain = StabiliserChain(group)
         self.order: int = 0
         """Set by the search, once it is proved."""
         self._group, self._meter = group, meter
@@ -80,7 +80,7 @@ class GivenPermutations(Solver):
     def faithful_action(self) -> PointMaps:
         return self._group.action
 
-    def _whole_chain(self) -> Chain:
+    def _whole_chain(self) -> StabiliserChain:
         if not self.order:
             self.order = self._meter.finish(proved_order(self.chain))[0]
         if self.chain.size < self.order:

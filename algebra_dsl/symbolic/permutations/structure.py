@@ -9,18 +9,18 @@ from math import factorial
 import numpy as np
 
 from algebra_dsl.budget import Work
-from algebra_dsl.concrete.chains import Chain, Level
+from algebra_dsl.concrete.chains import Level, StabiliserChain
 from algebra_dsl.concrete.groups import PermutationGroup
-from algebra_dsl.concrete.points import cycle_lengths, random_elements
+from algebra_dsl.concrete.points import are_odd, cycle_lengths, random_elements
 from algebra_dsl.theory.primes import prime_factors
 
 _JORDAN_TRIES = 100
 
 
-def proved_order(chain: Chain) -> Work[tuple[int, str]]:
+def proved_order(chain: StabiliserChain) -> Work[tuple[int, str]]:
     """The order of the chain's group, and how it was proved."""
     if degree := (yield from _giant_degree(chain.group)):
-        odd = _has_odd_generator(chain.group)
+        odd = bool(are_odd(chain.group.action).any())
         kind = "all permutations" if odd else "all even permutations"
         return factorial(degree) // (2 - odd), f"{kind} of {degree:,} points, by Jordan's theorem"
     yield from chain.search()
@@ -46,19 +46,10 @@ def _giant_degree(group: PermutationGroup) -> Work[int | None]:
     return None
 
 
-def _has_odd_generator(group: PermutationGroup) -> bool:
-    """A permutation is odd if it has an odd number of cycles of even length."""
-    for lengths in cycle_lengths(group.action.T).T:
-        even, points = np.unique(lengths[lengths % 2 == 0], return_counts=True)
-        if (points // even).sum() % 2:
-            return True
-    return False
-
-
 def abelian_invariants(group: PermutationGroup, order: int) -> Work[list[int]]:
     """The prime powers of G/G', from the indices of the subgroups that G' and powers generate."""
     if (yield from _giant_degree(group)):
-        return [2] * _has_odd_generator(group)
+        return [2] * int(are_odd(group.action).any())
     derived = yield from _derived_subgroup(group, order)
     invariants: list[int] = []
     index = order // derived.size
@@ -79,7 +70,7 @@ def _logarithm(power: int, prime: int) -> int:
     return 0 if power == 1 else 1 + _logarithm(power // prime, prime)
 
 
-def _derived_subgroup(group: PermutationGroup, order: int) -> Work[Chain]:
+def _derived_subgroup(group: PermutationGroup, order: int) -> Work[StabiliserChain]:
     """The normal closure of the generators' commutators."""
     letters = range(1, group.rank + 1)
     pending = [group.element((-a, -b, a, b)) for a, b in combinations(letters, 2)]
@@ -95,9 +86,13 @@ def _derived_subgroup(group: PermutationGroup, order: int) -> Work[Chain]:
     return chain
 
 
-def _generated(group: PermutationGroup, elements: Iterable[np.ndarray], order: int) -> Work[Chain]:
+def _generated(
+    group: PermutationGroup, elements: Iterable[np.ndarray], order: int
+) -> Work[StabiliserChain]:
     """The whole chain of a subgroup."""
-    chain = Chain(PermutationGroup(np.array([group.letters[0], *elements]), group.base.tolist()))
+    chain = StabiliserChain(
+        PermutationGroup(np.array([group.letters[0], *elements]), group.base.tolist())
+    )
     yield from chain.search(order)
     if chain.size < order:
         yield from chain.prove()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from algebra_dsl.concrete.points import PointMaps, letter_moves
-from algebra_dsl.concrete.points import permutation_orders as permutation_orders
-from algebra_dsl.concrete.points import word_map as word_map
 from algebra_dsl.theory import Letters
 
 
@@ -17,53 +15,6 @@ def disjoint_union(actions: Sequence[PointMaps]) -> PointMaps:
     starts = np.cumsum([0, *(action.shape[1] for action in actions)])
     shifted = [action + start for action, start in zip(actions, starts, strict=False)]
     return np.concatenate(shifted, axis=1)
-
-
-def orbit_action(
-    start: np.ndarray,
-    images: Callable[[np.ndarray], np.ndarray],
-    keys: Callable[[np.ndarray], np.ndarray],
-    most: int,
-) -> PointMaps | None:
-    """The action on the orbit of the row `start`, unless it has more than `most` members.
-
-    `images` takes rows to `[generators, rows, ...]`, and `keys` takes them to rows of integers.
-    """
-    numbers: dict[bytes, int] = {}
-
-    def number(rows: np.ndarray) -> np.ndarray:
-        integers = np.ascontiguousarray(keys(rows))
-        packed = integers.view((np.void, integers[0].nbytes)).ravel().tolist()
-        return np.array([numbers.setdefault(key, len(numbers)) for key in packed], dtype=np.int32)
-
-    layer, targets = start[None], []
-    number(layer)
-    while len(layer):
-        known = len(numbers)
-        reached = images(layer).reshape(-1, len(start))
-        found = number(reached)
-        if len(numbers) > most:
-            return None
-        targets.append(found.reshape(-1, len(layer)))
-        distinct, first = np.unique(found, return_index=True)
-        layer = reached[first[distinct >= known]]
-    return np.concatenate(targets, axis=1)
-
-
-def regular_action(action: PointMaps, most: int, is_order: bool = False) -> PointMaps | None:
-    """The action on itself of the group that `action` generates, unless it is larger than `most`.
-
-    An element is known by where it takes the points. If `most` is the order, a few points may do.
-    """
-    degree = action.shape[1]
-    images = action.astype(np.min_scalar_type(degree))
-    points = np.random.default_rng(0).permutation(degree).astype(images.dtype)
-    followed = 8 if is_order else degree
-    while True:
-        regular = orbit_action(points[:followed], lambda rows: images[:, rows], np.asarray, most)
-        if regular is None or regular.shape[1] == most or followed >= degree:
-            return regular
-        followed *= 2
 
 
 def unpadded(words: np.ndarray) -> Iterator[Letters]:

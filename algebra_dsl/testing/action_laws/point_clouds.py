@@ -66,7 +66,7 @@ def check_point_equivariance(
     own = theory and natural_matrices(theory)
     on_points = partial(_on_points, function, arguments)
     with isolated(function, seed):
-        matrices = LieGroup(own.generators) if own else as_group(group)
+        matrices = LieGroup(own.flows) if own else as_group(group)
         if theory and lift != "exp" and (size := rigid_size(theory)):
             # The matrices found by default may be larger, and then move other points.
             rigid = LieGroup.of(theory, size)
@@ -75,7 +75,7 @@ def check_point_equivariance(
         space = choose_lift(matrices, lift)
         if outputs == "vectors" and not isinstance(space, FrameLift):
             raise AlgebraError("only translations and rigid motions act on vectors")
-        discrete = list(own.discrete) if own and isinstance(space, FrameLift) else []
+        discrete = list(own.elements) if own and isinstance(space, FrameLift) else []
         moves, follows = (
             lift_action(space, theory, as_vectors, discrete)
             for as_vectors in (False, outputs == "vectors")

@@ -15,7 +15,7 @@ from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.evaluation import block_sum
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.choice import smallest_faithful
-from algebra_dsl.representations.finite.components import split
+from algebra_dsl.representations.finite.components import components_of
 from algebra_dsl.representations.finite.elements import Elements
 
 
@@ -90,5 +90,5 @@ def test_splitting_sees_through_a_skewed_basis(group, pieces):
     rng = np.random.default_rng(0)
     once = action_matrices(np.array([generator.array_form for generator in group.generators]))
     change = rng.normal(size=(2 * len(once[0]),) * 2)
-    components = split(np.linalg.solve(change, block_sum([once, once]) @ change), rng)
+    components = components_of(np.linalg.solve(change, block_sum([once, once]) @ change))
     assert sorted(str(component.piece) for component in components) == pieces

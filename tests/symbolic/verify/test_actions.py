@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from algebra_dsl.symbolic.permutations.groups import StabiliserChain
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
 from algebra_dsl.symbolic.verify.actions import (
     check_action,
@@ -89,14 +89,13 @@ def test_a_false_proof_of_infinity():
 
 
 def test_a_chain_that_overcounts():
-    chain = StabiliserChain(engine(PSL27).faithful_action())
+    chain = StabiliserChain.ascending(engine(PSL27).faithful_action())
     assert finish(chain.reach(168))
-    assert least_order(chain.levels) == 168
-    first, last = min(chain.levels), max(chain.levels)
-    invented = chain.levels | {last: chain.levels[last] | {first: chain.levels[last][last]}}
-    unstable = chain.levels | {
-        last: {int(back.argmax()): back for back in chain.levels[first].values()}
-    }
+    whole = chain.transversals()
+    assert least_order(whole) == 168
+    first, last = min(whole), max(whole)
+    invented = whole | {last: whole[last] | {first: whole[last][last]}}
+    unstable = whole | {last: {int(back.argmax()): back for back in whole[first].values()}}
     for levels in (invented, unstable):
         with rejected("stabiliser"):
             least_order(levels)

@@ -44,11 +44,11 @@ from .theory.printing import format_term as format_term
 from .theory.random_terms import random_term as random_term
 from .theory.terms import Term as Term
 from .theory.theory import Theory as Theory
+from .training.attempts import FitResult as FitResult
+from .training.feeds import split_indices as split_indices
 from .training.fitting import fit as fit
-from .training.outcome import FitResult as FitResult
-from .training.outcome import split_indices as split_indices
 from .training.polish.projection import polish as polish
 from .training.prediction import predict as predict
-from .training.scoring import score as score
+from .training.prediction import score as score
 
 __version__: str

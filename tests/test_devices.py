@@ -76,5 +76,5 @@ def test_collectives_run_where_the_group_can(monkeypatch, backends, place):
         monkeypatch.setattr(dist, name, lambda tensor, *_: places.append(tensor.device.type))
     with SimulatedDevice():
         assert distributed.from_first_rank(lambda: {"a": 1}) == {"a": 1}
-        assert distributed.average(torch.tensor(3.0, device=DEVICE)) == 1.5
+        assert distributed.numbers_of_all(3) == [[3], [0]]
     assert places == [place] * 3

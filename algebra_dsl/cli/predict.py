@@ -23,9 +23,9 @@ def run(arguments: argparse.Namespace) -> int:
         )
     model = common.open_model(arguments)
 
+    from algebra_dsl.cli.files.examples import header_names
+    from algebra_dsl.cli.files.predictions import predictions_as_csv
     from algebra_dsl.data.tables import open_table
-    from algebra_dsl.training.datasets import header_names
-    from algebra_dsl.training.prediction_files import predictions_as_csv
 
     inputs = arguments.input or model.record.inputs or []
     with open_table(arguments.data, arguments.encoding, header_names(model, inputs, [])) as table:

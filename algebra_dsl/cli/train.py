@@ -13,11 +13,12 @@ from algebra_dsl.cli.data import add_data
 if TYPE_CHECKING:
     from algebra_dsl.compiler import Model
     from algebra_dsl.training.attempts import Job
-    from algebra_dsl.training.datasets import Dataset
+    from algebra_dsl.training.feeds import Feed
+    from algebra_dsl.training.reading import ExampleReader
 
 _SETTINGS = {
     "epochs": (int, "passes over the data"),
-    "steps": (int, "train for about this many steps, in place of a number of epochs"),
+    "steps": (int, "train for this many steps, in place of a number of epochs"),
     "batch": (int, "examples in each step, over all processes"),
     "rate": (float, "the peak learning rate"),
     "weight_decay": (float, "AdamW's weight decay"),
@@ -66,9 +67,9 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.device = f"cuda:{os.environ['LOCAL_RANK']}"
     model = common.open_model(arguments)
 
+    from algebra_dsl.cli.files.examples import takes_numbers
+    from algebra_dsl.cli.files.runs import claimed_folder, train_into
     from algebra_dsl.training import distributed
-    from algebra_dsl.training.datasets import takes_numbers
-    from algebra_dsl.training.runs import claimed_folder, train_into
 
     unit = "rows" if takes_numbers(model) else "words"
     with (
@@ -87,9 +88,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _plan(model: Model, arguments: argparse.Namespace) -> Job:
+    from algebra_dsl.training.attempts import Job
     from algebra_dsl.training.distributed import announce
-    from algebra_dsl.training.fitting import plan_job
     from algebra_dsl.training.polish.projection import can_polish
+    from algebra_dsl.training.reading import ExampleReader
+    from algebra_dsl.training.supervised import Supervised
 
     from_file = isinstance(arguments.validation, Path)
     settings = model.settings.override(
@@ -99,37 +102,36 @@ def _plan(model: Model, arguments: argparse.Namespace) -> Job:
     )
     if settings.polish is None:
         settings = settings.override(polish=can_polish(model))
-    record = model.record
-    inputs, targets = arguments.input or record.inputs, arguments.target or record.columns
-    data = _read(model, arguments.data, arguments.encoding, inputs, targets, record.classes)
-    model.task, record.inputs, record.columns = data.task, data.inputs, data.columns
-    if model.algebra.input_layout and not inputs:  # Nothing else would show a wrong order.
-        announce(f"reading {', '.join(data.inputs)} as {model.algebra.input_layout}")
-    validation, classes = None, data.classes
+    reader = ExampleReader(model, settings)
+    schema = reader.schema
+    schema.inputs, schema.columns = (
+        arguments.input or schema.inputs,
+        arguments.target or schema.columns,
+    )
+    is_named = bool(schema.inputs)
+    examples = _read(model, reader, arguments.data, arguments)
+    if model.algebra.input_layout and not is_named:  # Nothing else would show a wrong order.
+        announce(f"reading {', '.join(schema.inputs or ())} as {model.algebra.input_layout}")
     if from_file:
-        path, encoding = arguments.validation, arguments.encoding
-        held_out = _read(model, path, encoding, data.inputs, data.columns, classes)
-        validation, classes = held_out.examples, held_out.classes
-    return plan_job(model, data.task, data.examples, validation, classes, settings, arguments.seed)
+        problem = Supervised(
+            reader, examples, _read(model, reader, arguments.validation, arguments)
+        )
+    else:
+        problem = Supervised.holding_out(reader, examples, arguments.seed)
+    return Job(problem, settings, arguments.seed)
 
 
-def _read(
-    model: Model,
-    path: Path,
-    encoding: str | None,
-    inputs: list[str] | None,
-    targets: list[str] | None,
-    classes: list[Any] | None,
-) -> Dataset:
+def _read(model: Model, reader: ExampleReader, path: Path, arguments: argparse.Namespace) -> Feed:
+    from algebra_dsl.cli.files.examples import header_names, read_examples
     from algebra_dsl.data.tables import open_table
-    from algebra_dsl.training.datasets import header_names, read_dataset
     from algebra_dsl.training.distributed import announce
 
-    with open_table(path, encoding, header_names(model, inputs or [], targets or [])) as table:
-        data = read_dataset(model, table, targets or [], classes, inputs or [])
+    names = header_names(model, reader.schema.inputs or [], reader.schema.columns or [])
+    with open_table(path, arguments.encoding, names) as table:
+        examples = read_examples(model, reader, table)
     if note := table.skipped():
         announce(note)
-    return data
+    return examples
 
 
 def _report(metrics: dict[str, Any], arguments: argparse.Namespace, unit: str) -> None:

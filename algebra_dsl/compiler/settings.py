@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 from algebra_dsl.algebras import Arguments
@@ -44,14 +43,7 @@ class TrainSettings:
     polish: bool | None = None
     """None leaves it to the caller: the command line polishes where it can, `fit` does not."""
     steps: int = 0
-    """About how many steps to take, whatever the size of the data. It replaces `epochs`."""
-
-    def for_examples(self, count: int) -> TrainSettings:
-        """These settings, with `steps` turned into the epochs that take as many."""
-        if not self.steps:
-            return self
-        epochs = math.ceil(self.steps / math.ceil(count / self.batch))
-        return replace(self, epochs=epochs, steps=0)
+    """How many steps to take, whatever the size of the data. It replaces `epochs`."""
 
     def override(self, **keywords: Any) -> TrainSettings:
         """These settings with `keywords`, held to the rules of a `train` line. None keeps one."""

@@ -1,12 +1,14 @@
-"""Step out of `torch.compile`, or of the caller's random state or default device, for a while."""
+"""Step out of `torch.compile`, or of the caller's random state, mode or device, for a while."""
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,10 +17,33 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds torch's CPU generator, and puts its state back afterwards."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
+    """Seeds every global generator, and puts their states back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    kind = _accelerator_in_use()
+    devices = range(torch.get_device_module(kind).device_count() if kind else 0)
+    with torch.random.fork_rng(devices, device_type=kind or "cpu"):
+        try:
+            reseed(seed)
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+
+
+def reseed(seed: int) -> None:
+    """Within `seeded`: Python's and NumPy's generators, and torch's on each device in use."""
+    (torch.manual_seed if _accelerator_in_use() else torch.default_generator.manual_seed)(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+def _accelerator_in_use() -> str | None:
+    """One that has not been started holds no tensors, and asking for its state would start it."""
+    device = torch.accelerator.current_accelerator(check_available=True)
+    if device is None:
+        return None
+    started = getattr(torch.get_device_module(device), "is_initialized", lambda: True)
+    return device.type if started() else None
 
 
 def module_of(function: Any) -> nn.Module | None:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
 from algebra_dsl.laws.held_arrays import find_modules
+from algebra_dsl.nn.modes import seeded
 
 
 def module_of(function: Any) -> nn.Module | None:
@@ -44,31 +43,10 @@ def isolated(function: Any, seed: int) -> Iterator[None]:
     The mode is not switched: dropout that was left on is a fault to be found. The random state,
     the attributes and the buffers, such as batch statistics, are put back afterwards.
     """
-    with torch.no_grad(), _seeded(seed), ExitStack() as restore:
+    with torch.no_grad(), seeded(seed), ExitStack() as restore:
         for part in nn.ModuleList(modules_in(function)).modules():
             restore.enter_context(_preserved(part))
         yield
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """A closure may hold tensors on any device, so each one that is in use is seeded."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    backend: Any = accelerator and torch.get_device_module(accelerator)
-    in_use = backend is not None and getattr(backend, "is_initialized", lambda: True)()
-    devices = range(backend.device_count() if in_use else 0)
-    with torch.random.fork_rng(devices, device_type=accelerator.type if accelerator else "cpu"):
-        if in_use:
-            torch.manual_seed(seed)
-        torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
 
 
 @contextmanager

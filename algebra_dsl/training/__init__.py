@@ -1,5 +1,6 @@
-"""Fitting a model to data: the loop, its objectives and polish."""
+"""Fitting any module to data.
 
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+`fit` reads its arguments into a `Problem`, which has the examples and the task's loss. An
+`Objective` adds the laws, the loop minimises it, and `attempts` polishes, measures and restarts.
+A compiled model differs from a plain module only in its `Encoding` and its laws.
+"""

@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import nn
 
 from algebra_dsl.compiler import Model, build_model
-from algebra_dsl.compiler.settings import Task, TrainSettings
+from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import cpu_by_default, seeded
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
 from algebra_dsl.training.collapse import collapse_of
-from algebra_dsl.training.loop import Diverged, derive_seed, run_epochs
-from algebra_dsl.training.objectives import (
-    Examples,
-    Penalty,
-    Scores,
-    TaskObjective,
-    evaluating,
-    finite_or_none,
-    is_per_prefix,
-    merit,
-    prefixed,
-    score,
-)
-from algebra_dsl.training.packing import copy_weights, digest
-from algebra_dsl.training.ragged import even_parts
+from algebra_dsl.training.feeds import derive_seed
+from algebra_dsl.training.loop import Diverged, History, run_epochs
+from algebra_dsl.training.objective import AddedLaws, Objective
+from algebra_dsl.training.packing import copy_weights
+from algebra_dsl.training.problem import Problem, Scores, finite_or_none
 
 Attempt = dict[str, Any]
 """`weights`, `history`, `metrics`, the `scores` by which it is judged, and polish's `refusal`."""
@@ -38,51 +31,70 @@ Attempt = dict[str, Any]
 class Job:
     """All that decides the outcome of training."""
 
-    model: Model
-    task: Task
-    training: Examples
-    validation: Examples | None
+    problem: Problem
     settings: TrainSettings
     seed: int
-    penalty: Penalty | None = None
-    """The loss of laws that the caller of `fit` adds to the model's own."""
+    added: AddedLaws = field(default_factory=AddedLaws)
 
-    def identity(self) -> dict[str, Any]:
-        """What must be the same for a run to be resumed."""
-        model = self.model
-        data = [each and _as_tensors(each) for each in (self.training, self.validation)]
-        settings = asdict(self.settings)
-        del settings["steps"]  # It has become `epochs` by now, and older checkpoints lack it.
-        return {
-            "model text": digest([model.name, model.spec.span.source.text, str(model.theory)]),
-            "data": digest([*data, model.record.classes]),
-            "seed": self.seed,
-            "dtype": str(model.algebra.anchor.dtype),
-            **{f"`{name}`": value for name, value in settings.items()},
-        }
+    def __post_init__(self) -> None:
+        model, settings = self.problem.model, self.settings
+        if not any(weights.requires_grad for weights in model.parameters()):
+            hint = "Add a readout, such as `readout linear(out=1)`."
+            message = f"this {type(model).__name__} has no weights to learn"
+            raise AlgebraError(message, hint=hint if isinstance(model, Model) else None)
+        if self.problem.classifies and (settings.goal or 0) > 1:
+            message = "for classification, `goal` is an accuracy from 0 to 1"
+            raise AlgebraError(message, hint="Try `goal=0.99`.")
+        for name in () if isinstance(model, Model) else ("separation", "polish"):
+            if getattr(settings, name):
+                raise AlgebraError(f"`{name}` does not apply to a plain module", hint="Remove it.")
 
 
-def _as_tensors(examples: Examples) -> list[Tensor]:
-    return [tensor for _, *part in even_parts(*examples) for tensor in part]
+@dataclass(frozen=True)
+class FitResult:
+    """What `ad.fit` returns. A compiled model keeps both parts in `model.record` too.
+
+    >>> x = torch.randn(20, 2)
+    >>> result = ad.fit(torch.nn.Linear(2, 1), x, x[:, 0], epochs=3, progress=False)
+    >>> len(result.history), result.metrics["validation_examples"]
+    (3, 2)
+    """
+
+    metrics: dict[str, Any]
+    """Measured on the final weights."""
+    history: History = field(repr=False)
+    """One entry for each epoch."""
 
 
-def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Attempt:
-    """Leaves the model with the weights of the attempt that is best on the validation data."""
+def run_job(job: Job, progress: bool = True, checkpoint: Checkpoint | None = None) -> FitResult:
+    """Leaves the model in eval mode, with the weights that are best on the validation data."""
+    model = job.problem.model
+    with _restored_on_error(model) as start:
+        best = _best_attempt(job, start, progress, checkpoint)
+        model.load_state_dict(best["weights"])
+        metrics = best["metrics"] | job.problem.conclude(best["metrics"], progress)
+    if isinstance(model, Model):
+        model.record.metrics, model.record.history = metrics, best["history"]
+    model.eval()
+    return FitResult(metrics, best["history"])
+
+
+def _best_attempt(
+    job: Job, start: dict[str, Any], progress: bool, checkpoint: Checkpoint | None
+) -> Attempt:
     state = {} if checkpoint is None else checkpoint.state
     state.setdefault("attempts", 0)
-    start = copy_weights(job.model)
     while state["attempts"] <= job.settings.restarts:
         number = state["attempts"]
         if "best" in state and not _shortfall(job, state["best"]):
             break
         seed = derive_seed(job.seed, number, 0) if number else job.seed
         if number:
-            _reinitialise(job.model, start, seed)
+            _reinitialise(job.problem.model, start, seed)
         try:
             attempt = _attempt(job, seed, progress, checkpoint)
         except Diverged as error:
             if number == job.settings.restarts and "best" not in state:
-                job.model.load_state_dict(start)
                 raise
             shortfall: str | None = error.message
         else:
@@ -93,67 +105,74 @@ def best_attempt(job: Job, progress: bool, checkpoint: Checkpoint | None) -> Att
             distributed.announce(f"attempt {number + 1}: {shortfall}")
         state["attempts"] += 1
         state.pop("loop", None)
-    best = state["best"]
-    job.model.load_state_dict(best["weights"])
-    best["metrics"]["attempts"] = state["attempts"]
-    return best
+    state["best"]["metrics"]["attempts"] = state["attempts"]
+    return state["best"]
 
 
 def _attempt(job: Job, seed: int, progress: bool, checkpoint: Checkpoint | None) -> Attempt:
+    problem, model = job.problem, job.problem.model
+    with seeded(seed):
+        settings = problem.prepare(job.settings)
+    objective = Objective(problem, job.added, settings.separation)
     history = run_epochs(
-        TaskObjective(job.model, job.task, job.training, job.settings.separation, job.penalty),
-        len(job.training[0]),
-        job.settings,
+        objective,
+        settings,
         seed=seed,
-        evaluate=lambda: _law_and_validation_scores(job),
+        evaluate=lambda: _after_epoch(objective),
         progress=progress,
         checkpoint=checkpoint,
     )
     with seeded(seed):
-        attempt = distributed.from_first_rank(lambda: _conclude(job))
-    attempt["metrics"]["epochs"] = len(history)
-    return attempt | {"history": history}
-
-
-def _conclude(job: Job) -> Attempt:
-    """Polish if that is asked for, then measure."""
-    model, polished, refusal = job.model, None, None
-    if job.settings.polish:
-        # It brings in much of scipy, for which `predict` and most fits need not wait.
-        from algebra_dsl.training.polish.projection import can_polish, polish_examples
-
-        with cpu_by_default():
-            polished = polish_examples(model, job.task, job.training, job.validation).to_json()
-        refusal = polished["message"] if can_polish(model) else None
-    on_training = score(model, job.task, job.training)
-    scores = score(model, job.task, job.validation) if job.validation else on_training
-    metrics = {
-        **prefixed("train", on_training),
-        **prefixed("validation", scores if job.validation else {}),
-        "law_loss": _law_loss(model),
-        "train_examples": len(job.training[0]),
-        "validation_examples": len(job.validation[0]) if job.validation else 0,
-        "per_prefix": is_per_prefix(job.training[1]),
-        "polish": polished,
-        "collapse": collapse_of(model),
-    }
+        polished, refusal = _polish(problem) if settings.polish else (None, None)
+    with seeded(seed), torch.no_grad():
+        on_training = problem.score(held_out=False)
+        held_out = problem.score(held_out=True) if problem.validates else {"examples": 0}
+        metrics = _prefixed("train", on_training) | _prefixed("validation", held_out)
+        if isinstance(model, Model):
+            metrics["law_loss"] = 0.0
+        metrics |= _law_scores(objective) | {"polish": polished, "epochs": len(history)}
+    with seeded(seed):
+        found = distributed.from_first_rank(lambda: isinstance(model, Model) and collapse_of(model))
     return {
         "weights": copy_weights(model),
-        "metrics": metrics,
-        "scores": scores,
+        "history": history,
+        "metrics": metrics | {"collapse": found or None},
+        "scores": held_out if problem.validates else on_training,
         "refusal": refusal,
     }
 
 
-def _law_and_validation_scores(job: Job) -> Scores:
-    scores = score(job.model, job.task, job.validation) if job.validation else {}
-    law = {"law_loss": _law_loss(job.model)} if job.model.ledger.weights() else {}
-    return law | prefixed("validation", scores)
+def _polish(problem: Problem) -> tuple[dict[str, Any], str | None]:
+    """What polish says, and its message if it could have been applied and was not."""
+    # It brings in much of scipy, for which `predict` and most fits need not wait.
+    from algebra_dsl.training.polish.projection import can_polish, polish_problem
+
+    model: Any = problem.model
+
+    def polished() -> tuple[dict[str, Any], dict[str, Any]]:
+        with cpu_by_default():
+            return polish_problem(model, problem).to_json(), model.state_dict()
+
+    result, weights = distributed.from_first_rank(polished)
+    if distributed.rank():
+        model.load_state_dict(weights)
+    return result, result["message"] if can_polish(model) else None
 
 
-def _law_loss(model: Model) -> float | None:
-    with evaluating(model):
-        return finite_or_none(float(model.law_loss()))
+def _after_epoch(objective: Objective) -> Scores:
+    problem = objective.problem
+    scores = problem.score(held_out=True, final=False) if problem.validates else {}
+    scores.pop("examples", None)
+    return _law_scores(objective) | _prefixed("validation", scores)
+
+
+def _law_scores(objective: Objective) -> Scores:
+    loss = objective.model_laws(objective.problem.latents())
+    return {} if loss is None else {"law_loss": finite_or_none(float(loss))}
+
+
+def _prefixed(prefix: str, scores: Scores) -> Scores:
+    return {f"{prefix}_{name}": value for name, value in scores.items()}
 
 
 def _shortfall(job: Job, attempt: Attempt) -> str | None:
@@ -167,8 +186,8 @@ def _missed_goal(job: Job, scores: Scores) -> str | None:
     goal = job.settings.goal
     if goal is None:
         return None
-    accuracy, negated_loss = merit(job.task, scores)
-    if job.task.kind == "classification":
+    accuracy, negated_loss = job.problem.merit(scores)
+    if job.problem.classifies:
         return (
             f"the accuracy {accuracy:.4g} is below the goal {goal:g}" if accuracy < goal else None
         )
@@ -178,12 +197,15 @@ def _missed_goal(job: Job, scores: Scores) -> str | None:
 
 def _standing(job: Job, attempt: Attempt) -> tuple[bool, bool, float, float]:
     collapsed = bool(attempt["metrics"]["collapse"])
-    return not _shortfall(job, attempt), not collapsed, *merit(job.task, attempt["scores"])
+    return not _shortfall(job, attempt), not collapsed, *job.problem.merit(attempt["scores"])
 
 
-def _reinitialise(model: Model, start: dict[str, Tensor], seed: int) -> None:
+def _reinitialise(model: nn.Module, start: dict[str, Any], seed: int) -> None:
     """Back to `start`, which undoes polish, with fresh values for the weights that are learned."""
     model.load_state_dict(start)
+    if not isinstance(model, Model):
+        _reset_layers(model, seed)
+        return
     try:
         fresh = build_model(replace(model.origin, seed=seed)).state_dict()
     except AlgebraError:
@@ -194,9 +216,25 @@ def _reinitialise(model: Model, start: dict[str, Tensor], seed: int) -> None:
     model.load_state_dict({name: fresh[name] for name in learned & fresh.keys()}, strict=False)
 
 
-def _reset_layers(model: Model, seed: int) -> None:
+def _reset_layers(model: nn.Module, seed: int) -> None:
     with seeded(seed):
         for layer in model.modules():
             reset = getattr(layer, "reset_parameters", None)
             if reset and all(weights.requires_grad for weights in layer.parameters()):
                 reset()
+
+
+@contextmanager
+def _restored_on_error(model: nn.Module) -> Iterator[dict[str, Any]]:
+    """Gives the weights. An interruption keeps what was learned, but a fault undoes it."""
+    weights, modes = copy_weights(model), {part: part.training for part in model.modules()}
+    gradients = {each: each.grad for each in model.parameters()}
+    try:
+        yield weights
+    except Exception:
+        model.load_state_dict(weights)
+        for part, training in modes.items():
+            part.training = training
+        for each, gradient in gradients.items():
+            each.grad = gradient
+        raise

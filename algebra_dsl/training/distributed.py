@@ -56,22 +56,39 @@ def synchronized(objective: nn.Module) -> nn.Module:
     return nn.parallel.DistributedDataParallel(objective, find_unused_parameters=True)
 
 
-def own_share(batch: Tensor) -> tuple[Tensor, float]:
-    """This process's part of a batch, and the factor for its mean loss.
+@contextmanager
+def alone() -> Iterator[None]:
+    """Within this, the process works as if there were no others."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
-    With these factors, the average over the processes is the mean over the whole batch.
-    """
-    world = world_size()
-    share = batch[rank() :: world]
-    # Every process must take part in every step, so one without examples repeats one for nothing.
-    return share if len(share) else batch[:1], len(share) * world / len(batch)
 
-
-def average(value: Tensor) -> float:
-    dtype = torch.promote_types(value.dtype, torch.float32)
-    total = value.detach().to(_meeting_place(), dtype, copy=True)
+def average(value: Tensor) -> Tensor:
+    """The mean over the processes, on the device of `value`, so that the host need not wait."""
+    if world_size() == 1:
+        return value
+    total = value / world_size()
     dist.all_reduce(total)
-    return float(total) / world_size()
+    return total
+
+
+def numbers_of_all(*numbers: int) -> list[list[int]]:
+    """The `numbers` of each rank, in one exchange."""
+    table = torch.zeros(world_size(), len(numbers), dtype=torch.int64, device="cpu")
+    table[rank()] = torch.tensor(numbers, device="cpu")
+    table = table.to(_meeting_place())
+    dist.all_reduce(table)
+    return table.tolist()
+
+
+def from_all_ranks(value: Any) -> list[Any]:
+    """The `value` of each rank. See `pack` for the types."""
+    if world_size() == 1:
+        return [value]
+    return [_broadcast(value, source) for source in range(world_size())]
 
 
 def from_first_rank(compute: Callable[[], Any]) -> Any:
@@ -81,27 +98,27 @@ def from_first_rank(compute: Callable[[], Any]) -> Any:
     """
     if world_size() == 1:
         return compute()
-    content = bytearray(pack(_compute_alone(compute)) if rank() == 0 else b"")
-    device = _meeting_place()
-    size = torch.tensor(len(content), device=device)
-    dist.broadcast(size, 0)
-    buffer = torch.frombuffer(content.ljust(int(size)), dtype=torch.uint8).to(device)
-    dist.broadcast(buffer, 0)
-    outcome = unpack(buffer.cpu().numpy().tobytes())
+    outcome = _broadcast(_outcome_alone(compute) if rank() == 0 else None, 0)
     if "refusal" in outcome:
         raise AlgebraError(outcome["refusal"], hint=outcome["hint"])
     return outcome["value"]
 
 
-def _compute_alone(compute: Callable[[], Any]) -> dict[str, Any]:
-    """The other ranks are waiting, so any training within `compute` must not call on them."""
-    token = _alone.set(True)
+def _outcome_alone(compute: Callable[[], Any]) -> dict[str, Any]:
     try:
-        return {"value": compute()}
+        with alone():  # The other ranks are waiting.
+            return {"value": compute()}
     except AlgebraError as error:
         return {"refusal": error.message, "hint": error.hint}
-    finally:
-        _alone.reset(token)
+
+
+def _broadcast(value: Any, source: int) -> Any:
+    content, device = bytearray(pack(value) if rank() == source else b""), _meeting_place()
+    size = torch.tensor(len(content), device=device)
+    dist.broadcast(size, source)
+    buffer = torch.frombuffer(content.ljust(int(size)), dtype=torch.uint8).to(device)
+    dist.broadcast(buffer, source)
+    return unpack(buffer.cpu().numpy().tobytes())
 
 
 def _meeting_place() -> torch.device:

@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.compiler import Model
-from algebra_dsl.compiler.settings import Task, TrainSettings
-from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.loss import is_theory
+from algebra_dsl.compiler.settings import TrainSettings
+from algebra_dsl.errors import AlgebraError, require_count
+from algebra_dsl.laws.interpretation import Interpretation
+from algebra_dsl.laws.loss import is_theory, law_loss
 from algebra_dsl.nn.modes import seeded
-from algebra_dsl.training.attempts import Job, best_attempt
-from algebra_dsl.training.checkpoint import Checkpoint
-from algebra_dsl.training.modules.feeds import gathered, holds_pairs
-from algebra_dsl.training.modules.fitting import fit_module, holds_examples
-from algebra_dsl.training.objectives import Examples, is_per_prefix
-from algebra_dsl.training.outcome import FitResult, read_seed, split_indices
-from algebra_dsl.training.penalties import Laws
-from algebra_dsl.training.scoring import compiled_task
-from algebra_dsl.training.targets import encode_examples, encode_validation
-from algebra_dsl.training.terms import fit_terms
+from algebra_dsl.nn.trees import tensor_list, tensors_of
+from algebra_dsl.training.attempts import FitResult, Job, run_job
+from algebra_dsl.training.loop import fresh_casts
+from algebra_dsl.training.objective import AddedLaws
+from algebra_dsl.training.operations.codec import Codec, is_collection
+from algebra_dsl.training.operations.examples import ExampleProblem
+from algebra_dsl.training.operations.terms import TermProblem
+from algebra_dsl.training.operations.truth import read_pools
+from algebra_dsl.training.problem import LawsAlone, Problem
+from algebra_dsl.training.reading import holds_pairs
+from algebra_dsl.training.supervised import Supervised, read_problem
 
 
 def fit(
@@ -60,45 +61,29 @@ def fit(
     progress: bool = True,
     **unknown: Any,
 ) -> FitResult:
-    """Train a compiled model or any other module in place, and leave it in eval mode.
+    """Train any module in place, and leave it in eval mode.
 
-    The optimizer is AdamW, with a rate that rises and falls once. A setting that is left out is
-    taken from a compiled model's `train` line, and otherwise has the default given here.
+    The optimizer is AdamW, with a rate that rises and falls once. The page on training describes
+    every keyword, with its default.
 
     Args:
-        model: any `nn.Module`. A compiled model also learns its own regularized laws.
-        inputs: whatever the model takes, one example in each row; or a `Dataset` or
-            `DataLoader` of pairs `(input, target)`.
-        targets: numbers `[n, out]`, class labels `[n]`, or a label for each position
-            `[n, length]`. Only a compiled model takes labels that are text.
-        task: `"regression"` or `"classification"`. By default the targets decide.
-        loss: `"smooth_l1"` (the default), `"mse"` or `"l1"` for regression. A plain module also
-            takes a function of its outputs and the targets.
-        laws: an action, or for a function of words a group such as `"Sym(5)"`. Their
-            `ad.law_loss` on each batch is added to the loss.
-        law_weight: the factor of that law loss.
-        outputs, letters, per_position: as for `ad.law_loss`. By default, `per_position` is true
-            if there is a target for each position.
-        examples: for `transport` and `networks`, in place of `inputs`: by operation, a column of
-            elements for each argument and then one of results, as in `{"join": (a, b, a_or_b)}`.
-        operations: in place of `examples`, a function for each operation. The model then learns
-            from random terms in the elements `inputs`, with `sizes` variables (2 to 10).
-        encoder, decoder: from elements to latents, and from latents to what `loss` compares.
-        adapt: whether to whiten the latents before a flow learns, or on how many components. By
-            default the latents decide.
-        epochs: passes over the data (50).
-        steps: about how many steps to take, in place of `epochs`.
-        batch: examples in each step, over all processes (128). A `DataLoader` keeps its own.
-        rate: the peak learning rate (0.01).
-        validation: the share to hold out (0.1), or the examples themselves: a pair
-            `(inputs, targets)`, a `Dataset` or a `DataLoader`.
-        weight_decay: AdamW's decay (0).
-        clip: the largest norm of the gradient (0, which is off).
-        patience: stop after so many epochs without a lower validation loss (0, which is off).
-        separation, restarts, goal, polish: for a compiled model: the weight of a penalty on
-            collapse (0), how often to start again (0), the validation score that ends the
-            restarts, and whether to make learned relations exact at the end (False).
-        seed: fixes the split, the batches and every other draw (that of `compile`, or 0).
+        model: any `nn.Module`. A compiled model, or the result of `ad.interpret`, also learns its
+            own laws.
+        inputs: whatever the model takes, one example in each row; a pandas or polars frame; or a
+            `Dataset` or `DataLoader` of pairs `(input, target)`.
+        targets: numbers `[n, out]`, class labels `[n]`, or a label for each position.
+        task, loss: `"regression"` or `"classification"`; and the name of a loss, or a function
+            of the outputs and the targets. By default the targets decide.
+        laws, law_weight, outputs, letters, per_position: more laws, whose `ad.law_loss` on each
+            batch is added with that weight.
+        examples, operations, encoder, decoder, sizes, adapt: to learn the operations of a theory
+            on latents, from examples of them or from functions that compute them.
+        epochs, steps, batch, rate, weight_decay, clip, patience: how long and how fast to train.
+            They override a compiled model's `train` line, as the next settings do.
+        validation: the share to hold out, or the examples themselves.
+        separation, restarts, goal, polish: what to do against collapse and poor results, and
+            whether to make learned relations exact at the end.
+        seed: fixes the split, the batches and every other draw.
         progress: whether to report progress on standard error.
         unknown: any other keyword is refused, with the nearest name.
 
@@ -108,112 +93,142 @@ def fit(
     >>> result.metrics["validation_mse"] < 0.01
     True
     """
-    if not isinstance(model, nn.Module):
-        raise AlgebraError(
-            f"`fit` trains a compiled model or an nn.Module, not a {type(model).__name__}",
-            hint='Compile one with `ad.load("model.alg").compile()`.',
-        )
-    settings = _given(
-        epochs=epochs, steps=steps, batch=batch, rate=rate, validation=validation,
-        weight_decay=weight_decay, clip=clip, patience=patience, separation=separation,
+    require_module(model, "fit")
+    is_data = (
+        isinstance(validation, Mapping) or is_collection(validation) or holds_pairs(validation)
+    )
+    keywords = _given(
+        epochs=epochs, steps=steps, batch=batch, rate=rate, weight_decay=weight_decay, clip=clip,
+        validation=None if is_data else validation, patience=patience, separation=separation,
         restarts=restarts, goal=goal, polish=polish,
     ) | unknown  # fmt: skip
     on_latents = _given(
         examples=examples, operations=operations, encoder=encoder, decoder=decoder, sizes=sizes,
         adapt=adapt,
     )  # fmt: skip
-    added = Laws(laws, law_weight, outputs, letters, per_position)
-    seed = read_seed(model, seed)
-    has_latents = isinstance(model, Model) and model.algebra.widths is not None
-    if on_latents or (has_latents and targets is None and not holds_pairs(inputs)):
-        if not isinstance(model, Model):
-            raise AlgebraError("training on terms or examples of operations needs a compiled model")
-        for name in _given(targets=targets, task=task, laws=laws):
-            message = "with `operations` or `examples`, the targets are computed or among them"
-            raise AlgebraError(message, hint=f"Give no `{name}`.")
-        settings |= on_latents | _given(loss=loss)
-        return fit_terms(model, inputs, seed=seed, progress=progress, **settings)
-    if isinstance(model, Model):
-        job = _job_of(model, inputs, targets, task, loss, seed, settings)
-        return run_job(_with_laws(job, added), progress)
-    return fit_module(
-        model,
-        inputs,
-        targets,
-        added,
-        seed=seed,
-        task=task,
-        loss=loss,
-        progress=progress,
-        **settings,
+    of_laws = _given(outputs=outputs, letters=letters, per_position=per_position)
+    for name in of_laws if laws is None else ():
+        raise AlgebraError(f"`{name}` belongs to `laws`, and there are none")
+    settings = (model.settings if isinstance(model, Model) else TrainSettings()).override(
+        **keywords
     )
+    seed, held_out = _read_seed(model, seed), validation if is_data else None
+    with seeded(seed), fresh_casts(), torch.inference_mode(False):
+        problem: Problem
+        if on_latents or (_has_latents(model) and targets is None and not holds_pairs(inputs)):
+            for name in _given(targets=targets, task=task, laws=laws):
+                message = "with `operations` or `examples`, the targets are computed or among them"
+                raise AlgebraError(message, hint=f"Give no `{name}`.")
+            has_length = _has_length(model, keywords)
+            problem = _on_latents(
+                model, inputs, held_out, loss, settings, has_length, seed, **on_latents
+            )
+            return run_job(Job(problem, settings, seed, AddedLaws(weight=law_weight)), progress)
+        problem = read_problem(model, inputs, targets, held_out, task, loss, settings, seed)
+        if keywords.get("validation") and not problem.validates and holds_pairs(inputs):
+            message = f"no share of this {type(inputs).__name__} can be held out"
+            raise AlgebraError(message, hint="Pass a second one as `validation`.")
+        problem.law_loss = None if laws is None else _law_loss(problem, laws, **of_laws)
+        return run_job(
+            Job(problem, settings, seed, AddedLaws(problem.law_loss, law_weight)), progress
+        )
+
+
+def require_module(model: Any, verb: str) -> None:
+    if not isinstance(model, nn.Module):
+        raise AlgebraError(
+            f"`{verb}` takes a compiled model or an nn.Module, not a {type(model).__name__}",
+            hint='Compile one with `ad.load("model.alg").compile()`.',
+        )
 
 
 def _given(**keywords: Any) -> dict[str, Any]:
     return {name: value for name, value in keywords.items() if value is not None}
 
 
-def _job_of(
-    model: Model,
-    inputs: Any,
-    targets: Any,
-    kind: Any,
+def _read_seed(model: nn.Module, seed: Any) -> int:
+    if seed is None:
+        return model.origin.seed if isinstance(model, Model) else 0
+    return require_count("seed", seed, least=0)
+
+
+def _has_length(model: nn.Module, keywords: Mapping[str, Any]) -> bool:
+    """Whether the user said how long to train, in any place."""
+    names = {*keywords}
+    if isinstance(model, Model):
+        names |= {each.name for each in model.spec.train.keywords} if model.spec.train else set()
+        if (model.settings.epochs, model.settings.steps) != (TrainSettings.epochs, 0):
+            return True
+    return bool({"epochs", "steps"} & names)
+
+
+def _has_latents(model: nn.Module) -> bool:
+    if isinstance(model, Model):
+        return model.algebra.widths is not None
+    return isinstance(model, Interpretation)
+
+
+def _on_latents(
+    model: nn.Module,
+    elements: Any,
+    held_out: Any,
     loss: Any,
-    seed: int,
-    keywords: dict[str, Any],
-) -> Job:
-    held_out = keywords.pop("validation") if holds_examples(keywords.get("validation")) else None
-    settings = model.settings.override(**keywords)
-    with seeded(seed):
-        inputs, targets = gathered(inputs, targets)
-        held_out = gathered(held_out, None) if holds_pairs(held_out) else held_out
-    task = compiled_task(model, targets, kind, loss)
-    training, classes = encode_examples(model, task, inputs, targets, model.record.classes)
-    validation = None
-    if held_out is not None:
-        validation, classes = encode_validation(model, task, held_out, classes)
-    return plan_job(model, task, training, validation, classes, settings, seed)
-
-
-def _with_laws(job: Job, laws: Laws) -> Job:
-    if laws.per_position is None and is_theory(laws.laws):
-        laws = replace(laws, per_position=is_per_prefix(job.training[1]))
-    return replace(
-        job, penalty=laws.penalty(job.model.prefixes if laws.per_position else job.model)
-    )
-
-
-def plan_job(
-    model: Model,
-    task: Task,
-    examples: Examples,
-    validation: Examples | None,
-    classes: list[Any] | None,
     settings: TrainSettings,
+    has_length: bool,
     seed: int,
-) -> Job:
-    """Without `validation`, a share of the examples is held out."""
-    inputs, targets = examples
-    if task.kind == "classification" and (settings.goal or 0) > 1:
-        raise AlgebraError(
-            "for classification, `goal` is an accuracy from 0 to 1", hint="Try `goal=0.99`."
+    *,
+    examples: Any = None,
+    operations: Any = None,
+    encoder: Any = None,
+    decoder: Any = None,
+    sizes: Any = None,
+    adapt: Any = None,
+) -> Problem:
+    codec = Codec(model, encoder, decoder)
+    shared = {"loss": loss, "adapt": adapt, "has_length": has_length, "seed": seed}
+    validation = float(settings.validation) if held_out is None else held_out
+    if examples is not None:
+        for name in _given(elements=elements, operations=operations, sizes=sizes):
+            message = f"`examples` hold their own results, so they take no `{name}`"
+            raise AlgebraError(
+                message, hint="Give either `examples`, or elements and `operations`."
+            )
+        return ExampleProblem(codec, examples, validation, **shared)
+    if operations is None and isinstance(model, Interpretation):
+        for name in _given(validation=held_out, loss=loss, decoder=decoder, sizes=sizes):
+            message = f"without `examples` or `operations` there is no task, and so no `{name}`"
+            raise AlgebraError(message, hint="Leave it out.")
+        pools = read_pools(codec, elements, "latents")
+        return LawsAlone(model, {sort: x.latents for sort, x in pools.items()}, settings.batch)
+    return TermProblem(codec, elements, operations, validation, sizes, settings.batch, **shared)
+
+
+def _law_loss(
+    problem: Supervised, laws: Any, per_position: bool | None = None, **keywords: Any
+) -> Callable[[Any, Any], Tensor]:
+    """The public `law_loss`, as a function of a batch of inputs and their outputs."""
+    if per_position is None:
+        per_position = is_theory(laws) and _has_positions(problem)
+    if "letters" in keywords:
+        keywords["letters"] = list(keywords["letters"])
+    function = problem.encoding.function(per_position)
+    is_computed = function == problem.encoding.function(problem.schema.per_position)
+
+    def loss(inputs: Any, outputs: Any) -> Tensor:
+        computed = outputs if is_computed and not is_theory(laws) else None
+        return law_loss(
+            function, laws, inputs, per_position=per_position, computed=computed, **keywords
         )
-    if validation is None:
-        kept, held_out = split_indices(len(inputs), settings.validation, seed)
-        if len(held_out):
-            examples = inputs[kept], targets[kept]
-            validation = inputs[held_out], targets[held_out]
-    elif is_per_prefix(validation[1]) != is_per_prefix(targets):
-        raise AlgebraError("training and validation must both have labels for prefixes, or neither")
-    if not model.record.history:
-        with torch.no_grad():
-            model.algebra.adapt(*examples)
-    model.task, model.record.classes = task, classes
-    return Job(model, task, examples, validation, settings.for_examples(len(examples[0])), seed)
+
+    return loss
 
 
-def run_job(job: Job, progress: bool = True, checkpoint: Checkpoint | None = None) -> FitResult:
-    best = best_attempt(job, progress, checkpoint)
-    record = job.model.eval().record
-    record.metrics, record.history = best["metrics"], best["history"]
-    return FitResult(record.metrics, record.history)
+def _has_positions(problem: Supervised) -> bool:
+    """Whether a function of words has an output for each position, as its targets do."""
+    if problem.schema.per_position:
+        return True
+    ((inputs, targets),) = problem.training.first(1)
+    words, parts = tensors_of(inputs).get(""), tensor_list((targets, problem.outline))
+    aligned = words is not None and all(part.shape[1:2] == words.shape[1:2] for part in parts)
+    # Outputs [batch, n] for words of n letters could be either, and are taken as a whole.
+    return aligned and any(part.ndim > 2 for part in parts)

@@ -7,88 +7,74 @@ processes, take the same steps as one unbroken process.
 from __future__ import annotations
 
 import math
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.modes import reseed, seeded
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
+from algebra_dsl.training.feeds import Batch, derive_seed
+from algebra_dsl.training.objective import Objective
 from algebra_dsl.training.packing import copy_weights
+from algebra_dsl.training.progress import progress_bar
 
 History = list[dict[str, Any]]
 
 _SHOWN = ("loss", "validation_loss")
-_SECONDS_BETWEEN_LINES = 30
 _WARM_UP_SHARE = 0.3
 _FIRST_RATE, _LAST_RATE = 1 / 25, 1 / 250_000
 _MOMENTUM, _MOMENTUM_AT_PEAK = 0.95, 0.85
+_MOST_UNREAD_LOSSES = 16
+"""To read a loss, the host must wait for the device. So they are read several at a time."""
 
 
 class Diverged(AlgebraError):
     """Training met NaN or an infinity."""
 
 
-class Objective(nn.Module):
-    """What the loop minimises. It holds the model as a submodule, and the data as it likes."""
-
-    def forward(self, indices: Tensor, step: int) -> Tensor:
-        """The mean loss of these examples, plus every penalty.
-
-        All of it must be computed here: DistributedDataParallel sees nothing else.
-        """
-        raise NotImplementedError
-
-    def epoch(self, examples: int, size: int) -> Iterable[Tensor]:
-        """The indices for each step of one epoch. Torch's generator has been seeded for it."""
-        return torch.randperm(examples, device="cpu").split(size)
-
-    def steps_per_epoch(self, examples: int, size: int) -> int:
-        return math.ceil(examples / size)
-
-    def diagnose(self, indices: Tensor) -> tuple[str, str] | None:
-        """Why the loss of these examples is not finite though the weights are, and a mend."""
-        return None
-
-
 def run_epochs(
     objective: Objective,
-    examples: int,
     settings: TrainSettings,
     *,
     seed: int = 0,
-    evaluate: Callable[[], Mapping[str, Any]] | None = None,
+    evaluate: Callable[[], Mapping[str, Any]] = dict,
     progress: bool = True,
     checkpoint: Checkpoint | None = None,
 ) -> History:
-    """Minimise `objective` on shuffled batches of `range(examples)`; leave it in eval mode.
+    """Minimise `objective` on the training examples of its problem; leave it in eval mode.
 
     Each entry of the history has `epoch`, `loss`, and what `evaluate` gave after that epoch.
     `settings.patience` watches `validation_loss` among those, and restores the best weights.
     """
-    loop = _Loop(objective, examples, settings, seed, checkpoint)
-    with (
-        torch.enable_grad(),
-        _own_random_state(loop.parameters[0].device) as reseed,
-        checkpoint.deferring_interrupts() if checkpoint else nullcontext(),
-        _progress_bar(loop.steps, loop.position.step, progress) as bar,
-    ):
-        loop.run(reseed, evaluate or dict, bar)
+    with seeded(seed), torch.enable_grad(), fresh_casts():
+        loop = _Loop(objective, settings, seed, checkpoint)
+        with (
+            checkpoint.deferring_interrupts() if checkpoint else nullcontext(),
+            progress_bar(loop.steps, loop.position.step, progress) as bar,
+        ):
+            loop.run(evaluate, bar)
     return loop.position.history
 
 
-def derive_seed(seed: int, *purpose: int) -> int:
-    """An independent 32-bit seed for each purpose."""
-    return int(np.random.SeedSequence(seed, spawn_key=purpose).generate_state(1)[0])
+@contextmanager
+def fresh_casts() -> Iterator[None]:
+    """Autocast keeps its copies of the weights until its block ends, which hides every update."""
+    was_enabled = torch.is_autocast_cache_enabled()
+    torch.clear_autocast_cache()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(was_enabled)
 
 
 def one_cycle(step: int, steps: int) -> tuple[float, float]:
@@ -106,58 +92,61 @@ class _Position:
     """How far a run has come."""
 
     step: int = 0
+    epoch_start: int = 0
     loss_sum: float = 0.0
+    examples: int = 0
     history: History = field(default_factory=list)
     best_epoch: int = 0
     best_loss: float = math.inf
-    best_weights: dict[str, Tensor] | None = None
+    best_weights: dict[str, Any] | None = None
 
 
 class _Loop:
     def __init__(
         self,
         objective: Objective,
-        examples: int,
         settings: TrainSettings,
         seed: int,
         checkpoint: Checkpoint | None,
     ) -> None:
         self.parameters = [weights for weights in objective.parameters() if weights.requires_grad]
-        if not self.parameters:
-            raise AlgebraError(
-                "this model has no weights to learn",
-                hint="Add a readout, such as `readout linear(out=1)`.",
-            )
-        self.objective, self.examples, self.settings = objective, examples, settings
+        self.objective, self.feed, self.settings = objective, objective.problem.training, settings
         self.seed, self.checkpoint = seed, checkpoint
-        self.steps_per_epoch = objective.steps_per_epoch(examples, settings.batch)
-        self.steps = settings.epochs * self.steps_per_epoch
+        self.steps = settings.steps or settings.epochs * self.feed.steps
         self.optimizer = _build_optimizer(self.parameters, settings)
+        kind = self.parameters[0].device.type
+        self.autocast = kind if torch.is_autocast_enabled(kind) else None
+        # Small gradients would vanish in float16.
+        is_half = bool(self.autocast) and torch.get_autocast_dtype(kind) == torch.float16
+        self.scaler = torch.amp.GradScaler(kind, enabled=is_half)
         self.position = _Position()
+        self.unread: list[tuple[Tensor, Batch]] = []
+        self.failed: Tensor | None = None
+        """Whether an unread loss is not finite."""
         if checkpoint is not None and "loop" in checkpoint.state:
             self._restore(checkpoint.state["loop"])
         self.synchronized = distributed.synchronized(objective)
 
-    def run(
-        self, reseed: Callable[[int], Any], evaluate: Callable[[], Mapping[str, Any]], bar: tqdm
-    ) -> None:
+    def run(self, evaluate: Callable[[], Mapping[str, Any]], bar: tqdm) -> None:
         position = self.position
-        while position.step < self.steps and not self._out_of_patience():
-            epoch, done = divmod(position.step, self.steps_per_epoch)
-            epoch_seed = derive_seed(self.seed, epoch)
+        while position.epoch_start < self.steps and not self._out_of_patience():
+            epoch_seed = derive_seed(self.seed, len(position.history))
             reseed(epoch_seed)
             self.objective.train()
-            batches = self.objective.epoch(self.examples, self.settings.batch)
-            for batch in islice(batches, done, self.steps_per_epoch):
+            batch, batches = None, self.feed.epoch(len(position.history))
+            start = position.epoch_start
+            for batch in islice(batches, position.step - start, self.steps - start):
                 self._save_if_due()
                 reseed(epoch_seed + position.step + 1)
                 with self._naming_overflow(batch):
-                    position.loss_sum += self._take_step(batch) * len(batch)
-                position.step += 1
+                    self._take_step(batch)
                 bar.update()
-            if position.step != (epoch + 1) * self.steps_per_epoch:
-                message = f"epoch {epoch + 1} had fewer than {self.steps_per_epoch:,} batches"
-                raise AlgebraError(message, hint="The data must be as many in every epoch.")
+                if len(self.unread) == _MOST_UNREAD_LOSSES:
+                    self._read_losses()
+            if batch is None:
+                message = f"the data ran out after {position.step:,} steps"
+                raise AlgebraError(message, hint="They must be there again for every pass.")
+            self._read_losses()
             with self._naming_overflow(batch):
                 self._end_epoch(evaluate)
             last = position.history[-1]
@@ -168,27 +157,46 @@ class _Loop:
         if position.best_weights is not None:
             self.objective.load_state_dict(position.best_weights)
 
-    def _take_step(self, batch: Tensor) -> float:
+    def _take_step(self, batch: Batch) -> None:
         step = self.position.step
-        if self.synchronized is self.objective:
-            loss = self.objective(batch, step)
-            value = loss.item()
-        else:
-            share, factor = distributed.own_share(batch)
-            loss = self.synchronized(share, step) * factor
-            value = distributed.average(loss)
-        if not math.isfinite(value):
-            raise FloatingPointError
+        loss = self.synchronized(batch.data, step, self.steps)
+        loss = loss if batch.weight == 1 else loss * batch.weight
+        if not loss.requires_grad:
+            raise AlgebraError("the loss does not depend on any weight that is learned")
         for weights in self.parameters:
             weights.grad = None
-        loss.backward()
+        with torch.autocast(self.autocast, enabled=False) if self.autocast else nullcontext():
+            self.scaler.scale(loss).backward()
+        value = distributed.average(loss.detach())
+        self._drop_gradients_after(~value.isfinite())
         if self.settings.clip:
+            self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=True)
         share_of_peak, momentum = one_cycle(step, self.steps)
         group = self.optimizer.param_groups[0]
         group.update(lr=self.settings.rate * share_of_peak, betas=(momentum, group["betas"][1]))
-        self.optimizer.step()
-        return value
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.unread.append((value, batch))
+        self.position.step += 1
+
+    def _drop_gradients_after(self, fails: Tensor) -> None:
+        """Keep NaN out of the weights until the loss is read, so that its cause can be found."""
+        self.failed = fails if self.failed is None else self.failed | fails
+        for weights in self.parameters:
+            if weights.grad is not None:
+                weights.grad.masked_fill_(self.failed.to(weights.device), 0)
+
+    def _read_losses(self) -> None:
+        position, unread, self.unread = self.position, self.unread, []
+        values = torch.stack([value for value, _ in unread]).tolist() if unread else []
+        for step, (_, batch) in enumerate(unread, position.step - len(unread)):
+            if not math.isfinite(value := values.pop(0)):
+                position.step = step
+                with self._naming_overflow(batch):
+                    raise FloatingPointError
+            position.loss_sum += value * batch.size
+            position.examples += batch.size
 
     def _end_epoch(self, evaluate: Callable[[], Mapping[str, Any]]) -> None:
         position = self.position
@@ -196,13 +204,11 @@ class _Loop:
             raise FloatingPointError
         self.objective.eval()
         with torch.no_grad():
-            scores = distributed.from_first_rank(evaluate)
-        epoch = len(position.history) + 1
-        position.history.append(
-            {"epoch": epoch, "loss": position.loss_sum / self.examples, **scores}
-        )
-        position.loss_sum = 0.0
-        watched = scores.get("validation_loss", position.history[-1]["loss"])
+            scores = evaluate()
+        epoch, loss = len(position.history) + 1, position.loss_sum / position.examples
+        position.history.append({"epoch": epoch, "loss": loss, **scores})
+        position.epoch_start, position.loss_sum, position.examples = position.step, 0.0, 0
+        watched = scores.get("validation_loss", loss)
         if self.settings.patience and watched is not None and watched < position.best_loss:
             position.best_epoch, position.best_loss = epoch, watched
             position.best_weights = copy_weights(self.objective)
@@ -211,19 +217,20 @@ class _Loop:
         return 0 < self.settings.patience <= len(self.position.history) - self.position.best_epoch
 
     def _weights_are_finite(self) -> bool:
-        return all(weights.isfinite().all() for weights in self.parameters)
+        device = self.parameters[0].device
+        return bool(torch.stack([x.isfinite().all().to(device) for x in self.parameters]).all())
 
     @contextmanager
-    def _naming_overflow(self, batch: Tensor) -> Iterator[None]:
+    def _naming_overflow(self, batch: Batch) -> Iterator[None]:
         try:
             yield
         except (FloatingPointError, AlgebraError, torch.linalg.LinAlgError) as error:
+            self._read_losses()  # An earlier step may have failed first.
             if not self._weights_are_finite():
-                raise self._divergence(
-                    "a gradient overflowed and left NaN in the weights"
-                ) from None
+                cause = "a gradient overflowed and left NaN in the weights"
+                raise self._divergence(cause) from None
             with torch.no_grad():
-                found = self.objective.diagnose(batch)
+                found = self.objective.diagnose(batch.data, self.position.step)
             # An algebra may notice an overflow itself, but it refuses other things as well.
             if found is None and not isinstance(error, FloatingPointError):
                 raise
@@ -239,6 +246,7 @@ class _Loop:
     def _save_if_due(self) -> None:
         if self.checkpoint is None or not self.checkpoint.due:
             return
+        self._read_losses()
         self.checkpoint.state["loop"] = {
             "position": vars(self.position),
             "weights": self.objective.state_dict(),
@@ -260,45 +268,4 @@ def _build_optimizer(parameters: list[nn.Parameter], settings: TrainSettings) ->
     fusable = all(p.is_floating_point() and p.device.type in ("cpu", "cuda") for p in parameters)
     return torch.optim.AdamW(
         parameters, settings.rate, weight_decay=settings.weight_decay, fused=fusable or None
-    )
-
-
-@contextmanager
-def _own_random_state(device: torch.device) -> Iterator[Callable[[int], Any]]:
-    """Gives the function that seeds torch, and puts the caller's random state back afterwards."""
-    if device.type == "cpu":
-        with torch.random.fork_rng(devices=[]):
-            yield torch.default_generator.manual_seed
-    else:
-        devices = range(torch.get_device_module(device).device_count())
-        with torch.random.fork_rng(devices, device_type=device.type):
-            yield torch.manual_seed
-
-
-class _ProgressLines(tqdm):
-    """For a pipe or a log: a plain line at the start, now and then, and at the end."""
-
-    monitor_interval = 0  # Its thread would redraw every ten seconds.
-    disable: bool
-
-    def display(self, *_: Any, **__: Any) -> None:
-        shown = "{desc}: step {n}/{total} [{elapsed}<{remaining}{postfix}]"
-        print(self.format_meter(**self.format_dict | {"bar_format": shown}), file=self.fp)
-
-    def close(self) -> None:
-        if not self.disable:
-            self.display()
-            self.disable = True
-            self._decr_instances(self)
-
-
-def _progress_bar(steps: int, done: int, shown: bool) -> tqdm:
-    return (tqdm if sys.stderr.isatty() else _ProgressLines)(
-        total=steps,
-        initial=done,
-        desc="training",
-        unit="step",
-        file=sys.stderr,
-        disable=not shown or distributed.rank() != 0,
-        mininterval=0.2 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES,
     )

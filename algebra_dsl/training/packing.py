@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 from typing import Any
@@ -40,6 +41,6 @@ def digest(tree: Any) -> str:
     return hashlib.sha256(pack(tree)).hexdigest()[:16]
 
 
-def copy_weights(module: torch.nn.Module) -> dict[str, Tensor]:
-    """A state dict that later steps leave alone."""
-    return {name: tensor.detach().clone() for name, tensor in module.state_dict().items()}
+def copy_weights(module: torch.nn.Module) -> dict[str, Any]:
+    """A state dict that later steps leave alone. A module's extra state may be any object."""
+    return copy.deepcopy(module.state_dict())

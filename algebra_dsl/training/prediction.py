@@ -1,28 +1,40 @@
-"""A trained model's answers, in the terms of the targets that it was given."""
+"""`predict` and `score`: any model's answers, in the terms of the targets that it was given."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from algebra_dsl.compiler import Model
-from algebra_dsl.training.objectives import chosen_classes, evaluating, rows_at_once
-from algebra_dsl.training.ragged import even_parts
-from algebra_dsl.training.targets import ExampleError, prepare_inputs, word_lengths
+from algebra_dsl.compiler.settings import TrainSettings
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.modes import in_eval_mode, seeded
+from algebra_dsl.nn.trees import tensor_list, with_tensors
+from algebra_dsl.training import distributed
+from algebra_dsl.training.encoding import Encoding, encoding_of
+from algebra_dsl.training.feeds import take_rows
+from algebra_dsl.training.fitting import require_module
+from algebra_dsl.training.frames import read_frame
+from algebra_dsl.training.reading import ExampleReader, count_inputs, holds_pairs
+from algebra_dsl.training.supervised import Supervised
+from algebra_dsl.training.targets import ExampleError, word_lengths
+from algebra_dsl.training.tasks import as_logits, chosen_classes
 
 
-def predict(model: Model, inputs: Any) -> Any:
-    """A trained model's answers, in eval mode, without gradients and in batches that fit in memory.
+def predict(model: nn.Module, inputs: Any) -> Any:
+    """A model's answers, in eval mode, without gradients and in batches that fit in memory.
 
     Args:
-        model: a compiled model.
-        inputs: whatever `model(inputs)` takes, such as a list of words.
+        model: a compiled model, or any other module.
+        inputs: whatever the model takes, such as a list of words; or a pandas or polars frame, in
+            which the columns of training are found by name.
 
     Returns:
-        For regression, a tensor `[batch, out]`. For classification, a list of labels, as they
-        were given to `fit`; or a list of them for each word, if every prefix had a label.
+        For a classifier, a list of labels, as they were given to `fit`; or a list of them for
+        each input, if every position had a label. Otherwise the outputs, such as `[batch, out]`.
 
     Raises:
         AlgebraError: if an output is not finite.
@@ -33,51 +45,95 @@ def predict(model: Model, inputs: Any) -> Any:
     >>> predict(model, [[1, 1, 1], []])
     ['odd', 'even']
     """
-    parts, order = predicted_parts(model, prepare_inputs(model, inputs))
-    classes = classes_of(model)
+    require_module(model, "predict")
+    if holds_pairs(inputs):
+        message = f"`predict` takes inputs, and a {type(inputs).__name__} has targets too"
+        raise AlgebraError(message, hint="Call it on each batch of inputs, or use `ad.score`.")
+    encoding = encoding_of(model)
+    encoded = encoding.encode(read_frame(inputs, encoding.recall().inputs))
+    parts, order = predicted_parts(encoding, encoded)
+    classes = classes_of(encoding)
     if classes is None:
-        return torch.cat([answers for _, answers in parts])[order]
-    labels = [label for part in parts for label in _as_labels(*part, classes)]
+        columns = zip(*(tensor_list(answers) for _, answers in parts), strict=True)
+        return with_tensors(parts[0][1], (torch.cat(each)[order] for each in columns))
+    labels = [label for part in parts for label in _as_labels(encoding, *part, classes)]
     return [labels[row] for row in order.tolist()]
 
 
-def classes_of(model: Model) -> list[Any] | None:
+def score(
+    model: nn.Module, inputs: Any, targets: Any = None, *, task: str | None = None, loss: Any = None
+) -> dict[str, float | None]:
+    """The `loss` and `accuracy` of a classifier, or the `loss`, `mse` and `mae` of a regression.
+
+    The model runs in eval mode, and is left as it was. A score that overflows is None.
+
+    Args:
+        model: a compiled model, or any other module.
+        inputs, targets, task, loss: as for `ad.fit`.
+
+    >>> score(nn.Identity(), torch.eye(3), [0, 1, 1], task="classification")["accuracy"]
+    0.666...
+    """
+    require_module(model, "score")
+    with seeded(0), distributed.alone():
+        reader = ExampleReader(model, TrainSettings(), task, loss)
+        is_known = reader.schema.classes is not None
+        examples = reader.read(inputs, targets)
+        if not is_known and reader.guesses_outputs():
+            raise AlgebraError(
+                "it is not known which outputs of this model stand for these labels",
+                hint="Train it with `ad.fit`, or give the indices of the outputs as the labels.",
+            )
+        scores = Supervised(reader, examples, None).score(held_out=False)
+    del scores["examples"]
+    return scores
+
+
+def classes_of(encoding: Encoding) -> list[Any] | None:
     """The label of each output, or None if the model does not classify."""
-    if model.record.classes is None and model.task and model.task.kind == "classification":
-        return list(range(model.out_size))
-    return model.record.classes
+    schema = encoding.recall()
+    if schema.classes is None and schema.task and schema.task.kind == "classification":
+        return list(range(encoding.outline([]).shape[-1]))
+    return schema.classes
 
 
-def predicted_parts(model: Model, prepared: Any) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
+def predicted_parts(encoding: Encoding, encoded: Any) -> tuple[list[tuple[Any, Any]], Tensor]:
     """Inputs with their answers, in parts; and where each input stands once those are joined.
 
-    Answers are outputs `[batch, out]`, class indices `[batch]`, or `[batch, length]` for prefixes.
+    A classifier's answers are the indices of its classes, and other answers are the outputs.
     """
-    forward = model.prefixes if model.record.metrics.get("per_prefix") else model
-    classifies = classes_of(model) is not None
-    parts, taken = [], []
-    with evaluating(model):
-        for _, inputs, rows in even_parts(prepared, torch.arange(len(prepared), device="cpu")):
-            size = rows_at_once(inputs)
-            for some, numbers in zip(inputs.split(size), rows.split(size), strict=True):
-                outputs = forward(some)
-                _refuse_overflow(outputs, numbers)
-                parts.append((some, chosen_classes(model, outputs) if classifies else outputs))
-            taken.append(rows)
+    schema, classes, parts, taken = encoding.recall(), classes_of(encoding), [], []
+    with torch.no_grad(), in_eval_mode([encoding.model]):
+        for inputs, rows in _pieces(encoding, encoded):
+            answers = encoding.outputs(inputs, schema.per_position)
+            _refuse_overflow(answers, rows, encoding.takes_infinity)
+            if classes is not None:
+                answers = chosen_classes(as_logits(answers, schema.class_axis), classes)
+            parts.append((inputs, answers))
+            taken.append(rows.cpu())
     return parts, torch.cat(taken).argsort()
 
 
-def _as_labels(inputs: Tensor, answers: Tensor, classes: list[Any]) -> list[Any]:
-    if answers.ndim == 1:
-        return [classes[index] for index in answers.tolist()]
-    rows = zip(answers.tolist(), word_lengths(inputs).tolist(), strict=True)
-    return [[classes[index] for index in row[:length]] for row, length in rows]
+def _pieces(encoding: Encoding, encoded: Any) -> Iterator[tuple[Any, ...]]:
+    for rows in torch.arange(count_inputs(encoded), device="cpu").split(encoding.rows_at_once):
+        yield from encoding.pieces(*take_rows((encoded,), rows), rows)
 
 
-def _refuse_overflow(outputs: Tensor, rows: Tensor) -> None:
+def _as_labels(encoding: Encoding, inputs: Any, answers: Tensor, classes: list[Any]) -> list[Any]:
+    labels = np.array(classes, dtype=object)[answers.cpu().numpy()].tolist()
+    if answers.ndim == 1 or not encoding.reads_words:
+        return labels
+    return [row[:length] for row, length in zip(labels, word_lengths(inputs).tolist(), strict=True)]
+
+
+def _refuse_overflow(outputs: Any, rows: Tensor, takes_infinity: bool) -> None:
     """The largest of several NaNs would pass for an answer."""
-    for row in (~outputs.isfinite().flatten(1).all(1)).nonzero()[:1]:
-        dtype = str(outputs.dtype).removeprefix("torch.")
-        hint = "Try the dtype float64. With `orthogonal=true`, no word overflows."
-        cause = f"gives an output that is not finite in {dtype}"
-        raise ExampleError("inputs", int(rows[int(row)]), cause, hint)
+    for part in tensor_list(outputs):
+        if part.shape[:1] != rows.shape:
+            raise AlgebraError(f"the model returns {list(part.shape)} for {len(rows)} inputs")
+        faulty = part.isnan() if takes_infinity else ~part.isfinite()
+        for index in faulty.nonzero()[:1, 0].tolist():
+            dtype = str(part.dtype).removeprefix("torch.")
+            hint = "Try the dtype float64. With `orthogonal=true`, no word overflows."
+            cause = f"gives an output that is not finite in {dtype}"
+            raise ExampleError("inputs", int(rows[index]), cause, None if takes_infinity else hint)

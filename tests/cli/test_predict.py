@@ -3,8 +3,9 @@ import json
 import pytest
 import torch
 
+from algebra_dsl import predict
 from algebra_dsl.data import tables
-from algebra_dsl.training import predict, ragged
+from algebra_dsl.training import ragged
 from tests.training.helpers import WORDS, WRITHES, build, command, fit, parse_csv, write_csv
 
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import algebra_dsl as ad
+from algebra_dsl.cli.files.runs import claimed_folder
 from algebra_dsl.training import checkpoint, loop
-from algebra_dsl.training.runs import claimed_folder
 from tests.training.helpers import (
     CORNERS,
     WORDS,

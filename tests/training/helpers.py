@@ -3,11 +3,15 @@
 import csv
 import io
 import itertools
+from types import SimpleNamespace
 
 import torch
 
 import algebra_dsl as ad
 from algebra_dsl.cli import main
+from algebra_dsl.cli.files.examples import read_examples
+from algebra_dsl.data.tables import open_table
+from algebra_dsl.training.reading import ExampleReader
 
 WORDS = [list(word) for n in range(4) for word in itertools.product((1, 2, -1, -2), repeat=n)]
 
@@ -56,6 +60,15 @@ def write_csv(path, header, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])
     return path
+
+
+def read_file(model, path, targets=(), **options):
+    """The `examples` that `train` makes of a file, with the fields of their schema."""
+    reader = ExampleReader(model, model.settings)
+    reader.schema.columns = targets
+    with open_table(path, **options) as table:
+        (examples,) = read_examples(model, reader, table).first(10**9)
+    return SimpleNamespace(examples=examples, **vars(reader.schema))
 
 
 def command(capsys, *words):

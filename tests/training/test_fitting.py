@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.training import predict
+from algebra_dsl import predict
 from algebra_dsl.training.polish import projection as polishing
 from tests.training.helpers import CORNERS, WORDS, WRITHES, build, fit, same_weights, writhe
 
@@ -137,15 +137,15 @@ def test_a_collapsed_model_is_reported_and_restarted():
 
 
 def test_a_refused_polish_calls_for_a_restart(monkeypatch):
-    real, calls = polishing.polish_examples, []
+    real, calls = polishing.polish_problem, []
 
     def refuse_once(model, *rest):
         calls.append(model)
         if len(calls) == 1:
             return polishing.PolishResult(False, "kept the model as trained")
-        return real(model, None, None, None)
+        return real(model, None)
 
-    monkeypatch.setattr(polishing, "polish_examples", refuse_once)
+    monkeypatch.setattr(polishing, "polish_problem", refuse_once)
     model = build(algebra="matrices(dim=4)", rest="regularize braid with weight=0.1")
     settings = {"epochs": 60, "batch": 32, "rate": 0.05, "validation": 0}
     metrics = fit(model, WORDS, CORNERS, polish=True, restarts=3, **settings).metrics
@@ -215,7 +215,7 @@ def test_a_model_with_a_bound_flow_restarts_too():
         ("classification", [[1]], "a", {}, "must be a list"),
         ("classification", [[1]], [0], {"goal": 99}, "from 0 to 1"),
         ("classification", [[1]], [0], {"epoch": 3}, "Did you mean `epochs`"),
-        ("classification", [[1]], [0], {"seed": -1}, "a seed"),
+        ("classification", [[1]], [0], {"seed": -1}, "`seed` is a whole number"),
         ("classification", [[1]], [0], {"validation": ([[1]], [])}, "in the validation data"),
     ],
 )
@@ -255,7 +255,7 @@ def test_predict_refuses_a_word_that_overflows():
         predict(model, [[1], [1] * 999 + [-2] * 999])
 
 
-def test_steps_become_epochs_and_a_later_epochs_wins():
+def test_steps_are_counted_in_epochs_and_a_later_epochs_wins():
     model = build(rest="train steps=20, batch=16, validation=0")
     steps_per_epoch = -(-len(WORDS) // 16)
     assert len(fit(model, WORDS, WRITHES, epochs=None).history) == -(-20 // steps_per_epoch)

@@ -2,10 +2,8 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.data.tables import open_table
 from algebra_dsl.training import ragged
-from algebra_dsl.training.datasets import read_dataset
-from tests.training.helpers import WORDS, build, fit, same_weights, write_csv, writhe
+from tests.training.helpers import WORDS, build, fit, read_file, same_weights, write_csv, writhe
 
 UNEVEN = [*WORDS, [1, -2, 0, 2] * 10, [2, -1] * 40, [1, 0, 0]]
 
@@ -34,8 +32,7 @@ def test_training_in_parts_equals_training_on_padded_words(monkeypatch, per_pref
 def test_one_long_word_pads_no_other(tmp_path, long_word):
     short = [2] if isinstance(long_word, list) else "s2"
     path = write_csv(tmp_path / "x.csv", ["word", "y"], [[short, 0]] * 2000 + [[long_word, 1]])
-    with open_table(path) as table:
-        examples = read_dataset(build(), table, (), None).examples
+    examples = read_file(build(), path).examples
     parts = [(list(words.shape), y.sum()) for _, words, y in ragged.even_parts(*examples)]
     assert parts == [([2000, 1], 0), ([1, 9000], 1)]
     assert ragged.shorter_part(*examples)[0].shape == (2000, 1)

@@ -15,8 +15,8 @@ from algebra_dsl.discovery.symmetries.search import discover_symmetry
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import seeded
 from algebra_dsl.nn.perceptrons import perceptron
+from algebra_dsl.training.feeds import split_indices
 from algebra_dsl.training.fitting import fit
-from algebra_dsl.training.outcome import split_indices
 
 LARGEST_UNEXPLAINED = 0.5
 """With a larger error, the network's symmetries say little about the data's."""

@@ -12,9 +12,10 @@ from torch import Tensor
 from algebra_dsl.algebras.shared.vector_spaces import VectorSpace
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.modes import in_eval_mode
 from algebra_dsl.theory.random_terms import random_term, read_sizes
 from algebra_dsl.theory.rewriting import Rewriter
-from algebra_dsl.training.source import by_sort, in_eval_mode, random_rows
+from algebra_dsl.training.operations.codec import by_sort, random_rows
 
 _ROWS_PER_TERM = 32
 

@@ -11,24 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.compiler import Model
-from algebra_dsl.compiler.settings import Task
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.generators import GeneratorMatrices, pinnable
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.training.collapse import collapse_of
-from algebra_dsl.training.objectives import (
-    IGNORED,
-    Examples,
-    Scores,
-    is_per_prefix,
-    merit,
-    score,
-    task_loss,
-)
 from algebra_dsl.training.polish.second_order import fit_exactly
-from algebra_dsl.training.ragged import shorter_part
-from algebra_dsl.training.targets import encode_examples, encode_validation, task_of
+from algebra_dsl.training.problem import Problem, Scores
+from algebra_dsl.training.supervised import Supervised, read_problem
+from algebra_dsl.training.tasks import IGNORED
 
+_MOST_EXAMPLES = 1_000_000
 _REFIT_STEPS = 40
 _MOST_REFIT_ENTRIES = 2_000_000
 _LOSS_SLACK = 1.05
@@ -75,16 +67,15 @@ def polish(
     (True, {'exact'})
     """
     if inputs is None:
-        return polish_examples(model, None, None, None)
-    task = task_of(model, targets)
-    training, classes = encode_examples(model, task, inputs, targets, model.record.classes)
-    held_out = validation and encode_validation(model, task, validation, classes)[0]
-    return polish_examples(model, task, training, held_out)
+        return polish_problem(model, None)
+    settings = model.settings.override(validation=0)
+    return polish_problem(
+        model, read_problem(model, inputs, targets, validation, None, None, settings, 0)
+    )
 
 
-def polish_examples(
-    model: Model, task: Task | None, training: Examples | None, validation: Examples | None
-) -> PolishResult:
+def polish_problem(model: Model, problem: Problem | None) -> PolishResult:
+    """Only labelled examples refit the readout, and can refuse the result."""
     if not can_polish(model):
         return PolishResult(False, "there are no learned generators with relations to make exact")
     work = copy.deepcopy(model).cpu().double().eval()
@@ -97,24 +88,24 @@ def polish_examples(
     collapse = collapse_of(work)
     if collapse and (collapse != collapse_of(model) or "trivial" in collapse):
         return _kept(f"it would collapse the model ({collapse})", residual)
-    if training is None or task is None:
+    if not isinstance(problem, Supervised):
         model.load_state_dict(work.state_dict())
         return _applied(model, residual)
-    work.task = task
-    return _adopt_best(model, task, _candidates(work, residual, training), validation or training)
+    work.task = None if problem.loss_function else problem.schema.task
+    return _adopt_best(model, problem, _candidates(work, residual, problem))
 
 
 def _adopt_best(
-    model: Model, task: Task, candidates: Iterator[tuple[Model, float]], validation: Examples
+    model: Model, problem: Supervised, candidates: Iterator[tuple[Model, float]]
 ) -> PolishResult:
     """Candidates are scored in the model's own dtype, as they would be used."""
     trial = copy.deepcopy(model)
     scored = []
     for candidate, residual in candidates:
         trial.load_state_dict(candidate.state_dict())
-        scored.append((score(trial, task, validation), candidate, residual))
-    after, best, residual = max(scored, key=lambda entry: merit(task, entry[0]))
-    harm = _harm(task, score(model, task, validation), after)
+        scored.append((problem.with_model(trial).score(problem.validates), candidate, residual))
+    after, best, residual = max(scored, key=lambda entry: problem.merit(entry[0]))
+    harm = _harm(problem, problem.score(problem.validates), after)
     if harm:
         return _kept(f"it would hurt validation ({harm})", residual)
     model.load_state_dict(best.state_dict())
@@ -122,9 +113,9 @@ def _adopt_best(
 
 
 def _candidates(
-    projected: Model, residual: float, training: Examples
+    projected: Model, residual: float, problem: Supervised
 ) -> Iterator[tuple[Model, float]]:
-    words, targets = (tensor.cpu() for tensor in shorter_part(*training))
+    words, targets = (tensor.cpu() for tensor in problem.examples(_MOST_EXAMPLES))
     targets = targets.double() if targets.is_floating_point() else targets
     yield projected, residual
     if not any(weights.requires_grad for weights in projected.readout.parameters()):
@@ -137,7 +128,7 @@ def _candidates(
             yield refitted, moved
             return
         refitted = copy.deepcopy(projected)
-    _refit_readout(refitted, words, targets)
+    _refit_readout(refitted, problem, words, targets)
     yield refitted, residual
 
 
@@ -155,10 +146,9 @@ def _pin_projection(model: Model, generators: Tensor) -> float:
 
 
 @torch.enable_grad()
-def _refit_readout(model: Model, words: Tensor, targets: Tensor) -> None:
-    task, readout = model.task, model.readout
-    assert task is not None
-    features, targets = _refit_examples(model, words, targets)
+def _refit_readout(model: Model, problem: Supervised, words: Tensor, targets: Tensor) -> None:
+    readout = model.readout
+    features, targets = _refit_examples(model, words, targets, problem.schema.per_position)
     optimizer = torch.optim.LBFGS(
         readout.parameters(),
         max_iter=_REFIT_STEPS,
@@ -169,7 +159,7 @@ def _refit_readout(model: Model, words: Tensor, targets: Tensor) -> None:
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        value = task_loss(task, readout(features), targets)
+        value = problem.loss_of(readout(features), targets)
         value.backward()
         return value
 
@@ -177,22 +167,24 @@ def _refit_readout(model: Model, words: Tensor, targets: Tensor) -> None:
 
 
 @torch.no_grad()
-def _refit_examples(model: Model, words: Tensor, targets: Tensor) -> Examples:
+def _refit_examples(
+    model: Model, words: Tensor, targets: Tensor, per_prefix: bool
+) -> tuple[Tensor, Tensor]:
     """Features and targets of as many examples as a full-batch step can afford, evenly spaced."""
     widths = [layer.out_features for layer in model.modules() if isinstance(layer, nn.Linear)]
-    entries = targets[0].numel() if is_per_prefix(targets) else 1
+    entries = targets[0].numel() if per_prefix else 1
     entries *= max(model.feature_size, *widths)
     stride = -(-len(words) * entries // _MOST_REFIT_ENTRIES)
     words, targets = words[::stride], targets[::stride]
-    if not is_per_prefix(targets):
+    if not per_prefix:
         return model.features(words), targets
     labelled = targets != IGNORED
     return model.features_of(model.algebra.embed_prefixes(words))[labelled], targets[labelled]
 
 
-def _harm(task: Task, before: Scores, after: Scores) -> str | None:
-    (old_accuracy, old_gain), (new_accuracy, new_gain) = merit(task, before), merit(task, after)
-    if task.kind == "classification":
+def _harm(problem: Problem, before: Scores, after: Scores) -> str | None:
+    (old_accuracy, old_gain), (new_accuracy, new_gain) = map(problem.merit, (before, after))
+    if problem.classifies:
         hurt = new_accuracy < old_accuracy - _ACCURACY_SLACK
         return f"accuracy {old_accuracy:.4g} -> {new_accuracy:.4g}" if hurt else None
     return f"loss {-old_gain:.3g} -> {-new_gain:.3g}" if new_gain < _LOSS_SLACK * old_gain else None

@@ -11,24 +11,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.theory import Apply, Generator, Term, Variable
-from algebra_dsl.training.latent_objective import (
-    MOST_LATENTS,
-    LatentObjective,
-    Loss,
-    Question,
-    distinct_latents,
-)
-from algebra_dsl.training.outcome import split_indices
-from algebra_dsl.training.source import Batch, Codec, Pool, is_collection
+from algebra_dsl.training.feeds import split_indices
+from algebra_dsl.training.operations.codec import Codec, Elements, Pool, is_collection
+from algebra_dsl.training.operations.latents import MOST_LATENTS, distinct_latents
+from algebra_dsl.training.operations.problem import OperationProblem, Question
 
 _MOST_SCORED = 1024
 
 
 @dataclass(frozen=True)
-class Table:
+class OperationExamples:
     """The examples of one operation: a column for each argument, and then one of results."""
 
     name: str
@@ -38,40 +32,37 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    def take(self, indices: Tensor) -> Table:
-        return Table(self.name, self.sorts, [column.take(indices) for column in self.columns])
+    def take(self, indices: Tensor) -> OperationExamples:
+        return OperationExamples(
+            self.name, self.sorts, [column.take(indices) for column in self.columns]
+        )
 
 
-class ExampleObjective(LatentObjective):
+class ExampleProblem(OperationProblem):
     """The operations take turns, one in each step, so each counts alike."""
 
-    def __init__(
-        self,
-        model: Model,
-        codec: Codec,
-        loss: Loss | None,
-        examples: Any,
-        validation: Any,
-        seed: int,
-    ) -> None:
-        super().__init__(model, codec, loss, seed)
+    draws_freely = True
+
+    def __init__(self, codec: Codec, examples: Any, validation: Any, **shared: Any) -> None:
+        super().__init__(codec, **shared)
         self.tables = read_tables(examples, codec, "examples")
         if isinstance(validation, float):
-            splits = [(each, split_indices(len(each), validation, seed)) for each in self.tables]
+            splits = [
+                (each, split_indices(len(each), validation, self.seed)) for each in self.tables
+            ]
             self.tables = [table.take(kept) for table, (kept, _) in splits]
             self.held_out = [table.take(rows) for table, (_, rows) in splits if len(rows)]
         else:
             self.held_out = read_tables(validation, codec, "validation examples")
-        self.latents = distinct_latents(_columns(self.tables), MOST_LATENTS)
+        self.seen = distinct_latents(_columns(self.tables), MOST_LATENTS)
         self.known = distinct_latents(_columns([*self.tables, *self.held_out]), MOST_LATENTS)
-        self.count, self.draws_freely = sum(map(len, self.tables)), True
-        self.validates = bool(self.held_out)
+        self.counts = [sum(map(len, tables)) for tables in (self.tables, self.held_out)]
 
     def draw(self, indices: Tensor, step: int) -> Question:
         return self._question(self.tables[step % len(self.tables)].take(indices))
 
     def questions(self, held_out: bool, random: Random) -> list[Question]:
-        def some(table: Table) -> Table:
+        def some(table: OperationExamples) -> OperationExamples:
             rows = random.sample(range(len(table)), min(len(table), _MOST_SCORED))
             return table.take(torch.tensor(rows, device="cpu"))
 
@@ -79,11 +70,11 @@ class ExampleObjective(LatentObjective):
 
     def law_latents(self, indices: Tensor) -> dict[str, Tensor]:
         """A sort that no example mentions gets random latents."""
-        algebra, found = self.model.algebra, super().law_latents(indices)
+        algebra, found = self.codec.algebra, super().law_latents(indices)
         missing = (sort for sort in self.codec.widths if sort not in found)
         return found | {sort: algebra.sample(sort, (), len(indices), None) for sort in missing}
 
-    def _question(self, table: Table) -> Question:
+    def _question(self, table: OperationExamples) -> Question:
         *arguments, results = table.columns
         latents, sort = [each.latents for each in arguments], table.sorts[-1]
         alike = [each for each, its in zip(latents, table.sorts, strict=False) if its == sort]
@@ -91,17 +82,18 @@ class ExampleObjective(LatentObjective):
         return Question(predict, sort, alike, results.elements, results.latents)
 
     def _predict(self, name: str, latents: Sequence[Tensor], count: int) -> Tensor:
-        algebra, generators = self.model.algebra, self.model.theory.generators
-        if algebra.acts_on_latents:
+        algebra, generators = self.codec.algebra, self.codec.theory.generators
+        if self.codec.acts:
             return algebra.act([[generators.index(name) + 1]], *latents)
         assignment = {str(place): each for place, each in enumerate(latents)}
         term: Term = Apply(name, tuple(map(Variable, assignment)))
         if name in generators:
             term = Generator(generators.index(name) + 1)
-        return algebra.evaluate(term, assignment).expand(count, -1)
+        result = algebra.evaluate(term, assignment)
+        return result.expand(count, *result.shape[1:])
 
 
-def read_tables(given: Any, codec: Codec, role: str) -> list[Table]:
+def read_tables(given: Any, codec: Codec, role: str) -> list[OperationExamples]:
     """An operation may be named by its symbol, and need not have examples at all."""
     signatures = _signatures(codec)
     if not isinstance(given, Mapping) or not given:
@@ -111,7 +103,7 @@ def read_tables(given: Any, codec: Codec, role: str) -> list[Table]:
             hint=f'Write {{"{name}": {_form(sorts)}}}, with one row for each example.',
         )
     symbols = {operation.symbol: operation.name for operation in codec.theory.operations}
-    tables: dict[str, Table] = {}
+    tables: dict[str, OperationExamples] = {}
     for key, columns in given.items():
         name = key if key in signatures else symbols.get(key) or key
         if name not in signatures:
@@ -126,7 +118,7 @@ def read_tables(given: Any, codec: Codec, role: str) -> list[Table]:
 def _signatures(codec: Codec) -> dict[str, list[str]]:
     """The sort of each column. A generator that acts on latents has one argument."""
     theory, first = codec.theory, codec.theory.sorts[0].name
-    if codec.algebra.acts_on_latents:
+    if codec.acts:
         return {name: [first, first] for name in theory.generators}
     return {
         operation.name: [*(each.sort.name for each in operation.parameters), operation.result.name]
@@ -134,7 +126,9 @@ def _signatures(codec: Codec) -> dict[str, list[str]]:
     } | {name: [first] for name in theory.generators}
 
 
-def _read_table(name: str, sorts: Sequence[str], given: Any, codec: Codec, role: str) -> Table:
+def _read_table(
+    name: str, sorts: Sequence[str], given: Any, codec: Codec, role: str
+) -> OperationExamples:
     if not isinstance(given, tuple | list) or len(given) != len(sorts):
         found = len(given) if isinstance(given, tuple | list) else f"a {type(given).__name__}"
         raise AlgebraError(
@@ -156,10 +150,10 @@ def _read_table(name: str, sorts: Sequence[str], given: Any, codec: Codec, role:
             hint="Give elements and `encoder=...`, or leave the decoder out.",
         )
     columns = [codec.pool(*each) for each in zip(sorts, batches, roles, strict=True)]
-    return Table(name, sorts, columns)
+    return OperationExamples(name, sorts, columns)
 
 
-def _batch(codec: Codec, sort: str, given: Any, role: str) -> Batch:
+def _batch(codec: Codec, sort: str, given: Any, role: str) -> Elements:
     """A list reaches the encoder as a list, unless that is a module and the list is numbers."""
     if not is_collection(given) or isinstance(given, Set):
         raise AlgebraError(f"{role} must be a list or an array, not a {type(given).__name__}")
@@ -177,6 +171,6 @@ def _form(sorts: Sequence[str]) -> str:
     return f"({', '.join([*names, 'results'])}{'' if names else ','})"
 
 
-def _columns(tables: Sequence[Table]) -> Iterator[tuple[str, Tensor]]:
+def _columns(tables: Sequence[OperationExamples]) -> Iterator[tuple[str, Tensor]]:
     for table in tables:
         yield from zip(table.sorts, (column.latents for column in table.columns), strict=True)

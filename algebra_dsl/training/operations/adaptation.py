@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
+from torch import Tensor
+
+from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.whitening import Adaptive, Spectrum
-from algebra_dsl.training.latent_objective import MOST_LATENTS, LatentObjective, distinct_latents
+from algebra_dsl.training.operations.codec import Codec
+from algebra_dsl.training.operations.latents import MOST_LATENTS, distinct_latents
 
 FEWEST_COMPONENTS = 64
 """Spare directions let the useful ones turn past each other, where they would otherwise stick."""
@@ -18,30 +23,37 @@ _USUAL_OFFSET = 2.0
 _HARM = 3.0
 
 
-def adapt_flows(objective: LatentObjective, wanted: Any, slight: float) -> None:
+def adapt_flows(
+    codec: Codec,
+    latents: Mapping[str, Tensor],
+    wanted: Any,
+    loss: Callable[[], float],
+    slight: float,
+    seed: int,
+) -> None:
     """Adapt the flows that have not learned anything yet.
 
     Args:
         wanted: True, False, a number of components, or None to decide by the latents.
+        loss: on the training data, at the present weights.
         slight: a change of the loss that does not matter.
     """
     if not (
         wanted is None or wanted is False or (isinstance(wanted, Integral) and int(wanted) > 0)
     ):
         raise AlgebraError(f"`adapt` is True, False or a number of components, not {wanted!r}")
-    if wanted is False or adapted_flows(objective):
+    if wanted is False or adapted_flows(codec):
         return
-    loss = objective.loss
-    flows, before, untrained = _untrained_flows(objective), {}, None
+    flows, before, untrained = _untrained_flows(codec, latents), {}, None
     if wanted and not flows:
         raise AlgebraError(
-            f"{objective.model.name} cannot be adapted",
+            "this model cannot be adapted",
             hint="That needs `networks` or the flow `coupling(...)`, and a model that has not "
             "been trained or frozen. Compile it again, or leave `adapt` out.",
         )
     for sort, flow in flows.items():
-        spectrum = Spectrum(distinct_latents([(sort, objective.latents[sort])], MOST_LATENTS)[sort])
-        share = _SHARE_FOR_A_DECODER if sort in objective.codec.decoders else _SHARE
+        spectrum = Spectrum(distinct_latents([(sort, latents[sort])], MOST_LATENTS)[sort])
+        share = _SHARE_FOR_A_DECODER if sort in codec.decoders else _SHARE
         components = max(FEWEST_COMPONENTS, spectrum.components(share))
         if not spectrum.variance or not (wanted or _is_unusual(spectrum, components)):
             continue
@@ -50,7 +62,7 @@ def adapt_flows(objective: LatentObjective, wanted: Any, slight: float) -> None:
         elif 4 * components > 3 * flow.dim:
             components = flow.dim
         untrained, before[sort] = loss() if untrained is None else untrained, flow.flows
-        flow.adapt(spectrum, min(components, flow.dim), objective.seed)
+        flow.adapt(spectrum, min(components, flow.dim), seed)
     for sort in before:
         # A sum of embeddings needs the origin where it was; a sum of their deviations does not.
         centred = loss()
@@ -62,23 +74,20 @@ def adapt_flows(objective: LatentObjective, wanted: Any, slight: float) -> None:
             flows[sort].restore(steps)
 
 
-def adapted_flows(objective: LatentObjective) -> dict[str, Adaptive]:
-    flows = _adaptive_flows(objective)
+def adapted_flows(codec: Codec) -> dict[str, Adaptive]:
+    flows = _adaptive_flows(codec)
     return {sort: flow for sort, flow in flows.items() if flow.components is not None}
 
 
-def _adaptive_flows(objective: LatentObjective) -> dict[str, Adaptive]:
-    flows = objective.model.algebra.latent_flows().items()
-    return {
-        sort: flow
-        for sort, flow in flows
-        if isinstance(flow, Adaptive) and sort in objective.latents
-    }
+def _adaptive_flows(codec: Codec) -> dict[str, Adaptive]:
+    flows = codec.algebra.latent_flows() if isinstance(codec.model, Model) else {}
+    return {sort: flow for sort, flow in flows.items() if isinstance(flow, Adaptive)}
 
 
-def _untrained_flows(objective: LatentObjective) -> dict[str, Adaptive]:
-    flows = {} if objective.model.record.history else _adaptive_flows(objective)
-    return {sort: flow for sort, flow in flows.items() if flow.is_untrained}
+def _untrained_flows(codec: Codec, sorts: Mapping[str, Any]) -> dict[str, Adaptive]:
+    is_trained = isinstance(codec.model, Model) and codec.model.record.history
+    flows = {} if is_trained else _adaptive_flows(codec)
+    return {sort: flow for sort, flow in flows.items() if sort in sorts and flow.is_untrained}
 
 
 def _is_unusual(spectrum: Spectrum, components: int) -> bool:

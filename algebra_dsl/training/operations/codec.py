@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 from typing import Any
 
@@ -12,12 +13,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.laws.interpretation import Interpretation
+from algebra_dsl.nn.modes import in_eval_mode
 from algebra_dsl.theory import Theory
+from algebra_dsl.training.encoding import placed
 
-Batch = Tensor | list[Any]
-"""Elements: the rows of a tensor, or any Python objects."""
+Elements = Tensor | list[Any]
+"""The rows of a tensor, or any Python objects."""
 
 _ENCODING_BATCH = 1024
 _OBJECT_BATCH = 256
@@ -28,7 +32,7 @@ _MOST_REMEMBERED = 100_000
 class Pool:
     """Elements of one sort beside their latents."""
 
-    elements: Batch
+    elements: Elements
     latents: Tensor
 
     def __len__(self) -> int:
@@ -45,26 +49,31 @@ class Pool:
 class Codec:
     """The user's encoders and decoders, by sort. Either may be missing."""
 
-    def __init__(self, algebra: Algebra[Any], encoder: Any, decoder: Any) -> None:
-        self.theory, self.algebra, self.widths = algebra.theory, algebra, algebra.widths or {}
+    def __init__(self, model: nn.Module, encoder: Any, decoder: Any) -> None:
+        self.model, self.algebra = model, _interpretation_of(model)
+        self.theory = self.algebra.theory
+        self.widths: Mapping[str, int] = getattr(self.algebra, "widths", {})
+        """By sort, the size of the latents, unless they may have any shape."""
+        self.acts: bool = getattr(self.algebra, "acts_on_latents", False)
+        """Whether words act on the latents, so that each generator is a function of them."""
         self.encoders = _functions(encoder, self.theory, "encoder")
         self.decoders = _functions(decoder, self.theory, "decoder")
-        self._remembered: dict[str, dict[Hashable, Tensor]] = {sort: {} for sort in self.widths}
+        self._remembered: dict[str, dict[Hashable, Tensor]] = defaultdict(dict)
 
-    @property
-    def modules(self) -> list[nn.Module]:
+    @cached_property
+    def _modules(self) -> list[nn.Module]:
         functions = (*self.encoders.values(), *self.decoders.values())
         owners = (getattr(function, "__self__", function) for function in functions)
         return [owner for owner in owners if isinstance(owner, nn.Module)]
 
-    def pool(self, sort: str, elements: Batch, role: str) -> Pool:
+    def pool(self, sort: str, elements: Elements, role: str) -> Pool:
         latents = self.encode(sort, elements, role)
         if not latents.isfinite().all():
-            row = int((~latents.isfinite()).any(1).nonzero()[0])
+            row = int((~latents.isfinite()).nonzero()[0, 0])
             raise AlgebraError(f"row {row} of {role} has NaN or infinity in its latent")
         return Pool(elements, latents)
 
-    def batch(self, sort: str, given: Any, role: str) -> Batch:
+    def batch(self, sort: str, given: Any, role: str) -> Elements:
         """A tensor if `given` is an array of numbers, and otherwise a list for the encoder."""
         try:
             return self.tensor(given, role)
@@ -78,12 +87,10 @@ class Codec:
             tensor = value if isinstance(value, Tensor) else torch.as_tensor(_plain(value))
         except (TypeError, ValueError, RuntimeError, LookupError) as error:
             raise AlgebraError(f"{role} must be an array of numbers: {error}") from None
-        if tensor.is_floating_point():
-            return self.algebra.floats(tensor.detach())
-        return tensor.detach().to(self.algebra.anchor.device)
+        return placed(self.model, tensor.detach())
 
     @torch.no_grad()
-    def encode(self, sort: str, elements: Batch, role: str) -> Tensor:
+    def encode(self, sort: str, elements: Elements, role: str) -> Tensor:
         """An object that can be hashed is encoded once, however often it comes up."""
         if isinstance(elements, Tensor):
             parts = enumerate(elements.split(_ENCODING_BATCH))
@@ -100,7 +107,8 @@ class Codec:
         return torch.stack([found[key] for key in keys])
 
     def decode(self, sort: str, latents: Tensor) -> Tensor:
-        decoded = self.decoders[sort](latents)
+        with in_eval_mode(self._modules):
+            decoded = self.decoders[sort](latents)
         if not isinstance(decoded, Tensor) or (latents.requires_grad and not decoded.requires_grad):
             raise AlgebraError(
                 "the decoder must return a tensor through which gradients pass",
@@ -108,10 +116,14 @@ class Codec:
             )
         return decoded
 
-    def _run(self, sort: str, elements: Batch, role: str, row: int) -> Tensor:
-        encoder, width = self.encoders.get(sort), self.widths[sort]
-        encoded = elements if encoder is None else encoder(elements)
-        latents = self.algebra.floats(self.tensor(encoded, f"what the encoder makes of {role}"))
+    def _run(self, sort: str, elements: Elements, role: str, row: int) -> Tensor:
+        encoder, width = self.encoders.get(sort), self.widths.get(sort)
+        with in_eval_mode(self._modules):
+            encoded = elements if encoder is None else encoder(elements)
+        latents = self.tensor(encoded, f"what the encoder makes of {role}")
+        if width is None:
+            return latents
+        latents = self.algebra.floats(latents)
         if latents.shape != (len(elements), width):
             raise AlgebraError(
                 f"the model takes latents [batch, {width}], and {len(elements)} elements from "
@@ -124,14 +136,14 @@ class Codec:
 
     def _unreadable(self, sort: str, given: Any, role: str) -> AlgebraError | None:
         """Names the first row that is not a latent."""
-        width = self.widths[sort]
+        width = self.widths.get(sort)
         for row, each in enumerate(given if is_collection(given) else ()):
             try:
                 shape = list(self.tensor(each, role).shape)
             except AlgebraError:
                 message = f"row {row} of {role} is a {type(each).__name__}, not a vector of numbers"
                 return AlgebraError(message, hint="Give `encoder=...`, which takes a list of them.")
-            if shape != [width]:
+            if width and shape != [width]:
                 return AlgebraError(f"row {row} of {role} has the shape {shape}, not [{width}]")
         return None
 
@@ -159,17 +171,27 @@ def random_rows(count: int, random: Random) -> Tensor:
     return torch.randint(2**62, (count,), generator=generator, device="cpu")
 
 
-@contextmanager
-def in_eval_mode(modules: Iterable[nn.Module]) -> Iterator[None]:
-    """Afterwards, every submodule is back in the mode that it had."""
-    modes = {part: part.training for module in modules for part in module.modules()}
-    try:
-        for part in modes:
-            part.training = False
-        yield
-    finally:
-        for part, training in modes.items():
-            part.training = training
+def _interpretation_of(model: nn.Module) -> Any:
+    if isinstance(model, Interpretation):
+        return model
+    if not isinstance(model, Model):
+        raise AlgebraError(
+            "training on terms or examples of operations needs a compiled model",
+            hint="To train modules of your own as operations, pass `ad.interpret(...)`.",
+        )
+    if model.algebra.widths is None:
+        raise AlgebraError(
+            f"{model.name} has no latent space in which to learn operations",
+            hint="Use `transport(...)` or `networks(...)` as its algebra.",
+        )
+    if not any(weights.requires_grad for weights in model.algebra.parameters()):
+        raise AlgebraError(
+            f"the algebra of {model.name} has no weights to learn",
+            hint="Wrap it in `transport(..., flow=coupling())`.",
+        )
+    if not any(operation.arity for operation in model.theory.operations):
+        raise AlgebraError(f"{model.theory.name} has no operation with arguments to learn")
+    return model.algebra
 
 
 def _functions(given: Any, theory: Theory, role: str) -> dict[str, Any]:

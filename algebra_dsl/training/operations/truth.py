@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,36 +13,43 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.functions import read_operations
 from algebra_dsl.theory import Apply, Generator, Term, Variable
-from algebra_dsl.training.source import Batch, Codec, Pool, by_sort, is_collection
+from algebra_dsl.training.operations.codec import Codec, Elements, Pool, by_sort, is_collection
 
 
-class Operations:
+def read_pools(
+    codec: Codec, elements: Any, role: str, of_objects: Container[str] = ()
+) -> dict[str, Pool]:
+    """By sort. Those that are known to be `of_objects` are not read as numbers."""
+    if elements is None:
+        raise AlgebraError(f"there are no {role}", hint="Give them after the model.")
+    pools = {}
+    for sort, given in by_sort(elements, codec.theory, role).items():
+        is_list = sort in of_objects and is_collection(given)
+        rows = list(given) if is_list else codec.batch(sort, given, f"the {role}")
+        if getattr(rows, "ndim", 1) == 0 or len(rows) == 0:
+            raise AlgebraError(f"there are no {role} of sort {sort}")
+        pools[sort] = codec.pool(sort, rows, f"the {role}")
+    return pools
+
+
+class TrueOperations:
     """The user's operations. Where words act on latents, there is one for each generator."""
 
     def __init__(self, codec: Codec, operations: Mapping[str, Any] | None) -> None:
         self.codec, self.theory = codec, codec.theory
-        self.operations = read_operations(operations, self.theory, codec.algebra.acts_on_latents)
+        self.operations = read_operations(operations, self.theory, codec.acts)
         self._sorts_of_objects: set[str] = set()
         self._takes_single: set[str] = set()
 
     def pools(self, elements: Any, role: str) -> dict[str, Pool]:
-        pools = {}
-        if elements is None:
-            raise AlgebraError(f"there are no {role}", hint="Give them after the model.")
-        for sort, given in by_sort(elements, self.theory, role).items():
-            if sort in self._sorts_of_objects and is_collection(given):
-                rows: Batch = list(given)
-            else:
-                rows = self.codec.batch(sort, given, f"the {role}")
-            if getattr(rows, "ndim", 1) == 0 or len(rows) == 0:
-                raise AlgebraError(f"there are no {role} of sort {sort}")
-            if isinstance(rows, list):
-                self._sorts_of_objects.add(sort)
-            pools[sort] = self.codec.pool(sort, rows, f"the {role}")
+        pools = read_pools(self.codec, elements, role, self._sorts_of_objects)
+        self._sorts_of_objects |= {
+            sort for sort, x in pools.items() if isinstance(x.elements, list)
+        }
         return pools
 
     @torch.no_grad()
-    def value(self, term: Term, assignment: Mapping[str, Batch]) -> Batch:
+    def value(self, term: Term, assignment: Mapping[str, Elements]) -> Elements:
         """`term` under the source's operations. A constant is one element, without a batch axis."""
         match term:
             case Variable(name):
@@ -61,13 +68,13 @@ class Operations:
         return element.expand(count, *element.shape)
 
     @torch.no_grad()
-    def act(self, word: Sequence[int], elements: Batch) -> Batch:
+    def act(self, word: Sequence[int], elements: Elements) -> Elements:
         sort = self.theory.sorts[0].name
         for letter in reversed(word):
             elements = self._apply(self.theory.generators[letter - 1], sort, [elements])
         return elements
 
-    def _apply(self, name: str, sort: str, arguments: Sequence[Batch]) -> Batch:
+    def _apply(self, name: str, sort: str, arguments: Sequence[Elements]) -> Elements:
         if any(isinstance(each, list) for each in arguments):
             result = self._apply_to_lists(name, arguments)
         else:
@@ -76,7 +83,7 @@ class Operations:
             return list(result)
         return self.codec.tensor(result, f"the result of `{name}`")
 
-    def _apply_to_lists(self, name: str, arguments: Sequence[Batch]) -> Any:
+    def _apply_to_lists(self, name: str, arguments: Sequence[Elements]) -> Any:
         """A function that cannot take lists, such as `operator.or_`, gets single elements."""
         function = self.operations[name]
         if name not in self._takes_single:

@@ -10,50 +10,43 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algebra_dsl.compiler import Model
 from algebra_dsl.theory.random_terms import random_term, read_sizes
-from algebra_dsl.training.latent_objective import (
-    MOST_LATENTS,
-    LatentObjective,
-    Loss,
-    Question,
-    distinct_latents,
-)
-from algebra_dsl.training.operations import Operations
-from algebra_dsl.training.outcome import split_indices
-from algebra_dsl.training.source import Batch, Pool, random_rows
+from algebra_dsl.training.feeds import split_indices
+from algebra_dsl.training.operations.codec import Codec, Elements, Pool, random_rows
+from algebra_dsl.training.operations.latents import MOST_LATENTS, distinct_latents
+from algebra_dsl.training.operations.problem import OperationProblem, Question
+from algebra_dsl.training.operations.truth import TrueOperations
 
 _SCORED_TERMS = 32
 _MOST_DRAWS = 32
 
 
-class TermObjective(LatentObjective):
+class TermProblem(OperationProblem):
     """Each step draws one term, and a batch of elements for each of its variables."""
 
     def __init__(
         self,
-        model: Model,
-        operations: Operations,
-        loss: Loss | None,
+        codec: Codec,
         elements: Any,
+        operations: Any,
         validation: Any,
         sizes: Any,
         batch: int,
-        seed: int,
+        **shared: Any,
     ) -> None:
-        super().__init__(model, operations.codec, loss, seed)
-        usual = (1, 4) if model.algebra.acts_on_latents else (2, 10)
+        super().__init__(codec, **shared)
+        usual = (1, 4) if codec.acts else (2, 10)
         self.sizes = read_sizes(usual if sizes is None else sizes)
-        self.operations, self.batch = operations, batch
-        self.pools = operations.pools(elements, "elements")
+        self.operations, self.batch = TrueOperations(codec, operations), batch
+        self.pools = self.operations.pools(elements, "elements")
         if isinstance(validation, float):
-            self.pools, self.held_out = _split(self.pools, validation, seed)
+            self.pools, self.held_out = _split(self.pools, validation, self.seed)
         else:
-            self.held_out = operations.pools(validation, "validation elements")
-        self.latents = {sort: pool.latents for sort, pool in self.pools.items()}
+            self.held_out = self.operations.pools(validation, "validation elements")
+        self.seen = {sort: pool.latents for sort, pool in self.pools.items()}
         pools = [*self.pools.items(), *self.held_out.items()]
         self.known = distinct_latents([(sort, pool.latents) for sort, pool in pools], MOST_LATENTS)
-        self.count, self.validates = max(map(len, self.pools.values())), bool(self.held_out)
+        self.counts = [max(map(len, x.values()), default=0) for x in (self.pools, self.held_out)]
 
     def draw(self, indices: Tensor, step: int) -> Question:
         return self._draw(self.pools, indices, Random(int(torch.randint(2**62, (), device="cpu"))))
@@ -64,8 +57,8 @@ class TermObjective(LatentObjective):
             yield self._draw(pools, random_rows(self.batch, random), random)
 
     def _draw(self, pools: Mapping[str, Pool], indices: Tensor, random: Random) -> Question:
-        theory, algebra, size = self.model.theory, self.model.algebra, random.choice(self.sizes)
-        if algebra.acts_on_latents:
+        theory, algebra, size = self.codec.theory, self.codec.algebra, random.choice(self.sizes)
+        if self.codec.acts:
             ((sort, pool),) = pools.items()
             word = random.choices(range(1, len(theory.generators) + 1), k=size)
             rows = pool.take(indices)
@@ -87,7 +80,7 @@ class TermObjective(LatentObjective):
         predict = partial(algebra.evaluate, drawn.term, latents)
         return Question(predict, sort, alike, truth, self._encoded(sort, truth))
 
-    def _encoded(self, sort: str, truth: Batch) -> Tensor | None:
+    def _encoded(self, sort: str, truth: Elements) -> Tensor | None:
         if sort in self.codec.decoders:
             return None
         return self.codec.encode(sort, truth, "the true results")

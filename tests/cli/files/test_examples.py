@@ -10,9 +10,8 @@ import algebra_dsl as ad
 from algebra_dsl.data import tables
 from algebra_dsl.data.cells import guard_formulas
 from algebra_dsl.data.tables import open_table
-from algebra_dsl.training.datasets import read_dataset
-from algebra_dsl.training.objectives import IGNORED
-from tests.training.helpers import build, write_csv
+from algebra_dsl.training.tasks import IGNORED
+from tests.training.helpers import build, read_file, write_csv
 
 CLEAN = 'word,y\n"[1,-2]",1.5\n[],-2\n[2],0.25\n'
 
@@ -27,8 +26,7 @@ def read(tmp_path):
     def read(content, task="regression", out=1, targets=(), encoding=None):
         path = tmp_path / "data.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with open_table(path, encoding) as table:
-            return read_dataset(model_for(task, out), table, targets, None)
+        return read_file(model_for(task, out), path, targets, encoding=encoding)
 
     return read
 
@@ -168,8 +166,7 @@ def test_cells_are_those_that_the_csv_module_wrote(tmp_path_factory, rows):
 
 
 def test_the_published_braid_data_is_read_whole(data_folder):
-    with open_table(Path(data_folder, "words", "braid3.csv")) as table:
-        data = read_dataset(model_for("regression", 3), table, (), None)
+    data = read_file(model_for("regression", 3), Path(data_folder, "words", "braid3.csv"))
     assert data.columns == ["p1", "x", "p2"]
     assert [list(tensor.shape) for tensor in data.examples] == [[5461, 6], [5461, 3]]
 

@@ -9,19 +9,20 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from algebra_dsl.compiler import Model
-from algebra_dsl.data.cells import Values, guard_formulas, read_numbers
-from algebra_dsl.data.layouts import folded
-from algebra_dsl.data.tables import WORD, Rows, Table
-from algebra_dsl.training.datasets import (
+from algebra_dsl.cli.files.examples import (
     INPUT_IS_TEXT,
     input_columns,
     placed,
     read_inputs,
     takes_numbers,
 )
+from algebra_dsl.compiler import Model
+from algebra_dsl.data.cells import Values, guard_formulas, read_numbers
+from algebra_dsl.data.layouts import folded
+from algebra_dsl.data.tables import WORD, Rows, Table
+from algebra_dsl.training.encoding import encoding_of
 from algebra_dsl.training.prediction import classes_of, predicted_parts
-from algebra_dsl.training.targets import ExampleError, prepare_inputs, word_lengths
+from algebra_dsl.training.targets import ExampleError, word_lengths
 
 
 def predictions_as_csv(model: Model, table: Table, inputs: Sequence[str] = ()) -> Iterator[str]:
@@ -41,7 +42,7 @@ def predictions_as_csv(model: Model, table: Table, inputs: Sequence[str] = ()) -
 def _column_names(model: Model) -> list[str]:
     if model.record.columns:
         return model.record.columns
-    if classes_of(model) is not None:
+    if classes_of(encoding_of(model)) is not None:
         return ["label"]
     return [f"output{number}" for number in range(1, model.out_size + 1)]
 
@@ -49,9 +50,10 @@ def _column_names(model: Model) -> list[str]:
 def _predict_rows(model: Model, rows: Rows, columns: list[int]) -> list[pl.Series]:
     """The inputs, then the answers."""
     numbers = read_numbers(rows, [columns], [INPUT_IS_TEXT])[0] if takes_numbers(model) else None
-    prepared = prepare_inputs(model, read_inputs(model, rows, columns, numbers))
+    encoding = encoding_of(model)
+    prepared = encoding.encode(read_inputs(model, rows, columns, numbers))
     try:
-        parts, order = predicted_parts(model, prepared)
+        parts, order = predicted_parts(encoding, prepared)
     except ExampleError as error:
         raise placed(error, rows, columns) from None
     pieces = [_answer_columns(model, answers.cpu(), inputs) for inputs, answers in parts]
@@ -62,7 +64,7 @@ def _predict_rows(model: Model, rows: Rows, columns: list[int]) -> list[pl.Serie
 
 
 def _answer_columns(model: Model, answers: Tensor, words: Tensor) -> list[pl.Series]:
-    classes = classes_of(model)
+    classes = classes_of(encoding_of(model))
     if classes is None:
         numbers = answers if answers.dtype == torch.float64 else answers.float()
         if len(_column_names(model)) == model.out_size:

@@ -159,6 +159,40 @@ def test_terms_on_objects_agree_with_terms_on_numbers(kind):
     assert loss([kind(text) for text in spell(masks)], embed, operator.and_, unions) == expected
 
 
+def test_restarts_adapt_each_attempt_and_keep_the_best():
+    model, examples = lattice(), {"join": (A / 100, B / 100, C / 100)}
+    metrics = ad.fit(model, examples=examples, adapt=3, restarts=2, goal=0, **QUICK).metrics
+    assert (metrics["attempts"], components(model)) == (3, [3])
+    again = ad.fit(model, examples=examples, loss="mse", **QUICK).metrics
+    assert again["untrained_loss"] == metrics["validation_loss"]
+
+
+class Blend(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weights = torch.nn.Parameter(torch.tensor([0.9, 0.2], dtype=torch.float64))
+
+    def forward(self, x, y):
+        return self.weights[0] * x + self.weights[1] * y
+
+
+@pytest.mark.parametrize(
+    ("data", "weights"),
+    [
+        ({"examples": {"product": (A, B, A + B)}}, [1, 1]),
+        ({"examples": {"product": [x.view(20, 2, 3) for x in (A, B, A + B)]}}, [1, 1]),
+        ({"inputs": A, "operations": {"product": torch.add}, "sizes": 2}, [1, 1]),
+        ({"inputs": A}, [1, 0]),  # The nearest associative blend.
+    ],
+)
+def test_modules_of_ones_own_learn_as_operations(data, weights):
+    blend = Blend()
+    mine = ad.interpret("Semigroup", product=blend)
+    metrics = ad.fit(mine, **data, steps=100, rate=0.1, validation=0, progress=False).metrics
+    assert blend.weights.tolist() == pytest.approx(weights, abs=0.02)
+    assert metrics["law_loss"] < 1e-3
+
+
 def with_nan(rows, row):
     return rows.index_fill(0, torch.tensor(row), torch.nan)
 
@@ -195,8 +229,7 @@ def test_faulty_examples(examples, message):
         ({"decoder": torch.neg}, "are latents"),
         ({"validation": {"meet": (A, B)}}, "validation examples of `meet`"),
         ({"adapt": "yes"}, "`adapt` is True, False or a number"),
-        ({"loss": "mse"}, "is a function"),
-        ({"polish": True}, "does not apply"),
+        ({"loss": "cross_entropy"}, "does not compare latents"),
     ],
 )
 def test_faulty_settings(settings, message):

@@ -3,40 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from algebra_dsl.compiler import Model
-from algebra_dsl.compiler.settings import Task
+from algebra_dsl.compiler.settings import LOSSES, Task
 from algebra_dsl.data.cells import Values, read_labels, read_numbers, read_word_cells
 from algebra_dsl.data.tables import WORD, Rows, Table
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.training.objectives import Examples
+from algebra_dsl.training.feeds import Feed
 from algebra_dsl.training.ragged import Ragged
+from algebra_dsl.training.reading import ExampleReader
 from algebra_dsl.training.targets import (
     ExampleError,
-    default_task,
-    encode_examples,
     miscounted_labels,
     word_lengths,
 )
 
 INPUT_IS_TEXT = "`--input NAME ...` picks the columns of the inputs."
 _TARGET_IS_TEXT = "For class labels, write `task classification`. `--target` picks other columns."
-
-
-@dataclass(frozen=True)
-class Dataset:
-    task: Task
-    examples: Examples
-    columns: list[str]
-    """The names of the target columns."""
-    classes: list[Any] | None
-    inputs: list[str]
-    """The names of the input columns."""
 
 
 def takes_numbers(model: Model) -> bool:
@@ -57,21 +44,19 @@ def header_names(model: Model, inputs: Sequence[str], targets: Sequence[str]) ->
     return [*inputs, *targets] if takes_numbers(model) else inputs
 
 
-def read_dataset(
-    model: Model,
-    table: Table,
-    targets: Sequence[str],
-    classes: list[Any] | None,
-    inputs: Sequence[str] = (),
-) -> Dataset:
-    """Each of `targets` and `inputs` defaults to the columns that the other leaves.
+def read_examples(model: Model, reader: ExampleReader, table: Table) -> Feed:
+    """The reader's schema names the columns. Each side defaults to those that the other leaves.
 
-    For words, `inputs` defaults to `word`. `classes` keep their outputs.
+    For words, the input defaults to `word`.
     """
-    sources, columns = _split_columns(model, table, inputs, targets)
+    schema = reader.schema
+    sources, columns = _split_columns(model, table, schema.inputs or [], schema.columns or [])
+    schema.inputs, schema.columns = _names(table, sources), _names(table, columns)
     rows = table.all_rows()
-    task = model.task or default_task(regression=len(columns) == model.out_size)
-    regression = task.kind == "regression"
+    if schema.task is None:
+        kind = "regression" if len(columns) == model.out_size else "classification"
+        schema.task = Task(kind, LOSSES[kind][0])
+    regression = schema.task.kind == "regression"
     if len(columns) > 1 and (not regression or len(columns) != model.out_size):
         raise _wrong_targets(model, table, columns, len(columns), regression)
     groups = {INPUT_IS_TEXT: sources} if takes_numbers(model) else {}
@@ -81,11 +66,12 @@ def read_dataset(
     if regression and numbers[-1].shape[1] != model.out_size:
         raise _wrong_targets(model, table, columns, numbers[-1].shape[1], regression)
     try:
-        values = numbers[-1] if regression else _labels(rows, columns[0], given, classes or [])
-        examples, classes = encode_examples(model, task, given, values, classes)
+        known = schema.classes or []
+        return reader.read(
+            given, numbers[-1] if regression else _labels(rows, columns[0], given, known)
+        )
     except ExampleError as error:
         raise placed(error, rows, sources if error.part == "inputs" else columns) from None
-    return Dataset(task, examples, _names(table, columns), classes, _names(table, sources))
 
 
 def input_columns(model: Model, table: Table, names: Sequence[str], taken: list[int]) -> list[int]:

@@ -1,13 +1,16 @@
-"""`ad.fit` on modules that were not compiled."""
+"""`fit`, `predict` and `score` take every form of data, for plain and for compiled models."""
 
 import copy
+import itertools
+import pickle
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from torch.utils.data import DataLoader, IterableDataset, StackDataset, TensorDataset
 
 import algebra_dsl as ad
 from tests.training.helpers import WORDS, WRITHES, build, same_weights
@@ -126,6 +129,106 @@ def test_a_compiled_model_takes_a_dataset_a_task_and_laws():
     assert not same_weights(first, third)
 
 
+@pytest.mark.parametrize("out", [1, 2])
+@pytest.mark.parametrize("form", [lambda *x: x, lambda *x: [DataLoader(StackDataset(*x), 7)]])
+def test_a_plain_module_takes_text_labels_and_remembers_them(form, out):
+    net, names = linear(out), [("yes" if x else "no") for x in LABELS]
+    accuracy = fit(net, *form(X, names), validation=0).metrics["train_accuracy"]
+    twin = pickle.loads(pickle.dumps(net))
+    right = [a == b for a, b in zip(ad.predict(twin, X), names, strict=True)]
+    assert sum(right) / 96 == pytest.approx(accuracy)
+    assert accuracy > 0.95
+    assert ad.score(twin, X[X[:, 0] > 1], ["yes"] * int((X[:, 0] > 1).sum()))["accuracy"] == 1
+    with pytest.raises(ad.AlgebraError, match="not known which outputs"):
+        ad.score(linear(out), X, ["yes"] * 96)
+
+
+def test_predict_takes_any_module():
+    net = nn.Sequential(linear(3), nn.Dropout())
+    torch.testing.assert_close(ad.predict(net, X.repeat(3, 1).numpy()), net[0](X).repeat(3, 1))
+    assert net.training
+    outputs, (_, cells) = ad.predict(lstm := Last(), {"x": X[:, None]})
+    torch.testing.assert_close((outputs, cells), (lstm(X[:, None])[0], lstm(X[:, None])[1][1]))
+    images, pixels = X.view(12, 1, 16, 2), nn.Conv2d(1, 2, 1)
+    fit(pixels, images, images[:, 0] > 0, epochs=1)
+    assert ad.predict(pixels, images) == pixels(images).argmax(1).tolist()
+
+
+class Last(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(4, 2, batch_first=True)
+
+    def forward(self, x):
+        outputs, states = self.lstm(x)
+        return outputs, tuple(each[0] for each in states)
+
+
+def test_a_compiled_model_takes_a_loss_function():
+    named, own = build(), build()
+    fit(named, WORDS, WRITHES, epochs=1, loss="mse")
+    fit(own, WORDS, WRITHES, epochs=1, loss=lambda outputs, y: (outputs[:, 0] - y).square())
+    assert same_weights(named, own, 1e-5)
+    model, seen = build("linear(out=2)", "classification"), set()
+
+    def loss(logits, indices):
+        seen.update(indices.tolist())
+        return nn.functional.cross_entropy(logits, indices, label_smoothing=0.1)
+
+    signs = ["up" if each > 0 else "down" for each in WRITHES]
+    assert fit(model, WORDS, signs, loss=loss, rate=0.1).metrics["train_accuracy"] > 0.9
+    assert (seen, ad.predict(model, ["s1 s2"])) == ({0, 1}, ["up"])
+
+
+@pytest.mark.parametrize("per_prefix", [False, True])
+def test_a_compiled_model_takes_the_batches_of_a_loader(per_prefix):
+    labels = [[str(k > 0) for k in word] if per_prefix else str(sum(word) > 0) for word in WORDS]
+    model, sizes = build("linear(out=2)", "classification"), []
+    model.readout.register_forward_hook(
+        lambda x, given, _: (x.training and sizes.append(len(*given))) or None
+    )
+    loader = DataLoader(StackDataset(WORDS, labels), 40)
+    metrics = fit(model, loader, epochs=2, polish=True).metrics
+    assert sizes == [40, 40, 5] * 2
+    assert (model.record.classes, metrics["per_prefix"]) == (["False", "True"], per_prefix)
+    assert metrics["train_accuracy"] == pytest.approx(ad.score(model, WORDS, labels)["accuracy"])
+
+
+def test_a_compiled_model_within_a_module_learns_its_laws():
+    def law_loss(rest):
+        inner = build(rest=rest)
+        fit(nn.Sequential(inner, nn.Tanh()), [[0]] * 8, torch.zeros(8), epochs=30, rate=0.05)
+        return torch.dist(*inner.represent([[1, 2, 1], [2, 1, 2]]))
+
+    assert law_loss("regularize braid") < law_loss("check braid") / 3
+
+
+def test_a_stream_need_not_end():
+    class Endless(IterableDataset):
+        def __iter__(self):
+            return itertools.cycle(Stream())
+
+    metrics = fit(linear(), Endless(), epochs=None, steps=60).metrics
+    assert (metrics["train_accuracy"] > 0.95, metrics["train_examples"]) == (True, 960)
+
+
+def test_frames_are_read_by_the_names_of_their_columns():
+    frame, net, plain = pl.DataFrame(X.numpy(), list("abcd")), linear(1), linear(1)
+    fit(net, frame, frame.select(y="a"))
+    fit(plain, X, X[:, 0])
+    assert same_weights(net, plain)
+    shuffled = frame.select(pl.lit("note"), "d", "c", "b", "a")
+    assert ad.predict(net, shuffled).equal(ad.predict(net, X))
+    with pytest.raises(ad.AlgebraError, match="lacks `a`"):
+        ad.predict(net, frame.drop("a"))
+    with pytest.raises(ad.AlgebraError, match="column `literal` is not all numbers"):
+        fit(linear(1), shuffled, frame["a"])
+    words = pl.DataFrame({"word": WORDS, "y": [str(each > 0) for each in WRITHES]})
+    model = build("linear(out=2)", "")
+    fit(model, words, words["y"], epochs=1)
+    assert ad.predict(model, words) == ad.predict(model, WORDS)
+
+
 def test_a_nan_names_its_layer_and_the_module_is_restored():
     class Log(nn.Module):
         def forward(self, x):
@@ -145,11 +248,12 @@ def test_a_nan_names_its_layer_and_the_module_is_restored():
     ("data", "keywords", "message"),
     [
         ((X,), {}, "needs targets"),
-        ((X, LABELS[:5]), {}, "differ in their first axis"),
+        ((X, LABELS[:5]), {}, "96 inputs but 5 targets"),
+        (((X, X[:5]), LABELS), {}, "differ in their first axis"),
         ((X[:, :3], LABELS), {}, r"failed on the inputs, of shape \[16, 3\]"),
         ((X, LABELS + 1), {}, "label 2, but the module scores 2 classes"),
-        ((X, ["a"] * 96), {}, "`targets` must be an array of numbers"),
-        ((X, X), {}, r"returns \[16, 2\], and the targets are \[16, 4\]"),
+        ((X, list("abc") * 32), {}, "3 classes, but the model has 2 outputs"),
+        ((X, X), {}, r"shape \[96, 4\], but .* \[96, 2\]"),
         ((X.where(X < 2.5, torch.nan), LABELS), {}, r"inputs\[\d+\] holds NaN"),
         ((TensorDataset(X),), {}, "must be `.input, target.`"),
         ((TensorDataset(X, LABELS), LABELS), {}, "its own targets"),
@@ -172,18 +276,33 @@ def test_faults_name_their_cause_and_change_nothing(data, keywords, message):
 
 RANKS = """
 import copy, torch, algebra_dsl as ad
-from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, Subset, TensorDataset
 torch.manual_seed(0)
-x, start = torch.randn(40, 4), torch.nn.Linear(4, 1)
-data, swap = TensorDataset(x, x[:, 0]), ad.action("Cyclic(2)", a=lambda x: x.flip(-1))
-def weights(source):
-    net = copy.deepcopy(start)
-    ad.fit(net, source, laws=swap, epochs=3, batch=7, rate=0.1, progress=False)
-    return net.weight
-alone = weights(data), weights(DataLoader(data, 8)), weights(DataLoader(data, 8))
+x, start = torch.randn(41, 4), torch.nn.Linear(4, 1)
+odd, swap = TensorDataset(x, x[:, 0]), ad.action("Cyclic(2)", a=lambda x: x.flip(-1))
+even = Subset(odd, range(40))
+def trained(source, **settings):
+    net, settings = copy.deepcopy(start), {"validation": source, "batch": 7} | settings
+    metrics = ad.fit(net, source, laws=swap, epochs=3, rate=0.1, progress=False, **settings).metrics
+    return net.weight, [metrics[name] for name in metrics if name.endswith(("mse", "examples"))]
+whole = [trained(odd), *(trained(DataLoader(data, 8)) for data in (odd, even))]
+whole.append(trained(odd, batch=99))
 torch.distributed.init_process_group("gloo")
-divided = DataLoader(data, 4, sampler=DistributedSampler(data, shuffle=False))
-torch.testing.assert_close((weights(data), weights(DataLoader(data, 8)), weights(divided)), alone)
+rank, sampler = torch.distributed.get_rank(), DistributedSampler(even, shuffle=False)
+shard = Subset(odd, range(rank, 41, 2))
+for expected, found in [
+    (0, trained(odd)),
+    (1, trained(DataLoader(odd, 8))),
+    (1, trained(DataLoader(shard, 4))),
+    (2, trained(DataLoader(even, 4, sampler=sampler))),
+    (2, trained(DataLoader(even, batch_sampler=BatchSampler(sampler, 4, False)))),
+    (3, trained(shard, batch=99)),
+]:
+    torch.testing.assert_close(found, whole[expected], rtol=1e-4, atol=1e-5)
+net = torch.nn.Linear(4, 2)
+ad.fit(net, DataLoader([(x[rank] + 1, "ab"[rank])]), epochs=40, rate=0.3, progress=False)
+if rank == 0:  # Without the other.
+    assert ad.score(net, x[:2] + 1, ["a", "b"])["accuracy"] == 1
 torch.distributed.destroy_process_group()
 """
 

@@ -90,7 +90,6 @@ def test_constants_and_several_sorts():
         ({"decoder": lambda z: (z > 0).float()}, "gradients pass"),
         ({"decoder": lambda z: z[:, :1]}, "the decoder gives"),
         ({"sizes": (5, 2)}, "sizes"),
-        ({"restarts": 2}, "does not apply"),
         ({"epoch": 2}, "Did you mean `epochs`"),
     ],
 )

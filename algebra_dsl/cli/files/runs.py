@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from algebra_dsl.compiler import load_model
+from algebra_dsl.cli.files.overlap import count_overlap
+from algebra_dsl.compiler import Model, load_model
 from algebra_dsl.compiler.saving import MANIFEST
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.outputs import is_draft
-from algebra_dsl.training.attempts import Job
+from algebra_dsl.training.attempts import Job, run_job
 from algebra_dsl.training.checkpoint import FILE_NAME, Checkpoint
 from algebra_dsl.training.distributed import announce, from_first_rank
-from algebra_dsl.training.fitting import run_job
 from algebra_dsl.training.loop import Diverged
-from algebra_dsl.training.overlap import count_overlap
 from algebra_dsl.training.packing import digest
+from algebra_dsl.training.ragged import even_parts
+from algebra_dsl.training.supervised import Supervised
 
 _LOCK_NAME = ".train.lock"
 _ON_OVERLAP = """
@@ -51,7 +54,19 @@ def claimed_folder(folder: Path, force: bool, resume: bool) -> Iterator[None]:
 
 def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, Any]:
     """The metrics. A model that is in `folder` stays whole until the new one is saved."""
-    identity = job.identity()
+    problem, model = job.problem, job.problem.model
+    assert isinstance(problem, Supervised)
+    assert isinstance(model, Model)
+    feeds = filter(None, (problem.training, problem.validation))
+    examples = [feed.first(sys.maxsize)[0] for feed in feeds]
+    tensors = [part[1:] for each in examples for part in even_parts(*each)]
+    identity = {
+        "model text": digest([model.name, model.spec.span.source.text, str(model.theory)]),
+        "data": digest([tensors, problem.schema.classes]),
+        "seed": job.seed,
+        "dtype": str(model.algebra.anchor.dtype),
+        **{f"`{name}`": value for name, value in asdict(job.settings).items()},
+    }
     run = digest(identity)
     if resume and (finished := from_first_rank(lambda: _finished_metrics(folder, run, force))):
         announce(f"{folder} holds the finished run already")
@@ -60,7 +75,7 @@ def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, A
     checkpoint.open(identity)
     if resume:
         announce(f"resuming {folder}" if checkpoint.state else "no checkpoint yet; starting anew")
-    overlap = from_first_rank(lambda: _report_overlap(job))
+    overlap = from_first_rank(lambda: _report_overlap(model, *(inputs for inputs, _ in examples)))
     try:
         metrics = run_job(job, checkpoint=checkpoint).metrics
     except Diverged:
@@ -68,7 +83,7 @@ def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, A
         checkpoint.remove()
         raise
     metrics.update(validation_overlap=overlap, run=run)
-    from_first_rank(lambda: job.model.save(folder))
+    from_first_rank(lambda: model.save(folder))
     checkpoint.remove()
     return metrics
 
@@ -122,11 +137,11 @@ def _finished_metrics(folder: Path, run: str, force: bool) -> dict[str, Any] | N
     )
 
 
-def _report_overlap(job: Job) -> int | None:
-    if job.validation is None or job.training[0].is_floating_point():
+def _report_overlap(model: Model, training: Any, validation: Any = None) -> int | None:
+    if validation is None or training.is_floating_point():
         return None
-    count = count_overlap(job.model.theory, job.training[0], job.validation[0])
-    words, theory = f"{len(job.validation[0]):,} validation words", job.model.theory.name
+    count = count_overlap(model.theory, training, validation)
+    words, theory = f"{len(validation):,} validation words", model.theory.name
     if count is None:
         announce(f"it is unknown how many of the {words} equal a training word in {theory}")
     elif count:

@@ -1,3 +1,0 @@
-from .fitting import fit as fit
-from .outcome import FitResult as FitResult
-from .prediction import predict as predict

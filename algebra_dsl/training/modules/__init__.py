@@ -1,1 +1,0 @@
-"""`fit` for any torch module: its data, its task, and the search for the cause of a NaN."""

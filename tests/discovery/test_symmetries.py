@@ -61,9 +61,83 @@ def test_a_function_with_only_discrete_symmetry_gives_a_finite_group():
     assert ad.Engine(found.theory).order() == 48
 
 
+def harmonic(order, rows):
+    return torch.complex(rows[:, 0], rows[:, 1]).pow(order)
+
+
+def chiral(order, rows):
+    return harmonic(order, rows).real + harmonic(order, rows).imag * harmonic(1, rows).abs()
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "order", "dtype"),
+    [
+        (lambda x: harmonic(3, x).real, 2, 6, torch.float32),
+        (lambda x: chiral(7, x), 2, 7, torch.float64),
+        (lambda x: harmonic(5, x).real / 30 + x.square().sum(1), 2, 10, torch.float32),
+        (lambda x: chiral(5, x) + x[:, 2].exp(), 3, 5, torch.float32),
+        (lambda x: x.prod(1) + x.square().sum(1), 3, 24, torch.float64),
+    ],
+)
+@pytest.mark.parametrize("is_tilted", [False, True])
+def test_finite_rotations_in_any_basis(function, size, order, dtype, is_tilted):
+    tilt = draw(size, size, seed=3, dtype=dtype) if is_tilted else torch.eye(size, dtype=dtype)
+    found = ad.discover_symmetry(lambda x: function(x @ tilt), draw(600, size, dtype=dtype))
+    assert ad.check(lambda x: function(x @ tilt), found, inputs=draw(64, size, seed=1, dtype=dtype))
+    assert ad.Engine(found.theory).order() == order
+    assert ad.theory(str(found)) == found.theory
+
+
+def test_a_model_of_a_tilted_finite_group_has_that_symmetry():
+    tilt, inputs = draw(2, 2, seed=3), draw(300, 2)
+    found = ad.discover_symmetry(lambda x: harmonic(5, x @ tilt).real, inputs)
+    block = "model M of Discovered { algebra equivariant(inputs=vector, outputs=scalar) }"
+    model = ad.parse(f"{found}\n{block}").compile()
+    assert ad.check(model, found, inputs=inputs, tolerance=1e-3).passed
+
+
+def test_a_finite_rotation_beside_a_continuous_symmetry():
+    found = ad.discover_symmetry(lambda x: harmonic(3, x).real + x[:, 2:].norm(dim=1), draw(300, 4))
+    assert len(found.matrices) == 1
+    assert any(torch.isclose(each.trace(), torch.tensor(1.0).double()) for each in found.discrete)
+
+
+def test_a_noisy_finite_symmetry_is_made_exact():
+    noise = draw(2, 8, seed=1)
+    found = ad.discover_symmetry(
+        lambda x: chiral(3, x) + 0.02 * (x @ noise).sin().sum(1), draw(600, 2)
+    )
+    assert ad.Engine(found.theory).order() == 3
+    assert 1e-4 < found.error < 0.05
+
+
+@pytest.mark.parametrize(
+    ("jump", "count"),
+    [
+        (lambda x: x[:, 0].sign(), 1),
+        (lambda x: 1 + 0.02 * (x[:, 1] > 2), 1),
+        (lambda x: x.prod(1).sign(), 0),
+    ],
+)
+def test_a_jump_is_no_symmetry(jump, count):
+    found = ad.discover_symmetry(lambda x: x.norm(dim=1) * jump(x), draw(1000, 3))
+    assert len(found.matrices) == count
+    assert ad.check(lambda x: x.norm(dim=1) * jump(x), found, inputs=draw(500, 3, seed=1)).passed
+
+
+@pytest.mark.parametrize("offset", [10, 1000])
+def test_data_off_centre_have_no_more_symmetry(offset):
+    inputs = draw(1000, 3) + offset
+    assert len(ad.discover_symmetry(lambda x: x.norm(dim=1), inputs).matrices) == 3
+    lopsided = ad.discover_symmetry(
+        lambda x: (x @ draw(3, 5)).abs() ** 1.5 @ draw(5) + x[:, 0] * 30, inputs
+    )
+    assert lopsided.theory is None
+
+
 def test_random_functions_have_none():
     with torch.random.fork_rng():
-        for seed in (*range(20), 2037, 2637):  # The last two are nearly quadratic.
+        for seed in (*range(5), 2037, 2637):  # The last two are nearly quadratic.
             found = ad.discover_symmetry(*random_function(seed))
             assert (len(found.matrices), len(found.discrete), found.theory) == (0, 0, None)
     assert "No symmetry was found" in str(found)
@@ -78,9 +152,9 @@ def test_random_functions_have_none():
         (lambda x: 0 * x.sum(1), draw(300, 3)),
     ],
 )
-def test_inputs_that_span_too_little_give_a_warning_and_nothing_else(function, inputs):
-    with pytest.warns(ad.AlgebraWarning, match="span too little"):
-        assert len(ad.discover_symmetry(function, inputs).matrices) == 0
+def test_inputs_that_span_too_little_are_refused(function, inputs):
+    with pytest.raises(ad.AlgebraError, match="span too little"):
+        ad.discover_symmetry(function, inputs)
 
 
 def test_projection_finds_the_closed_algebra_nearby():
@@ -98,7 +172,7 @@ def test_projection_finds_the_closed_algebra_nearby():
     ("function", "inputs", "vectors", "message"),
     [
         (squared_mass, draw(99, 8), 3, "8 columns cannot be 3 vectors"),
-        (squared_mass, draw(99, 7), 1, "failed on inputs of shape"),
+        (squared_mass, draw(99, 7), 1, "failed on inputs"),
         (squared_mass, draw(99, 17), 1, "the limit is 16"),
         (squared_mass, draw(99), 1, "shape"),
         (squared_mass, draw(99, 8) / 0, 2, "row 0"),

@@ -17,7 +17,7 @@ from algebra_dsl.theory.terms import variables_of
 LARGEST_ROUNDING = 0.01
 """No larger share of a term's standard deviation is put down to rounding."""
 WORST_CASE = 5
-"""A tolerance bounds the root mean square of an error. No case may be so many times further off."""
+"""A tolerance bounds the root mean square error. `check` allows single cases so many times more."""
 
 _MEASURED_CASES = 512
 _REAL_CASES = 4096

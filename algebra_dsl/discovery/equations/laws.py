@@ -98,7 +98,7 @@ def discover_laws(
         variables: the most variables in a law. Laws with a name, such as the medial law, are
             tried whatever their size and variables.
         tolerance: for trained networks, how far the sides may differ, as a root mean square
-            over their standard deviation. No single case may be five times further off. None
+            over their standard deviation. `check` must also pass at five times that. None
             allows rounding only.
         name: the theory's.
         seed: fixes every draw.

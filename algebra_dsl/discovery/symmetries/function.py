@@ -12,16 +12,18 @@ from torch import Tensor
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn import precision
 from algebra_dsl.nn.modes import module_of
+from algebra_dsl.nn.trees import explained
 
 MOST_COORDINATES = 16
 MOST_VECTORS = 32
 _MOST_OUTPUTS = 16
 _MOST_EXAMPLES = 8192
+_ROUNDINGS = 100
 
 
 class Function:
     """Attributes:
-    examples: the inputs in a random order, `[examples, vectors, d]`.
+    examples: the inputs in a random order, `[examples, vectors, size]`.
     unit: the relative rounding of one operation.
     """
 
@@ -29,50 +31,97 @@ class Function:
         if not callable(function):
             raise AlgebraError(f"expected a function or module, not a {type(function).__name__}")
         self._function, self._like = function, _read_inputs(function, inputs)
+        self.vectors, self.size = _layout(self._like, vectors)
+        self.has_vector_axis = self._like.ndim == 3
         chosen = self._like[torch.randperm(len(self._like), device="cpu")[:_MOST_EXAMPLES]]
-        self.examples = _array(chosen).reshape(len(chosen), *_layout(chosen, vectors))
-        self.unit = precision.epsilon(self._like.dtype)
-        self.has_vector_axis = chosen.ndim == 3
+        self.examples = _array(chosen).reshape(-1, self.vectors, self.size)
+        outputs = self.of_rows(chosen)
+        self.unit = max(map(precision.epsilon, (chosen.dtype, precision.working_dtype(outputs))))
+        self.rounding = _ROUNDINGS * self.unit
+        self._mixing = None
+        if outputs.shape[1] > _MOST_OUTPUTS:
+            self._mixing = torch.randn(outputs.shape[1], _MOST_OUTPUTS, device="cpu").to(outputs)
+
+    def of_rows(self, rows: Tensor) -> Tensor:
+        """`[examples, outputs]`."""
+        inputs = rows.reshape(-1, *self._like.shape[1:]).clone()
+        with explained(inputs, "inputs"):
+            outputs = self._function(inputs)
+        if not isinstance(outputs, Tensor) or outputs.shape[:1] != inputs.shape[:1]:
+            raise AlgebraError("the function must return a tensor with one row for each input")
+        return outputs.reshape(len(outputs), -1)
+
+    def tensor(self, examples: np.ndarray) -> Tensor:
+        return torch.from_numpy(examples).to(self._like.dtype, copy=True).to(self._like.device)
+
+    def on_rows(self, matrix: np.ndarray) -> np.ndarray:
+        """The matrix that moves every vector of a row by this one."""
+        return np.kron(np.eye(self.vectors), matrix)
 
     def values(self, examples: np.ndarray) -> np.ndarray:
-        """`[examples, outputs]`."""
-        return _array(self._call(self._tensor(examples)))
+        return _array(self.of_rows(self.tensor(examples)))
+
+    def mixed_values(self, examples: np.ndarray) -> np.ndarray:
+        """Many outputs are mixed into a few at random."""
+        return _array(self._mixed(self.tensor(examples)))
 
     @torch.enable_grad()
-    def gradients(self, examples: np.ndarray) -> np.ndarray:
-        """`[examples, outputs, vectors, d]`. Many outputs are mixed into a few at random."""
-        inputs = self._tensor(examples).requires_grad_()
-        outputs = self._call(inputs)
+    def linearised(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`mixed_values`, and their gradients `[examples, outputs, vectors, size]`."""
+        inputs = self.tensor(examples).requires_grad_()
+        outputs = self._mixed(inputs)
         if not outputs.requires_grad:
             raise AlgebraError(
                 "no gradient passes from the function's output to its input",
                 hint="Use torch throughout, without `detach`, `no_grad`, `argmax` or `round`.",
             )
-        self.unit = max(self.unit, precision.epsilon(precision.working_dtype(outputs.detach())))
-        if outputs.shape[1] > _MOST_OUTPUTS:
-            outputs = outputs @ torch.randn(outputs.shape[1], _MOST_OUTPUTS).to(outputs)
         found = [
             torch.autograd.grad(each.sum(), inputs, retain_graph=True, materialize_grads=True)[0]
             for each in outputs.unbind(1)
         ]
-        return np.stack([_array(each).reshape(examples.shape) for each in found], 1)
+        return _array(outputs), np.stack([_array(each) for each in found], 1)
 
-    def _tensor(self, examples: np.ndarray) -> Tensor:
-        rows = torch.from_numpy(examples).reshape(-1, *self._like.shape[1:])
-        return rows.to(self._like.dtype, copy=True).to(self._like.device)
+    def where_defined(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The examples at which the values and the gradients are finite, and those gradients."""
+        values, gradients = self.linearised(examples)
+        is_finite = np.isfinite(values).all(1) & np.isfinite(gradients).all((1, 2, 3))
+        return examples[is_finite], gradients[is_finite]
 
-    def _call(self, inputs: Tensor) -> Tensor:
-        try:
-            outputs = self._function(inputs.clone())
-        except (AlgebraError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            message = f"the function failed on inputs of shape {list(inputs.shape)}: {cause}"
-            raise AlgebraError(message) from error
-        if not isinstance(outputs, Tensor) or outputs.shape[:1] != inputs.shape[:1]:
-            raise AlgebraError("the function must return a tensor with one row for each input")
-        return outputs.reshape(len(outputs), -1)
+    def scattered(self, examples: np.ndarray) -> np.ndarray:
+        """The examples, every other one moved at random by half the size of each coordinate.
+
+        Off centre, the inputs cover so narrow a cone that false symmetries fit them to rounding.
+        """
+        noise = torch.randn(examples.shape, dtype=torch.float64, device="cpu").numpy()
+        noise[::2] = 0
+        moved = examples + noise * np.sqrt(np.square(examples).mean((0, 1))) / 2
+        return self.where_defined(moved)[0]
+
+    def _mixed(self, inputs: Tensor) -> Tensor:
+        outputs = self.of_rows(inputs)
+        return outputs if self._mixing is None else outputs @ self._mixing
+
+
+def whitening_of(examples: np.ndarray) -> tuple[np.ndarray, float]:
+    """The map to coordinates of unit spread, and the ratio of the thinnest spread to the widest.
+
+    That ratio does not depend on the units of the columns.
+    """
+    points = examples.reshape(-1, examples.shape[2])
+    units = np.sqrt(np.square(points).mean(0))
+    if not units.all():
+        return np.eye(len(units)), 0.0
+    spreads, axes = np.linalg.svd(points / units / len(points) ** 0.5, full_matrices=False)[1:]
+    if len(spreads) < len(units) or not spreads[-1]:
+        return np.eye(len(units)), 0.0
+    return axes / spreads[:, None] / units, float(spreads[-1] / spreads[0])
+
+
+def is_off_centre(examples: np.ndarray) -> bool:
+    """Whether the mean is over twice the spread in its direction. Smooth functions are then
+    close to linear on the examples, and nearly have the many symmetries of a linear one."""
+    mean = whitening_of(examples)[0] @ examples.mean((0, 1))
+    return bool(mean @ mean > 4 / 5)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -14,40 +14,41 @@ from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.generators import from_generators
+from algebra_dsl.discovery.symmetries.finite_groups import ExactMatrix
+from algebra_dsl.discovery.symmetries.function import Function
 from algebra_dsl.syntax.arrays import lie_group, matrix_group
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.printing import format_equation
 
 
-@dataclass
-class Finding:
-    """Filled in as the search goes on."""
+@dataclass(frozen=True)
+class ContinuousPart:
+    basis: np.ndarray
+    """`[n, d, d]`, as fractions or floats: the generators that were confirmed."""
+    spectrum: np.ndarray
+    suggested: int
+    """How many values of the spectrum lie under a clear gap."""
+    gap: float
+    distance: float = 0.0
+    error: float = 0.0
 
-    vectors: int
-    size: int
-    held_out: int
-    matrices: np.ndarray = field(init=False)
-    reflections: list[np.ndarray] = field(default_factory=list)
+
+@dataclass
+class DiscretePart:
+    matrices: list[ExactMatrix] = field(default_factory=list)
     """`[d, d]` each."""
     swaps: list[np.ndarray] = field(default_factory=list)
     """Of whole rows."""
-    spectrum: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    gap: float = 1.0
-    distance: float = 0.0
     error: float = 0.0
-    theory: Theory | None = None
-    doubts: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.matrices = np.zeros((0, self.size, self.size))
 
 
-def exact_theory(basis: np.ndarray, discrete: Sequence[np.ndarray], name: str) -> Theory | None:
-    """The language verifies that the matrices are closed: for fractions, in exact arithmetic."""
-    whole = [matrix.astype(int) for matrix in discrete]
-    if len(basis):
-        return lie_group({f"X{k + 1}": each for k, each in enumerate(basis)}, whole, name)
-    return matrix_group(whole, name=name) if whole else None
+def action_of(lie: Sequence[Any], discrete: Sequence[Any], unit: float) -> Action:
+    """The matrices get the precision of the function, since they are known no better."""
+    dtype = np.float32 if unit >= np.finfo(np.float32).eps else np.float64
+    lie, discrete = (
+        [m if callable(m) else m.astype(dtype) for m in each] for each in (lie, discrete)
+    )
+    return from_generators(None, lie, discrete) if lie or discrete else Action({})
 
 
 class DiscoveredSymmetry(Action):
@@ -55,35 +56,48 @@ class DiscoveredSymmetry(Action):
 
     Attributes:
         matrices: the generators of a Lie algebra, float64 `[n, d, d]`. Empty if none was found.
-        discrete: reflections and swaps, as matrices of a whole row: `[m, columns, columns]`.
-            Those that follow from the others are left out.
+        discrete: generators of the reflections, finite rotations and swaps, as matrices of a
+            whole row: `[m, columns, columns]`.
         theory: the group that moves every vector alike, or None if it is trivial. It leaves out
             swaps of vectors, which are not matrices of one vector.
         brackets: the brackets of the generators that are not zero, as text.
         spectrum: how fast each of the d * d motions changes the function, from 1 downwards.
         gap: the ratio between the last value that was rejected and the first that was kept.
         distance: the sine of the angle by which the generators were moved to be exactly closed.
-        error: the largest relative change that they, or `discrete`, made on held-out inputs.
+        error: the largest change that a move by any generator made on held-out inputs, as a root
+            mean square over the standard deviation of the output.
 
     >>> found = ad.discover_symmetry(lambda x: x.norm(dim=1), torch.randn(100, 2))
     >>> found.matrices.tolist(), found.gap > 1000
     ([[[0.0, -1.0], [1.0, 0.0]]], True)
     """
 
-    def __init__(self, finding: Finding, has_vector_axis: bool) -> None:
-        alike = partial(np.kron, np.eye(finding.vectors))
-        rows: list[Any] = [*map(alike, finding.reflections), *finding.swaps]
-        columns = finding.vectors * finding.size
-        self.matrices = torch.tensor(finding.matrices + 0.0, device="cpu")
-        self.discrete = torch.tensor(np.reshape(rows, (-1, columns, columns)) + 0.0, device="cpu")
-        self.theory, self.spectrum = finding.theory, torch.tensor(finding.spectrum, device="cpu")
-        self.gap, self.distance, self.error = finding.gap, finding.distance, float(finding.error)
-        self._finding = finding
-        lie: list[Any] = list(map(alike, finding.matrices))
-        if has_vector_axis:
-            lie = list(finding.matrices)
-            rows = [*finding.reflections, *(partial(_move_rows, each) for each in finding.swaps)]
-        movers = from_generators(None, lie, rows).movers if lie or rows else {}
+    def __init__(
+        self,
+        function: Function,
+        continuous: ContinuousPart,
+        discrete: DiscretePart,
+        held_out: int,
+        name: str,
+    ) -> None:
+        lie = list(continuous.basis.astype(float))
+        finite = [each.values for each in discrete.matrices]
+        rows = [*map(function.on_rows, finite), *discrete.swaps]
+        self.matrices = _stacked(lie, function.size)
+        self.discrete = _stacked(rows, function.vectors * function.size)
+        self.theory = _theory(continuous.basis, [each.formulas for each in discrete.matrices], name)
+        self.spectrum = torch.tensor(continuous.spectrum, device="cpu")
+        self.gap, self.distance = continuous.gap, continuous.distance
+        self.error = max(continuous.error, discrete.error)
+        self._suggested, self._held_out = continuous.suggested, held_out
+        self._swapped = [
+            np.flatnonzero(each.diagonal()[:: function.size] == 0) + 1 for each in discrete.swaps
+        ]
+        if function.has_vector_axis:
+            swaps = [partial(_move_rows, each) for each in discrete.swaps]
+            movers = action_of(lie, [*finite, *swaps], function.unit).movers
+        else:
+            movers = action_of(list(map(function.on_rows, lie)), rows, function.unit).movers
         super().__init__(movers, "the discovered group" if movers else "no group")
 
     @property
@@ -103,29 +117,37 @@ class DiscoveredSymmetry(Action):
         return f"<symmetry: {len(self.matrices)} continuous, {len(self.discrete)} discrete>"
 
     def _sentences(self) -> Iterator[str]:
-        finding, count = self._finding, len(self.matrices)
+        count, values = self._suggested, [f"{value:.2g}" for value in self.spectrum.tolist()]
         if self.movers:
             yield (
-                f"This symmetry is a conjecture. On {finding.held_out:,} held-out inputs its "
+                f"This symmetry is a conjecture. On {self._held_out:,} held-out inputs its "
                 f"relative error is {self.error:.2g}."
             )
         else:
             yield "No symmetry was found."
-        values = [f"{value:.2g}" for value in finding.spectrum]
         if count:
-            yield (
-                f"{count} generator(s) lie under a gap of {self.gap:.3g} in the spectrum. They "
-                f"were moved by {self.distance:.2g} to be exactly closed under the bracket."
-            )
             values.insert(len(values) - count, "|")
-        elif values and not finding.doubts:
+            yield f"{count} generator(s) lie under a gap of {self.gap:.3g} in the spectrum."
+        else:
             yield "The spectrum has no clear gap, so no continuous symmetry was found."
-        if values:
-            yield f"Spectrum: {' '.join(values)}"
-        for swap in finding.swaps:
-            first, second = np.flatnonzero(swap.diagonal()[:: finding.size] == 0) + 1
+        if len(self.matrices) < count:
+            yield f"Moving the held-out inputs confirmed {len(self.matrices) or 'none'} of them."
+        elif count:
+            yield f"They were moved by {self.distance:.2g} to be exactly closed under the bracket."
+        yield f"Spectrum: {' '.join(values)}"
+        for first, second in self._swapped:
             yield f"Vectors {first} and {second} can be swapped, which the theory leaves out."
-        yield from (f"Warning: {doubt}." for doubt in finding.doubts)
+
+
+def _theory(basis: np.ndarray, discrete: Sequence[Any], name: str) -> Theory | None:
+    """The language verifies that the matrices are closed: for fractions, in exact arithmetic."""
+    if len(basis):
+        return lie_group({f"X{k + 1}": each for k, each in enumerate(basis)}, discrete, name)
+    return matrix_group(discrete, name=name) if discrete else None
+
+
+def _stacked(matrices: Sequence[np.ndarray], size: int) -> Tensor:
+    return torch.tensor(np.reshape(matrices, (-1, size, size)) + 0.0, device="cpu")
 
 
 def _move_rows(matrix: np.ndarray, inputs: Tensor) -> Tensor:

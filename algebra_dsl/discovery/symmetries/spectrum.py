@@ -42,11 +42,8 @@ class Products:
     def slowest(self, count: int) -> np.ndarray:
         """The generators `[count, d, d]` that change the function least."""
         size = len(self.whitening)
-        return (
-            self._back
-            @ self._directions[size**2 - count :].reshape(-1, size, size)
-            @ self.whitening
-        )
+        white = self._directions[size**2 - count :].reshape(-1, size, size)
+        return self._back @ white @ self.whitening
 
     def rate(self, generators: np.ndarray) -> float:
         """The most that a motion in their span changes the function, on the spectrum's scale."""

@@ -11,6 +11,9 @@ from scipy.linalg import qr
 from algebra_dsl.discovery.symmetries.closure import CLOSED, closed, openness
 from algebra_dsl.discovery.symmetries.spectrum import orthonormal
 
+TIDYING_COST = 2.5
+"""Tidy matrices may change the function so many times more than those that fit best."""
+
 _SLACKS = (0.4, 0.2, 0.1, 0.03, 0.01, *(10.0**-digits for digits in range(3, 13)))
 
 

@@ -1,4 +1,4 @@
-"""Reflections and swaps to try, and which of them add something to what is known."""
+"""Symmetries along the coordinate axes to try, and which of them add to what is known."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import expm
 from sympy.combinatorics import Permutation, PermutationGroup
+
+_ORDERS = (16, 13, 11, 9, 8, 7, 5, 3)
 
 
 def of_coordinates(size: int) -> Iterator[np.ndarray]:
@@ -22,6 +24,14 @@ def of_coordinates(size: int) -> Iterator[np.ndarray]:
             yield swap
 
 
+def of_planes(size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Turns of two coordinates by a fraction of a circle, each after the generator of all such."""
+    unit = np.eye(size)
+    for i, j in combinations(range(size), 2):
+        generator = np.outer(unit[j], unit[i]) - np.outer(unit[i], unit[j])
+        yield from ((generator, expm(generator * 2 * np.pi / order)) for order in _ORDERS)
+
+
 def of_vectors(vectors: int, size: int) -> Iterator[np.ndarray]:
     """Swaps of two vectors, as matrices of a whole row."""
     for i, j in combinations(range(vectors), 2):
@@ -30,8 +40,8 @@ def of_vectors(vectors: int, size: int) -> Iterator[np.ndarray]:
         yield np.kron(np.eye(vectors)[order], np.eye(size))
 
 
-class Generated:
-    """The signed permutations that the generators so far are known to reach."""
+class SignedPermutations:
+    """Those that the generators so far are known to reach."""
 
     def __init__(self, generators: np.ndarray) -> None:
         turns = [expm(each * quarters * np.pi / 2) for each in generators for quarters in (1, 2)]

@@ -22,6 +22,9 @@ MAX_EXPANSION_STEPS = 3_000_000
 """The work of expanding one text: its loops, terms and definitions. A step is about 1 µs."""
 MAX_WORD_CELLS = 200_000_000
 """A batch of words times the length of its longest."""
+MAX_LINE_CHARACTERS = 64_000_000
+"""One line of a data file."""
+MAX_COLUMNS = 1_000_000
 MAX_DEGREE = 10_000
 """The points that a group's own permutations move."""
 MAX_STORED_ENTRIES = 2_000_000

@@ -11,9 +11,9 @@ from os import PathLike
 from pathlib import Path
 from uuid import uuid4
 
-FORMULA = r"^'*\s*[=+\-@\t\r＝＋－＠]"
+_FORMULA = r"^'*\s*[=+\-@\t\r＝＋－＠]"
 """How the text begins that a spreadsheet would run."""
-HARMLESS = r"^[+-](?:(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?)?$"
+_HARMLESS = r"^[+-](?:(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?)?$"
 """Signed numbers and lone signs, which begin like that too."""
 
 _DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
@@ -21,7 +21,7 @@ _DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 
 def guard_formula(cell: str) -> str:
     """`cell`, with a `'` before it if a spreadsheet would run it."""
-    return f"'{cell}" if re.match(FORMULA, cell) and not re.match(HARMLESS, cell) else cell
+    return f"'{cell}" if re.match(_FORMULA, cell) and not re.match(_HARMLESS, cell) else cell
 
 
 @contextmanager

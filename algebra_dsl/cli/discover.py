@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.cli import common
-from algebra_dsl.cli.data import add_data
+from algebra_dsl.cli.data import add_data, reading_options
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.outputs import write_atomically
 
@@ -85,10 +85,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _read(arguments: argparse.Namespace) -> tuple[Any, Any]:
     from algebra_dsl.data import read_table
-    from algebra_dsl.data.layouts import folded
+    from algebra_dsl.data.records import folded
 
     named = [*arguments.input, *arguments.target]
-    table = read_table(arguments.data, columns=named, encoding=arguments.encoding)
+    table = read_table(arguments.data, columns=named, **reading_options(arguments))
     if table.skipped:
         print(table.skipped, file=sys.stderr)
 

@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from algebra_dsl.cli import common
-from algebra_dsl.cli.data import add_data
+from algebra_dsl.cli.data import add_data, reading_options
 from algebra_dsl.errors import AlgebraError
 
 
@@ -23,12 +23,14 @@ def run(arguments: argparse.Namespace) -> int:
         )
     model = common.open_model(arguments)
 
-    from algebra_dsl.cli.files.examples import header_names
+    from algebra_dsl.cli.files.examples import open_for
     from algebra_dsl.cli.files.predictions import predictions_as_csv
-    from algebra_dsl.data.tables import open_table
 
-    inputs = arguments.input or model.record.inputs or []
-    with open_table(arguments.data, arguments.encoding, header_names(model, inputs, [])) as table:
+    known = model.record.inputs or []
+    # Without a header, the columns are taken in their order, unless training numbered them too.
+    has_names = not arguments.no_header or all(name.isdecimal() for name in known)
+    inputs = arguments.input or (known if has_names else [])
+    with open_for(model, arguments.data, inputs, [], **reading_options(arguments)) as table:
         sys.stdout.writelines(predictions_as_csv(model, table, inputs))
     if note := table.skipped():
         print(note, file=sys.stderr)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.cli import common
-from algebra_dsl.cli.data import add_data
+from algebra_dsl.cli.data import add_data, reading_options
 
 if TYPE_CHECKING:
     from algebra_dsl.compiler import Model
@@ -41,6 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         help="the target columns (default: all but the inputs)",
+    )
+    parser.add_argument(
+        "--one-hot",
+        metavar="NAME[=CODES]",
+        nargs="*",
+        action="extend",
+        help="input columns of codes, each of which becomes a number for each code (without "
+        "names: all the inputs). CODES are `a,b,c` or `1..13`; by default, those in --data, sorted",
     )
     parser.add_argument(
         "--validation",
@@ -122,13 +130,12 @@ def _plan(model: Model, arguments: argparse.Namespace) -> Job:
 
 
 def _read(model: Model, reader: ExampleReader, path: Path, arguments: argparse.Namespace) -> Feed:
-    from algebra_dsl.cli.files.examples import header_names, read_examples
-    from algebra_dsl.data.tables import open_table
+    from algebra_dsl.cli.files.examples import open_for, read_examples
     from algebra_dsl.training.distributed import announce
 
-    names = header_names(model, reader.schema.inputs or [], reader.schema.columns or [])
-    with open_table(path, arguments.encoding, names) as table:
-        examples = read_examples(model, reader, table)
+    names = reader.schema.inputs or [], reader.schema.columns or []
+    with open_for(model, path, *names, **reading_options(arguments)) as table:
+        examples = read_examples(model, reader, table, arguments.one_hot)
     if note := table.skipped():
         announce(note)
     return examples

@@ -50,6 +50,8 @@ class TrainingRecord:
     metrics: dict[str, Any] = field(default_factory=dict)
     inputs: list[str] | None = None
     """The names of the input columns."""
+    codes: list[list[str] | None] | None = None
+    """For each input column that was made one-hot, its codes in order."""
 
 
 class Model(nn.Module):

@@ -6,84 +6,76 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from algebra_dsl.data.tables import Rows
+from algebra_dsl.data.records import FAULT
+from algebra_dsl.data.tables import TEXT, Rows
 from algebra_dsl.data.word_columns import read_word_column
-from algebra_dsl.outputs import FORMULA, HARMLESS
+from algebra_dsl.outputs import guard_formula
 from algebra_dsl.syntax import WordError
 from algebra_dsl.theory import Theory
 
-_WHOLE_NUMBER = r"^(?:0|-?[1-9][0-9]{0,17})$"
-_DECIMAL_COMMA = r"^[+-]?\d*,\d+(?:[eE][+-]?\d+)?$"
-_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_GROUPED = r"^[+-]?\d{1,3}(?:[.,\s']\d{3})+(?:[.,]\d+)?$"
-_LIST_ITEM = r'"(?:[^"\\]|\\.)*"|[^\s,;"][^,;"]*'
-_BARE_ITEM = r"[^\s,;(){}]+"
-
-
-def guard_formulas(cells: pl.Series) -> pl.Series:
-    """`guard_formula`, for a whole column."""
-    risky = cells.str.contains(FORMULA) & ~cells.str.contains(HARMLESS)
-    return ("'" + cells).zip_with(risky, cells) if risky.any() else cells
-
-
-def _unguarded(cells: pl.Series) -> pl.Series:
-    """Undo `guard_formulas`, so that predictions can be read as data."""
-    if not cells.str.starts_with("'").any():
-        return cells
-    bare = cells.str.strip_prefix("'")
-    return bare.zip_with(guard_formulas(bare) == cells, cells)
-
-
-def _unquoted(item: str) -> str:
-    """The text within the quotes that JSON or Python put around it."""
-    try:
-        return json.loads(item)
-    except ValueError:
-        return item[1:-1] if item[0] == item[-1] else item
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE_DECIMAL = re.compile(r"[+-]?(?:0|[1-9]\d*)\.0*|[+-]?\d\.\d+[eE]\+[01]\d")
+_MAYBE_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[+\-−]?\d{1,3}(?:[.,\s'’]\d{3})+(?:[.,]\d+)?")
+_PLAIN_SIGNS = str.maketrans(",．−－＋", "..--+")
+_QUOTED = r'"(?:[^"\\]|\\.)*"|' + r"'(?:[^'\\]|\\.)*'"
+_LIST_ITEM = re.compile(rf'{_QUOTED}|[^\s,;"][^,;"]*')
+_SPACED_ITEM = re.compile(rf"{_QUOTED}|\S+")
+_BARE_ITEM = re.compile(r"[^\s,;(){}]+")
 
 
 @dataclass(frozen=True)
-class Values:
-    """The texts of one column: one for each row, or the items of a list in each row."""
+class Cells:
+    """The texts of some columns, row after row; or the items of a list in each row of one."""
 
     rows: Rows
-    column: int
-    texts: pl.Series
+    columns: Sequence[int]
+    texts: np.ndarray
     counts: np.ndarray | None = None
     """How many of the texts each row has, if they are lists."""
 
     @classmethod
-    def of(cls, rows: Rows, column: int, may_be_empty: bool = False) -> Values:
-        values = cls(rows, column, rows.columns[column])
-        values.refuse(values.texts.is_null(), lambda _: "the value is missing", "Fill it in.")
+    def of(cls, rows: Rows, *columns: int, may_be_empty: bool = False) -> Cells:
+        texts = rows.cells[:, list(columns)].ravel()
+        cells, hint = cls(rows, columns, texts), "Fill it in, or remove the row."
+        cells.refuse(np.strings.startswith(texts, FAULT), lambda text: text[1:], hint)
         if not may_be_empty:
-            hint = "Fill it in, or remove the row."
-            values.refuse(values.texts == "", lambda _: "the cell is empty", hint)
-        return cls(rows, column, _unguarded(values.texts))
+            cells.refuse(texts == "", lambda _: "the cell is empty", hint)
+        # Predictions have a `'` before whatever a spreadsheet would run.
+        for at in np.flatnonzero(np.strings.startswith(texts, "'")):
+            texts[at] = texts[at][1:] if guard_formula(texts[at][1:]) == texts[at] else texts[at]
+        return cells
 
-    def items(self) -> Values | None:
-        """The items, if every cell is a list such as `[3,0,7]`."""
-        if not self.texts.str.contains(r"(?s)^\[.*\]$").all():
+    def items(self) -> Cells | None:
+        """The items, if every cell is a list such as `[3,0,7]`, or `[3 0 7]` as NumPy prints it."""
+        if not (
+            np.strings.startswith(self.texts, "[") & np.strings.endswith(self.texts, "]")
+        ).all():
             return None
-        inside = self.texts.str.strip_prefix("[").str.strip_suffix("]")
-        return self._listed(inside.str.extract_all(_LIST_ITEM))
+        insides = [text[1:-1] for text in self.texts.tolist()]
+        has_commas = any(re.search("[,;]", re.sub(_QUOTED, "", each)) for each in insides)
+        return self._listed(
+            list(map((_LIST_ITEM if has_commas else _SPACED_ITEM).findall, insides))
+        )
 
-    def bare_items(self) -> Values:
+    def bare_items(self) -> Cells:
         """The items, if the cells are taken for lists without square brackets, such as `3 0 7`."""
-        return self._listed(self.texts.str.extract_all(_BARE_ITEM))
+        return self._listed(list(map(_BARE_ITEM.findall, self.texts.tolist())))
 
-    def refuse(self, faulty: pl.Series, cause: Callable[[str], str], hint: str | None) -> None:
+    def refuse(self, faulty: np.ndarray, cause: Callable[[str], str], hint: str | None) -> None:
         """Raise for the first of the texts that is `faulty`."""
-        for at in faulty.arg_true().head(1):
-            row = at if self.counts is None else np.searchsorted(self.counts.cumsum(), at, "right")
-            raise self.rows.error(int(row), self.column, cause(self.texts[at]), hint)
+        for at in np.flatnonzero(faulty)[:1].tolist():
+            row, place = divmod(at, len(self.columns))
+            if self.counts is not None:
+                row = int(np.searchsorted(self.counts.cumsum(), at, "right"))
+            raise self.rows.error(row, self.columns[place], cause(self.texts[at]), hint)
 
     def by_row(self, values: list[Any]) -> list[Any]:
         if self.counts is None:
@@ -91,39 +83,59 @@ class Values:
         ends = self.counts.cumsum()
         return [values[start:end] for start, end in zip(ends - self.counts, ends, strict=True)]
 
-    def _listed(self, lists: pl.Series) -> Values:
-        counts = lists.list.len().to_numpy().astype(np.int64)
-        texts = lists.filter(counts > 0).explode().str.strip_chars()
-        quoted = texts.filter(texts.str.contains("^[\"']")).unique().to_list()
-        bare = texts.replace({text: _unquoted(text) for text in quoted})
-        return Values(self.rows, self.column, bare, counts)
+    def _listed(self, lists: list[list[str]]) -> Cells:
+        texts = np.array(list(map(_unquoted, chain.from_iterable(lists))), TEXT)
+        return Cells(self.rows, self.columns, texts, np.fromiter(map(len, lists), np.int64))
 
 
-def read_word_cells(words: Values, theory: Theory) -> tuple[np.ndarray, np.ndarray]:
+def read_word_cells(words: Cells, theory: Theory) -> tuple[np.ndarray, np.ndarray]:
     """The letters of all the words in a row, and how many each has."""
     try:
-        return read_word_column(words.texts, theory)
+        return read_word_column(words.texts.tolist(), theory)
     except WordError as error:
-        raise words.rows.error(error.row, words.column, error.message, error.hint) from None
+        raise words.rows.error(error.row, words.columns[0], error.message, error.hint) from None
 
 
-def read_labels(values: Values, known: Sequence[Any]) -> list[Any]:
-    """Whole numbers where every label is plainly one; `007` and `1.0` stay text, as they were.
+def read_labels(cells: Cells, known: Sequence[Any]) -> list[Any]:
+    """Whole numbers where every label is plainly one; `007` and `NA` stay text, as they were.
 
-    Labels that look alike are one class, spelled as it was first seen.
+    Labels with the same `meaning` are one class, spelled as it was first seen.
     """
-    texts = values.texts.unique(maintain_order=True).to_list()
-    classes = {_looks(str(label)): label for label in known if label is not None}
-    numbers = all(re.match(_WHOLE_NUMBER, text) for text in (*classes, *texts))
+    texts = cells.texts.tolist()
+    classes = {meaning(str(label)): label for label in known if label is not None}
+    numbers = all(map(_WHOLE_NUMBER.fullmatch, {*classes, *texts}))
     labels = {
-        text: classes.setdefault(_looks(text), int(text) if numbers else text) for text in texts
+        text: classes.setdefault(meaning(text), int(text) if numbers else text)
+        for text in dict.fromkeys(texts)
     }
-    return values.by_row([labels[text] for text in values.texts.to_list()])
+    return cells.by_row(list(map(labels.__getitem__, texts)))
 
 
-def _looks(text: str) -> str:
-    """The same for any kind of space, and for accents stored apart from their letters."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+def meaning(label: str) -> str:
+    """The same for `1` and `1.0`, for `True` and `TRUE`, and for any kind of space or accent."""
+    if _WHOLE_DECIMAL.fullmatch(label) and len(label) < 30 and float(label).is_integer():
+        return str(int(float(label)))
+    if label.lower() in ("true", "false"):
+        return label.lower()
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def read_one_hot(cells: Cells, codes: Sequence[str]) -> np.ndarray:
+    """`[rows, codes]`, with a 1 at the code of each cell."""
+    texts, places = cells.texts.tolist(), {meaning(code): at for at, code in enumerate(codes)}
+    place_of = {text: places.get(meaning(text), -1) for text in set(texts)}
+    found = np.fromiter(map(place_of.__getitem__, texts), np.int64, len(texts))
+    hint = f"The codes are {', '.join(codes[:50])}. `--one-hot NAME=a,b,c` lists them for `train`."
+    cells.refuse(found < 0, lambda text: f"`{text}` is not one of its codes", hint)
+    return (found[:, None] == np.arange(len(codes))).astype(np.float64)
+
+
+def codes_of(cells: Cells) -> list[str]:
+    """The different texts: in the order of their values if all are numbers, or else sorted."""
+    codes = sorted(set(map(meaning, set(cells.texts.tolist()))))
+    with suppress(ValueError):
+        return sorted(codes, key=float)
+    return codes
 
 
 def read_numbers(
@@ -134,62 +146,75 @@ def read_numbers(
     All use a decimal point or all a decimal comma. Each group has a hint for a cell that is text.
     """
     grouped = [_number_cells(rows, group) for group in groups]
-    texts = [[_plain_digits(column.texts) for column in columns] for columns in grouped]
-    separator = getattr(rows.table.layout, "separator", None)
-    doubt = _doubtful_mark(pl.concat(chain.from_iterable(texts)), separator)
-    return [
-        np.stack(_parsed(*group, doubt), axis=1).reshape(len(rows), -1)
-        for group in zip(grouped, texts, hints, strict=True)
-    ]
-
-
-def _number_cells(rows: Rows, columns: Sequence[int]) -> list[Values]:
-    values = [Values.of(rows, column) for column in columns]
-    items = values[0].items() if len(values) == 1 else None
-    if items is None or items.counts is None:
-        return values
-    for row in np.flatnonzero(items.counts != items.counts[0])[:1]:
-        cause = f"the list has {items.counts[row]} numbers, and the first {items.counts[0]}"
-        raise rows.error(int(row), columns[0], cause)
-    return [items]
-
-
-def _parsed(
-    columns: Sequence[Values], texts: Sequence[pl.Series], mend: str | None, doubt: str | None
-) -> list[np.ndarray]:
-    numbers = []
-    for column, text in zip(columns, texts, strict=True):
-        value = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        column.refuse(
-            value.is_null() & text.str.contains(_GROUPED),
-            lambda cell: f"`{cell}` has a thousands separator",
-            "Save the numbers without one.",
+    numbers = [_parsed(*each).reshape(len(rows), -1) for each in zip(grouped, hints, strict=True)]
+    mark = _doubtful_mark([cells.texts for cells in grouped], rows.table.separator)
+    for cells in grouped if mark else ():
+        cells.refuse(
+            _holding(cells.texts, mark),
+            lambda cell: f"in `{cell}`, `{mark}` may mark decimals or thousands",
+            "Use one decimal mark throughout the file, and no thousands separator.\n"
+            "If that is so already, show it by ending one number with another 0.",
         )
-        column.refuse(value.is_null(), lambda cell: f"`{cell}` is not a number", mend)
-        hint = "Mend it, or remove the row."
-        column.refuse(~value.is_finite(), lambda cell: f"`{cell}` is not a finite number", hint)
-        if doubt:
-            column.refuse(
-                text.str.contains(doubt, literal=True),
-                lambda cell: f"in `{cell}`, `{doubt}` may mark decimals or thousands",
-                "Use one decimal mark throughout the file, and no thousands separator.\n"
-                "If that is so already, show it by ending one number with another 0.",
-            )
-        numbers.append(value.to_numpy())
     return numbers
 
 
-def _plain_digits(texts: pl.Series) -> pl.Series:
-    """Wide digits become plain ones. Raised digits must not, or `10³` would be 103."""
-    return texts.str.replace_all(r"\p{No}", "?").str.normalize("NFKC").str.replace_all("−", "-")
+def _number_cells(rows: Rows, columns: Sequence[int]) -> Cells:
+    cells = Cells.of(rows, *columns)
+    items = cells.items() if len(columns) == 1 else None
+    if items is None or items.counts is None:
+        return cells
+    for row in np.flatnonzero(items.counts != items.counts[0])[:1]:
+        cause = f"the list has {items.counts[row]} numbers, and the first {items.counts[0]}"
+        raise rows.error(int(row), columns[0], cause)
+    return items
 
 
-def _doubtful_mark(texts: pl.Series, separator: str | None) -> str | None:
-    """The `,` or `.` that these numbers do not settle as their decimal mark."""
-    commas = texts.filter(texts.str.contains(_DECIMAL_COMMA))
-    points = texts.filter(texts.str.contains(".", literal=True))
-    if len(commas) and len(points):
-        return "," if len(commas) <= len(points) else "."
+def _parsed(cells: Cells, mend: str | None) -> np.ndarray:
+    texts = cells.texts
+    try:
+        values = texts.astype(np.float64)
+    except ValueError:
+        values = np.fromiter(map(_number, texts), np.float64, len(texts))
+    faulty = ~np.isfinite(values) | _holding(texts, "_")
+    for text in texts[faulty][:1].tolist():
+        cause = "is not a number"
+        if _GROUPED.fullmatch(text):
+            cause, mend = "has a thousands separator", "Save the numbers without one."
+        elif re.fullmatch(r"(?i)[-+]?(?:nan|inf|infinity|[\d.]+e\+?\d+)", text):
+            cause, mend = "is not a finite number", "Mend it, or remove the row."
+        cells.refuse(faulty, f"`{{}}` {cause}".format, mend)
+    return values
+
+
+def _number(text: str) -> float:
+    try:
+        # Wide signs are plain ones. Python reads wide digits itself, and refuses raised ones.
+        return float(text.translate(_PLAIN_SIGNS))
+    except ValueError:
+        return np.nan
+
+
+def _holding(texts: np.ndarray, mark: str) -> np.ndarray:
+    return np.strings.find(texts, mark) >= 0
+
+
+def _doubtful_mark(groups: list[np.ndarray], separator: str) -> str:
+    """The `,` or `.` that these numbers do not settle as their decimal mark, if any."""
+    holding = {mark: [_holding(texts, mark) for texts in groups] for mark in ",."}
+    commas, points = (sum(map(np.count_nonzero, holding[mark])) for mark in ",.")
+    if commas and points:
+        return "," if commas <= points else "."
     # A semicolon between cells is the sign of a spreadsheet that writes decimal commas.
-    mark, marked = (".", points) if separator == ";" else (",", commas)
-    return mark if len(marked) and marked.str.contains(_MAYBE_THOUSANDS).all() else None
+    mark, count = (".", points) if separator == ";" else (",", commas)
+    marked = (text for x, mask in zip(groups, holding[mark], strict=True) for text in x[mask])
+    return mark if count and all(map(_MAYBE_THOUSANDS.fullmatch, marked)) else ""
+
+
+def _unquoted(item: str) -> str:
+    """The text within the quotes that JSON or Python put around it."""
+    if item[0] not in "\"'":
+        return item.rstrip()
+    try:
+        return json.loads(item)
+    except ValueError:
+        return item[1:-1] if item[0] == item[-1] else item

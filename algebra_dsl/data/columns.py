@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from algebra_dsl.data.cells import Values, read_labels, read_numbers, read_word_cells
+from algebra_dsl.data.cells import Cells, read_labels, read_numbers, read_word_cells
+from algebra_dsl.data.records import Request
 from algebra_dsl.data.tables import WORD, Rows, open_table
+from algebra_dsl.errors import require_count
 from algebra_dsl.syntax.words import pad_letters
 from algebra_dsl.theory import Theory
 
@@ -42,7 +44,7 @@ class Columns:
 
     def words(self, theory: Theory, name: str = WORD) -> np.ndarray:
         """Tietze words, int64 `[rows, longest]`, padded with 0."""
-        cells = Values.of(self._rows, self._column(name), may_be_empty=True)
+        cells = Cells.of(self._rows, self._column(name), may_be_empty=True)
         return pad_letters(*read_word_cells(cells, theory))
 
     def numbers(self, *names: str) -> np.ndarray:
@@ -52,24 +54,33 @@ class Columns:
 
     def labels(self, name: str) -> list[Any]:
         """A class label for each row: whole numbers if all are, and otherwise text."""
-        return read_labels(Values.of(self._rows, self._column(name)), [])
+        return read_labels(Cells.of(self._rows, self._column(name)), [])
 
     def label_lists(self, name: str) -> list[list[Any]]:
         """A list of labels for each row, from cells such as `[3, 0, 7]` or `3 0 7`."""
-        cells = Values.of(self._rows, self._column(name), may_be_empty=True)
+        cells = Cells.of(self._rows, self._column(name), may_be_empty=True)
         return read_labels(cells.items() or cells.bare_items(), [])
 
 
 def read_table(
-    path: str | PathLike[str], *, columns: Sequence[str] = (), encoding: str | None = None
+    path: str | PathLike[str],
+    *,
+    columns: Sequence[str] = (),
+    encoding: str | None = None,
+    header: bool = True,
+    skip: int = 0,
+    sheet: str | None = None,
 ) -> Columns:
-    """Read a data file as `algebra-dsl train` does: CSV and its kin, JSON, Parquet or xlsx.
+    """Read a data file as `algebra-dsl train` does: CSV and its kin, JSON, Parquet, xlsx or npy.
 
     Args:
-        path: the file, which may be packed with gzip.
+        path: the file, which may be packed with gzip, bzip2, xz or zip.
         columns: names by which to tell the header from a title above it. Without them, the header
-            is the line with a cell `word`, or else the one with the most names.
-        encoding: of a text file. The default is UTF-8, or UTF-16 after its byte order mark.
+            is the first row of several cells.
+        encoding: of a text file that has no byte order mark. The default is UTF-8.
+        header: whether there is one. If not, the columns are named "1", "2" and so on.
+        skip: how many lines to leave out at the top.
+        sheet: the name of a workbook's sheet, or of a file in a zip.
 
     >>> import pathlib, tempfile
     >>> path = pathlib.Path(tempfile.mkdtemp(), "braids.csv")
@@ -78,5 +89,7 @@ def read_table(
     >>> table.words(ad.theory("Braid(3)")).tolist(), table.numbers("writhe").tolist()
     ([[1, -2], [2, 0]], [[0.0], [1.0]])
     """
-    with open_table(path, encoding, [columns] if isinstance(columns, str) else columns) as table:
+    names = [columns] if isinstance(columns, str) else columns
+    request = Request(encoding, header, require_count("skip", skip, least=0), sheet, names)
+    with open_table(path, request) as table:
         return Columns(table.all_rows())

@@ -3,155 +3,171 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from os import PathLike
-from typing import TextIO
 
-import polars as pl
+import numpy as np
 
-from algebra_dsl.data.formats import open_text
-from algebra_dsl.data.layouts import Delimited, Layout, RecordError, find_layout, folded
-from algebra_dsl.errors import AlgebraError, Source, Span, listing, suggest
+from algebra_dsl.data.formats import open_records
+from algebra_dsl.data.records import (
+    FAULT,
+    MISSING,
+    Records,
+    Request,
+    folded,
+    has_columns,
+    row_error,
+    span_of,
+)
+from algebra_dsl.errors import AlgebraError, listing, suggest
+from algebra_dsl.limits import MAX_COLUMNS
 
 WORD = "word"
+TEXT = np.dtypes.StringDType()
 
-_NAME = re.compile(r"[^\W\d]")
-_LINES_TO_SEARCH = 200
 _CHUNK_CHARACTERS = 2**19
-_LONGEST_OPEN_QUOTE_LINES = 1_000
 
 
 @dataclass(frozen=True)
 class Rows:
     """Some rows of a table."""
 
-    table: Table
-    records: pl.DataFrame
-    """Each row's `line` in the file and its `text`."""
-    columns: list[pl.Series]
+    table: TableReader
+    lines: np.ndarray
+    """The number of each row in the file."""
+    cells: np.ndarray
+    """Texts `[rows, columns]`, without spaces around them."""
 
     def __len__(self) -> int:
-        return len(self.records)
-
-    def __getitem__(self, part: slice) -> Rows:
-        return Rows(self.table, self.records[part], [column[part] for column in self.columns])
+        return len(self.lines)
 
     def error(self, row: int, column: int, cause: str, hint: str | None = None) -> AlgebraError:
-        """A fault in one cell, shown in its line."""
-        line, text = self.records.row(row)
-        span = _span(self.table.name, line, text, *self.table.layout.locate(text, column))
-        return AlgebraError(f"row {line}, column `{self.table.names[column]}`: {cause}", span, hint)
+        """A fault in one cell, shown in its row."""
+        table, line, cells = self.table, int(self.lines[row]), self.cells[row].tolist()
+        shown = table.shown(cells)
+        start = sum(len(cell) + 1 for cell in shown[:column])
+        span = span_of(table.name, line, table.joined(shown), start, start + len(shown[column]))
+        message = f"row {line}, column `{table.names[column]}`: {cause}"
+        return AlgebraError(message, span, table.hint_for(line, cells) or hint)
 
 
-class Table:
-    """A file whose rows can be read once. Its header is the line that names `columns`."""
+class TableReader:
+    """A file whose rows can be read once."""
 
-    def __init__(self, file: TextIO, name: str, columns: Sequence[str]) -> None:
-        self.name, self._file = name, file
-        head = [line.rstrip("\n") for line in islice(file, _LINES_TO_SEARCH)]
-        if head and "\0" in head[0]:
-            raise AlgebraError(f"{name} holds zero bytes", hint="Try `--encoding utf-16-le`.")
-        keys = {folded(key) for column in columns for key in (column, *column.split(","))}
-        # Without them, the line that looks most like a header serves, if only for a message.
-        found = find_layout(head, lambda cell: folded(cell) in (keys or {WORD}))
-        found = found or find_layout(head, _NAME.match)
-        if found is None:
-            raise _no_header(name, head)
-        self.layout: Layout = found[0]
-        self.names = self.layout.names
-        self._start, self._head = found[1], head[found[1] :]
-        above = head[: self._start - isinstance(self.layout, Delimited)]
-        self._title_lines = sum(bool(line.strip(" \t,;")) for line in above)
-        self._blank_rows = 0
+    def __init__(self, records: Records, wanted: Sequence[str]) -> None:
+        self.name, self.names = records.name, [name.strip() for name in records.columns]
+        if len(self.names) > MAX_COLUMNS:
+            raise AlgebraError(f"{self.name} has more columns than the limit of {MAX_COLUMNS:,}")
+        self.separator, self.is_numbered = records.separator, records.is_numbered
+        self._records, self._wanted, self._blank_rows = records, wanted, 0
+        self._places = defaultdict(list)
+        for at, name in enumerate(self.names):
+            self._places[folded(name)].append(at)
+
+    def has(self, name: str) -> bool:
+        return folded(name) in self._places
 
     def column(self, name: str, mend: str = "") -> int:
         """The index of the column of this name; failing that, of this name in another case."""
-        exact = [at for at, other in enumerate(self.names) if other == name]
-        found = exact or [
-            at for at, other in enumerate(self.names) if folded(other) == folded(name)
-        ]
+        alike = self._places.get(folded(name), [])
+        found = [at for at in alike if self.names[at] == name] or alike
         if not found:
-            hint = f"{suggest(name, filter(None, self.names))} {mend}".strip()
-            raise AlgebraError(f"{self.name} has no column `{name}`", hint=hint)
+            hint = suggest(name, filter(None, self.names))
+            if self.is_numbered:
+                hint = f"Its columns are numbered from 1 to {len(self.names)}."
+            elif name.isdecimal():
+                mend = "With `--no-header`, the columns are numbered from 1."
+            raise AlgebraError(f"{self.name} has no column `{name}`", hint=f"{hint} {mend}".strip())
         if len(found) > 1:
             raise AlgebraError(f"{self.name} has {len(found)} columns `{name}`", hint="Rename one.")
         return found[0]
 
     def chunks(self) -> Iterator[Rows]:
-        line = self._start + 1
-        for texts in self._line_chunks():
-            numbers = pl.int_range(line, line + len(texts), eager=True)
-            records = self.layout.records(pl.DataFrame({"line": numbers, "text": texts}))
-            line += len(texts)
-            breaks = records["text"].str.count_matches("\n", literal=True).sum()
-            self._blank_rows += len(texts) - len(records) - int(breaks)
-            if len(records):
-                yield Rows(self, records, self._cells(records))
+        width, size = len(self.names), 0
+        lines: list[int] = []
+        rows: list[list[str]] = []
+        for line, cells in self._records.rows:
+            text = "".join(cells)
+            # In a file of one column, `""` is the empty word.
+            is_word = width == len(cells) == 1 and not text.strip()
+            if not is_word and (not text.strip() or text == MISSING * len(cells)):
+                self._blank_rows += 1
+                continue
+            lines.append(line)
+            rows.append(cells if len(cells) == width else self._fitted(line, cells))
+            size += len(text) + width
+            if size >= _CHUNK_CHARACTERS:
+                yield self._rows(lines, rows)
+                lines, rows, size = [], [], 0
+        if rows:
+            yield self._rows(lines, rows)
 
     def all_rows(self) -> Rows:
         chunks = list(self.chunks())
         if not chunks:
             raise AlgebraError(f"{self.name} has a header but no rows")
-        columns = zip(*(chunk.columns for chunk in chunks), strict=True)
-        records = pl.concat(chunk.records for chunk in chunks)
-        return Rows(self, records, [pl.concat(parts) for parts in columns])
+        lines, cells = zip(*((chunk.lines, chunk.cells) for chunk in chunks), strict=True)
+        return Rows(self, np.concatenate(lines), np.concatenate(cells))
 
     def skipped(self) -> str | None:
         """A note on the lines read so far that were not taken as rows."""
-        counts = {"line(s) above the header": self._title_lines, "blank row(s)": self._blank_rows}
+        titles = self._records.title_lines
+        counts = {"line(s) above the table": titles, "blank row(s)": self._blank_rows}
         kinds = [f"{count:,} {kind}" for kind, count in counts.items() if count]
         return f"{self.name}: skipped {listing(kinds)}" if kinds else None
 
-    def _cells(self, records: pl.DataFrame) -> list[pl.Series]:
+    def shown(self, cells: list[str]) -> list[str]:
+        """As they would stand in the file."""
+        plain = ("" if cell.startswith(FAULT) else " ".join(cell.splitlines()) for cell in cells)
+        return [f'"{cell}"' if self.separator in cell else cell for cell in plain]
+
+    def joined(self, shown: list[str]) -> str:
+        return (self.separator if self.separator.isprintable() else " ").join(shown)
+
+    def hint_for(self, line: int, cells: list[str]) -> str | None:
+        """What a faulty row may be, if it is no example."""
+        repeats = list(map(folded, cells)) == list(map(folded, self.names))
+        if (
+            (repeats or WORD in map(folded, cells))
+            and not self.is_numbered
+            and has_columns(cells, self._wanted)
+        ):
+            skip = f"If all above it is a title, add `--skip {line - 1}`."
+            return f"This row looks like a header. {skip} If it repeats one, delete it."
+        if (
+            len(cells) > 2
+            and WORD not in self._places
+            and not re.search(r"(?:^|\0)[-+−.\[]*\d", "\0".join(cells))
+        ):
+            return "This row has no numbers. If it holds units, names or a note, delete it."
+        return None
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        width, mark = len(self.names), self.separator
+        if any(cell.strip() and cell[0] != FAULT for cell in cells[width:]):
+            first = "first row" if self.is_numbered else "header"
+            hint = (
+                f'Put quotes around a cell that holds `{mark}`, such as "1{mark}5", '
+                "or name the extra column in the header."
+            )
+            text, cause = self.joined(self.shown(cells)), f"it has more cells than the {first}'s"
+            raise row_error(
+                self.name, line, text, f"{cause} {width}", self.hint_for(line, cells) or hint
+            )
+        return (cells + [MISSING] * width)[:width]
+
+    def _rows(self, lines: list[int], rows: list[list[str]]) -> Rows:
         try:
-            return self.layout.cells(records["text"])
-        except RecordError as error:
-            line, text = records.row(error.index)
-            span = _span(self.name, line, text, 0, len(text))
-            raise AlgebraError(f"row {line}: {error.cause}", span, error.hint) from None
-
-    def _line_chunks(self) -> Iterator[pl.Series]:
-        """Whole lines, never ending within a quoted cell."""
-        text = "".join(f"{line}\n" for line in self._head)
-        while text := text + self._file.read(_CHUNK_CHARACTERS) + self._file.readline():
-            if isinstance(self.layout, Delimited) and text.count('"') % 2:
-                text += self._rest_of_cell()
-            yield pl.Series(text.removesuffix("\n").split("\n"))
-            text = ""
-
-    def _rest_of_cell(self) -> str:
-        lines = []
-        for line in islice(self._file, _LONGEST_OPEN_QUOTE_LINES):
-            lines.append(line)
-            if line.count('"') % 2:
-                break
-        return "".join(lines)
+            return Rows(self, np.array(lines), np.strings.strip(np.array(rows, TEXT)))
+        except (UnicodeError, TypeError):  # JSON can spell half of a character.
+            raise AlgebraError(f"{self.name} holds text that is not valid Unicode") from None
 
 
 @contextmanager
-def open_table(
-    path: str | PathLike[str], encoding: str | None = None, columns: Sequence[str] = ()
-) -> Iterator[Table]:
+def open_table(path: str | PathLike[str], request: Request) -> Iterator[TableReader]:
     """The table in `path`, to be read a chunk at a time; `-` is standard input."""
-    with open_text(path, encoding) as (name, file):
-        yield Table(file, name, columns)
-
-
-def _span(name: str, line: int, text: str, start: int, end: int) -> Span:
-    """Blank lines stand in for the rest of the file, which is not kept."""
-    return Span(Source(name, "\n" * (line - 1) + text), line - 1 + start, line - 1 + end)
-
-
-def _no_header(name: str, head: Sequence[str]) -> AlgebraError:
-    hint = (
-        "Begin with a header such as `word,y`, cut by commas, semicolons or tabs,\n"
-        'or write one JSON object on each line, such as {"word": "a b", "y": 1}.'
-    )
-    for line, text in enumerate(head, 1):
-        if text.strip():
-            span = _span(name, line, text, 0, len(text))
-            return AlgebraError("there is no header that names the columns", span, hint)
-    return AlgebraError(f"{name} is empty", hint=hint)
+    with open_records(path, request) as records:
+        yield TableReader(records, request.columns)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
+from itertools import count, repeat
+
 import numpy as np
-import polars as pl
 
 from algebra_dsl.limits import MAX_WORD_CELLS
 from algebra_dsl.syntax.words import WordError, read_letters
@@ -13,47 +16,62 @@ Words = tuple[np.ndarray, np.ndarray]
 """The letters of all the words in a row, and how many each has."""
 
 _LETTER = r"-?[0-9]{1,9}"
-_TIETZE_LIST = rf"^(?:\[(?:{_LETTER}(?:, ?{_LETTER})*)?\])?$"
-_FACTOR = r"[A-Za-zα-ω][A-Za-zα-ω0-9₀-₉]*(?:\^-?[0-9]{1,2}|⁻¹)?"
-_PRODUCT = rf"^(?:{_FACTOR}(?:[ *]{_FACTOR})*|1)?$"
+_TIETZE_LIST = re.compile(rf"(?:\[(?:{_LETTER}(?:, ?{_LETTER})*+)?\])?")
+_FACTOR = re.compile(r"[A-Za-zα-ω][A-Za-zα-ω0-9₀-₉]*(?:\^-?[0-9]{1,2}|⁻¹)?|1")
+_WORDS_AT_ONCE = 2**15
+_SAMPLE = 16
 
 
-def read_word_column(texts: pl.Series, theory: Theory) -> Words:
+def read_word_column(texts: list[str], theory: Theory) -> Words:
     """What `read_letters` gives. It reads all that is unusual here, and reports every fault."""
-    words = None
-    if theory.kind != "semigroup":
-        if texts.str.contains(_TIETZE_LIST).all():
-            words = _from_lists(texts, theory)
-        elif texts.str.contains(_PRODUCT).all():
-            words = _from_products(texts, theory)
-    return read_letters(texts.to_list(), theory) if words is None else words
+    parts, total = [], 0
+    for start in range(0, len(texts) if theory.kind != "semigroup" else 0, _WORDS_AT_ONCE):
+        some = texts[start : start + _WORDS_AT_ONCE]
+        is_lists = all(map(_TIETZE_LIST.fullmatch, some))
+        part = _from_lists(some, theory) if is_lists else _from_products(some, theory, total)
+        if part is None:
+            return read_letters(texts, theory)
+        parts.append(part)
+        total += len(part[0])
+    if not parts:
+        return read_letters(texts, theory)
+    letters, lengths = zip(*parts, strict=True)
+    return np.concatenate(letters), np.concatenate(lengths)
 
 
-def _from_lists(texts: pl.Series, theory: Theory) -> Words | None:
-    pieces, counts = _cut(texts.str.strip_chars("[]").str.replace_all(" ", "", literal=True), ",")
-    letters = pieces.cast(pl.Int64).to_numpy()
-    return (letters, counts) if np.isin(letters, (0, *theory.alphabet)).all() else None
-
-
-def _from_products(texts: pl.Series, theory: Theory) -> Words | None:
-    pieces, counts = _cut(texts.str.replace_all("*", " ", literal=True), " ")
-    factors = pieces.unique()
+def _from_lists(texts: list[str], theory: Theory) -> Words | None:
     try:
-        letters, sizes = read_letters(factors.to_list(), theory)
+        read_letters(texts[:_SAMPLE], theory)  # It knows lists that are no words, such as DT codes.
     except WordError:
         return None
-    picks = pieces.cast(pl.Enum(factors)).to_physical().to_numpy()
+    insides = [text[1:-1] for text in texts]
+    letters = np.fromstring(",".join(filter(None, insides)), np.int64, sep=",")
+    return (
+        (letters, _counts(insides, ",")) if np.isin(letters, (0, *theory.alphabet)).all() else None
+    )
+
+
+def _from_products(texts: list[str], theory: Theory, letters_before: int) -> Words | None:
+    texts = [text.replace("*", " ") for text in texts]
+    counts, joined = _counts(texts, " "), " ".join(filter(None, texts))
+    factors: defaultdict[str, int] = defaultdict(count().__next__)
+    picks = np.fromiter(map(factors.__getitem__, joined.split(" ") if joined else ()), np.int64)
+    # Beside other factors, a `1` may be part of a list of letters.
+    ones = np.count_nonzero(picks == factors.get("1", -1))
+    if not all(map(_FACTOR.fullmatch, factors)) or ones != texts.count("1"):
+        return None
+    try:
+        letters, sizes = read_letters(list(factors), theory)
+    except WordError:
+        return None
     before = np.concatenate([[0], sizes[picks].cumsum()])
-    if before[-1] > MAX_WORD_CELLS:
+    if letters_before + before[-1] > MAX_WORD_CELLS:
         return None
     shifts = np.repeat((sizes.cumsum() - sizes)[picks] - before[:-1], sizes[picks])
     return letters[np.arange(before[-1]) + shifts], np.diff(before[counts.cumsum()], prepend=0)
 
 
-def _cut(texts: pl.Series, separator: str) -> tuple[pl.Series, np.ndarray]:
-    """All pieces in a row, and how many each text has."""
-    filled = texts != ""
-    lists = texts.filter(filled).str.split(separator)
-    counts = np.zeros(len(texts), dtype=np.int64)
-    counts[filled.to_numpy()] = lists.list.len().to_numpy()
-    return lists.explode(), counts
+def _counts(texts: list[str], separator: str) -> np.ndarray:
+    """How many pieces each text has."""
+    marks = np.fromiter(map(str.count, texts, repeat(separator)), np.int64, len(texts))
+    return marks + np.fromiter(map(bool, texts), np.int64, len(texts))

@@ -67,6 +67,12 @@ def assign_outputs(labels: set[Any], known: Sequence[Any], outputs: int) -> list
     """Labels from 0 to outputs - 1 get the output of their number; others go in sorted order."""
     classes = [*known, *[None] * (outputs - len(known))]
     new = sorted(labels - set(known), key=lambda label: (isinstance(label, str), label))
+    spellings = {_loosely(label): label for label in known if label is not None}
+    for label in (each for each in new if _loosely(each) in spellings):
+        raise AlgebraError(
+            f"the label {label!r} is new, but looks like the class {spellings[_loosely(label)]!r}",
+            hint="Spell each class in one way throughout.",
+        )
     free = [index for index, label in enumerate(classes) if label is None]
     if len(new) > len(free):
         count = len(classes) - len(free) + len(new)
@@ -145,6 +151,15 @@ def _plain(value: Any) -> Any:
         if array.dtype != object:
             return value
     return [_plain(item) for item in value] if isinstance(value, Iterable) else value
+
+
+def _loosely(label: Any) -> Any:
+    """The same for labels that another program may have written for each other."""
+    text = str(label).casefold()
+    try:
+        return float({"true": "1", "false": "0"}.get(text, text).replace(",", "."))
+    except ValueError:
+        return text
 
 
 def _label(value: Any, row: int) -> str | int:

@@ -14,6 +14,8 @@ from tests.training.helpers import WORDS, WRITHES, command, parse_csv, source, w
 TRAIN = ["train", "model.alg", "--data", "data.csv", "--out", "run"]
 POINTS = torch.randn(40, 2, generator=torch.Generator().manual_seed(0), dtype=torch.float64) / 3
 POINTS = POINTS.tolist()
+CLASSIFIER = """theory T { op add(x, y) as + }
+model M of T { algebra plane() readout linear(out=3) task classification train steps=1 }"""
 
 
 class Plane(Algebra):
@@ -51,7 +53,7 @@ def test_a_model_of_numbers_finds_its_columns_by_name(capsys, project, flags, in
     assert "36 rows" in command(capsys, *TRAIN, *flags)[1]
     (project / "new.csv").write_text("note;V;u\nfirst;0,25;1\n")
     header, row = predicted(capsys)
-    answer = dict(zip(map(str.lower, header), map(float, row), strict=True))
+    answer = dict(zip(map(str.lower, header[1:]), map(float, row[1:]), strict=True))
     assert answer == pytest.approx({"u": 1, "v": 0.25, "m": 0.5}, abs=0.02)
     assert ad.load_model("run").record.inputs == inputs
     (project / "new.csv").write_text("a,u\n0.25,1\n")
@@ -80,6 +82,13 @@ def test_a_model_from_python_takes_the_columns_in_order_and_every_digit(capsys, 
         ('u,v,M\n1.5,2.5,"3,500"\n', ["--target", "M"], "decimals or thousands"),
         ("u,v,M\n1,2,3\n", ["--target", "v", "--input", "u", "v"], "cannot be a target"),
         ("u,v,M\n1,2,3\n", ["--target", "mass"], "no column `mass`"),
+        ("u,v,M\nm,m,kg\n1,2,3\n", ["--target", "M"], "If it holds units"),
+        ("u,v,M\n1,2,up\n3,4,up\n", ["--target", "up"], "row 1: it could be data"),
+        ("u,v,M\n1,2,3\na,b,up\n", ["--target", "up"], "row 1: it could be data"),
+        ("1,5,3\n1,2,3\n", ["--target", "3"], "add `--no-header`"),
+        ("1,5,3\n", ["--no-header", "--target", "M"], "numbered from 1 to 3"),
+        ("u,M\na,1\nb,2\nc,3\n", ["--target", "M", "--one-hot"], "`u` has 3"),
+        ("u,M\na,1\nc,3\n", ["--target", "M", "--one-hot", "u=a,b"], "`c` is not one of its"),
     ],
 )
 def test_a_table_that_does_not_fit_is_refused(capsys, project, content, flags, message):
@@ -89,14 +98,73 @@ def test_a_table_that_does_not_fit_is_refused(capsys, project, content, flags, m
     assert message in err
 
 
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("u,v,up\n1,0,up\n0,3,up\n2,5,down\n", ["--target", "up"]),
+        ("0,1,2\n2,2,up\n0,2,up\n2,1,down\n", ["--target", "2"]),
+        ("1,0,up\n0,3,up\n2,5,down\n", ["--no-header", "--target", "3"]),
+        ("# a note\n1 0 up\n0 3 up\n2 5 down\n", ["--no-header", "--target", "3"]),
+        ("# u v y\n1.0e+00 0 1.0e+00\n0 3 1.0e+00\n2 5 0.0e+00\n", ["--target", "y"]),
+        ("u\tv\ty\n1\t1\t0\tup\n2\t0\t3\tup\n3\t2\t5\tdown\n", ["--target", "y"]),
+    ],
+)
+def test_every_row_of_data_is_used(capsys, project, content, flags):
+    (project / "model.alg").write_text(CLASSIFIER)
+    (project / "data.csv").write_text(content)
+    assert "train       3 rows" in command(capsys, *TRAIN, *flags)[1]
+    assert len(ad.load_model("run").record.classes) == 2
+
+
+@pytest.mark.parametrize(
+    ("trained", "held_out", "message"),
+    [
+        (("1", "0"), "1.0", None),
+        (("1.0", "0.0"), "1", None),
+        (("True", "False"), "TRUE", None),
+        (("cat", "dog"), "Cat", "'Cat' is new, but looks like the class 'cat'"),
+        (("1", "0"), "TRUE", "looks like the class 1"),
+    ],
+)
+def test_a_label_in_another_spelling_is_no_new_class(capsys, project, trained, held_out, message):
+    (project / "model.alg").write_text(CLASSIFIER)
+    (project / "data.csv").write_text("u,v,y\n1,0,{}\n0,1,{}\n".format(*trained))
+    (project / "new.csv").write_text(f"u,v,y\n1,0,{held_out}\n")
+    err = command(capsys, *TRAIN, "--target", "y", "--validation", "new.csv")[2]
+    if message:
+        assert message in err
+    else:
+        assert sorted(map(str, ad.load_model("run").record.classes)) == sorted(trained)
+
+
+def test_columns_of_codes_become_one_hot(capsys, project):
+    """As in the poker file of UCI: a suit and a rank for each card, no header, the class last."""
+    (project / "model.alg").write_text(
+        "model M of Sym(2) { task regression "
+        "algebra equivariant(inputs=vector * (15*scalar), outputs=scalar) }"
+    )
+    hands = [[1 + k % 2, 1 + k % 13, 2 - k % 2, 13 - k % 11] for k in range(26)]
+    write_csv(project / "data.csv", [*hands[0], 0], [[*hand, sum(hand)] for hand in hands[1:]])
+    train = [*TRAIN, "--no-header", "--target", 5, "--steps", 2]
+    assert "--one-hot" in command(capsys, *train)[2]
+    assert "`4` has 11" in command(capsys, *train, "--one-hot")[2]
+    assert command(capsys, *train, "--one-hot", "1,2,3", "4=1..13")[0] == 0
+    (project / "new.csv").write_text("2,10,1,2\n")
+    row = torch.zeros(1, 30).index_fill(1, torch.tensor([1, 2 + 9, 15, 17 + 1]), 1)
+    *given, answer = predicted(capsys, "--no-header")[1]
+    assert given == ["2", "10", "1", "2"]
+    assert float(answer) == pytest.approx(ad.load_model("run")(row).item())
+
+
 def test_the_column_of_words_is_remembered(capsys, project):
     (project / "model.alg").write_text(source(rest="train epochs=1, polish=false"))
     write_csv(project / "data.csv", ["writhe", "braid"], zip(WRITHES, WORDS, strict=True))
     assert "--input" in command(capsys, *TRAIN)[2]
     assert command(capsys, *TRAIN, "--input", "braid", "--validation", "data.csv")[0] == 0
     (project / "new.csv").write_text("word,braid\ns2,s1\n")
-    assert [row[0] for row in predicted(capsys)] == ["braid", "s1"]
-    assert [row[0] for row in predicted(capsys, "--input", "word")] == ["word", "s2"]
+    first, second = ad.predict(ad.load_model("run"), ["s1", "s2"])[:, 0].tolist()
+    assert float(predicted(capsys)[1][2]) == pytest.approx(first)
+    assert float(predicted(capsys, "--input", "word")[1][2]) == pytest.approx(second)
 
 
 def test_an_equivariant_model_shows_its_layout_and_sees_every_digit(capsys, project):

@@ -22,7 +22,6 @@ def answers(capsys, tmp_path):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_rows_come_out_in_order_however_they_are_cut(answers, monkeypatch, dtype):
-    monkeypatch.setattr(tables, "_LINES_TO_SEARCH", 2)
     monkeypatch.setattr(tables, "_CHUNK_CHARACTERS", 300)
     monkeypatch.setattr(ragged, "_SHORT", 1)
     monkeypatch.setattr(ragged, "_FEW_CELLS", 0)
@@ -56,6 +55,18 @@ def test_several_outputs_under_one_name_are_one_list(answers):
     model = build("linear(out=2)")
     model.record.columns = ["y"]
     assert json.loads(answers(model, ["s1"])[1][1]) == pytest.approx(model(["s1"])[0].tolist())
+
+
+def test_identifiers_are_kept_and_true_targets_are_replaced(capsys, tmp_path):
+    model = build()
+    model.record.columns = ["y"]
+    model.save(tmp_path / "run")
+    (tmp_path / "new").write_text(";id;Y;word;note\n0;007;5;s1;=1+1\n1;b,2;;s2\n")
+    out = command(capsys, "predict", tmp_path / "run", "--data", tmp_path / "new")[1]
+    header, *rows = parse_csv(out)
+    assert header == ["", "id", "word", "note", "y"]
+    assert [row[:4] for row in rows] == [["0", "007", "s1", "'=1+1"], ["1", "b,2", "s2", ""]]
+    assert [float(row[4]) for row in rows] == pytest.approx(model(["s1", "s2"])[:, 0].tolist())
 
 
 def test_a_file_without_rows_gives_the_header(answers):

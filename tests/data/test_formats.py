@@ -1,12 +1,19 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
+import multiprocessing
+import pickle
+import zipfile
 
+import numpy as np
 import openpyxl
 import polars as pl
 import pytest
 
 import algebra_dsl as ad
+from algebra_dsl.data import formats, json_rows
 from algebra_dsl.data.columns import read_table
 from algebra_dsl.syntax import read_words
 
@@ -20,14 +27,35 @@ def parquet(frame):
     return content.getvalue()
 
 
-def xlsx(*sheets):
-    book = openpyxl.Workbook(write_only=True)
-    for rows in sheets:
+def xlsx(*sheets, merged=(), hidden=0):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for number, rows in enumerate(sheets, 1):
         sheet = book.create_sheet()
+        sheet.sheet_state = "hidden" if number == hidden else "visible"
         for row in rows:
             sheet.append([None if cell == "" else cell for cell in row])
+    for cells in merged:
+        sheet.merge_cells(cells)
+    book.active = len(sheets) - 1
     book.save(content := io.BytesIO())
     return content.getvalue()
+
+
+def zipped(**members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def npy(array):
+    np.save(content := io.BytesIO(), array)
+    return content.getvalue()
+
+
+SHEET = [FRAME.columns, *FRAME.rows()]
+PICTURES = pl.Series([{"bytes": b"\xff", "path": "a.png"}] * 3)
 
 
 @pytest.fixture
@@ -48,7 +76,14 @@ def read(tmp_path):
         ("\ufeff" + FRAME.write_csv(separator="\t", line_terminator="\r\n")).encode("utf-16-be"),
         FRAME.write_json(),
         json.dumps(FRAME.to_dicts(), indent=2).encode("utf-16"),
-        parquet(FRAME),
+        bz2.compress(CSV.encode()),
+        lzma.compress(xlsx(SHEET)),
+        zipped(**{"a/": "", "a/b.csv": CSV, "__MACOSX/._b.csv": ""}),
+        npy(np.array(FRAME.rows(), [("y", "f8"), ("name", "U2"), ("word", "U9")])),
+        xlsx([["Notes"], ["see the next sheet"]], SHEET),
+        xlsx([FRAME.columns, [0, "old", "s1"]], SHEET, hidden=1),
+        xlsx([["A title"], *SHEET], merged=["A1:C1"]),
+        gzip.compress(parquet(FRAME.with_columns(image=PICTURES))),
         parquet(FRAME.with_columns(word=pl.Series([[1, -2], [], [2]]), __index_level_0__=5)),
         xlsx([FRAME.columns, *FRAME.rows()]),
         xlsx([["A title"], [], *([None, *row] for row in [FRAME.columns, *FRAME.rows()])], [[1]]),
@@ -56,7 +91,7 @@ def read(tmp_path):
     ids=lambda content: str(len(content)),
 )
 def test_every_kind_of_file_gives_the_same_values(read, content):
-    table = read(content)
+    table = read(content, columns=["word"])
     assert table.names == ("y", "name", "word")
     assert table.words(ad.theory("Braid(3)")).tolist() == [[1, -2], [0, 0], [2, 0]]
     assert table.numbers("y")[:, 0].tolist() == TINY
@@ -74,6 +109,13 @@ def test_every_kind_of_file_gives_the_same_values(read, content):
         (xlsx([["word", "y"], [], ["s1", "#DIV/0!"]], []), r"data\[Sheet\].*row 3, column `y`"),
         ('[{"y": 1}, 5]', "row 2: it is not one JSON object"),
         ("1,2\n3,4\n", "no header"),
+        (xlsx([["x", "y"], [1, 2], [3, "=A3*2"]]), "row 3, column `y`: the formula has no value"),
+        (xlsx([["x", "y"], [1, 2]], merged=["A2:B2"]), "row 2, column `y`: the cell is merged"),
+        (zipped(a=CSV, b=CSV), "2 files: `a` and `b`(?s:.*)--sheet"),
+        (zipped(mimetype="application/vnd.oasis"), "OpenDocument"),
+        (pickle.dumps([1]), "is a pickle"),
+        (npy(np.array([None])), "as a NumPy array"),
+        ('{"y": "\\ud800"}', "not valid Unicode"),
     ],
     ids=lambda content: str(len(content)),
 )
@@ -94,6 +136,51 @@ def test_a_damaged_file_is_refused(read, content, message):
 )
 def test_the_header_of_a_table_of_numbers_is_found(read, content, columns):
     assert read(content, columns=columns).numbers().tolist() == [[1.5, 2], [-3, 0.25]]
+
+
+def test_a_cell_that_is_merged_downwards_fills_its_rows(read):
+    table = read(xlsx([["word", "y"], ["s1", 1], ["", 2], ["", 3]], merged=["A2:A3"]))
+    assert table.labels("y") == [1, 2, 3]
+    assert table.words(ad.theory("Braid(3)")).tolist() == [[1], [1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (npy(np.array([[[1.5], [2]], [[-3], [0.25]]])), {}),
+        (zipped(**{"a.npy": npy([0]), "b.npy": npy([[1.5, 2], [-3, 0.25]])}), {"sheet": "b.npy"}),
+        (xlsx([[0, 0]], [[1.5, 2], [-3, 0.25]]), {"header": False, "sheet": "2"}),
+        ("1,5;2\n-3;0,25\n", {"header": False}),
+        ("Muons\n  1.5   2\n -3.0   0.25\n", {"header": False, "skip": 1}),
+    ],
+    ids=range(5),
+)
+def test_columns_without_names_are_numbered(read, content, options):
+    table = read(content, **options)
+    assert (table.names, table.numbers().tolist()) == (("1", "2"), [[1.5, 2], [-3, 0.25]])
+
+
+def test_a_json_array_is_read_across_its_blocks(read, monkeypatch):
+    monkeypatch.setattr(json_rows, "_BLOCK", 1)
+    assert read(json.dumps(FRAME.to_dicts(), indent=1)).labels("name") == NAMES
+
+
+@pytest.mark.parametrize("start", ["", "x,y\n", '[{"y": "'])
+def test_an_endless_line_is_refused(read, monkeypatch, start):
+    for module in (formats, json_rows):
+        monkeypatch.setattr(module, "MAX_LINE_CHARACTERS", 1000)
+    with pytest.raises(ad.AlgebraError, match=r"more than 1,000 characters|cut short"):
+        read(gzip.compress(start.encode() + b"1" * 10**6)[:-9])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("content", [CSV, parquet(FRAME)], ids=["csv", "parquet"])
+def test_a_forked_child_reads_what_its_parent_has_read(read, tmp_path, content):
+    expected, context = read(content).labels("name"), multiprocessing.get_context("fork")
+    results = context.Queue()
+    child = context.Process(target=lambda: results.put(read(content).labels("name")), daemon=True)
+    child.start()
+    assert results.get(timeout=60) == expected
 
 
 def test_words_in_the_notations_of_other_data_sets(read):

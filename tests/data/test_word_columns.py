@@ -1,4 +1,3 @@
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -26,7 +25,7 @@ def outcome(read, texts, theory):
 @given(st.lists(PRODUCTS | st.just("1"), max_size=4) | st.lists(LISTS | st.just(""), max_size=4))
 def test_a_column_reads_as_its_words_do(expression, texts):
     theory = ad.theory(expression)
-    found = outcome(word_columns.read_word_column, pl.Series(texts, dtype=pl.String), theory)
+    found = outcome(word_columns.read_word_column, texts, theory)
     assert found == outcome(read_letters, texts, theory)
 
 
@@ -35,8 +34,6 @@ def test_each_distinct_factor_is_parsed_once(monkeypatch):
     monkeypatch.setattr(
         word_columns, "read_letters", lambda w, theory: parsed.extend(w) or read_letters(w, theory)
     )
-    words = word_columns.read_word_column(
-        pl.Series(["s1 s2^-2", "", "s1*s1"]), ad.theory("Braid(3)")
-    )
+    words = word_columns.read_word_column(["s1 s2^-2", "", "s1*s1"], ad.theory("Braid(3)"))
     assert pad_letters(*words).tolist() == [[1, -2, -2], [0, 0, 0], [1, 1, 0]]
     assert sorted(parsed) == ["s1", "s2^-2"]

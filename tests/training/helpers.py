@@ -9,8 +9,7 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.cli import main
-from algebra_dsl.cli.files.examples import read_examples
-from algebra_dsl.data.tables import open_table
+from algebra_dsl.cli.files.examples import open_for, read_examples
 from algebra_dsl.training.reading import ExampleReader
 
 WORDS = [list(word) for n in range(4) for word in itertools.product((1, 2, -1, -2), repeat=n)]
@@ -66,7 +65,7 @@ def read_file(model, path, targets=(), **options):
     """The `examples` that `train` makes of a file, with the fields of their schema."""
     reader = ExampleReader(model, model.settings)
     reader.schema.columns = targets
-    with open_table(path, **options) as table:
+    with open_for(model, path, [], targets, **options) as table:
         (examples,) = read_examples(model, reader, table).first(10**9)
     return SimpleNamespace(examples=examples, **vars(reader.schema))
 

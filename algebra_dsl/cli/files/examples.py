@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from itertools import groupby
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,8 +14,16 @@ import torch
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import LOSSES, Task
-from algebra_dsl.data.cells import Values, read_labels, read_numbers, read_word_cells
-from algebra_dsl.data.tables import WORD, Rows, Table
+from algebra_dsl.data.cells import (
+    Cells,
+    codes_of,
+    read_labels,
+    read_numbers,
+    read_one_hot,
+    read_word_cells,
+)
+from algebra_dsl.data.records import Request
+from algebra_dsl.data.tables import WORD, Rows, TableReader, open_table
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.training.feeds import Feed
 from algebra_dsl.training.ragged import Ragged
@@ -22,7 +34,7 @@ from algebra_dsl.training.targets import (
     word_lengths,
 )
 
-INPUT_IS_TEXT = "`--input NAME ...` picks the columns of the inputs."
+_INPUT_IS_TEXT = "`--input` picks the columns of the inputs, and `--one-hot` those that hold codes."
 _TARGET_IS_TEXT = "For class labels, write `task classification`. `--target` picks other columns."
 
 
@@ -39,12 +51,22 @@ def takes_numbers(model: Model) -> bool:
     return False
 
 
-def header_names(model: Model, inputs: Sequence[str], targets: Sequence[str]) -> Sequence[str]:
-    """The names by which `open_table` finds the header."""
-    return [*inputs, *targets] if takes_numbers(model) else inputs
+def open_for(
+    model: Model,
+    path: str | PathLike[str],
+    inputs: Sequence[str],
+    targets: Sequence[str],
+    **options: Any,
+) -> AbstractContextManager[TableReader]:
+    """The table whose header has these columns."""
+    of_words = not takes_numbers(model)
+    columns = [*(inputs or [WORD] * of_words), *targets]
+    return open_table(path, Request(**options, columns=columns, of_words=of_words))
 
 
-def read_examples(model: Model, reader: ExampleReader, table: Table) -> Feed:
+def read_examples(
+    model: Model, reader: ExampleReader, table: TableReader, one_hot: list[str] | None = None
+) -> Feed:
     """The reader's schema names the columns. Each side defaults to those that the other leaves.
 
     For words, the input defaults to `word`.
@@ -53,51 +75,101 @@ def read_examples(model: Model, reader: ExampleReader, table: Table) -> Feed:
     sources, columns = _split_columns(model, table, schema.inputs or [], schema.columns or [])
     schema.inputs, schema.columns = _names(table, sources), _names(table, columns)
     rows = table.all_rows()
+    if one_hot is not None and model.record.codes is None:
+        model.record.codes = _read_codes(model, rows, sources, one_hot)
+    require_width(model, table, sources)
     if schema.task is None:
         kind = "regression" if len(columns) == model.out_size else "classification"
         schema.task = Task(kind, LOSSES[kind][0])
     regression = schema.task.kind == "regression"
     if len(columns) > 1 and (not regression or len(columns) != model.out_size):
         raise _wrong_targets(model, table, columns, len(columns), regression)
-    groups = {INPUT_IS_TEXT: sources} if takes_numbers(model) else {}
-    groups |= {_TARGET_IS_TEXT: columns} if regression else {}
-    numbers = read_numbers(rows, list(groups.values()), list(groups)) if groups else []
-    given = read_inputs(model, rows, sources, numbers[0] if takes_numbers(model) else None)
-    if regression and numbers[-1].shape[1] != model.out_size:
-        raise _wrong_targets(model, table, columns, numbers[-1].shape[1], regression)
+    given, numbers = read_inputs(model, rows, sources, columns if regression else [])
+    if numbers is not None and numbers.shape[1] != model.out_size:
+        raise _wrong_targets(model, table, columns, numbers.shape[1], regression)
     try:
         known = schema.classes or []
         return reader.read(
-            given, numbers[-1] if regression else _labels(rows, columns[0], given, known)
+            given, numbers if regression else _labels(rows, columns[0], given, known)
         )
     except ExampleError as error:
         raise placed(error, rows, sources if error.part == "inputs" else columns) from None
 
 
-def input_columns(model: Model, table: Table, names: Sequence[str], taken: list[int]) -> list[int]:
+def input_columns(
+    model: Model, table: TableReader, names: Sequence[str], taken: list[int]
+) -> list[int]:
     """The columns `names`. Without them: `word`, or for numbers all that are not `taken`."""
-    if not takes_numbers(model):
+    if takes_numbers(model):
+        return _named(table, names, "--input") if names else _others(table, taken)
+    if table.is_numbered and not names:
+        columns = _others(table, taken) if taken else [0]
+    else:
         columns = _named(table, names or [WORD], "--input")
-        if len(columns) > 1:
-            raise AlgebraError("the model reads one column of words", hint="Give one `--input`.")
-        return columns
-    columns = _named(table, names, "--input") if names else _others(table, taken)
-    if len(columns) not in (1, model.algebra.input_size):  # One column may hold lists.
-        raise _wrong_inputs(model, table, columns, len(columns))
+    if len(columns) != 1:
+        raise AlgebraError("the model reads one column of words", hint="Give one `--input`.")
     return columns
 
 
+def require_width(model: Model, table: TableReader, inputs: list[int]) -> None:
+    """As far as the header shows it: a lone column may hold lists."""
+    codes, size = model.record.codes, model.algebra.input_size
+    if len(inputs) not in ((len(codes),) if codes else (1, size)):
+        raise _wrong_inputs(model, table, inputs, len(inputs))
+
+
 def read_inputs(
-    model: Model, rows: Rows, columns: list[int], numbers: np.ndarray | None
-) -> Ragged | torch.Tensor:
-    """The words of the one column; or `numbers`, which were read from the columns, if they fit."""
-    if numbers is None:
-        cells = Values.of(rows, columns[0], may_be_empty=True)
-        letters, lengths = read_word_cells(cells, model.theory)
-        return Ragged.of(torch.from_numpy(letters.copy()), lengths)
-    if numbers.shape[1] != model.algebra.input_size:
-        raise _wrong_inputs(model, rows.table, columns, numbers.shape[1])
-    return torch.from_numpy(numbers)
+    model: Model, rows: Rows, columns: list[int], targets: Sequence[int] = ()
+) -> tuple[Ragged | torch.Tensor, np.ndarray | None]:
+    """Words or rows of numbers; and the numbers of `targets`, which have the same decimal mark."""
+    table, of_words = rows.table, not takes_numbers(model)
+    codes = model.record.codes or [None] * len(columns)
+    pairs = [] if of_words else list(zip(columns, codes, strict=True))
+    runs = [(its, [column for column, _ in run]) for its, run in groupby(pairs, lambda x: x[1])]
+    groups = [(run, _INPUT_IS_TEXT) for its, run in runs if not its]
+    groups += [(list(targets), _TARGET_IS_TEXT)] if targets else []
+    numbers = read_numbers(rows, *zip(*groups, strict=True)) if groups else []
+    wanted = numbers.pop() if targets else None
+    if of_words:
+        letters, lengths = read_word_cells(
+            Cells.of(rows, *columns, may_be_empty=True), model.theory
+        )
+        return Ragged.of(torch.from_numpy(letters), lengths), wanted
+    parts = [
+        read_one_hot(Cells.of(rows, *run), its).reshape(len(rows), -1) if its else numbers.pop(0)
+        for its, run in runs
+    ]
+    if (count := sum(part.shape[1] for part in parts)) != model.algebra.input_size:
+        raise _wrong_inputs(model, table, columns, count)
+    return torch.from_numpy(np.concatenate(parts, 1) if len(parts) > 1 else parts[0]), wanted
+
+
+def _read_codes(
+    model: Model, rows: Rows, inputs: list[int], given: list[str]
+) -> list[list[str] | None]:
+    """For each input column, from the arguments of `--one-hot`."""
+    table, codes = rows.table, {} if given else dict.fromkeys(inputs, "")
+    for each in given:
+        names, _, listed = (each, "", "") if table.has(each) else each.partition("=")
+        codes |= dict.fromkeys(_named(table, [names], "--one-hot"), listed)
+    if not takes_numbers(model) or not codes.keys() <= set(inputs):
+        raise AlgebraError("`--one-hot` is for input columns of a model that takes numbers")
+    found = {at: _listed_codes(x) or codes_of(Cells.of(rows, at)) for at, x in codes.items()}
+    count = sum(map(len, found.values())) + len(inputs) - len(found)
+    if count != model.algebra.input_size:
+        sizes = listing(f"`{table.names[at]}` has {len(each)}" for at, each in found.items())
+        raise AlgebraError(
+            f"with one for each code, a row is {count:,} numbers, but the model takes "
+            f"{model.algebra.input_size}: {sizes}",
+            hint="If the file lacks a code, list them all: `--one-hot NAME=1..13` or `NAME=a,b,c`.",
+        )
+    return [found.get(column) for column in inputs]
+
+
+def _listed_codes(text: str) -> list[str]:
+    if ends := re.fullmatch(r"(-?\d{1,5})\.\.(-?\d{1,5})", text):
+        return [str(code) for code in range(int(ends[1]), int(ends[2]) + 1)]
+    return list(dict.fromkeys(code.strip() for code in text.split(",") if code.strip()))
 
 
 def placed(error: ExampleError, rows: Rows, columns: list[int]) -> AlgebraError:
@@ -106,7 +178,7 @@ def placed(error: ExampleError, rows: Rows, columns: list[int]) -> AlgebraError:
 
 
 def _split_columns(
-    model: Model, table: Table, inputs: Sequence[str], targets: Sequence[str]
+    model: Model, table: TableReader, inputs: Sequence[str], targets: Sequence[str]
 ) -> tuple[list[int], list[int]]:
     if takes_numbers(model) and not (inputs or targets):
         last = _others(table, [])[model.algebra.input_size :]
@@ -119,36 +191,35 @@ def _split_columns(
     if not columns:
         hint = "Add a column of targets."
         raise AlgebraError(f"{table.name} has no column but {_shown(table, sources)}", hint=hint)
-    if both := [column for column in columns if column in sources]:
+    if both := sorted(set(columns) & set(sources)):
         message = f"{_shown(table, both[:1])} is an input, and cannot be a target"
         raise AlgebraError(message, hint="Name another.")
     return sources, columns
 
 
-def _named(table: Table, given: Sequence[str], flag: str) -> list[int]:
-    names = [
-        name for each in given for name in ([each] if each in table.names else each.split(","))
-    ]
+def _named(table: TableReader, given: Sequence[str], flag: str) -> list[int]:
+    names = [name for each in given for name in ([each] if table.has(each) else each.split(","))]
     columns = [table.column(name, f"`{flag}` names the columns to read.") for name in names]
     if len(set(columns)) < len(columns):
         raise AlgebraError(f"`{flag}` names a column twice", hint="Keep one.")
     return columns
 
 
-def _others(table: Table, taken: list[int]) -> list[int]:
-    return [table.column(name) for at, name in enumerate(table.names) if name and at not in taken]
+def _others(table: TableReader, taken: list[int]) -> list[int]:
+    left = set(range(len(table.names))) - set(taken)
+    return [table.column(table.names[at]) for at in sorted(left) if table.names[at]]
 
 
 def _labels(rows: Rows, column: int, inputs: Ragged | torch.Tensor, known: list[Any]) -> list[Any]:
     """Lists as long as their words label the prefixes. Any other list is the name of a class."""
     if isinstance(inputs, Ragged):
-        cells = Values.of(rows, column, may_be_empty=True)
+        cells = Cells.of(rows, column, may_be_empty=True)
         bracketed = cells.items()
         items = bracketed or cells.bare_items()
         assert items.counts is not None
         if _follow_the_words(items.counts, inputs, bracketed is not None):
             return read_labels(items, known)
-    return read_labels(Values.of(rows, column), known)
+    return read_labels(Cells.of(rows, column), known)
 
 
 def _follow_the_words(counts: np.ndarray, words: Ragged, bracketed: bool) -> bool:
@@ -169,7 +240,7 @@ def _follow_the_words(counts: np.ndarray, words: Ragged, bracketed: bool) -> boo
 
 
 def _wrong_targets(
-    model: Model, table: Table, columns: list[int], count: int, regression: bool
+    model: Model, table: TableReader, columns: list[int], count: int, regression: bool
 ) -> AlgebraError:
     demand, hint = "classification takes one", "Pick the column of labels with `--target NAME`."
     if regression:
@@ -178,24 +249,25 @@ def _wrong_targets(
     return AlgebraError(f"{_found(table, columns, count, 'target')}, but {demand}", hint=hint)
 
 
-def _wrong_inputs(model: Model, table: Table, columns: list[int], count: int) -> AlgebraError:
+def _wrong_inputs(model: Model, table: TableReader, columns: list[int], count: int) -> AlgebraError:
     algebra = model.algebra
     layout = f"It expects {algebra.input_layout}.\n" if algebra.input_layout else ""
     return AlgebraError(
         f"{_found(table, columns, count, 'input')}, but the model takes {algebra.input_size}",
-        hint=f"{layout}Pick the columns, in that order, with `--input NAME ...`.",
+        hint=f"{layout}Pick the columns, in that order, with `--input NAME ...`. "
+        "`--one-hot` makes a number for each code of a column.",
     )
 
 
-def _found(table: Table, columns: list[int], count: int, role: str) -> str:
+def _found(table: TableReader, columns: list[int], count: int, role: str) -> str:
     if count != len(columns):
         return f"each list in {_shown(table, columns)} of {table.name} has {count} numbers"
     return f"{table.name} has {count} {role} column(s){', ' * bool(count)}{_shown(table, columns)}"
 
 
-def _names(table: Table, columns: list[int]) -> list[str]:
+def _names(table: TableReader, columns: list[int]) -> list[str]:
     return [table.names[column] for column in columns]
 
 
-def _shown(table: Table, columns: list[int]) -> str:
+def _shown(table: TableReader, columns: list[int]) -> str:
     return listing(f"`{name}`" for name in _names(table, columns))

@@ -1,15 +1,15 @@
 from functools import cache
 from pathlib import Path
 
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import algebra_dsl as ad
-from algebra_dsl.data import tables
-from algebra_dsl.data.cells import guard_formulas
+from algebra_dsl.data import formats, tables
+from algebra_dsl.data.records import Request
 from algebra_dsl.data.tables import open_table
+from algebra_dsl.outputs import guard_formula
 from algebra_dsl.training.tasks import IGNORED
 from tests.training.helpers import build, read_file, write_csv
 
@@ -23,10 +23,10 @@ def model_for(task, out):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, task="regression", out=1, targets=(), encoding=None):
+    def read(content, task="regression", out=1, targets=(), **options):
         path = tmp_path / "data.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_file(model_for(task, out), path, targets, encoding=encoding)
+        return read_file(model_for(task, out), path, targets, **options)
 
     return read
 
@@ -42,8 +42,14 @@ def read(tmp_path):
         "word;y\n[1,-2];1,5\n[];-2\n[2];0,25\n",
         "word\ty\ns1 s2^-1\t1,5\n\t−2\nσ₂\t2,5E-01\n",
         'word,y\n"[1,-2]","1,5"\n1,-2\n[2],"0,25"\n',
-        'Braids, "first" run\n\n WORD ,y,\n"[1,-2]",1.5,\n\n,,\n"",-2,\n  \n[2],+.25,\n\n',
-        "Word, length and y\n" + CLEAN,
+        'Braids: "first" run\n\n WORD ,y,\n"[1,-2]",1.5,\n\n,,\n"",-2,\n  \n[2],+.25,\n\n',
+        "Word list 2024\n" + CLEAN,
+        "Braids,\n,\n" + CLEAN,
+        "# made by a, b and c\n" + CLEAN,
+        'word y\n"s1 s2^-1" 1.5\n1 -2\n  [2]   0.25 \n',
+        '"word" "y"\n"a" "s1 s2^-1" 1.5\n"b" "" -2\n"c" "s2" 0.25\n',
+        "| word | y |\n|:---|---|\n| [1,-2] | 1.5 |\n| | -2 |\n| s2 | 0.25 |\n",
+        '"word\n",y\n[1,-2],1.5\n[],-2\n[2],0.25\n',
         "sep=;\nword;y\n[1,-2];1.5\ne;-2\n[2];0.25\n",
         "# word,y\n[1,-2],1.5\n[],-2\n[2],0.25\n",
         '"y", "word"\n"1.5", [1, -2]\n-2, "[]" \n0.25, [2]\n',
@@ -55,7 +61,7 @@ def read(tmp_path):
 )
 def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, content, chunk):
     monkeypatch.setattr(tables, "_CHUNK_CHARACTERS", chunk)
-    monkeypatch.setattr(tables, "_LINES_TO_SEARCH", 3)
+    monkeypatch.setattr(formats, "_HEAD_LINES", 3)
     data = read(content)
     assert data.examples[0].tolist() == [[1, -2], [0, 0], [2, 0]]
     assert data.examples[1].tolist() == [[1.5], [-2], [0.25]]
@@ -72,7 +78,10 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, co
         ("word,y\ns1,1\ns1,1,5\n", "row 3: it has more cells"),
         ("word,y,\ns1,1,,5\n", "row 2: it has more cells"),
         ('word,y\ns1,1\n"s1,2\ns2,3\n', "row 3: a quote is left open"),
-        ('word,y\ns1,1"\ns1,2\ns2,3"\n', "row 2: a quote"),
+        ('word,y\ns1,"1\ns1,2\ns2,"3\n', "row 2: a quote"),
+        ("Braids, first run\n" + CLEAN, "row 1: it could be data(?s:.*)--skip 1"),
+        ("Word, length\n" + CLEAN, "row 2(?s:.*)looks like a header.*--skip 1"),
+        ("word,y\ns1,1_0\n", "`1_0` is not a number"),
         ("word,y\ns1,10³\n", "row 2, column `y`: `10³` is not a number"),
         ("word,y\ns1,nan\n", "row 2, column `y`: `nan` is not a finite number"),
         ("word,y\ns1,1\ns1,1e50\n", "row 3, column `y`: .*infinite in float32"),
@@ -90,7 +99,7 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, co
         ("word,y\ns1,é".encode("cp1252"), "not UTF-8(?s:.*)--encoding"),
         (CLEAN.encode("utf-16-le"), "zero bytes(?s:.*)--encoding"),
         ('{"word": "s1", "y": 1}\n{"word": "s1"}\n', "row 2, column `y`: the value is missing"),
-        ('{"braid": "s1", "y": 1}\n{"word": "s1", "y": 1}\n', "row 1, column `word`"),
+        ('{"y": 1}\n{"word": "s1", "y": 1}\n', "row 1, column `word`"),
         ('{"word": "s1", "y": 1}\n' * 4 + "{oops}\n" * 2, "row 5: it is not one JSON object"),
         ('{"word": "s1", "y": [1]}\n{"word": "s1", "y": [1, 2]}\n', "row 2, .*has 2 numbers"),
     ],
@@ -118,6 +127,10 @@ def test_an_encoding_can_be_named(read):
         (["10", "-2"], [-2, 10]),
         (["007", "7"], ["007", "7"]),
         (["word", "x"], ["word", "x"]),
+        (["1", "1.0"], ["1"]),
+        (["True", "TRUE"], ["True"]),
+        (["a", "A"], ["A", "a"]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
         (["é\u00a0a", "e\u0301 a"], ["é\u00a0a"]),
         (["NA", "1.0"], ["1.0", "NA"]),
         (["'=1+1", "'tis"], ["'tis", "=1+1"]),
@@ -138,6 +151,33 @@ def test_lists_as_long_as_their_words_label_the_prefixes(read):
         read(content + 's1,"[1,1]"\n', "classification", 4)
 
 
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [(("[1 0]", "[ 1  0 10]"), [0, 1, 10]), (("['a b' 'c']", "['c' 'c' 'd']"), ["a b", "c", "d"])],
+)
+def test_prefix_labels_as_numpy_prints_them(read, labels, classes):
+    data = read("word,y\ns1 s2,{}\ns2 s1 s2,{}\n".format(*labels), "classification", 3)
+    assert (data.per_position, data.classes) == (True, classes)
+
+
+def test_a_title_as_wide_as_the_table_is_skipped_on_request(read):
+    assert read("Word, length\n" + CLEAN, skip=1).examples[1].tolist() == [[1.5], [-2], [0.25]]
+
+
+def test_words_without_a_header(read):
+    data = read("s1 s2\t1,5\ns2 s1\t2\n", header=False)
+    assert (data.inputs, data.columns, data.examples[1].tolist()) == (["1"], ["2"], [[1.5], [2]])
+    assert read("2,[1,-2]\n3,s1\n", targets=["1"], header=False).examples[0][0].tolist() == [1, -2]
+
+
+@pytest.mark.parametrize(
+    ("named", "marked"), [("utf-8",) * 2, ("utf-16-le", "utf-16"), ("cp1252", "utf-8")]
+)
+def test_a_byte_order_mark_decides_the_encoding(read, named, marked):
+    content = "word,y\ns1,é\n".encode(marked.replace("utf-8", "utf-8-sig"))
+    assert read(content, "classification", encoding=named).classes == ["é"]
+
+
 def test_quoted_prefix_labels_lose_their_quotes(read):
     content = r"""{"word": [1, 2], "y": ["a, \"b\"", "c"]}""" + """\n{"word": [1], "y": "['c']"}"""
     assert read(content, "classification", 2).classes == ['a, "b"', "c"]
@@ -146,12 +186,14 @@ def test_quoted_prefix_labels_lose_their_quotes(read):
 def test_only_text_that_could_run_is_guarded():
     risky = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\tx", " =A1", "'=x"]
     safe = ["-2", "+1.5e-3", "-", "a=b", "'tis", "[1,-2]", ""]
-    assert guard_formulas(pl.Series(risky + safe)).to_list() == [f"'{r}" for r in risky] + safe
+    assert list(map(guard_formula, risky + safe)) == [f"'{r}" for r in risky] + safe
 
 
 def test_a_first_cell_like_a_zlib_header_is_text(tmp_path):
-    with open_table(write_csv(tmp_path / "x.csv", ["word"], [["x^2"], [""], [], ["x"]])) as table:
-        assert table.all_rows().columns[0].to_list() == ["x^2", "", "x"]
+    with open_table(
+        write_csv(tmp_path / "x.csv", ["word"], [["x^2"], [""], [], ["x"]]), Request()
+    ) as table:
+        assert table.all_rows().cells[:, 0].tolist() == ["x^2", "", "x"]
         assert table.skipped().endswith("skipped 1 blank row(s)")
 
 
@@ -160,8 +202,8 @@ def test_a_first_cell_like_a_zlib_header_is_text(tmp_path):
 def test_cells_are_those_that_the_csv_module_wrote(tmp_path_factory, rows):
     rows = [["s1", *row] for row in [["", ""], *rows]]
     path = write_csv(tmp_path_factory.getbasetemp() / "cells.csv", ["word", "a", "b"], rows)
-    with open_table(path) as table:
-        found = list(map(list, zip(*table.all_rows().columns, strict=True)))
+    with open_table(path, Request()) as table:
+        found = table.all_rows().cells.tolist()
     assert found == [[cell.strip() for cell in row] for row in rows]
 
 

@@ -19,6 +19,8 @@ class Source:
 
     name: str
     text: str = field(repr=False)
+    verbatim: bool = False
+    """In a saved model of format 1, every decimal is exact and a line end never parts relations."""
 
     @classmethod
     def given(cls, name: str, text: object) -> Source:

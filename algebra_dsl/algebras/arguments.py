@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from algebra_dsl.algebras.defaults import kept_default
 from algebra_dsl.errors import AlgebraError, Span, suggest
 from algebra_dsl.limits import MAX_PARAMETERS, MAX_WIDTH
-from algebra_dsl.theory.models import Call, Constant, Expression, Items, Name
+from algebra_dsl.syntax.values.arguments import value_of
+from algebra_dsl.syntax.values.evaluator import FUNCTIONS
+from algebra_dsl.theory.models import Arithmetic, Call, Constant, Expression, Items, Name
 
 _Default = TypeVar("_Default")
 
@@ -158,7 +160,10 @@ def limit_weights(count: int, span: Span) -> None:
 
 
 def _constant(value: Expression) -> object:
-    return value.value if isinstance(value, Constant) else None
+    if isinstance(value, Constant):
+        return value.value
+    is_computed = isinstance(value, Arithmetic) or getattr(value, "name", None) in FUNCTIONS
+    return value_of(value) if is_computed or getattr(value, "text", None) == "pi" else None
 
 
 def _require_range(number: float, name: str, least: float, most: float, span: Span) -> None:

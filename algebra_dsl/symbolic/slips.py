@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
-
-from algebra_dsl.answers import INFINITE
 from algebra_dsl.errors import listing
 from algebra_dsl.symbolic.engine import Engine
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.printing import format_term
-from algebra_dsl.theory.realisations import Matrices
 
 _LONGEST_CHAIN_SHOWN = 80
 
@@ -27,11 +23,6 @@ def likely_slips(engine: Engine) -> list[str]:
             else "the laws make every word equal to 1"
         )
         return [*warnings, f"the {theory.kind} is trivial: {cause}"]
-    if engine.order() == INFINITE and _has_decimals(theory):
-        warnings.append(
-            "decimals are read exactly, and rounded entries generate another group: "
-            "write formulas such as `sqrt(3)/2` or `cos(2*pi/5)`"
-        )
     numbered = enumerate(theory.generators, 1)
     trivial = [f"`{name}`" for letter, name in numbered if engine.equal([letter], [])]
     if len(trivial) == 1:
@@ -40,17 +31,6 @@ def likely_slips(engine: Engine) -> list[str]:
     elif trivial:
         warnings.append(f"the generators {listing(trivial)} are trivial: each is equal to 1")
     return warnings
-
-
-def _has_decimals(theory: Theory) -> bool:
-    """Whether a matrix has an entry such as 0.866, which was probably rounded."""
-    if not isinstance(theory.given_by, Matrices):
-        return False
-    entries = (entry for matrix in theory.given_by.generators for row in matrix for entry in row)
-    return any(
-        isinstance(entry, Fraction) and entry.denominator >= 50 and 10**20 % entry.denominator == 0
-        for entry in entries
-    )
 
 
 def _open_chain(law: Law, theory: Theory) -> str:

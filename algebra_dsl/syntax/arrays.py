@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from numbers import Integral
 from typing import Any
@@ -11,12 +11,10 @@ from algebra_dsl.errors import AlgebraError, Source
 from algebra_dsl.syntax.document import lone_document
 from algebra_dsl.syntax.parse.parser import is_name, parse_value
 from algebra_dsl.syntax.parse.spelling import default_names
-from algebra_dsl.syntax.values.floats import exact_formula, nearest_formula
+from algebra_dsl.syntax.values.symmetry_operations import is_operation
 from algebra_dsl.theory import Theory
 
 Generators = Mapping[str, Any] | Iterable[Any]
-Formula = Callable[[float, float], str]
-"""The text for a float of a given precision."""
 
 
 def permutation_group(generators: Generators, degree: int | None = None, name: str = "G") -> Theory:
@@ -42,7 +40,9 @@ def matrix_group(generators: Generators, mod: int | None = None, name: str = "G"
     Args:
         generators: a dict from names to matrices `[d, d]`, or a list or array `[n, d, d]` of them,
             named a, b, c, ... An entry is an int, a Fraction, a text or sympy expression such as
-            `"cos(pi/5)"`, or a float that is such a number to within its last digits.
+            `"cos(pi/5)"`, or a float. Rounded floats are read as the exact numbers that they
+            clearly stand for, and are otherwise refused. A whole matrix may be an operation as
+            crystallographers write it, such as `"-y,x-y,z+1/2"`.
         mod: if given, the entries are integers mod this number.
         name: what messages call the group.
 
@@ -64,8 +64,8 @@ def lie_group(generators: Generators, discrete: Iterable[Any] = (), name: str = 
     >>> lie_group({"K": [[0, 1], [1, 0]]}, discrete=[[[1, 0], [0, -1]]]).discrete_count
     1
     """
-    entries = _matrices(generators, nearest_formula)
-    entries.append(f"discrete={_text(() if discrete is None else discrete, nearest_formula)}")
+    entries = _matrices(generators)
+    entries.append(f"discrete={_text(() if discrete is None else discrete)}")
     return _read("lie", name, "matrices", entries)
 
 
@@ -92,8 +92,8 @@ def _named(generators: Generators) -> list[tuple[str, Any]]:
     return list(zip(default_names(len(values)), values, strict=True))
 
 
-def _matrices(generators: Generators, formula: Formula = exact_formula) -> list[str]:
-    return [f"{name}={_text(value, formula)}" for name, value in _named(generators)]
+def _matrices(generators: Generators) -> list[str]:
+    return [f"{name}={_text(value)}" for name, value in _named(generators)]
 
 
 def _permutation(value: Any) -> str:
@@ -106,17 +106,28 @@ def _permutation(value: Any) -> str:
     return _text(value)
 
 
-def _text(value: Any, formula: Formula = exact_formula, precision: float = 2.0**-52) -> str:
+def _text(value: Any, is_single: bool = False) -> str:
     if hasattr(value, "tolist"):
-        narrow = any(bits in str(getattr(value, "dtype", "")) for bits in ("float32", "complex64"))
-        return _text(value.tolist(), formula, 2.0**-23 if narrow else precision)
+        dtype = str(getattr(value, "dtype", ""))
+        return _text(value.tolist(), dtype.endswith(("float32", "complex64")))
     if isinstance(value, Integral | Fraction):
         return str(value + 0)
     if isinstance(value, float):
-        return formula(value, precision)
+        return _decimal(value, is_single)
     if isinstance(value, complex):
-        return f"{formula(value.real, precision)} + I*({formula(value.imag, precision)})"
+        return f"{_decimal(value.real, is_single)} + I*({_decimal(value.imag, is_single)})"
     if isinstance(value, Iterable) and not isinstance(value, str):
-        return f"[{', '.join(_text(part, formula, precision) for part in value)}]"
+        return f"[{', '.join(_text(part, is_single) for part in value)}]"
+    if isinstance(value, str) and is_operation(value):
+        return f'"{value}"'
     node = parse_value(Source("<entry>", str(value)), "a number or a formula")
     return str(value)[node.start : node.end]
+
+
+def _decimal(number: float, is_single: bool) -> str:
+    """The digits that a float has, which the language then reads as it does typed ones."""
+    import numpy as np  # Reading a presentation does not wait for it.
+
+    if not np.isfinite(number):
+        raise AlgebraError(f"the entry {number!r} is not a finite number")
+    return str(np.float32(number)) if is_single else repr(number)

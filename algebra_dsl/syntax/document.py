@@ -89,7 +89,7 @@ class Document:
         try:
             for file in bundle["files"]:
                 used = {path: documents[place] for path, place in file["uses"].items()}
-                source = Source(file["name"], file["text"])
+                source = Source(file["name"], file["text"], verbatim=True)
                 documents.append(cls(source, _opener_among(used), expansion))
             return documents[-1]
         except (LookupError, TypeError, AttributeError):
@@ -107,12 +107,12 @@ class Document:
         self,
         uses: Sequence[Node],
         items: Callable[[Document], Mapping[str, Item]],
-        own: Sequence[str],
+        defined_here: Sequence[str],
     ) -> dict[str, Item]:
         imported: dict[str, Item] = {}
         for path in uses:
             for name, item in items(self._used[path.text]).items():
-                if imported.setdefault(name, item) is not item and name not in own:
+                if imported.setdefault(name, item) is not item and name not in defined_here:
                     message = f"two of the used files define `{name}`"
                     raise AlgebraError(message, path.span(self.source), "Rename it in one of them.")
         return imported

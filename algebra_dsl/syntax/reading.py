@@ -10,8 +10,10 @@ from pathlib import Path
 from algebra_dsl.errors import AlgebraError, Source, suggest
 from algebra_dsl.syntax.document import lone_document, read_document, read_source
 from algebra_dsl.syntax.expand.laws import only_sort, reader_for
+from algebra_dsl.syntax.expand.namespace import Expansion
 from algebra_dsl.syntax.expand.sorts import SortInference
 from algebra_dsl.syntax.expand.term_builder import Vocabulary
+from algebra_dsl.syntax.foreign.operation_lists import listed_operations
 from algebra_dsl.syntax.foreign.scripts import looks_like_sage, read_script
 from algebra_dsl.syntax.parse.parser import parse_one_term
 from algebra_dsl.syntax.values.scope import Scope
@@ -28,9 +30,11 @@ def parse_theory(text: str, notation: str | None = None) -> Theory:
 
 def read_theory(source: str, notation: str | None = None, name: str | None = None) -> Theory:
     """`source` is a file or a text. `name` picks a theory, a model or a variable from it."""
-    is_file = os.path.exists(source) or bool(_FILE_NAME.fullmatch(source[:300]))
+    is_file = os.path.exists(source) or bool(
+        _FILE_NAME.fullmatch(source[:300]) and not listed_operations(source)
+    )
     text = read_source(Path(source)) if is_file else Source("<text>", source)
-    if notation is not None or looks_like_sage(text.text):
+    if notation is not None or looks_like_sage(text.text) or listed_operations(text.text):
         return _theory_of(text, notation, name)
     document = read_document(source) if is_file else lone_document(text)
     if name is None:
@@ -43,6 +47,8 @@ def read_theory(source: str, notation: str | None = None, name: str | None = Non
 def _theory_of(source: Source, notation: str | None, name: str | None = None) -> Theory:
     if notation is None and looks_like_sage(source.text):
         notation = "sage"
+    if notation is None and (operations := listed_operations(source.text)):
+        return Expansion().expression(operations, source, {})
     if notation is None:
         return lone_document(source).only_theory()
     if notation not in NOTATIONS:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
 from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_EXPONENT, MAX_WORD_CELLS
+from algebra_dsl.syntax.expand.terms import NO_CYCLE, could_be_cycle
+from algebra_dsl.syntax.foreign.knot_codes import NO_BRAID, knot_code
 from algebra_dsl.syntax.parse.spelling import IDENTITY_NAMES, plain_name, spellings
 from algebra_dsl.syntax.reading import parse_term
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.names import member_name
+from algebra_dsl.theory.realisations import Factors, Permutations
 from algebra_dsl.theory.words import invert, on_strands, strand_count
 
 if TYPE_CHECKING:
@@ -22,10 +25,10 @@ Word = str | Sequence[int]
 
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _INTEGER = re.compile(r"\s*[-+−–]?[0-9]{1,18}\s*")
-_EMPTY = re.compile(r"1|\(1\)|∅|<identity \.\.\.>|(Id|One)\(\w+\)")
+_EMPTY = re.compile(r"1|∅|<identity \.\.\.>|(Id|One)\(\w+\)")
 _NUMBERS = re.compile(r"[-+−–0-9,;\s]+")
 _DOTTED = re.compile(r"-?[^\W\d][\w']*(?:\.-?[^\W\d][\w']*)+")
-_ON_STRANDS = re.compile(r"\{\s*([0-9]{1,9})\s*,\s*(\{[^{}]*\}|\[[^][]*\])\s*\}")
+_ON_STRANDS = re.compile(r"(?:BR\s*)?[\[({]\s*([0-9]{1,9})\s*,\s*([\[({][^][(){}]*[\])}])\s*[\])}]")
 _FACTOR = re.compile(
     r"(?P<run>\\[A-Za-z]+[0-9_]*|[A-Za-zα-ωΑ-Ω][A-Za-zα-ωΑ-Ω0-9₀-₉'_]*(?<!_))"
     r"(?:(?:\[(?=[0-9]+\])|_\{(?=[0-9]+\}))(?P<index>[1-9][0-9]{0,8})[\]}])?"
@@ -83,6 +86,8 @@ class _WordReader:
         self._piece = _Remembered(self._read_piece).__getitem__
         self.saw_unbracketed_list = False
         self.saw_one = False
+        self.cycles: list[bool] = []
+        """In a group of permutations, whether each list in round brackets could be a cycle."""
 
     def read(self, word: Word) -> Sequence[int]:
         letters = self._text(word.strip()) if isinstance(word, str) else self._integers(word)
@@ -93,6 +98,12 @@ class _WordReader:
         if self._theory.kind == "semigroup" and not any(letters):
             raise AlgebraError(f"the word is empty, and {self._theory.name} has no identity")
         return letters
+
+    def refuse_cycles(self) -> None:
+        """One list that can't be a cycle shows that those read with it are Tietze lists too."""
+        if self.cycles and all(self.cycles):
+            message = f"`(1, 2)` may be a cycle in {self._theory.name}, so it is not a word"
+            raise WordError(message, hint=NO_CYCLE)
 
     def _text(self, text: str) -> Sequence[int]:
         try:
@@ -123,7 +134,7 @@ class _WordReader:
 
     def _unusual(self, text: str) -> Sequence[int]:
         if stated := _ON_STRANDS.fullmatch(text):
-            return self._on_strands(int(stated[1]), self._unusual(stated[2]))
+            return self._on_strands(int(stated[1]), self._unusual(f"[{stated[2][1:-1]}]"))
         inside = text[1:-1] if _CLOSERS.get(text[0]) == text[-1] else text
         if _EMPTY.fullmatch(text) or not inside.strip():
             self.saw_one |= text == "1"
@@ -133,11 +144,16 @@ class _WordReader:
             numbers = entries.split(",") if "," in entries else entries.split()
             if all(map(_INTEGER.fullmatch, numbers)):
                 self.saw_unbracketed_list |= inside is text
-                return self._integers([int(number.translate(_MINUS)) for number in numbers])
+                letters = [int(number.translate(_MINUS)) for number in numbers]
+                if text[0] == "(" and _permutes(self._theory):
+                    self.cycles.append(could_be_cycle(letters))
+                    if self.cycles[-1] and not self._letters.issuperset(letters):
+                        raise AlgebraError(f"`{text[:40]}` is a cycle, not a word", hint=NO_CYCLE)
+                return self._integers(letters)
         return self._parsed(text)
 
     def _on_strands(self, strands: int, letters: Sequence[int]) -> Letters:
-        """LinkInfo's `{3, {1, -2, 1}}`: a braid word and its number of strands."""
+        """A braid word after its number of strands, as in `BR[3, {1, -2}]` or `(3, [1, -2])`."""
         theory, least = self._theory, strand_count(letters)
         most = len(theory.generators) + 1
         if strands < least:
@@ -208,6 +224,8 @@ class _WordReader:
                 f"a word is a text or a list of integers, not {type(word).__name__}",
                 hint='A batch of one word is `["a b"]` or `[[1, 2]]`.',
             )
+        if len(word) == 2 and type(word[0]) is int and isinstance(word[1], list | tuple):
+            return self._on_strands(word[0], self._integers(list(map(_as_integer, word[1]))))
         letters = word if set(map(type, word)) <= {int} else list(map(_as_integer, word))
         if not self._letters.issuperset(letters):
             raise self._bad_letter(
@@ -229,6 +247,24 @@ class _WordReader:
         )
 
 
+def _permutes(theory: Theory) -> bool:
+    given = theory.given_by or theory.acts_by
+    factors = given.theories if isinstance(given, Factors) else theory.factors
+    return isinstance(given, Permutations) or any(map(_permutes, factors))
+
+
+def _refuse_knot_codes(letters: list[int], lengths: list[int], sample: Word) -> None:
+    """A short word may be such a code by chance, but a whole column is not."""
+    ends = accumulate(lengths)
+    codes = (knot_code(letters[end - n : end]) for n, end in zip(lengths, ends, strict=True) if n)
+    code = next(codes, None)
+    is_numbers = not isinstance(sample, str) or not any(map(str.isalpha, sample))
+    if code and is_numbers and all(other == code for other in codes):
+        is_long_text = code == "DT" and isinstance(sample, str) and len(letters) > 3
+        if is_long_text or sum(map(bool, lengths)) > 1:
+            raise WordError(f"these are {code} codes of knots, not words", hint=NO_BRAID)
+
+
 def _starred_pieces(text: str) -> list[str]:
     tight = text.replace(" * ", "*")
     factors = tight.split("*")
@@ -244,7 +280,10 @@ def _as_integer(letter: Any) -> int:
 
 def read_word(word: Word, theory: Theory) -> Letters:
     """The Tietze letters of a word in any notation, without padding."""
-    return tuple(filter(None, _WordReader(theory).read(word)))
+    reader = _WordReader(theory)
+    letters = tuple(filter(None, reader.read(word)))
+    reader.refuse_cycles()
+    return letters
 
 
 def read_words(words: Iterable[Word], theory: Theory) -> np.ndarray:
@@ -288,6 +327,9 @@ def read_letters(words: Iterable[Word], theory: Theory) -> tuple[np.ndarray, np.
             lengths.append(len(row))
     except AlgebraError as error:
         raise WordError(error.message, error.span, error.hint, row=len(lengths)) from None
+    reader.refuse_cycles()
+    if letters:
+        _refuse_knot_codes(letters, lengths, word)
     return np.array(letters, dtype=np.int64), np.array(lengths, dtype=np.int64)
 
 

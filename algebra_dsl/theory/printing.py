@@ -149,19 +149,19 @@ def _definition(theory: Theory, taken: set[str]) -> tuple[str, str]:
     return name, "\n\n".join([*texts, f"{theory.kind} {name} = {call}"])
 
 
-def _values(theory: Theory, own: Realisation) -> str:
+def _values(theory: Theory, given: Realisation) -> str:
     """`a = ..., b = ...`, one to a line, after the settings that they don't show."""
     settings = []
-    if isinstance(own, Permutations):
-        values = list(map(format_cycles, own.generators))
-        if all(images[-1] == own.degree - 1 for images in own.generators):
-            settings.append(f"degree = {own.degree}")
+    if isinstance(given, Permutations):
+        values = list(map(format_cycles, given.generators))
+        if all(images[-1] == given.degree - 1 for images in given.generators):
+            settings.append(f"degree = {given.degree}")
     else:
-        values = list(map(format_matrix, own.generators))
-        settings += [f"mod = {own.modulus}"] * bool(own.modulus)
+        values = [format_matrix(each, theory.kind == "lie") for each in given.generators]
+        settings += [f"mod = {given.modulus}"] * bool(given.modulus)
     entries = [*settings, *map("{} = {}".format, theory.generators, values)]
-    if isinstance(own, Matrices) and own.discrete:
-        entries.append(f"discrete = [{', '.join(map(format_matrix, own.discrete))}]")
+    if isinstance(given, Matrices) and given.discrete:
+        entries.append(f"discrete = [{', '.join(map(format_matrix, given.discrete))}]")
     return ",\n    ".join(entries)
 
 

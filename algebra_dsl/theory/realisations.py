@@ -68,15 +68,16 @@ def format_cycles(images: tuple[int, ...]) -> str:
     return text or "()"
 
 
-def format_matrix(matrix: Matrix) -> str:
-    rows = (f"[{', '.join(map(format_number, row))}]" for row in matrix)
+def format_matrix(matrix: Matrix, decimals: bool = False) -> str:
+    """Decimals may be read back as rounded numbers, so they are only for a Lie algebra."""
+    rows = (f"[{', '.join(format_number(x, decimals) for x in row)}]" for row in matrix)
     return f"[{', '.join(rows)}]"
 
 
-def format_number(number: Number) -> str:
+def format_number(number: Number, decimals: bool = False) -> str:
     """A formula that reads back as the same number."""
     if not isinstance(number, Irrational):
-        return format_rational(number)
+        return format_rational(number) if decimals else str(number)
     parts = _as_root(number) or {
         **_cosines(number, 0, ""),
         **_cosines(number, Fraction(1, 4), "I"),

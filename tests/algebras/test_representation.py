@@ -54,7 +54,7 @@ def test_a_saved_model_never_searches_again(tmp_path, monkeypatch):
         ("representation(a=permutation([2, 3, 1]), b=permutation([2, 3, 1]))", r"a\^2 = 1 is off"),
         ("representation(a=permutation([2, 2, 1]), b=[[1]])", "each once"),
         ("representation(a=[[1]])", "no matrix is given for `b`"),
-        ("representation(a=[[1/0]], b=[[1]])", "not a finite real number"),
+        ("representation(a=[[1/0]], b=[[1]])", "not a finite number"),
         ("representation(a=[[sqr(1)]], b=[[1]])", "Did you mean `sqrt`"),
         ("representation(a=mine, b=[[1]])", "bind"),
         ("representation(dim=2, a=[[1]], b=[[1]])", "size 1, not 2"),

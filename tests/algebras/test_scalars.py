@@ -176,7 +176,7 @@ def test_polish_pins_the_learned_blocks(tmp_path):
         (f"representation({BURAU}, t=learned(real, start=I))", "Braid(3)", "cannot start"),
         (f"representation({BURAU}, t=I)", "Sym(3)", "break the law `square`"),
         ("representation(x1=[[t^9999]], t=learned(real, start=1))", "Free(1)", "limit of degree"),
-        ("representation(x1=[[t * x]], t=learned(real))", "Free(1)", "bound to a ndarray"),
+        ("representation(x1=[[t * x]], t=learned(real))", "Free(1)", "not a square matrix"),
         ("representation(a=[[t]], t=learned(real))", "Free(1)", "no argument `a`"),
         ("local(R=[[t*u]], t=learned(real, 2), u=learned(real, 3))", "Braid(3)", "channels"),
         ("local(R=[[1, 0], [0, 1]])", "Braid(3)", "not the square"),

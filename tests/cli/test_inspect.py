@@ -38,7 +38,6 @@ def test_every_notation(capsys, data_folder):
         ("<x, y | x^2 = y^3, x y x = y x y>", "the group is trivial"),
         ("<s, r | s^2, r^2, r^5>", "the generator `r` is trivial"),
         ("permutations(a=(1,2), b=())", "`b` is trivial: it is the identity"),
-        ("matrices(r=[[0.5, -0.866], [0.866, 0.5]])", "decimals are read exactly"),
         ("<a, b, c | b, c b>", "the generators `b` and `c` are trivial"),
         ("<r, f | r^4 = f^2 = f r f r>", "`r^4 = f^2 = f r f r` has no `= 1`"),
     ],

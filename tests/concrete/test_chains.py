@@ -5,6 +5,7 @@ from math import factorial, inf
 
 import numpy as np
 import pytest
+from sympy import combinatorics
 from sympy.combinatorics import Permutation, PermutationGroup
 
 import algebra_dsl as ad
@@ -69,3 +70,19 @@ def test_large_groups_have_their_published_orders(name, order, invariants):
 )
 def test_jordans_theorem_is_applied_only_where_it_holds(text, order):
     assert ad.Engine(ad.theory(text)).order() == order
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_ascending_chain_has_sympys_pointwise_stabilisers(seed):
+    rng = np.random.default_rng(seed)
+    action = np.tile(np.arange(9), (3, 1))
+    for images in action:
+        points = rng.choice(9, rng.integers(2, 5), replace=False)
+        images[points] = np.roll(points, 1)
+    group = combinatorics.PermutationGroup([combinatorics.Permutation(x) for x in action.tolist()])
+    chain = StabiliserChain.ascending(action)
+    assert within(chain.reach(group.order()))
+    orbits = {point: set(level) for point, level in chain.transversals().items()}
+    for point in range(9):
+        fixing = group.pointwise_stabilizer(list(range(point))) if point else group
+        assert orbits.get(point, {point}) == fixing.orbit(point)

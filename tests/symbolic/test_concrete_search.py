@@ -44,7 +44,7 @@ def test_equal_words_share_a_normal_form_and_a_number():
     [
         MODULAR,
         "matrices([[3/5, -4/5], [4/5, 3/5]])",
-        "matrices([[0.5, -0.8660254037844386], [0.8660254037844386, 0.5]])",
+        "matrices([[1/2, -433/500], [433/500, 1/2]])",
         "matrices([[cos(1), -sin(1)], [sin(1), cos(1)]])",
         "matrices([[-1, 0], [0, 1]], [[-1, 1], [0, 1]])",
         "matrices([[1, 1], [1, -1]]/sqrt(2), [[1, 0], [0, exp(I*pi/4)]])",

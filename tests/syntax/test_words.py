@@ -131,3 +131,51 @@ def test_a_stated_strand_count_stays_with_the_word(text, letters):
 def test_a_strand_count_that_does_not_fit_is_refused(text, message):
     with pytest.raises(AlgebraError, match=message):
         read_word(text, parse_theory("Braid(4)"))
+
+
+@pytest.mark.parametrize(
+    "word", ["BR[4, {1, -2}]", "(4, [1, -2])", "[4, [1, -2]]", "(4, (1, -2))", (4, [1, -2])]
+)
+def test_a_braid_after_its_strands(word):
+    assert read_words([word], parse_theory("Braid(5)")).tolist() == [[1, -2, 3, -3]]
+
+
+@pytest.mark.parametrize(
+    ("column", "name"),
+    [
+        (["[(1,5,2,4),(3,1,4,6),(5,3,6,2)]"], "PD"),
+        (["[[1,5,2,4],[3,1,4,6],[5,3,6,2]]"], "PD"),
+        (["((1,5,2,4),(3,1,4,6),(5,3,6,2))"], "PD"),
+        (["([1,5,2,4],[3,1,4,6],[5,3,6,2])"], "PD"),
+        (["[]", "[4, 6, 2]", "[4, 6, 8, 2]"], "DT"),
+        (["4 6 2", "4 8 -12 2 -14 -6 -10"], "DT"),
+        (["[6, 8, 10, 2, 4]"], "DT"),
+        ([[4, 6, 2], [4, 8, 10, 2, 6]], "DT"),
+        (["{1, -2, 3, -1, 2, -3}", "{-1, 2, -3, 1, -4, 3, -2, 4}"], "Gauss"),
+    ],
+)
+def test_the_code_of_a_knot_is_no_braid(column, name):
+    with pytest.raises(AlgebraError, match=name):
+        read_words(column, parse_theory("Braid(16)"))
+
+
+def test_a_braid_may_look_like_a_code_by_chance():
+    braids = parse_theory("Braid(9)")
+    assert read_words(["[4, 6, 2]", "[1, 1]"], braids).tolist() == [[4, 6, 2], [1, 1, 0]]
+    assert read_words(["s4 s6 s8 s2"], braids).tolist() == [[4, 6, 8, 2]]
+
+
+@pytest.mark.parametrize("word", ["(1,2)", "(1 2)", "(1,2,5)", "(1,2)(3,4)", "(1,2)*(2,3)", "(1)"])
+@pytest.mark.parametrize(
+    "group", ["permutations(l=(1,2,3,4,5), x=(1,2))", "Sym(5)", "product(Alt(5), Cyclic(2))"]
+)
+def test_a_cycle_is_no_word(word, group):
+    with pytest.raises(AlgebraError, match="cycle"):
+        read_words([word], parse_theory(group))
+
+
+def test_round_brackets_that_are_no_cycles():
+    assert read_words(["(1, 2)", "(1, -2)"], parse_theory("Sym(3)")).tolist() == [[1, 2], [1, -2]]
+    assert read_words(["(1)", "(2)"], parse_theory("Braid(3)")).tolist() == [[1], [2]]
+    with pytest.raises(AlgebraError, match="cycle"):
+        parse_theory("<a, b | a = (1, 2)>")

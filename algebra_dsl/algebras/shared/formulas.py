@@ -18,10 +18,13 @@ from sympy import Expr
 from torch import Tensor
 
 from algebra_dsl.algebras.shared.literals import Literals, as_array
-from algebra_dsl.errors import AlgebraError
-from algebra_dsl.theory.models import Arithmetic, Expression, Name
+from algebra_dsl.limits import MAX_EXACT_SIZE
+from algebra_dsl.syntax.values.systems import FloatNumbers
+from algebra_dsl.theory.models import Expression
+from algebra_dsl.theory.numbers import InexactError
 
 _HIGHEST_DEGREE = 1_000
+_LARGEST_INVERTED = 9
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: reduce(operator.add, terms),
@@ -32,31 +35,40 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-class FormulaReader(Literals):
-    """Reads entries as exact formulas. A name that is bound to a formula stands for it."""
+class FormulaNumbers(FloatNumbers):
+    pi, imaginary = sympy.pi, sympy.I
+    most_rows, largest_exponent = MAX_EXACT_SIZE, 16
 
-    def constant(self, value: complex) -> Expr:
+    def of(self, number: Any) -> Expr:
         """A float is the decimal that it prints as, so that 0.1 is a tenth."""
-        real, imaginary = (sympy.Rational(Fraction(repr(x))) for x in (value.real, value.imag))
+        if isinstance(number, Expr):
+            return number
+        parts = (number, 0) if isinstance(number, int) else (float(number.real), float(number.imag))
+        real, imaginary = (sympy.Rational(Fraction(repr(part))) for part in parts)
         return real + sympy.I * imaginary
 
     def function(self, name: str, argument: Any) -> Expr:
-        return getattr(sympy, name)(argument)
+        return getattr(sympy, name)(self.of(argument))
 
-    def named(self, name: Name) -> Any:
-        if isinstance(bound := self.bindings.get(name.text), Expr) and name.member is None:
-            return bound
-        value = super().named(name)
-        return value if isinstance(value, Expr) else sympy.I if value == 1j else sympy.pi
+    def power(self, base: Any, exponent: Any) -> Expr:
+        base, exponent = self.of(base), self.of(exponent)
+        if exponent.is_Rational and abs(exponent) * _degree(base) > _HIGHEST_DEGREE:
+            raise InexactError(f"this power is past the limit of degree {_HIGHEST_DEGREE:,}")
+        return base**exponent
 
-    def number(self, expression: Expression) -> Any:
-        if isinstance(expression, Arithmetic) and expression.symbol == "^":
-            base, exponent = map(self.number, expression.operands)
-            if exponent.is_Rational and abs(exponent) * _degree(base) > _HIGHEST_DEGREE:
-                message = f"this power is past the limit of degree {_HIGHEST_DEGREE:,}"
-                raise AlgebraError(message, expression.span)
-            return base**exponent
-        return super().number(expression)
+    def inverse(self, matrix: Any) -> Any:
+        if len(matrix) > _LARGEST_INVERTED:
+            raise InexactError(f"the limit for inverting formulas is {_LARGEST_INVERTED} rows")
+        return sympy.Matrix([list(map(self.of, row)) for row in matrix]).inv().tolist()
+
+
+class FormulaReader(Literals):
+    """Reads entries as exact formulas. A name that is bound to a formula stands for it."""
+
+    numbers = FormulaNumbers()
+
+    def _number(self, value: Any) -> Any:
+        return value if isinstance(value, Expr) else super()._number(value)
 
     def matrix(self, name: str, value: Any) -> np.ndarray:
         """For a value that `Literals.matrix` has accepted in floats."""
@@ -64,10 +76,7 @@ class FormulaReader(Literals):
         array = np.array(value, dtype=object) if array is None else array
         if array.ndim == 1:
             array = super().matrix(name, array.astype(float))
-        return np.frompyfunc(self._formula, 1, 1)(array)
-
-    def _formula(self, entry: Any) -> Expr:
-        return entry if isinstance(entry, Expr) else self.constant(complex(entry))
+        return np.frompyfunc(self.numbers.of, 1, 1)(array)
 
 
 class Formulas:

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.shared.literals import Literals, as_array, parts_of, unnamed
+from algebra_dsl.algebras.shared.literals import Literals, as_array, declares_scalar, parts_of
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.syntax.values.arguments import name_of_learned
 from algebra_dsl.theory.models import Call, Expression, Name
 
 MAX_CHANNELS = 256
@@ -30,7 +31,7 @@ class Scalar:
 
 
 def is_learned(expression: Expression) -> bool:
-    return any(_declares(part) for part in parts_of(expression))
+    return any(declares_scalar(part) for part in parts_of(expression))
 
 
 def with_scalars(call: Call, *names: str) -> tuple[Arguments, dict[str, Expression]]:
@@ -44,7 +45,7 @@ def with_scalars(call: Call, *names: str) -> tuple[Arguments, dict[str, Expressi
         raise AlgebraError(message, stray.span, "Use it in an entry, or leave it out.")
     given = Arguments(call, *names, *sorted(used - {*names})).given
     scalars = {name: value for name, value in given.items() if name not in names}
-    scalars |= {unnamed(part): part for part in parts if isinstance(part, Call) and _declares(part)}
+    scalars |= {name_of_learned(part): part for part in parts if declares_scalar(part)}
     return Arguments(replace(call, keywords=own), *names), scalars
 
 
@@ -54,7 +55,7 @@ def read_scalars(
     """Learned scalars draw their starts from torch's generator."""
     scalars: dict[str, Scalar] = {}
     for name, value in written.items():
-        if isinstance(value, Call) and _declares(value):
+        if declares_scalar(value):
             scalars[name] = Scalar(value, _read_start(value, bindings), True)
         elif is_learned(value) or (
             isinstance(value, Name) and value.text == "learned" and "learned" not in bindings
@@ -85,10 +86,6 @@ def read_field(arguments: Arguments) -> bool:
         hint = "Write `learned(real)` or `learned(complex)`."
         raise AlgebraError("`learned` needs to know its numbers", arguments.call.span, hint)
     return arguments.choice("field", ("real", "complex")) == "complex"
-
-
-def _declares(expression: Expression) -> bool:
-    return isinstance(expression, Call) and expression.name == "learned"
 
 
 def _read_start(call: Call, bindings: Mapping[str, Any]) -> np.ndarray:

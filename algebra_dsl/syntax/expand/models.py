@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
-from algebra_dsl.errors import Source
+from algebra_dsl.errors import AlgebraError, Source
 from algebra_dsl.syntax.expand.signatures import check_distinct
 from algebra_dsl.syntax.parse.nodes import Clause, ModelBlock, Node
 from algebra_dsl.syntax.parse.parser import parse_value
 from algebra_dsl.syntax.parse.spelling import generator_name
-from algebra_dsl.syntax.values.scope import Scope, indices_of
+from algebra_dsl.syntax.values.evaluator import INDEX_FUNCTIONS, indices_of
+from algebra_dsl.syntax.values.permutations import (
+    looks_like_permutation,
+    numbered,
+    on_points,
+    read_permutation,
+)
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import (
     Arithmetic,
@@ -25,6 +33,7 @@ from algebra_dsl.theory.models import (
     Name,
 )
 from algebra_dsl.theory.names import member_name
+from algebra_dsl.theory.numbers import Rational
 
 _TRUTHS = {"true": True, "false": False, "True": True, "False": False}
 _SYMBOLS = {"·": "*", "×": "*", "**": "^"} | {symbol: symbol for symbol in "+-*/@^"}
@@ -108,9 +117,13 @@ class ModelReader:
         targets = (node.parts[0] for node in nodes)
         names = [Node("name", node.start, node.end, self._name(node)) for node in targets]
         check_distinct(names, "setting", self._scope)
+        pairs = [(name, node.parts[1]) for name, node in zip(names, nodes, strict=True)]
+        cycles = self._permutations(
+            [value for name, value in pairs if name.text in self._generators]
+        )
         return tuple(
-            Keyword(name.text, self.expression(node.parts[1]), name.span(self._source))
-            for name, node in zip(names, nodes, strict=True)
+            Keyword(name.text, cycles.get(value) or self.expression(value), name.span(self._source))
+            for name, value in pairs
         )
 
     def _name(self, node: Node) -> str:
@@ -121,6 +134,9 @@ class ModelReader:
 
     def expression(self, node: Node) -> Expression:
         span = node.span(self._source)
+        if (number := self._computed(node)) is not None:
+            top, bottom = Constant(number.numerator, span), Constant(number.denominator, span)
+            return top if number.denominator == 1 else Arithmetic("/", (top, bottom), span)
         match node.kind:
             case "number":
                 return Constant(self._number(node), span)
@@ -145,6 +161,30 @@ class ModelReader:
                 operands = tuple(map(self.expression, node.parts))
                 return Arithmetic(_SYMBOLS[node.symbols[0].text], operands, span)
         raise self._scope.error(f"{self._scope.quoted(node)} can't be an argument in a model", node)
+
+    def _computed(self, node: Node) -> Rational | None:
+        """A fraction such as `2*3` or `7 // 2`, which every kind of argument can then take."""
+        is_computed = node.kind in ("infix", "power") or node.text in INDEX_FUNCTIONS
+        if not is_computed or not (node.text == "len" or self._scope.is_number(node)):
+            return None
+        with suppress(AlgebraError):  # Floats may still hold it, as they do `2^0.1`.
+            return self._scope.rational(node)
+        return None
+
+    def _permutations(self, nodes: Sequence[Node]) -> dict[Node, Call]:
+        """The generators that are given as cycles, as lists of the images of the same points."""
+        scope = self._scope
+        values = [each for each in nodes if looks_like_permutation(each, scope)]
+        if all(each.kind in ("brackets", "call", "number") for each in values):
+            return {}
+        lists = numbered([(read_permutation(each, scope), each) for each in values], scope)
+        degree, calls = max(1, *map(len, lists)), {}
+        for node, images in zip(values, lists, strict=True):
+            scope.spend(degree, node)
+            span = node.span(self._source)
+            points = tuple(Constant(point, span) for point in on_points(images, degree))
+            calls[node] = Call("permutation", (Items(points, span),), (), span)
+        return calls
 
     def _number(self, node: Node) -> int | float:
         if node.text.replace("_", "").isdigit():

@@ -13,15 +13,8 @@ from algebra_dsl.syntax.expand.group_names import our_spelling
 from algebra_dsl.syntax.expand.signatures import is_setting
 from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, Node
 from algebra_dsl.syntax.parse.parser import parse_source
-from algebra_dsl.syntax.values.scope import (
-    FUNCTIONS,
-    INFINITY_NAMES,
-    Allowance,
-    Scope,
-    Value,
-    prelude_source,
-    shown,
-)
+from algebra_dsl.syntax.values.evaluator import FUNCTIONS, INFINITY_NAMES, shown
+from algebra_dsl.syntax.values.scope import Allowance, Scope, Value, prelude_source
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS
 from algebra_dsl.theory.products import count_commutations, product_of
@@ -160,7 +153,7 @@ class Expansion:
         is_defined = node.text in place.names or node.text in prelude()
         if (
             node.kind == "presentation"
-            or (node.kind == "call" and node.text not in FUNCTIONS)
+            or (node.kind == "call" and (is_defined or node.text not in FUNCTIONS))
             or (node.kind == "name" and is_defined and not is_parameter)
         ):
             return self._theory(node, place)

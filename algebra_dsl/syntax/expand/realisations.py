@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from algebra_dsl.concrete.groups import inverse_matrix
 from algebra_dsl.limits import MAX_DEGREE, MAX_STORED_ENTRIES
 from algebra_dsl.syntax.expand.signatures import is_setting, single_name
 from algebra_dsl.syntax.parse.nodes import GeneratorsLine, Node
-from algebra_dsl.syntax.values.entries import (
-    Written,
+from algebra_dsl.syntax.values.matrices import WrittenMatrix, read_matrices
+from algebra_dsl.syntax.values.permutations import (
+    WrittenPermutation,
     looks_like_permutation,
-    read_matrix,
+    numbered,
+    on_points,
     read_permutation,
 )
 from algebra_dsl.syntax.values.scope import Scope
@@ -33,6 +35,7 @@ class GivenValues:
     settings: dict[str, int] = field(default_factory=dict)
     places: dict[str, Node] = field(default_factory=dict)
     """Where each value of this block stands."""
+    _written_discrete: list[WrittenMatrix] = field(default_factory=list)
 
     def __contains__(self, name: str) -> bool:
         return name in self.permutations or name in self.matrices
@@ -56,7 +59,8 @@ class GivenValues:
         return True
 
     def read(self, lines: Sequence[GeneratorsLine]) -> None:
-        written: dict[str, Written] = {}
+        permutations: dict[str, tuple[WrittenPermutation, Node]] = {}
+        matrices: dict[str, WrittenMatrix] = {}
         for line, target, value, scope in self._entries(lines):
             if (name := single_name(target, scope)) in self.places:
                 raise scope.error(f"`{name}` is given twice", target, "Keep one.")
@@ -64,13 +68,21 @@ class GivenValues:
             if line.form == "permutations" or (
                 line.form is None and not self.is_lie and looks_like_permutation(value, scope)
             ):
-                written[name] = read_permutation(value, scope)
+                permutations[name] = read_permutation(value, scope), value
             else:
-                self.matrices[name] = read_matrix(value, scope)
-            if written and self.matrices:
+                matrices[name] = value, scope
+            if permutations and matrices:
                 hint = "Give permutations for all generators, or matrices for all."
                 raise scope.error("permutations and matrices are mixed", value, hint)
-        self._number_points(written)
+        most = self.settings.get("degree", MAX_DEGREE)
+        images = numbered(list(permutations.values()), self.scope, most)
+        self.permutations |= dict(zip(permutations, images, strict=True))
+        read = read_matrices(
+            [*matrices.values(), *self._written_discrete], len(matrices) * self.is_lie
+        )
+        self.matrices |= dict(zip(matrices, read, strict=False))
+        places = (node for node, _ in self._written_discrete)
+        self.discrete += zip(read[len(matrices) :], places, strict=True)
 
     def _entries(
         self, lines: Sequence[GeneratorsLine]
@@ -94,7 +106,7 @@ class GivenValues:
                 part.kind == "brackets" and any(map(_is_entry, part.parts)) for part in value.parts
             )
             listed = [value] if lone else value.parts
-            self.discrete += [(read_matrix(part, scope), part) for part in listed]
+            self._written_discrete += [(part, scope) for part in listed]
             return
         number, least = scope.integer(value), 2 if name == "mod" else 1
         if number < least or self.settings.setdefault(name, number) != number:
@@ -102,22 +114,6 @@ class GivenValues:
         if name == "degree" and number > MAX_DEGREE:
             raise scope.error(f"the degree is past the limit of {MAX_DEGREE:,} points", value)
         self.places[f"{name}="] = entry
-
-    def _number_points(self, written: Mapping[str, Written]) -> None:
-        """From 0 if the point 0 occurs anywhere, and else from 1."""
-        zero = next((name for name, each in written.items() if 0 in each.images), None)
-        first = int(zero is None)
-        for name, each in written.items():
-            place, degree = self.places[name], max(each.images, default=0) + 1 - first
-            if zero and each.listed and each.images and 0 not in each.images:
-                message = f"`{name}` counts its points from 1, but `{zero}` counts from 0"
-                raise self.scope.error(message, place, "Count them the same way in both.")
-            if degree > self.settings.get("degree", MAX_DEGREE):
-                most = self.settings.get("degree", MAX_DEGREE)
-                raise self.scope.error(f"`{name}` needs {degree:,} points, not {most:,}", place)
-            self.scope.spend(degree // 8, place)
-            images = (each.images.get(point, point) for point in range(first, first + degree))
-            self.permutations[name] = tuple(point - first for point in images)
 
     def realisation(self, theory: Theory, at: Node) -> Realisation:
         """Every generator must have its value."""
@@ -132,8 +128,7 @@ class GivenValues:
             if degree * len(names) > MAX_STORED_ENTRIES:
                 message = f"there are more images than the limit of {MAX_STORED_ENTRIES:,}"
                 raise scope.error(message, at)
-            listed = (self.permutations[name] for name in names)
-            images = tuple((*each, *range(len(each), degree)) for each in listed)
+            images = tuple(on_points(self.permutations[name], degree) for name in names)
             return Permutations(degree, images, in_prelude)
         if not names:
             raise scope.error("a Lie group needs a generator besides the discrete ones", at)

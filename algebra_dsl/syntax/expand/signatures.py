@@ -13,7 +13,8 @@ from algebra_dsl.syntax.expand.extents import combined, named
 from algebra_dsl.syntax.expand.sorts import default_sort
 from algebra_dsl.syntax.parse.nodes import GeneratorsLine, Node, OperationLine, SortNode
 from algebra_dsl.syntax.parse.spelling import generator_name
-from algebra_dsl.syntax.values.scope import Scope, indices_of
+from algebra_dsl.syntax.values.evaluator import indices_of
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Extent, Operation, Parameter, Sort
 from algebra_dsl.theory.names import member_name
 

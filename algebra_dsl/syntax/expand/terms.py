@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.syntax.expand.term_builder import SizedTerm, TermBuilder, Vocabulary
+from algebra_dsl.syntax.foreign.knot_codes import NO_BRAID
 from algebra_dsl.syntax.parse.nodes import Node
 from algebra_dsl.syntax.parse.spelling import IDENTITY_NAMES, generator_name, spellings
 from algebra_dsl.syntax.parse.symbols import PRODUCTS
-from algebra_dsl.syntax.values.scope import Scope, indices_of
+from algebra_dsl.syntax.values.evaluator import indices_of
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Operation, Variable
 from algebra_dsl.theory.names import member_name
 
 _INDEX_LETTER = re.compile(r"_([^\W\d_])")
+NO_CYCLE = "Write the element in the generators, as `a b^-1` or as the Tietze list `[1, -2]`."
+
+
+def could_be_cycle(numbers: Sequence[int]) -> bool:
+    return min(numbers) >= 0 and len(set(numbers)) == len(numbers)
 
 
 class TermReader(TermBuilder):
@@ -257,16 +265,13 @@ class TermReader(TermBuilder):
 
     def _bracket(self, parts: Sequence[Node], node: Node) -> SizedTerm:
         """A Tietze list, or a commutator. `[a, b, c]` is `[[a, b], c]`."""
-        if self.flat and all(map(self.scope.is_number, parts)) and all(map(self._is_number, parts)):
-            return self.multiply([self._tietze_letter(part) for part in parts], node)
-        if node.kind == "brackets" and len(parts) > 1 and all(map(self._is_tietze_list, parts)):
-            raise self.scope.error(
-                f"{self.scope.quoted(node)} is ambiguous: a list of words, or their commutator",
-                node,
-                "For several relations, leave out the outer brackets. For a commutator, "
-                "write `(u, v)`.",
-            )
         in_braces = self.scope.source.text.startswith("{", node.start)
+        if self.flat and all(map(self.scope.is_number, parts)) and all(map(self._is_number, parts)):
+            if parts[1:] and node.kind != "brackets" and not in_braces:
+                self._refuse_a_cycle(parts, node)
+            return self.multiply([self._tietze_letter(part) for part in parts], node)
+        if parts[1:] and all(map(self._is_list_of_numbers, parts)):
+            self._refuse_nested_lists(parts, node)
         if len(parts) < 2 or in_braces or not (self.roles and self.roles.inverse):
             hint = "`[a, b]` is a commutator, which needs two terms and a group."
             message = f"{self.scope.quoted(node)} means nothing in {self.theory.name}"
@@ -276,8 +281,26 @@ class TermReader(TermBuilder):
             result = self.commutator(result, self.read(part), node)
         return result
 
-    def _is_tietze_list(self, node: Node) -> bool:
-        return self.flat and node.kind == "brackets" and all(map(self.scope.is_number, node.parts))
+    def _is_list_of_numbers(self, node: Node) -> bool:
+        is_list = node.kind in ("brackets", "tuple")
+        return self.flat and is_list and all(map(self.scope.is_number, node.parts))
+
+    def _refuse_a_cycle(self, parts: Sequence[Node], node: Node) -> None:
+        if could_be_cycle(list(map(self.scope.integer, parts))) and not self.scope.source.verbatim:
+            raise self.scope.error(
+                f"{self.scope.quoted(node)} is a cycle, not a word", node, NO_CYCLE
+            )
+
+    def _refuse_nested_lists(self, parts: Sequence[Node], node: Node) -> None:
+        """Only `([1, 2], [2, 1])` is a commutator of Tietze lists."""
+        quoted = self.scope.quoted(node)
+        labels = Counter(label.text for part in parts for label in part.parts)
+        if all(len(part.parts) == 4 for part in parts) and set(labels.values()) == {2}:
+            raise self.scope.error(f"{quoted} is a knot's PD code, not a word", node, NO_BRAID)
+        if node.kind == "brackets" or any(part.kind == "tuple" for part in parts):
+            message = f"{quoted} is ambiguous: a list of words, or their commutator"
+            hint = "Leave out the outer brackets of several words. A commutator is `(u, v)`."
+            raise self.scope.error(message, node, hint)
 
     def _tietze_letter(self, node: Node) -> SizedTerm:
         letter, names = self.scope.integer(node), self.theory.generators

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.limits import MAX_GENERATORS
-from algebra_dsl.syntax.foreign import generated
+from algebra_dsl.syntax.foreign import generated, matrices
 from algebra_dsl.syntax.foreign.values import (
     ConstructedGroup,
     Group,
@@ -18,6 +19,7 @@ from algebra_dsl.syntax.foreign.values import (
     Value,
     generator,
     node_at,
+    product_at,
     theory_node,
 )
 from algebra_dsl.syntax.parse.nodes import Node
@@ -37,6 +39,15 @@ _EXPONENT_WITHOUT_CARET = re.compile(r"(?<=[A-Za-z)\]])-?[0-9]+")
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
+def _is_printed_by_sympy(node: Node) -> bool:
+    """`(4)(1 2 3)` and `(1 2)` are not Python."""
+    return node.kind == "cycles" or node.text == " "
+
+
+def _is_number(value: object) -> TypeGuard[Node]:
+    return isinstance(value, Node) and (value.kind == "number" or value.text == "Z")
+
+
 class Evaluator:
     """Each method gives a value, or raises AlgebraError or an Unknown."""
 
@@ -54,6 +65,8 @@ class Evaluator:
                 return self._named(node)
             case "brackets":
                 return ScriptList(map(self.value, node.parts))
+            case "cycles" | "tuple" if self.notation == "sage" and _is_printed_by_sympy(node):
+                return generated.counted_from_zero([node], node)
             case "tuple" if self.notation == "sage":  # Elsewhere a commutator or a cycle.
                 items = ScriptList(map(self.value, node.parts))
                 items.is_tuple = True
@@ -107,6 +120,8 @@ class Evaluator:
 
     def _word(self, node: Node, value: Value | None = None) -> Node:
         value = self.value(node) if value is None else value
+        if self.notation == "gap" and isinstance(value, ScriptList) and matrices.is_matrix(value):
+            value = matrices.literal(value, node, self.scope)
         if not isinstance(value, Node) or value.kind == "text":
             raise self._wrong(node, "a word")
         enclosed = value.enclosed or node.enclosed or node.kind in ("name", "subscripted", "call")
@@ -150,9 +165,22 @@ class Evaluator:
             return self._word(rest[-1])
         if isinstance(first, ScriptList) and symbols == {"+"} and self.notation == "sage":
             return ScriptList(item for part in node.parts for item in self._items(part))
-        if isinstance(first, ScriptList) and symbols == {"*"} and len(rest) == 1:
-            return generated.over_ring(first, rest[0], self.value, self.scope)
-        return replace(node, parts=(self._word(node.parts[0], first), *map(self._word, rest)))
+        values = [first, *map(self.value, rest)]
+        lists = [at for at, value in enumerate(values) if isinstance(value, ScriptList)]
+
+        def combined(operands: Sequence[Value]) -> Node:
+            return replace(node, parts=tuple(map(self._word, node.parts, operands)))
+
+        if self.notation == "gap" and len(lists) == 1 and symbols <= {"*", "/"}:
+            [at], items = lists, values[lists[0]]  # A scalar multiplies each entry of a list.
+            before, after = values[:at], values[at + 1 :]
+            is_scaled = not any(matrices.holds_matrix(x, self.scope) for x in (*before, *after))
+            is_divisor = at > 0 and node.symbols[at - 1].text == "/"
+            if isinstance(items, ScriptList) and is_scaled and not is_divisor:
+                return matrices.each_entry(
+                    items, lambda entry: combined([*before, entry, *after]), node, self.scope
+                )
+        return combined(values)
 
     def _quotient(self, group: PresentedGroup, lists: Sequence[Node]) -> PresentedGroup:
         chains = (chain for node in lists for chain in self._chains(self.value(node), node, 0))
@@ -196,7 +224,7 @@ class Evaluator:
             return held.call
         if node.kind == "call" and node.text in generated.SURROUNDINGS:
             return replace(node, parts=tuple(map(self._spelled, node.parts)))
-        return replace(held, start=node.start, end=node.end) if isinstance(held, Node) else node
+        return replace(held, start=node.start, end=node.end) if _is_number(held) else node
 
     def _call(self, node: Node) -> Value:
         match node.text, node.parts:
@@ -217,7 +245,10 @@ class Evaluator:
                 return generated.python_permutation(node, self.value, self.scope)
             case "Matrix", _ if self.notation == "magma":
                 spelled = replace(node, parts=tuple(map(self._spelled, node.parts)))
-                return generated.magma_matrix(spelled, self.value, self.scope)
+                return matrices.magma_matrix(spelled, self.value, self.scope)
+            case name, [*arguments, last] if name in matrices.GAP_BUILDERS:
+                spelled = replace(node, parts=(*arguments, self._spelled(last)))
+                return matrices.gap_matrix(spelled, self.value, self.scope)
             case name, _ if name in generated.SURROUNDINGS:
                 raise Unknown(lambda: self._unknown(node), self._spelled(node))
             case "AssignGeneratorVariables" | ".inject_variables", [group]:
@@ -234,6 +265,11 @@ class Evaluator:
 
     def _word_call(self, node: Node) -> Node | None:
         match node.text, node.parts:
+            case "One" | "Zero", [ring] if self._spelled(ring).text in {*matrices.RINGS, "Z"}:
+                one = matrices.one_of(self._spelled(ring), self.value, self.scope)
+                return product_at(
+                    node, [node_at("number", node, text=str(int(node.text == "One"))), one]
+                )
             case "One" | "Id" | "Identity" | ".one", [_]:
                 return node_at("number", node, text="1")
             case "Comm", [_, _, *_] as arguments:
@@ -246,10 +282,11 @@ class Evaluator:
             case ".gen", [_, _]:
                 return self._word(node, self._member(node))
             case "PermList", [images]:
-                listed = generated.literal(self.value(images), images, self.scope)
+                listed = matrices.literal(self.value(images), images, self.scope)
                 return node_at("call", node, [listed], "permutation")
-            case "E" | "Sqrt" | "Z", [number]:
-                return replace(node, parts=(self._word(number),))
+            case "E" | "Sqrt" | "Z" | "ER", [number]:
+                name = "Sqrt" if node.text == "ER" else node.text
+                return replace(node, text=name, parts=(self._word(number),))
             case name, [letters] if isinstance(
                 self.variables.get(name), PresentedGroup
             ):  # F([1, -2])

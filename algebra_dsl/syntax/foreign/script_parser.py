@@ -12,10 +12,9 @@ from lark import Lark, UnexpectedInput
 
 from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.syntax.foreign.transcripts import BLOCK_WORD, commands_of, without_strings
-from algebra_dsl.syntax.parse.builder import Children, ExpressionBuilder, spanning, symbol_of
+from algebra_dsl.syntax.parse.builder import Children, ExpressionBuilder, spanning
 from algebra_dsl.syntax.parse.nodes import MisplacedError, Node
 from algebra_dsl.syntax.parse.parser import build_parser, check_length, check_tokens, run_parser
-from algebra_dsl.syntax.parse.symbols import by_precedence
 
 _PROGRAMMING = re.compile(rf"{BLOCK_WORD}|->|\.\.")
 _CALLED = re.compile(r"\w+(?=\s*\()")
@@ -61,9 +60,6 @@ class ScriptBuilder(ExpressionBuilder):
     def chain(self, children: Children) -> Node:
         return spanning("chain", children[::2]) if len(children) > 1 else children[0]
 
-    def term(self, children: Children) -> Node:
-        return by_precedence(children[::2], [symbol_of(token) for token in children[1::2]])
-
     def entry(self, children: Children) -> Node:
         owner, _, index, close = children
         return Node("subscripted", owner.start, close.end_pos, "", (owner, index))
@@ -83,9 +79,6 @@ class ScriptBuilder(ExpressionBuilder):
         """`#G` and `~x` are calls of `#` and `~`."""
         mark, operand = children
         return Node("call", mark.start_pos, operand.end, mark.value, (operand,))
-
-    def cycles(self, children: Children) -> Node:
-        return spanning("cycles", children) if len(children) > 1 else children[0]
 
     def sequence(self, children: Children) -> Node:
         opening, items, close = children

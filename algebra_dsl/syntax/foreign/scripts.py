@@ -7,11 +7,10 @@ if the group depends on any of that.
 from __future__ import annotations
 
 import re
-import warnings
 from dataclasses import dataclass
 from enum import Enum
 
-from algebra_dsl.errors import AlgebraError, AlgebraWarning, Source, Span, suggest
+from algebra_dsl.errors import AlgebraError, Source, Span, suggest
 from algebra_dsl.syntax.expand.namespace import Expansion
 from algebra_dsl.syntax.foreign.effects import Effects, effects_of, function_defined
 from algebra_dsl.syntax.foreign.evaluation import WHAT_IS_READ, Evaluator
@@ -34,6 +33,7 @@ _SAGE = re.compile(
     r"|^[ \t\ufeff]*(?:(?:sage:|>>>|In \[\d*\]:)[ \t]*)?PermutationGroup\(",
     re.MULTILINE,
 )
+_MAPS = re.compile(r"morphism|GQuotients|\bhom\s*[<(]|\bHom\(")
 
 
 class _Role(Enum):
@@ -101,10 +101,11 @@ class _Session:
     def last(self) -> _Candidate:
         if self._last is None:
             raise AlgebraError(f"{self._source.name} defines no group or monoid", hint=WHAT_IS_READ)
-        if later := self._passed_over:
-            message = f"the presentation `{self._last.name or 'G'}` is read, not this later group"
-            hint = "To read another, name its variable with `--theory`."
-            warnings.warn(AlgebraWarning(message, later.span, hint), stacklevel=2)
+        if (later := self._passed_over) and not _MAPS.search(self._source.text):
+            name = self._last.name or "G"
+            message = f"both the presentation `{name}` and this later group could be meant"
+            hint = "Leave the other one out of the text, or name the variable with `--theory`."
+            raise AlgebraError(message, later.span, hint)
         return self._last
 
     def named(self, name: str) -> _Candidate:
@@ -158,7 +159,7 @@ class _Session:
             self._offer(_Candidate(name, value, _role(value), node.span(self._source)))
 
     def _offer(self, new: _Candidate) -> None:
-        """After a presentation, permutations are most often the images of a homomorphism."""
+        """After a presentation, permutations may be just the images of a homomorphism."""
         old = self._last
         if (
             old

@@ -39,8 +39,6 @@ class ScriptList(list["Value"]):
     spoiled: Unknown | None = None
     is_tuple = False
     """In Sage, `(1, 3, 2)` is a cycle, and `[1, 3, 2]` a list of images."""
-    modulus: Node | None = None
-    """Of a matrix that has been multiplied by the 1 of a finite ring."""
 
     def spoil(self, cause: Unknown) -> None:
         pending = [self]
@@ -57,11 +55,16 @@ class ScriptList(list["Value"]):
 
 Group = PresentedGroup | ConstructedGroup
 Value = Node | Group | ScriptList
-"""A node is a word, a relation, a permutation, a number or a text."""
+"""A node is a word, a relation, a permutation, a formula for a matrix, a number or a text."""
 
 
 def node_at(kind: NodeKind, at: Node, parts: Sequence[Node] = (), text: str = "") -> Node:
     return Node(kind, at.start, at.end, text, tuple(parts))
+
+
+def product_at(at: Node, factors: Sequence[Node]) -> Node:
+    stars = (node_at("symbol", at, text="*"),) * (len(factors) - 1)
+    return Node("infix", at.start, at.end, "", tuple(factors), stars)
 
 
 def generator(number: int, at: Node) -> Node:

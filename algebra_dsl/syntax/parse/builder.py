@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from lark import Token, Transformer
@@ -69,6 +70,13 @@ class ExpressionBuilder(Transformer):
         inner: Node = parts[0]
         inner.start, inner.end, inner.enclosed = opening.start_pos, close.end_pos, True
         return inner
+
+    def cycles(self, children: Children) -> Node:
+        return spanning("cycles", children) if len(children) > 1 else children[0]
+
+    def spaced(self, children: Children) -> Node:
+        points = (self.number([token]) for token in children[1:-1])
+        return replace(self.parentheses([children[0], *points, children[-1]]), text=" ")
 
     def term(self, children: Children) -> Node:
         return by_precedence(children[::2], [symbol_of(token) for token in children[1::2]])
@@ -149,13 +157,6 @@ class SourceBuilder(ExpressionBuilder):
 
     def action(self, children: Children) -> nodes.ActionLine:
         return nodes.ActionLine(self.generators(children))
-
-    def cycles(self, children: Children) -> Node:
-        return spanning("cycles", children) if len(children) > 1 else children[0]
-
-    def spaced(self, children: Children) -> Node:
-        points = (self.number([token]) for token in children[1:-1])
-        return self.parentheses([children[0], *points, children[-1]])
 
     def indexed(self, children: Children) -> Node:
         indices = [child for child in children[1:] if isinstance(child, Node)]

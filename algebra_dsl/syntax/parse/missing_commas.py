@@ -1,20 +1,19 @@
-"""Warn of relations that only layout parts. Such text has a meaning: they are multiplied."""
+"""Refuse relations that only layout parts: multiplied, they would give another group."""
 
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from algebra_dsl.errors import AlgebraWarning, Source, listing
+from algebra_dsl.errors import AlgebraError, Source, listing
 from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, ModelBlock, Node, Statement
 
 _BREAK = re.compile(r"[\r\n\t&\u2003\u2028]|\\\\|\\q?quad|\\hspace")
 _MOST_LINES_NAMED = 10
 
 
-def warn_of_missing_commas(parsed: tuple[Statement, ...] | Node, source: Source) -> None:
+def require_commas(parsed: tuple[Statement, ...] | Node, source: Source) -> None:
     gaps = (
         (before, after)
         for chain in _chains(parsed)
@@ -22,15 +21,15 @@ def warn_of_missing_commas(parsed: tuple[Statement, ...] | Node, source: Source)
         if _BREAK.search(source.text, before.end, after.start)
     )
     found = list(islice(gaps, _MOST_LINES_NAMED))
-    if not found:
+    if not found or source.verbatim:
         return
     first, *others = (before.span(source) for before, _ in found)
     shown = (" ".join(node.span(source).text.split())[:40] for node in found[0])
-    message = "a comma may be missing: without one, `{}` is multiplied by `{}`".format(*shown)
+    message = "a comma is missing between `{}` and `{}`".format(*shown)
     hint = "Put a comma between two relations. If this is one product, write `*` here."
     if lines := sorted({span.line for span in others} - {first.line}):
         hint += f"\nThe same holds in line{'s' * (len(lines) > 1)} {listing(map(str, lines))}."
-    warnings.warn(AlgebraWarning(message, first, hint), stacklevel=2)
+    raise AlgebraError(message, first, hint)
 
 
 def _chains(item: object) -> Iterator[Node]:

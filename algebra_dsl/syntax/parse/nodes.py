@@ -17,7 +17,7 @@ NodeKind = Literal[
     "subscripted",  # text[...][...]: each part is a `brackets`
     "call",
     "brackets",
-    "tuple",  # round brackets around no term or several
+    "tuple",  # round brackets around no term or several; its text is a space if spaces part them
     "cycles",  # round brackets side by side, in a value
     "juxtaposition",
     "infix",  # operands of one precedence, with `symbols` between them

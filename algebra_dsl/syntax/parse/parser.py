@@ -16,7 +16,7 @@ from algebra_dsl.outputs import cache_file
 from algebra_dsl.syntax.foreign.pasting import tidied_source, tidied_term
 from algebra_dsl.syntax.parse.builder import SourceBuilder
 from algebra_dsl.syntax.parse.faults import syntax_error
-from algebra_dsl.syntax.parse.missing_commas import warn_of_missing_commas
+from algebra_dsl.syntax.parse.missing_commas import require_commas
 from algebra_dsl.syntax.parse.nodes import MisplacedError, Node, Statement
 from algebra_dsl.syntax.parse.spelling import declared_names_win
 
@@ -59,7 +59,7 @@ def parse_source(source: Source) -> tuple[Statement, ...] | Node:
     check_length(source)
     text = declared_names_win(tidied_source(source.text))
     parsed: tuple[Statement, ...] | Node = run_parser(language_parser(), source, "source", text)
-    warn_of_missing_commas(parsed, source)
+    require_commas(parsed, source)
     return parsed
 
 

@@ -1,11 +1,10 @@
 import json
-import warnings
 
 import pytest
 
-from algebra_dsl.errors import AlgebraError, AlgebraWarning
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic import Engine
-from algebra_dsl.syntax import parse_theory
+from algebra_dsl.syntax import Document, parse_theory
 from tests.syntax.reading import assert_refused, refusal, relations
 
 DIHEDRAL = [([1, 1, 1], []), ([2, 2], []), ([2, 1, -2], [-1])]
@@ -198,15 +197,20 @@ def test_latex_layout_is_no_part_of_the_group(frame):
         ("group G = product(<p, q | p^2\n q^3>)", 1),
     ],
 )
-def test_relations_that_only_layout_parts_are_multiplied_with_a_warning(text, line):
-    with pytest.warns(AlgebraWarning, match=r"comma.*`p\^2` is multiplied by `q\^3`") as caught:
-        assert relations(text) == [([1, 1, 2, 2, 2], [])]
-    assert [warning.message.span.line for warning in caught] == [line]
+def test_relations_that_only_layout_parts_are_refused(text, line):
+    error = refusal(parse_theory, text)
+    assert (error.message, error.span.line) == ("a comma is missing between `p^2` and `q^3`", line)
+
+
+def test_a_saved_source_of_format_1_is_read_as_it_was():
+    text = "group A = <p, q | p^2\n q^3> group B = matrices([[-0.5, -0.866], [0.866, -0.5]])"
+    document = Document.from_bundle({"files": [{"name": "old", "text": text, "uses": {}}]})
+    assert document.theory("A").relations[0].lhs == (1, 1, 2, 2, 2)
+    assert Engine(document.theory("B")).order() == "infinite"
 
 
 @pytest.mark.parametrize("word", ["p^2 *\n q", "(p^2\n q)", "p^2 q,\n q", "p =\n q", r"p\,q"])
-@pytest.mark.filterwarnings("error")
-def test_a_plain_product_over_two_lines_has_no_warning(word):
+def test_a_plain_product_over_two_lines_is_read(word):
     assert parse_theory(f"<p, q |\n {word}\n>").relations
 
 
@@ -214,9 +218,8 @@ def test_pasted_texts(data_folder):
     rows = (data_folder / "pasted.jsonl").read_text(encoding="utf-8").splitlines()
     assert rows
     for row in map(json.loads, rows):
-        with warnings.catch_warnings(action="error", category=AlgebraWarning):
-            try:
-                found = Engine(parse_theory(row["text"], row["from"])).order()
-            except (AlgebraError, AlgebraWarning) as error:
-                found = row["order"] if row.get("or_message", "\0") in error.message else error
+        try:
+            found = Engine(parse_theory(row["text"], row["from"])).order()
+        except AlgebraError as error:
+            found = row["order"] if row.get("or_message", "\0") in error.message else error
         assert found == row["order"]

@@ -4,8 +4,10 @@ import shutil
 import subprocess
 
 import pytest
+from sympy import sstr
+from sympy.combinatorics import Permutation, PermutationGroup
 
-from algebra_dsl.errors import AlgebraError, AlgebraWarning
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic import Engine
 from algebra_dsl.syntax import parse_theory, read_theory
 from tests.syntax.reading import refusal, relations
@@ -37,6 +39,18 @@ GAP_ORDERS = [
     ("G := Group([[[1,1],[0,1]], [[1,0],[1,1]]]*One(ZmodnZ(4)));", 48),
     ("G := Group([[Z(3), 0*Z(3)], [0*Z(3), Z(3)^0]], [[Z(3), Z(3)^0], [Z(3), 0*Z(3)]]);", 48),
     ("G := Group([[Z(7), Z(7)^0], [Z(7)^-2, 0*Z(7)]]);", 6),
+    ("G := Group(DiagonalMat([1, E(4)]), 1/Sqrt(2)*[[1,1],[1,-1]]);", 192),
+    ("h := [[1,1],[1,-1]]/ER(2);; G := Group(h*DiagonalMat([1, -1]), -IdentityMat(2));", 8),
+    ("G := Group(E(8)*[[0,1],[1,0]]*E(3), -[[0,1],[1,0]]);", 48),
+    ("G := Group(-PermutationMat((1,2), 4), PermutationMat((1,2,3)*(1,2), 4));", 12),
+    ("m := [[1,1],[0,1]]*Z(7)^0;; G := Group(m, TransposedMat(m));", 336),
+    ("K := GF(5);; G := Group(Z(5)*IdentityMat(3, K), PermutationMat((1,2,3), 3, K));", 12),
+    ("G := Group(One(GF(3))*[[1,1],[0,1]], DiagonalMat([2,1]*Z(3)^0));", 6),
+    ("o := One(GF(5));; G := Group([[o, o], [Zero(GF(5)), o]]);", 5),
+    ("r := [[0,-1],[1,1]];; G := Group(r^-2, (r + r^-1)*[[0,1],[1,0]]);", 6),
+    ("G := Group(E(4)*[[[0,1],[1,0]], [[1,0],[0,-1]]]);", 8),
+    ("G := Group([[0,1]*Z(5), Z(5)^0*[1,0]]);", 8),
+    ("p := PermutationMat((1,2,3), 3);; G := Group(p*[[0,1,0],[-1,0,0],[0,0,1]]);", 2),
 ]
 
 
@@ -211,7 +225,48 @@ def test_generators_in_a_place_that_is_not_understood(script, notation, cause):
 
 def test_a_variable_picks_the_group():
     script = f"{START}G := F/r; P := Group((1,2,3));"
-    with pytest.warns(AlgebraWarning, match="`G` is read"):
-        assert order(script, "gap") == 24
+    assert "could be meant" in refusal(order, script, "gap").message
+    assert order(f"{script} h := GroupHomomorphismByImages(G, P);", "gap") == 24
     assert Engine(read_theory(script, "gap", "P")).order() == 3
     assert "no group `n`" in refusal(read_theory, script, "gap", "n").message
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Permutation(4)(1, 2, 3)", Permutation(4)(1, 2, 3)),
+        ("Permutation(1, 2, 3)", Permutation(1, 2, 3)),
+        ("Permutation(3)", Permutation(3)),
+        ("Permutation(1, 2)(2, 3)(5, 1)", Permutation(1, 2)(2, 3)(5, 1)),
+        ("Permutation([[1, 2], [3, 4]])", Permutation([[1, 2], [3, 4]])),
+        ("Permutation([[1, 2], [2, 3], [6]])", Permutation([[1, 2], [2, 3], [6]])),
+        ("Permutation([[1, 2]], size=6)", Permutation([[1, 2]], size=6)),
+        ("Permutation(2, 3, size=5)", Permutation(2, 3, size=5)),
+        ("Permutation([1, 0, 2])(1, 2)", Permutation([1, 0, 2])(1, 2)),
+        ("Permutation(1, 2) * Permutation(2, 3)", Permutation(1, 2) * Permutation(2, 3)),
+    ],
+)
+def test_sympys_permutations_keep_their_points(text, expected):
+    printed = [sstr(PermutationGroup(expected)), f"PermutationGroup([{expected}])"]
+    for script in [f"G = PermutationGroup({text})", *printed * (not expected.is_Identity)]:
+        assert parse_theory(script).given_by.generators == (tuple(expected.array_form),)
+
+
+def test_cycles_in_a_list_count_as_the_program_does():
+    script = "G = PermutationGroup([Permutation([(1, 2)])])"
+    assert parse_theory(script).given_by.degree == 2
+    assert parse_theory(f"from sympy.combinatorics import *\n{script}").given_by.degree == 3
+
+
+@pytest.mark.skipif(not shutil.which("gap"), reason="GAP is not installed")
+def test_the_entries_are_gaps():
+    formulas = [
+        "PermutationMat((1,2,3), 3)",
+        "TransposedMat([[1,2,0],[0,1,3],[0,0,1]]) * DiagonalMat([1,2,3])^-1",
+        "2/3 * (IdentityMat(3) + PermutationMat((1,3,2), 3)) / 5",
+    ]
+    asked = "".join(f'Print({each}, "\\n@");' for each in formulas)
+    done = subprocess.run(["gap", "-q", "-A", "-T"], input=asked, capture_output=True, text=True)
+    printed = done.stdout.split("@")[:-1]
+    ours, gaps = (parse_theory(f"Group({', '.join(x)});", "gap") for x in (formulas, printed))
+    assert ours.given_by == gaps.given_by

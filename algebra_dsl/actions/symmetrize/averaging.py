@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from copy import copy
 from functools import cached_property
 from typing import Any
 
 import torch
 
 from algebra_dsl.actions.groups import Presented
-from algebra_dsl.actions.symmetrize.stage import Function, Stage, averaging_dtype, count_of
+from algebra_dsl.actions.symmetrize.stage import Function, Stage, count_of, weighted_sums
 from algebra_dsl.actions.verification import verify
-from algebra_dsl.nn.trees import map_tensors, tensor_list, with_tensors
+from algebra_dsl.nn.trees import tensor_list, with_tensors
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
 
@@ -23,9 +24,11 @@ class Averaging(Stage):
     direction = 1
     """-1 for a right action, in which the first letter of a word acts first."""
 
-    def orient(self, data: Any) -> None:
+    def oriented(self, data: Any) -> Averaging:
         pieces = [("the action", *each) for each in self.moves.pieces(self.group, data)]
-        self.direction = -1 if verify(self.group, pieces).on_the_right else 1
+        twin = copy(self)
+        twin.direction = -1 if verify(self.group, pieces).on_the_right else 1
+        return twin
 
     def __call__(self, function: Function, data: Any) -> Any:
         orbit: dict[tuple[int, ...], Any] = {(): data}
@@ -54,22 +57,21 @@ class Averaging(Stage):
         return {word: by_key[key] for word, key in zip(words, keys[len(words) :], strict=True)}
 
     def _mean(self, results: list[Any]) -> Any:
-        means = []
         for part in zip(*map(tensor_list, results), strict=True):
             if len(shapes := {each.shape for each in part}) > 1:
                 raise self.refusal(
                     f"its outputs, moved back, have the shapes {sorted(map(list, shapes))}",
                     "Check which axes the actions move, and whether the outputs need one.",
                 )
-            dtype = averaging_dtype(part[0])
-            means.append(torch.stack(part).mean(0, dtype=dtype).to(part[0].dtype))
-        return with_tensors(results[0], means)
+        count = count_of(results[0])
+        owners = torch.arange(count, device="cpu").repeat(len(results))
+        return weighted_sums(
+            _joined(results), owners, torch.ones_like(owners).double() / len(results), count
+        )
 
 
 def _joined(batches: list[Any]) -> Any:
     parts = zip(*map(tensor_list, batches), strict=True)
-    return map_tensors(lambda first: _concatenated(first, next(parts)), batches[0])
-
-
-def _concatenated(first: torch.Tensor, parts: tuple[torch.Tensor, ...]) -> torch.Tensor:
-    return torch.cat(parts) if first.ndim else first
+    return with_tensors(
+        batches[0], [torch.cat(part) if part[0].ndim else part[0] for part in parts]
+    )

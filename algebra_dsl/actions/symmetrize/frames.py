@@ -1,9 +1,9 @@
-"""Weighted frames: orthonormal axes that turn along with a cloud of vectors.
+"""Weighted frames: orthonormal axes that turn along with a cloud of vectors and tensors.
 
-Axes are chosen one at a time, from what the earlier ones leave of the vectors. Where one direction
+Axes are chosen one at a time, from what the earlier ones leave of the cloud. Where one direction
 has clearly the most variance, both of its signs are taken (Puny et al., frame averaging). Where
-none has, as in a square, the directions of the outermost vectors are. Where nothing is left, the
-other axes are free. The weights pass smoothly between these cases, so rounding cannot tip a choice.
+none has, as in a square, the directions of the outermost vectors are. The weights pass smoothly
+between these cases, so rounding cannot tip a choice.
 """
 
 from __future__ import annotations
@@ -14,13 +14,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from algebra_dsl.actions.symmetrize.stage import MOST_COPIES, refusal
+from algebra_dsl.actions.symmetrize.stage import require_few_copies
 
-_FLAT = 1e-3
-"""Vectors that stand out by less than this share of the longest lie in the axes found so far."""
 _SQUARINGS = 8
 _CLEAR = (0.6, 0.8)
 """Of the purity of covariance^256: the two largest variances differ by 0.4% to 0.8%."""
+_NOISE = 16
+
+
+class Cloud(NamedTuple):
+    """What moves in each example. Nothing in it is longer than 1."""
+
+    vectors: Tensor
+    """`[batch, count, dimension]`."""
+    tensors: list[Tensor]
+    """`[batch, count, dimension, ...]` each. A reflection may change their signs."""
+    flat: Tensor
+    """`[batch]`: what stands out from some axes by less than this gives no reliable direction."""
+    unit: float
+    """The relative rounding of the entries."""
 
 
 class Frames(NamedTuple):
@@ -30,66 +42,100 @@ class Frames(NamedTuple):
     """`[frames]`: those of an example add up to 1."""
     axes: Tensor
     """`[frames, axes, dimension]`."""
-    fixed: Tensor
-    """`[frames]`: how many axes, counted from the first, the vectors determine."""
+    reaches: Tensor
+    """`[frames, axes]`: the square of how far the cloud stands out from the axes before each."""
 
 
-def find_frames(vectors: Tensor, reflects: bool) -> Frames:
-    """For `[batch, count, dimension]`, the longest of length 1. Right-handed unless `reflects`."""
-    count, _, size = vectors.shape
-    owners = torch.arange(count, device=vectors.device)
-    is_finite = vectors.isfinite().all(2).all(1)
-    vectors = vectors.where(is_finite[:, None, None], 0)  # The module gets to see the NaN.
-    frames = Frames(owners, vectors.new_ones(count), vectors.new_zeros(count, 0, size), owners * 0)
+def find_frames(cloud: Cloud, reflects: bool) -> Frames:
+    """They are right-handed unless `reflects`."""
+    count, _, size = cloud.vectors.shape
+    owners, none = torch.arange(count, device=cloud.flat.device), cloud.vectors[:, :0]
+    frames = Frames(owners, torch.ones_like(cloud.flat), none, none[..., 0])
     for _ in range(size - 1):
-        frames = _extended(frames, vectors)
-        if frames.owners.bincount().max() * (1 + reflects) > MOST_COPIES:
-            raise refusal("rotations", f"an example needs more than {MOST_COPIES:,} frames")
+        frames = _extended(frames, cloud)
+        require_few_copies(int(frames.owners.bincount().max()) * (1 + reflects), "rotations")
     last = _longest_row(_complement(frames.axes))
     handedness = torch.linalg.det(torch.cat([frames.axes, last[:, None]], 1).detach()).sign()
     every, signs = torch.arange(len(last), device=last.device), (1, -1) if reflects else (1,)
-    branches = [(every, 1 / len(signs), sign * handedness[:, None] * last, 0) for sign in signs]
-    return _branched(frames, branches)
+    branches = [(every, 1 / len(signs), sign * handedness[:, None] * last) for sign in signs]
+    return _branched(frames, torch.zeros_like(frames.weights), branches)
 
 
-def _extended(frames: Frames, vectors: Tensor) -> Frames:
+def _extended(frames: Frames, cloud: Cloud) -> Frames:
     """With one more axis, in each of the ways to choose it."""
     complement = _complement(frames.axes)
-    rest = vectors[frames.owners] @ complement
-    reach = rest.square().sum(2).amax(1)
-    stands_out = _ramp(reach, _FLAT**2, 4 * _FLAT**2) * (frames.fixed == frames.axes.shape[1])
-    flat, live = (stands_out < 1).nonzero()[:, 0], (stands_out > 0).nonzero()[:, 0]
-    branches = [(flat, 1 - stands_out[flat], _longest_row(complement[flat]), 0)]
-    rest, stands_out = rest[live] * reach[live, None, None].rsqrt(), stands_out[live]
+    rest = _remainder(frames, cloud, complement)
+    reach = _reach(rest)
+    is_live = torch.cat([frames.reaches, reach[:, None]], 1).amin(1) > (_NOISE * cloud.unit) ** 2
+    dead, live = (~is_live).nonzero()[:, 0], is_live.nonzero()[:, 0]
+    branches: list[_Branch] = [(dead, 1, _longest_row(complement[dead]))]
+    # The direction of a tiny remainder has a huge gradient, which would only magnify rounding.
+    rest = rest.where((reach > cloud.unit)[:, None, None], rest.detach())[live]
+    rest = rest * _reach(rest).rsqrt()[:, None, None]
 
-    power = _squared(rest.mT @ rest, _SQUARINGS)
-    is_clear = _ramp(power.square().sum((1, 2)), *_CLEAR)
+    principal, is_clear = _principal(rest.mT @ rest)
     clear, tied = (is_clear > 0).nonzero()[:, 0], (is_clear < 1).nonzero()[:, 0]
-    principal = _longest_row(_squared(power[clear], _SQUARINGS))
-    for sign in (1, -1):
-        branches.append((live[clear], (stands_out * is_clear)[clear] / 2, sign * principal, 1))
-
+    branches += [(live[clear], is_clear[clear] / 2, sign * principal[clear]) for sign in (1, -1)]
     shares = _outermost(rest[tied])
     row, item = (shares > 0).nonzero().unbind(1)
-    weights = (stands_out * (1 - is_clear))[tied[row]] * shares[row, item]
-    branches.append((live[tied[row]], weights, _unit(rest[tied[row], item]), 1))
-    return _branched(frames, branches)
+    weights = (1 - is_clear)[tied[row]] * shares[row, item]
+    branches.append((live[tied[row]], weights, rest[tied[row], item]))
+    return _branched(frames, reach * is_live, branches)
 
 
-def _branched(
-    frames: Frames, branches: Sequence[tuple[Tensor, Tensor | float, Tensor, int]]
-) -> Frames:
-    """A branch is which frames, their shares, their next axes, and 1 if those are determined."""
-    grown = [
-        Frames(
-            frames.owners[chosen],
-            frames.weights[chosen] * shares,
-            torch.cat([frames.axes[chosen], axes[:, None]], 1),
-            frames.fixed[chosen] + is_fixed,
-        )
-        for chosen, shares, axes, is_fixed in branches
-    ]
+_Branch = tuple[Tensor, Tensor | float, Tensor]
+"""Which frames, their shares, and their next axes."""
+
+
+def _branched(frames: Frames, reach: Tensor, branches: Sequence[_Branch]) -> Frames:
+    grown = []
+    for chosen, shares, directions in branches:
+        owners, weights, axes, reaches = (each[chosen] for each in frames)
+        axis = _unit((directions[:, None] @ _complement(axes))[:, 0])
+        axes = torch.cat([axes, axis[:, None]], 1)
+        grown.append((owners, weights * shares, axes, torch.cat([reaches, reach[chosen, None]], 1)))
     return Frames(*map(torch.cat, zip(*grown, strict=True)))
+
+
+def _remainder(frames: Frames, cloud: Cloud, complement: Tensor) -> Tensor:
+    """What the axes leave of the vectors. Where that is little, the tensors add directions."""
+    rest, flat = cloud.vectors[frames.owners] @ complement, cloud.flat[frames.owners]
+    need = 1 - ramp(_reach(rest) / flat**2, 4, 400)[:, None, None]
+    for tensor in cloud.tensors if need.any() else ():
+        added = need * _directions(tensor[frames.owners], frames.axes, complement)
+        rest = torch.cat([rest, added, -added], 1)
+    return rest
+
+
+def _directions(tensors: Tensor, axes: Tensor, complement: Tensor) -> Tensor:
+    """Vectors across the `axes` that turn along with the tensors, up to their signs."""
+    indices, size = range(2, tensors.ndim), axes.shape[2]
+    free = tensors
+    for _ in indices:
+        free = (free.flatten(1, -2) @ complement).view(free.shape).movedim(-1, 2)
+    if len(indices) == 1:
+        return free
+    forms = [(free + free.mT) / 2] if len(indices) == 2 else []
+    free = (free - free.mT) / 2 if forms else free
+    for index in indices:
+        rows = free.movedim(index, 2).flatten(3)
+        forms.append(rows @ rows.mT / _length(rows)[..., None, None])
+    form, across = torch.cat(forms, 1), complement[:, None]
+    form = form - across * _trace(form) / (size - axes.shape[1])
+    length, found = _length(form)[..., None, None], []
+    for sign, share in ((1, 1), (-1, 1 / 2)):  # The largest eigenvalue, and the smallest.
+        axis, is_clear = _principal((sign * form / length + across).flatten(0, 1))
+        found.append(share * length[..., 0] * (axis * is_clear[:, None]).view(form.shape[:3]))
+    for index in indices if axes.shape[1] else ():
+        along = torch.einsum("fc...i,fai->fca...", tensors.movedim(index, -1), axes)
+        found.append(_directions(along.flatten(1, 2), axes, complement))
+    return torch.cat(found, 1)
+
+
+def _principal(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """The top eigenvectors, and from 0 to 1 how clearly each stands apart."""
+    power = _squared(matrices)
+    return _longest_row(_squared(power)), ramp(power.square().sum((1, 2)), *_CLEAR)
 
 
 def _outermost(vectors: Tensor) -> Tensor:
@@ -97,16 +143,29 @@ def _outermost(vectors: Tensor) -> Tensor:
     lengths = vectors.square().sum(2, keepdim=True)
     scores = (lengths + vectors @ (lengths * vectors).mean(1, keepdim=True).mT / 2)[..., 0]
     width = min(0.2, 4 / scores.shape[1])  # A wide one is smooth, and a narrow one takes few.
-    shares = _ramp(scores - scores.amax(1, keepdim=True), -width, 0)
+    shares = ramp(scores - scores.amax(1, keepdim=True), -width, 0)
     return shares / shares.sum(1, keepdim=True)
 
 
-def _squared(matrices: Tensor, times: int) -> Tensor:
+def _squared(matrices: Tensor) -> Tensor:
     """With trace 1. Unlike `eigh`, this has gradients where the smaller eigenvalues are equal."""
-    for _ in range(times):
+    for _ in range(_SQUARINGS):
         matrices = matrices @ matrices
-        matrices = matrices / matrices.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
+        matrices = matrices / _trace(matrices)
     return matrices
+
+
+def _trace(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+
+
+def _length(matrices: Tensor) -> Tensor:
+    """Never quite 0, so that it can be divided by."""
+    return (matrices.square().sum((-2, -1)) + torch.finfo(matrices.dtype).eps ** 2).sqrt()
+
+
+def _reach(vectors: Tensor) -> Tensor:
+    return vectors.square().sum(2).amax(1)
 
 
 def _complement(axes: Tensor) -> Tensor:
@@ -123,7 +182,7 @@ def _unit(vectors: Tensor) -> Tensor:
     return vectors * vectors.square().sum(1, keepdim=True).rsqrt()
 
 
-def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+def ramp(values: Tensor, low: float, high: float) -> Tensor:
     """0 up to `low`, 1 from `high`, and level at both ends."""
     share = ((values - low) / (high - low)).clamp(0, 1)
     return share * share * (3 - 2 * share)

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from algebra_dsl.actions.symmetrize.stage import MOST_COPIES, ranks, refusal
+from algebra_dsl.actions.symmetrize.stage import MOST_COPIES, ranks, require_few_copies
 
 
 def graph_orders(colours: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -18,10 +18,7 @@ def graph_orders(colours: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np
     colours = _refined(colours, edges)
     twins = _twins(colours, edges)
     orders = list(islice(_tie_breaks(colours, edges, twins), MOST_COPIES + 1))
-    if len(orders) > MOST_COPIES:
-        raise refusal(
-            "permutations", f"a graph is so regular that it has over {MOST_COPIES:,} orders"
-        )
+    require_few_copies(len(orders), "permutations")
     return np.array(orders), twins
 
 

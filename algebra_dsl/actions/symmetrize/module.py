@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from torch import nn
 
 from algebra_dsl.actions.reading import as_action, read_pair
-from algebra_dsl.actions.symmetrize.plan import Plan
-from algebra_dsl.actions.symmetrize.stage import count_of
+from algebra_dsl.actions.symmetrize.keywords import require_still, split_arguments
+from algebra_dsl.actions.symmetrize.stage import ONE_GRAPH, count_of
+from algebra_dsl.actions.symmetrize.symmetrizer import Symmetrizer
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import untraced
 from algebra_dsl.nn.trees import explained, parts_of, shapes_of, tensor_list
@@ -21,15 +22,15 @@ def symmetrize(
 ) -> nn.Module:
     """A module that shares the weights of `module`, and is exactly invariant or equivariant.
 
-    It runs `module` once, on a batch of moved copies of the inputs, moves the outputs back and
-    averages them. A small finite group needs one copy for each element. Rotations need four in
-    space, or eight with reflections. Translations, shifts, permutations and large finite groups
-    need one, in a canonical position. Whatever cannot be made exact is refused with an
-    `AlgebraError`: at once, or at the first call if it depends on the data.
+    It runs `module` on a batch of moved copies of the inputs, moves the outputs back and averages
+    them, so a module that kept the law already is unchanged. A small finite group needs one copy
+    for each element. Rotations need four in space, or eight with reflections. Translations,
+    shifts, permutations and large finite groups need one, in a canonical position. Whatever cannot
+    be made exact is refused with an `AlgebraError`: at once, or at a call if the data decide.
 
     Args:
         module: a module or function of a batch. Every tensor that it takes or returns has the
-            batch as its first axis. The result holds it as `.module`.
+            batch of separate examples as its first axis. The result holds it as `.module`.
         action: how the group moves the inputs.
         outputs: how the group moves the outputs. By default they stay put.
         average: for a finite group, True to average, and False to use a canonical form. By
@@ -56,40 +57,45 @@ class Symmetrized(nn.Module):
         super().__init__()
         self.module, self.training = module, getattr(module, "training", True)
         moves, follows = read_pair(action, outputs)
-        self._name = moves.name
-        self._plan = Plan(moves, follows, average)
-        self._plan_with_keywords = Plan(as_action((moves, None)), follows, average)
+        self._moves, self._parts = moves, []
+        if isinstance(action, Mapping | tuple | list):
+            self._parts = list(action if isinstance(action, Mapping) else range(len(action)))
+        self._plain = Symmetrizer(moves, follows, average)
+        self._with_keywords = Symmetrizer(as_action((moves, None)), follows, average)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        """The action moves the arguments. Keywords beside them stay put, and alone they move."""
-        data = arguments[0] if len(arguments) == 1 else arguments or keywords
-        plan, has_both = self._plan, bool(arguments and keywords)
-        if has_both:
-            plan, data = self._plan_with_keywords, (data, keywords)
+        """The action moves the arguments, and those keywords that it names or that come alone."""
+        moved, still = split_arguments(self.module, self._parts, arguments, keywords)
+        count = len(moved) if isinstance(moved, tuple) else 0
+        symmetrizer, data = self._plain, arguments[0] if count == 1 else moved
+        if still:
+            require_still(self._moves, data, still)
+            symmetrizer, data = self._with_keywords, (data, still)
         counts = {len(each) for each in tensor_list(data) if each.ndim}
         if len(counts) != 1:
+            message = f"the inputs must be tensors with the batch first, not {shapes_of(data)}"
             raise AlgebraError(
-                f"the inputs must be tensors with the batch first, not {shapes_of(data)}",
-                hint="Keep a tensor that all examples share inside the module.",
+                message,
+                hint=f"{ONE_GRAPH} What all copies share, such as edges, goes in that function.",
             )
-        run = partial(self._run, len(arguments), has_both)
-        return run(data) if counts == {0} else untraced(plan)(run, data)
+        run = partial(self._run, count, bool(still))
+        return run(data) if counts == {0} else untraced(symmetrizer)(run, data)
 
     def extra_repr(self) -> str:
-        return self._name
+        return self._moves.name
 
-    def _run(self, argument_count: int, has_both: bool, data: Any) -> Any:
-        main, keywords = data if has_both else (data, {})
+    def _run(self, argument_count: int, has_keywords: bool, data: Any) -> Any:
+        main, keywords = data if has_keywords else (data, {})
         with explained(data, "moved copies of the inputs"):
             if argument_count:
                 outputs = self.module(*([main] if argument_count == 1 else main), **keywords)
             else:
-                outputs = self.module(**main)
+                outputs = self.module(**main, **keywords)
         parts = parts_of(outputs)
         is_batch = all(each.shape[:1] == (count_of(data),) for each in parts.values())
         if not is_batch or len(parts) != len(tensor_list(outputs)):
             raise AlgebraError(
                 f"for a batch of {count_of(data)}, the module returned {shapes_of(outputs)}",
-                hint="It must return tensors [batch, ...], or a tuple or dictionary of them.",
+                hint=f"It must return tensors [batch, ...], alone or in a container. {ONE_GRAPH}",
             )
         return outputs

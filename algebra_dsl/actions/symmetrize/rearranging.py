@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,18 @@ from torch import Tensor
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Presented
 from algebra_dsl.actions.symmetrize.stage import (
-    MOST_COPIES,
     Function,
     Stage,
     as_array,
     class_means,
     count_of,
+    gathered,
+    on_grid,
     ranks,
+    relative,
+    require_few_copies,
+    shared_among_ties,
+    wants_gradient,
 )
 from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.errors import AlgebraError
@@ -56,22 +62,40 @@ class Rearranging(Stage):
     def __call__(self, function: Function, data: Any) -> Any:
         values = self._values(data)
         size = values.shape[1]
-        orders, _ = self._search(values, self._levels(data))
-        outputs = function(self._gathered(self.moves, data, orders, None))
+        first, _ = self._search(values, self._levels(data))
+        outputs = function(self._gathered(self.moves, data, first))
         if self.group not in self.follows.movers:
             return outputs
         # With the outputs as further entries, all equal, the search also says how they move.
         extra = sum(each[0].numel() for _, each in self._moving(self.follows, outputs))
         padded = np.pad(values, ((0, 0), (0, extra)))
         orders, classes = self._search(padded, self._levels(data, outputs))
-        return self._gathered(self.follows, outputs, orders[:, size:].argsort(1), classes[:, size:])
+        back = partial(self._gathered, self.follows, orders=orders[:, size:].argsort(1))
+
+        def arranged(batch: Any) -> Any:
+            return back(function(self._gathered(self.moves, batch, orders[:, :size])))
+
+        if len(np.unique(classes)) == classes.size:
+            return back(outputs)
+        # The two searches may differ by a symmetry of the example, which its gradient lacks.
+        is_stale = wants_gradient(data) and (first != orders[:, :size]).any()
+        return shared_among_ties(
+            arranged,
+            data,
+            arranged(data) if is_stale else back(outputs),
+            partial(self._shared, self.moves, classes=classes[:, :size]),
+            partial(self._shared, self.follows, classes=classes[:, size:]),
+        )
 
     def _moving(self, action: Action, data: Any) -> list[tuple[int, Tensor]]:
         pairs = zip(action.tensor_movers(self.group, data), tensor_list(data), strict=True)
         return [(at, each) for at, (mover, each) in enumerate(pairs) if mover and each.ndim]
 
     def _values(self, data: Any) -> np.ndarray:
-        entries = _joined([each for _, each in self._moving(self.moves, data)])
+        parts = [each.reshape(len(each), -1) for _, each in self._moving(self.moves, data)]
+        if self.rounded:
+            parts = [_coarse(each) if each.is_floating_point() else each.cpu() for each in parts]
+        entries = _joined(parts)
         return ranks(as_array(entries).reshape(entries.numel(), -1).T).reshape(entries.shape)
 
     def _sources(self, action: Action, data: Any) -> np.ndarray | None:
@@ -157,21 +181,21 @@ class Rearranging(Stage):
             )
             classes = connected_components(links, directed=False)[1][classes]
             owners, orders = owners[kept], orders[kept]
-            if np.bincount(owners).max() > MOST_COPIES:
-                raise self.refusal(
-                    f"an example has more than {MOST_COPIES:,} tied arrangements",
-                    "For sets and graphs, `ad.actions.permutations` copes with more ties.",
-                )
+            require_few_copies(np.bincount(owners).max(), self.group.name)
         return orders, classes.reshape(count, size)
 
-    def _gathered(
-        self, action: Action, data: Any, orders: np.ndarray, classes: np.ndarray | None
-    ) -> Any:
+    def _gathered(self, action: Action, data: Any, orders: np.ndarray) -> Any:
+        return self._mapped(action, data, lambda entries: gathered(entries, 1, orders.astype(int)))
+
+    def _shared(self, action: Action, data: Any, classes: np.ndarray) -> Any:
+        return self._mapped(
+            action, data, lambda entries: class_means(entries.flatten(), classes.ravel())
+        )
+
+    def _mapped(self, action: Action, data: Any, change: Function) -> Any:
+        """`change` of the entries that move, which it gets as one row for each example."""
         moving, tensors = self._moving(action, data), tensor_list(data)
-        entries = _joined([each for _, each in moving])
-        entries = entries.gather(1, torch.from_numpy(orders).long().to(entries.device))
-        if classes is not None:
-            entries = class_means(entries.flatten(), classes.ravel()).view(count_of(data), -1)
+        entries = change(_joined([each for _, each in moving])).view(count_of(data), -1)
         pieces = entries.split([each[0].numel() for _, each in moving], 1)
         for (place, each), piece in zip(moving, pieces, strict=True):
             tensors[place] = piece.reshape(each.shape).to(each.dtype).contiguous()
@@ -224,6 +248,13 @@ def _joined(tensors: list[Tensor]) -> Tensor:
     if len({each.dtype for each in rows}) > 1 and not rows[0].is_mps:
         rows = [each.to(torch.promote_types(each.dtype, torch.float64)) for each in rows]
     return torch.cat(rows, 1)
+
+
+def _coarse(values: Tensor) -> Tensor:
+    """Entries are compared one by one, so those that agree up to rounding must be equal."""
+    return torch.from_numpy(
+        on_grid(relative(as_array(values)), torch.finfo(values.dtype).eps ** -0.7)
+    )
 
 
 def _is_float(values: Tensor) -> bool:

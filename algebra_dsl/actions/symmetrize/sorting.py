@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -20,17 +21,16 @@ from algebra_dsl.actions.symmetrize.stage import (
     Stage,
     as_array,
     class_means,
+    columns_of,
     copies,
     count_of,
+    gathered,
     ranks,
+    shared_among_ties,
     weighted_sums,
 )
 from algebra_dsl.errors import listing
 from algebra_dsl.nn.trees import tensor_list, with_tensors
-
-_GRIDS = 4.0 ** np.arange(1, 11)
-_GRID_OFFSET = 0.381966
-"""No round number lies on a line of a grid."""
 
 Axes = list[tuple[int, int]]
 """The axes of a tensor that are permuted, each with the number of its group."""
@@ -42,16 +42,11 @@ class Sorting(Stage):
 
     Items that can be swapped without changing the example are twins, and share their outputs.
     If a graph has other ties, each way to break them is tried, and the results are averaged.
-
-    Args:
-        rounded: whether the values were computed, so that equal ones may differ by rounding.
     """
 
-    def __init__(
-        self, groups: Sequence[Group], moves: Action, follows: Action, rounded: bool
-    ) -> None:
+    def __init__(self, groups: Sequence[Group], moves: Action, follows: Action) -> None:
         super().__init__(groups[0], moves, follows)
-        self.groups, self.rounded = groups, rounded
+        self.groups = groups
 
     def __call__(self, function: Function, data: Any) -> Any:
         layout, count = self._layout(self.moves, data), count_of(data)
@@ -66,18 +61,28 @@ class Sorting(Stage):
             orders = np.concatenate([each for each, _ in found])
             twins = np.stack([each for _, each in found])
         by_group = [orders[:, span] - span.start for span in spans]
-        chosen = torch.from_numpy(owners)
-        outputs = function(self._permuted(self.moves, copies(data, chosen), by_group))
-        self._sizes(self._layout(self.follows, outputs), dict(enumerate(np.diff([0, *ends]))))
-        outputs = self._permuted(self.follows, outputs, [each.argsort(1) for each in by_group])
-        if len(owners) > count:
-            weights = torch.from_numpy(1 / np.bincount(owners)[owners])
-            outputs = weighted_sums(outputs, chosen, weights, count)
-        shared = (
-            _shared(tensor, axes, [twins[:, span] for span in spans])
-            for tensor, axes in self._layout(self.follows, outputs)
+        chosen, weights = (
+            torch.from_numpy(owners),
+            torch.from_numpy(1 / np.bincount(owners)[owners]),
         )
-        return self._rebuilt(self.follows, outputs, list(shared))
+
+        def in_order(batch: Any) -> Any:
+            outputs = function(self._permuted(self.moves, copies(batch, chosen), by_group))
+            self._sizes(self._layout(self.follows, outputs), dict(enumerate(np.diff([0, *ends]))))
+            outputs = self._permuted(self.follows, outputs, [each.argsort(1) for each in by_group])
+            return (
+                weighted_sums(outputs, chosen, weights, count) if len(owners) > count else outputs
+            )
+
+        def shared(action: Action, batch: Any) -> Any:
+            labels = [twins[:, span] for span in spans]
+            pieces = [_shared(*piece, labels) for piece in self._layout(action, batch)]
+            return self._rebuilt(action, batch, pieces)
+
+        if np.diff(np.sort(twins)).all() or self.follows.movers.keys().isdisjoint(self.groups):
+            return in_order(data)
+        sharing = (partial(shared, action) for action in (self.moves, self.follows))
+        return shared_among_ties(in_order, data, in_order(data), *sharing)
 
     def _layout(self, action: Action, data: Any) -> Layout:
         """The tensors of `data`, with a row of a space cut into its sums and products."""
@@ -166,33 +171,21 @@ class Sorting(Stage):
 
     def _ranks(self, tensor: Tensor, axes: list[int]) -> np.ndarray:
         values = np.moveaxis(as_array(tensor), axes, range(1, len(axes) + 1))
-        shape = values.shape[: len(axes) + 1]
-        columns = list(values.reshape(np.prod(shape), -1).T)
-        if self.rounded and tensor.is_floating_point():
-            # Coarse cells decide first, so that coordinates that agree up to rounding do not.
-            scale = np.abs(values).max(tuple(range(1, values.ndim)), keepdims=True)
-            scaled = (values / np.where(scale > 0, scale, 1)).reshape(np.prod(shape), -1).T
-            columns = [
-                *np.concatenate([(scaled * n + _GRID_OFFSET) // 1 for n in _GRIDS]),
-                *columns,
-            ]
-        return ranks(columns).reshape(shape)
+        columns = columns_of(values, len(axes) + 1, self.rounded)
+        return ranks(columns).reshape(values.shape[: len(axes) + 1])
 
     def _permuted(self, action: Action, data: Any, orders: list[np.ndarray]) -> Any:
         moved = []
         for tensor, axes in self._layout(action, data):
             for axis, number in axes:
-                rows = torch.arange(len(tensor), device=tensor.device)[:, None]
-                order = torch.from_numpy(orders[number]).to(tensor.device)
-                tensor = tensor.movedim(axis, 1)[rows, order].movedim(1, axis).contiguous()
+                tensor = gathered(tensor, axis, orders[number])
             moved.append(tensor)
         return self._rebuilt(action, data, moved)
 
 
 def _shared(values: Tensor, axes: Axes, twins: list[np.ndarray]) -> Tensor:
     """The mean of `values` over all swaps of twins."""
-    labels = [np.sort(twins[number]) for _, number in axes]
-    if not any((each[:, 1:] == each[:, :-1]).any() for each in labels):
+    if not axes:
         return values
     front = list(range(1, len(axes) + 1))
     rows = values.movedim([axis for axis, _ in axes], front)

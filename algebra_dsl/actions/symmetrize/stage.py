@@ -1,4 +1,8 @@
-"""What the ways of making a function equivariant share."""
+"""What the ways of making a function equivariant share.
+
+Each gives the function only copies of an example that true elements of the group have moved, moves
+the outputs back, and takes a weighted mean. So none can change a function that was equivariant.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +17,19 @@ from torch import Tensor
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.trees import map_tensors, tensor_list
+from algebra_dsl.nn.trees import map_tensors, tensor_list, with_tensors
 
 MOST_COPIES = 4096
 """Of one example, for the module to run on."""
+
+ONE_GRAPH = (
+    "The first axis must hold separate examples. If it holds the nodes of one graph, symmetrize "
+    "`lambda x: torch.stack([net(each) for each in x])`, and pass that `points[None]`."
+)
+
+_GRIDS = 4.0 ** np.arange(1, 11)
+_GRID_OFFSET = 0.381966
+"""No round number lies on a line of a grid."""
 
 Function = Callable[[Any], Any]
 
@@ -24,12 +37,15 @@ Function = Callable[[Any], Any]
 class Stage(ABC):
     """Makes a function of a batch commute with one factor of an action."""
 
+    rounded = False
+    """Whether another stage computes the values, so that equal ones may differ by rounding."""
+
     def __init__(self, group: Group, moves: Action, follows: Action) -> None:
         self.group, self.moves, self.follows = group, moves, follows
 
     @abstractmethod
     def __call__(self, function: Function, data: Any) -> Any:
-        """Calls `function` once, on a batch that holds moved copies of the examples."""
+        """Calls `function` on a batch that holds moved copies of the examples."""
 
     def refusal(self, cause: str, hint: str | None = None) -> AlgebraError:
         return refusal(self.group.name, cause, hint)
@@ -38,6 +54,11 @@ class Stage(ABC):
 def refusal(name: str, cause: str, hint: str | None = None) -> AlgebraError:
     hint = hint or "`ad.law_loss` trains a model towards any law, and `ad.check` tests it."
     return AlgebraError(f"cannot make the module exact under {name}: {cause}", hint=hint)
+
+
+def require_few_copies(count: int, name: str) -> None:
+    if count > MOST_COPIES:
+        raise refusal(name, f"an example is so symmetric that it needs over {MOST_COPIES:,} copies")
 
 
 def count_of(data: Any) -> int:
@@ -53,10 +74,13 @@ def weighted_sums(outputs: Any, owners: Tensor, weights: Tensor, count: int) -> 
     """For each of `count` examples, the sum over its `copies`."""
 
     def summed(values: Tensor) -> Tensor:
-        dtype = averaging_dtype(values)
+        places = owners.to(values.device)
+        if not (values.is_floating_point() or values.is_complex()):
+            return _common_values(values, places, count)
+        dtype = torch.promote_types(values.dtype, torch.float32)
         shares = weights.to(dtype).to(values.device).view(-1, *[1] * (values.ndim - 1))
         total = values.new_zeros((count, *values.shape[1:]), dtype=dtype)
-        return total.index_add(0, owners.to(values.device), shares * values).to(values.dtype)
+        return total.index_add(0, places, shares * values).to(values.dtype)
 
     return map_tensors(summed, outputs)
 
@@ -71,13 +95,60 @@ def class_means(values: Tensor, classes: np.ndarray) -> Tensor:
     return copies(means, owners)
 
 
-def averaging_dtype(values: Tensor) -> torch.dtype:
-    if not (values.is_floating_point() or values.is_complex()):
+def shared_among_ties(
+    function: Function, data: Any, outputs: Any, on_inputs: Function, on_outputs: Function
+) -> Any:
+    """`outputs`, which are `function(data)`, averaged over the symmetries of each example.
+
+    `on_inputs` and `on_outputs` take that mean P. But P f(x) would blur the gradient of an
+    equivariant f. The result is f(x) - (1 - P) f(P x), which has the same value, and is f itself
+    for such an f.
+    """
+    shared = on_outputs(outputs)
+    if not wants_gradient(data):
+        return shared
+    means = zip(tensor_list(data), tensor_list(on_inputs(data)), strict=True)
+    tied = [x.detach() + _gradient_of(mean) if x.requires_grad else x for x, mean in means]
+    pairs = zip(tensor_list(outputs), tensor_list(function(with_tensors(data, tied))), strict=True)
+    changes = [own - other if own.requires_grad else own for own, other in pairs]
+    parts = map(tensor_list, (shared, on_outputs(with_tensors(outputs, changes))))
+    results = [
+        value + _gradient_of(change - mean) if change.requires_grad else value
+        for change, value, mean in zip(changes, *parts, strict=True)
+    ]
+    return with_tensors(outputs, results)
+
+
+def wants_gradient(data: Any) -> bool:
+    return torch.is_grad_enabled() and any(each.requires_grad for each in tensor_list(data))
+
+
+def _gradient_of(values: Tensor) -> Tensor:
+    """Zeros that have the gradient of `values`."""
+    return (values - values.detach()).where(values.isfinite(), 0)
+
+
+def _common_values(values: Tensor, owners: Tensor, count: int) -> Tensor:
+    common = values.new_zeros((count, *values.shape[1:])).index_copy(0, owners, values)
+    if not torch.equal(common[owners], values):
         raise AlgebraError(
             f"the module returns {values.dtype}, which cannot be averaged",
             hint="Symmetrize the logits or scores, and choose from them afterwards.",
         )
-    return torch.promote_types(values.dtype, torch.float32)
+    return common
+
+
+def gathered(values: Tensor, axis: int, orders: np.ndarray) -> Tensor:
+    """Each example with the items along `axis` in its own order."""
+    rows = torch.arange(len(values), device=values.device)[:, None]
+    chosen = values.movedim(axis, 1)[rows, torch.from_numpy(orders).to(values.device)]
+    return chosen.movedim(1, axis).contiguous()
+
+
+def widened(values: Tensor) -> Tensor:
+    if values.is_complex():
+        raise refusal("rigid motions", "the coordinates are complex", "Pass real tensors.")
+    return values.to(torch.float32 if values.is_mps else torch.float64)
 
 
 def as_array(values: Tensor) -> np.ndarray:
@@ -85,6 +156,27 @@ def as_array(values: Tensor) -> np.ndarray:
     values = values.detach().cpu()
     values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
     return (values.double() if values.is_floating_point() else values.long()).numpy()
+
+
+def columns_of(values: np.ndarray, axes: int, rounded: bool) -> list[np.ndarray]:
+    """What to order the cells of the first `axes` by. If the values are `rounded`, coarse grids
+    decide first, so that coordinates that agree up to rounding do not."""
+    columns = values.reshape(np.prod(values.shape[:axes]), -1).T
+    if not rounded or values.dtype.kind != "f":
+        return list(columns)
+    scaled = relative(values).reshape(columns.T.shape).T
+    return [*np.concatenate([on_grid(scaled, cells) for cells in _GRIDS]), *columns]
+
+
+def relative(values: np.ndarray) -> np.ndarray:
+    """Over the largest finite entry of each example."""
+    finite = np.nan_to_num(values, posinf=0, neginf=0)
+    scale = np.abs(finite).max(tuple(range(1, values.ndim)), keepdims=True)
+    return values / np.where(scale > 0, scale, 1)
+
+
+def on_grid(values: np.ndarray, cells: float) -> np.ndarray:
+    return np.floor(values * cells + _GRID_OFFSET)
 
 
 def ranks(columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:

@@ -48,10 +48,12 @@ def largest_error(net, action, inputs, outputs=None, draws=3):
 
 
 def assert_made_exact(action, inputs, shapes, outputs=None, allowed=1e-10, **options):
-    """Returns the sizes of the batches that the first call ran."""
+    """Returns the sizes of the batches that one call runs."""
     plain = Arbitrary(*shapes).to(tensor_list(inputs)[0].dtype)
     net = ad.symmetrize(plain, action, outputs=outputs, **options)
-    first = tensor_list(net(*inputs) if isinstance(inputs, tuple) else net(inputs))[0]
+    for _ in range(2):  # The first call also tests the module.
+        plain.batches.clear()
+        first = tensor_list(net(*inputs) if isinstance(inputs, tuple) else net(inputs))[0]
     batches = list(plain.batches)
     assert largest_error(net, action, inputs, outputs) < allowed
     assert largest_error(plain, action, inputs, outputs) > 0.01

@@ -46,6 +46,9 @@ def test_ordinary_clouds_need_four_frames_and_keep_their_handedness():
         ("SO(2)", "vector + scalar", 3, "vector*vector*vector", 8),
         ("SO(3)", "vector + vector*vector", 12, "vector", 3),
         ("SO3", "2*vector", 6, "vector", 3),
+        ("O(3)", "vector*vector", 9, "vector*vector", 9),
+        ("O(3)", "det*vector", 3, "vector + det*vector", 6),
+        ("SO(3)", "vector + vector*vector*vector", 30, "vector", 3),
     ],
 )
 def test_spaces(group, inputs, size, outputs, out):
@@ -76,3 +79,25 @@ def test_one_broken_example_does_not_spoil_the_others():
     points[0, 0, 0] = math.nan
     assert net(points)[0].isnan().all()
     assert torch.allclose(net(points)[1:], expected[1:])
+
+
+def test_points_far_away_are_not_put_in_line():
+    points = torch.tensor([[[6.371e6, 0, 0], [6.371e6, 3000, 0], [6.371e6, 0, 4000]]]).double()
+    distance = ad.symmetrize(lambda x: (x[:, 0] - x[:, 1]).norm(dim=1), actions.rotations(3))
+    assert distance(points).item() == pytest.approx(3000)
+
+
+def test_padding_that_is_not_finite_is_left_to_the_module():
+    points = noise(2, 6, 3)
+    points[:, 4:] = math.nan
+    net = ad.symmetrize(
+        lambda x: x[:, :4].mean(1), actions.rigid_motions(3), outputs=actions.rigid_motions(3)
+    )
+    assert torch.allclose(net(points), net.module(points))
+
+
+def test_a_tensor_without_principal_axes_is_refused():
+    threefold = torch.einsum("ni,nj,nk->ijk", *[HEXAGON[::2]] * 3).flatten()
+    net = ad.symmetrize(Arbitrary((1,)), ad.action("SO(3)", "vector + vector*vector*vector"))
+    with pytest.raises(ad.AlgebraError, match="no principal axes"):
+        net(torch.cat([OCTAHEDRON[2], threefold])[None])

@@ -12,14 +12,16 @@ from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import MOST_LISTED, Group, Presented, Shuffles
-from algebra_dsl.actions.movers import Functions, Rolls, Translations
+from algebra_dsl.actions.movers import Functions, Matrices, Rolls, Translations
 from algebra_dsl.actions.spaces import OnSpace, permutes_freely
 from algebra_dsl.actions.symmetrize.averaging import Averaging
+from algebra_dsl.actions.symmetrize.centring import Centring
 from algebra_dsl.actions.symmetrize.rearranging import Rearranging
-from algebra_dsl.actions.symmetrize.rigid import Centring, Turning
+from algebra_dsl.actions.symmetrize.separation import require_separate_examples
 from algebra_dsl.actions.symmetrize.shifting import Shifting
 from algebra_dsl.actions.symmetrize.sorting import Sorting
 from algebra_dsl.actions.symmetrize.stage import Function, Stage, count_of, refusal
+from algebra_dsl.actions.symmetrize.turning import Turning
 from algebra_dsl.actions.verification import (
     gap,
     idle_generators,
@@ -38,9 +40,11 @@ _OUTSIDE_IN = (Averaging, Centring, Turning, Rearranging, Shifting, Sorting)
 _CANONICAL = (Rearranging, Shifting, Sorting)
 _TRIED_EXAMPLES = 3
 _LARGEST_GAP = 1e-3
+_CALLS_BETWEEN_TESTS = 64
+"""A new network may mix its rows through weights that are still zero."""
 
 
-class Plan:
+class Symmetrizer:
     """The stages that make a function exact. Making it refuses what no data could mend."""
 
     def __init__(self, moves: Action, follows: Action, average: bool | None) -> None:
@@ -53,12 +57,22 @@ class Plan:
         shuffles = [group for group in moves.movers if self._is_sorted(group)]
         self._options = [self._ways(group) for group in moves.movers if group not in shuffles]
         if shuffles:
-            self._options.append([Sorting(shuffles, moves, follows, bool(self._options))])
+            self._options.append([Sorting(shuffles, moves, follows)])
+        for stage in (stage for ways in self._options for stage in ways):
+            others = [
+                m for group in moves.movers if group != stage.group for m in moves.leaves(group)
+            ]
+            stage.rounded = any(isinstance(mover, Matrices) for mover in others) or (
+                isinstance(stage, Sorting) and len(self._options) > 1
+            )
         self._ordered([ways[-1] for ways in self._options])
+        self._calls = 0
 
     def __call__(self, function: Function, data: Any) -> Any:
-        signature = tuple(each.ndim for each in tensor_list(data))
+        signature, self._calls = (_shapes(data), count_of(data) > 1), self._calls + 1
         if signature in self._proved:
+            if not self._calls % _CALLS_BETWEEN_TESTS and not tensor_list(data)[0].is_meta:
+                require_separate_examples(function, data)
             return _run(self._proved[signature], function, data)
         sample = map_tensors(Tensor.detach, data)
         with torch.no_grad():
@@ -66,6 +80,7 @@ class Plan:
             stages = self._ordered([self._chosen(ways, sample) for ways in self._options])
         stand_in = _StandIn(function)
         outputs = _run(stages, stand_in.watch, data)
+        require_separate_examples(function, sample if count_of(data) > 1 else stand_in.batch)
         with torch.no_grad():
             returned = map_tensors(Tensor.detach, outputs)
             require_examples_apart(self._follows, returned, "the outputs")
@@ -98,9 +113,7 @@ class Plan:
             if all(isinstance(mover, kind) for mover in movers):
                 return [stage(*parts)]
         if not isinstance(group, Presented):
-            turning = Turning(*parts)
-            turning.prepare()
-            return [turning]
+            return [Turning(*parts)]
         if group.theory.kind != "group":
             raise refusal(group.name, "it is a monoid, whose elements cannot be undone")
         if not isinstance(group.order, int):
@@ -122,14 +135,18 @@ class Plan:
         is_alone = len(self._options) == 1
         fits = len(ways) > 1 and isinstance(ways[0], Rearranging) and ways[0].applies_to(data)
         stage = ways[0] if is_alone and fits else ways[-1]
-        if isinstance(stage, Averaging):
-            stage.orient(data)
-        return stage
+        return stage.oriented(data) if isinstance(stage, Averaging) else stage
 
     def _ordered(self, stages: list[Stage]) -> list[Stage]:
         if sum(isinstance(stage, _CANONICAL) for stage in stages) > 1:
             cause = "two of its factors each need a canonical form, and one would upset the other"
             raise refusal(self._moves.name, cause)
+        for turning in (stage for stage in stages if isinstance(stage, Turning)):
+            centrings = (stage for stage in stages if isinstance(stage, Centring))
+            turning.centring = next(
+                (s for s in centrings if s.group.label == turning.group.label), None
+            )
+            stages = [stage for stage in stages if stage is not turning.centring]
         return sorted(stages, key=lambda stage: _OUTSIDE_IN.index(type(stage)))
 
     def _prove(self, stages: list[Stage], stand_in: _StandIn, data: Any) -> None:
@@ -164,10 +181,11 @@ class _StandIn:
 
     def __init__(self, function: Function) -> None:
         self._function = function
+        self.batch: Any = None
         self._examples: dict[Hashable, Any] = {}
 
     def watch(self, data: Any) -> Any:
-        outputs = self._function(data)
+        self.batch, outputs = data, self._function(data)
         self._examples[_shapes(data)] = outputs
         return outputs
 

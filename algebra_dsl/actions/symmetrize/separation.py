@@ -23,10 +23,11 @@ def require_separate_examples(function: Function, data: Any) -> None:
     rows = torch.arange(count_of(data), device="cpu") // 2 * 2
     if len(rows) == 1:
         return
-    with torch.no_grad(), seeded(0), in_eval_mode([function]), _WithoutBatchEffects():
+    # Gradients stay as they are, since a module may take forces from an energy.
+    with seeded(0), in_eval_mode([function]), _WithoutBatchEffects():
 
         def outputs(owners: Tensor) -> list[Tensor]:
-            return [each.clone() for each in tensor_list(function(copies(data, owners)))]
+            return [each.detach().clone() for each in tensor_list(function(copies(data, owners)))]
 
         every = torch.arange(len(rows), device="cpu")
         plain = outputs(every)

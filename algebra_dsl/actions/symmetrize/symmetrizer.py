@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from functools import partial
 from random import Random
@@ -39,6 +40,7 @@ _OUTSIDE_IN = (Averaging, Centring, Turning, Rearranging, Shifting, Sorting)
 """A canonical form goes inside, since any other factor would change which arrangement it picks."""
 _CANONICAL = (Rearranging, Shifting, Sorting)
 _TRIED_EXAMPLES = 3
+_LONG_AXIS = 8
 _LARGEST_GAP = 1e-3
 _CALLS_BETWEEN_TESTS = 64
 """A new network may mix its rows through weights that are still zero."""
@@ -69,7 +71,11 @@ class Symmetrizer:
         self._calls = 0
 
     def __call__(self, function: Function, data: Any) -> Any:
-        signature, self._calls = (_shapes(data), count_of(data) > 1), self._calls + 1
+        # A user's function may be an action on one shape only. For others, long axes are alike.
+        longest = math.inf if self._has_functions else _LONG_AXIS
+        shapes = (tuple(min(size, longest) for size in each) for each in _shapes(data))
+        signature = (count_of(data) > 1, *shapes)
+        self._calls += 1
         if signature in self._proved:
             if not self._calls % _CALLS_BETWEEN_TESTS and not tensor_list(data)[0].is_meta:
                 require_separate_examples(function, data)
@@ -80,7 +86,7 @@ class Symmetrizer:
             stages = self._ordered([self._chosen(ways, sample) for ways in self._options])
         stand_in = _StandIn(function)
         outputs = _run(stages, stand_in.watch, data)
-        require_separate_examples(function, sample if count_of(data) > 1 else stand_in.batch)
+        require_separate_examples(function, data if count_of(data) > 1 else stand_in.batch)
         with torch.no_grad():
             returned = map_tensors(Tensor.detach, outputs)
             require_examples_apart(self._follows, returned, "the outputs")
@@ -208,7 +214,7 @@ class _StandIn:
         return map_tensors(like, self._examples[_shapes(data)])
 
 
-def _shapes(data: Any) -> Hashable:
+def _shapes(data: Any) -> tuple[torch.Size, ...]:
     return tuple(each.shape[1:] for each in tensor_list(data))
 
 

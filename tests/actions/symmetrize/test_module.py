@@ -216,3 +216,12 @@ def test_batch_statistics_and_noise_are_no_mixing():
 def test_whole_numbers_that_keep_the_law_are_unchanged():
     net = ad.symmetrize(lambda x: (x > 0).flatten(1).sum(1), SQUARE)
     assert torch.equal(net(IMAGES), net.module(IMAGES))
+
+
+def test_a_module_may_take_forces_from_its_energy():
+    def forces(points):
+        energy = points.requires_grad_().square().sum((1, 2)).sin().sum()
+        return torch.autograd.grad(energy, points)[0]
+
+    points = noise(3, 4, 3)
+    assert torch.allclose(ad.symmetrize(forces, TURN, outputs=TURN)(points), forces(points))

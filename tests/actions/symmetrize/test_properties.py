@@ -12,7 +12,7 @@ from algebra_dsl.actions.reading import as_action
 from algebra_dsl.nn.trees import tensor_list
 from tests.actions.symmetrize.arbitrary import Arbitrary, largest_error, noise
 
-ALLOWED = {torch.float64: 1e-7, torch.float32: 2e-3}
+ALLOWED = {torch.float64: 1e-9, torch.float32: 5e-5}
 NUDGES = (0, 1e-15, 1e-9, 1e-6, 1e-4, 1.5e-3, 1e-2)
 ANGLES = torch.arange(6).double() * math.pi / 3
 TURN, MIRROR = actions.rotations(3), actions.rotations(3, reflections=True)

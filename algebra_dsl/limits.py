@@ -1,5 +1,7 @@
 """Limits on input. Each is set above real use, so that a slip is refused before it costs much."""
 
+from algebra_dsl.errors import AlgebraError, Span
+
 MAX_FILE_BYTES = 1_000_000
 MAX_TOKENS = 200_000
 """The names, numbers and marks of one text, outside its comments."""
@@ -35,3 +37,13 @@ MAX_LISTED_ORDER = 50_000
 """Up to this order, a group given by what it does is listed to find relations that define it."""
 MAX_ORBIT = 1_100_000
 """The vectors that a group of matrices is made to permute, to find its order."""
+
+
+def limit_weights(count: int, span: Span | None = None) -> None:
+    """Refuse a module of `count` weights that is past the limit, before it is allocated."""
+    if count > MAX_PARAMETERS:
+        raise AlgebraError(
+            f"this needs {count:,} weights, and the limit is {MAX_PARAMETERS:,}",
+            span,
+            "Use smaller sizes.",
+        )

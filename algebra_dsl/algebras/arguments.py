@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from algebra_dsl.algebras.defaults import kept_default
 from algebra_dsl.errors import AlgebraError, Span, suggest
-from algebra_dsl.limits import MAX_PARAMETERS, MAX_WIDTH
+from algebra_dsl.limits import MAX_WIDTH
 from algebra_dsl.syntax.values.arguments import value_of
 from algebra_dsl.syntax.values.evaluator import FUNCTIONS
 from algebra_dsl.theory.models import Arithmetic, Call, Constant, Expression, Items, Name
@@ -147,16 +147,6 @@ def as_call(expression: Expression) -> Call:
         case Name(text, span, None):
             return Call(text, (), (), span)
     raise AlgebraError("expected a name with arguments, such as `matrices(dim=4)`", expression.span)
-
-
-def limit_weights(count: int, span: Span) -> None:
-    """Refuse a module of `count` weights that is past the limit, before it is allocated."""
-    if count > MAX_PARAMETERS:
-        raise AlgebraError(
-            f"this needs {count:,} weights, and the limit is {MAX_PARAMETERS:,}",
-            span,
-            "Use smaller sizes.",
-        )
 
 
 def _constant(value: Expression) -> object:

@@ -110,6 +110,9 @@ class Algebra(Interpretation[Element]):
         the training examples alone. Keep the result in buffers, so that it is saved.
         """
 
+    def cover(self, inputs: Tensor) -> None:
+        """Training calls this in place of `adapt` when the model was trained before."""
+
     def latent_flows(self) -> Mapping[str, nn.Module]:
         """By sort, the map that latents pass through first. Training may adapt it to them."""
         return {}

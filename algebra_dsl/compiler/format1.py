@@ -32,7 +32,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "channels": (32, 32), "features": 0, "neighbours": 16, "samples": 4, "hidden": 32,
         "basis": None, "largest_basis": 16, "lift": None, "pool": "mean",
     },
-    "equivariant": {"hidden": (48, 48, 48)},
+    "equivariant": {"hidden": (48, 48, 48), "bound": None},
     "conjugation": {"powers": None, "fewest_powers": 8},
     "linear": {"hidden": (), "bias": True, "activation": "relu"},
     "mlp": {"hidden": (128,), "bias": True, "activation": "relu"},

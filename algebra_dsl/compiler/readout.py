@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from torch import nn
 
-from algebra_dsl.algebras.arguments import Arguments, limit_weights
+from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.theory.models import Call
 

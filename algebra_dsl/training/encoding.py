@@ -174,6 +174,8 @@ class CompiledEncoding(Encoding):
     def adapt(self, examples: Callable[[], tuple[Any, Any]]) -> None:
         if not self.model.record.history:
             self.model.algebra.adapt(*examples())
+        else:
+            self.model.algebra.cover(examples()[0])
         self.target_scale = distributed.from_first_rank(lambda: self.model.algebra.target_scale)
 
     def diagnose(self, inputs: Tensor) -> Cause | None:

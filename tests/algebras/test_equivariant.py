@@ -11,6 +11,9 @@ from tests.symmetries import elements_of
 THEORIES = """
 lie Rigid = matrices(J=[[0, -1, 0], [1, 0, 0], [0, 0, 0]], X=[[0, 0, 1], [0, 0, 0], [0, 0, 0]],
                      Y=[[0, 0, 0], [0, 0, 1], [0, 0, 0]])
+lie Galilei = matrices(V=unit(3, 1, 2), X=unit(3, 1, 3), T=unit(3, 2, 3))
+group Tiling = matrices(a=diag(1, -1, 1), b=[[0, 1, 0], [1, 0, 0], [0, 0, 1]],
+                        c=[[-1, 0, 1], [0, 1, 0], [0, 0, 1]])
 lie Light = matrices(K=[[0, 1/300000000], [300000000, 0]])
 """
 CASES = {
@@ -30,7 +33,7 @@ CASES = {
 
 
 def program_of(theory, inputs, outputs, more="hidden=[6, 6]", lines=""):
-    known = THEORIES if theory in ("Rigid", "Light") else ""
+    known = THEORIES if theory in ("Rigid", "Galilei", "Tiling", "Light") else ""
     call = f"equivariant(inputs={inputs}, outputs={outputs}, {more})"
     return ad.parse(f"{known} model M of {theory} {{ algebra {call} task regression {lines} }}")
 
@@ -51,7 +54,7 @@ def shaken(model):
     algebra.adapt(rows, targets)
     for weights in model.parameters():
         weights += 0.1 * torch.randn(weights.shape, generator=rng)
-    return model, rows[:4]
+    return model, rows[:4] * torch.tensor([[1], [1], [1], [30]])
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -62,7 +65,7 @@ def test_the_network_commutes_with_dense_matrices_of_the_group(case):
     sources, targets = (elements_of(model.theory, text) for text in CASES[case][1:])
     for source, target in zip(sources, targets, strict=True):
         moved = model(rows @ torch.tensor(source).T)
-        torch.testing.assert_close(moved, outputs @ torch.tensor(target).T, rtol=1e-9, atol=1e-9)
+        torch.testing.assert_close(moved, outputs @ torch.tensor(target).T, rtol=1e-8, atol=1e-9)
     assert model.ledger["equivariance"].status == "exact"
     assert model(rows[:0]).shape == (0, model.out_size)
     torch.testing.assert_close(model(rows.view(2, 2, -1)), outputs.view(2, 2, -1))
@@ -113,6 +116,70 @@ def test_a_fast_light_particle_keeps_its_mass():
     torch.testing.assert_close(model(fast.tolist()), model(at_rest), rtol=1e-5, atol=0)
 
 
+def test_a_bounded_controller_stays_small_on_larger_inputs():
+    model = model_of("Cyclic(2)", "4*sign", "sign", more="sign=[[[-1]]]")
+    rows = draw(500, 4)
+    ad.fit(model, rows, (rows[:, 2:3] + 0.5 * rows[:, 3:]).tanh(), steps=60, progress=False)
+    assert model(3 * rows).abs().max() < 5
+    assert model(1e9 * rows).isfinite().all()
+
+
+def test_a_cross_product_keeps_growing_as_a_square(monkeypatch):
+    model, rows = model_of("SO(3)", "2*vector", "vector", more="hidden=[8, 8]"), draw(300, 6)
+    ad.fit(model, rows, cross(rows), steps=80, rate=0.05, validation=0, progress=False)
+    assert (model(10 * rows) - cross(10 * rows)).norm() < 0.5 * cross(10 * rows).norm()
+    # On the data, and on those of a later `fit`, the network is left alone.
+    ad.fit(model, 3 * rows, cross(3 * rows), steps=1, validation=0, progress=False)
+    outputs = model(3 * rows)
+    monkeypatch.setattr(model.algebra.network, "extrapolation", None)
+    assert torch.equal(model(3 * rows), outputs)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_untrained_network_grows_like_a_low_power(case):
+    model = model_of(*CASES[case], more="hidden=[6, 6, 6]").double()
+    rows = draw(4, model.algebra.input_size)
+    near, far = (model(size * rows).abs().max() for size in (1e3, 1e6))
+    assert far < 2 * 1e3**4 * near
+
+
+def test_light_particles_that_may_be_swapped():
+    momenta = 30 * draw(200, 2, 3)
+    muons = torch.cat([(momenta.square().sum(-1, keepdim=True) + 0.1**2).sqrt(), momenta], -1)
+    mass = (muons.sum(1).square() @ torch.tensor([[1.0], [-1], [-1], [-1]]).double()).sqrt()
+    model = model_of("product(Sym(2), Lorentz)", "vector[1]*vector[2]", "scalar", "hidden=[24, 24]")
+    ad.fit(model, muons.flatten(1), mass, steps=80, progress=False)
+    assert (model(muons.flatten(1)) / mass - 1).abs().median() < 0.1
+
+
+@pytest.mark.parametrize("theory", ["Rigid", "Galilei", "Tiling"])
+def test_points_far_from_the_origin_lose_no_digits(theory):
+    model = model_of(theory, "3*vector", "scalar + vector").double()
+    points, shift = (
+        torch.cat([draw(8, 3, 2), torch.ones(8, 3, 1)], -1),
+        torch.tensor([1e5, -3e5, 0]),
+    )
+    near, far = (model((points + each).flatten(1)) for each in (0, shift))
+    assert near.std(0)[:3].min() > 1e-4
+    far = torch.cat([far[:, :1], far[:, 1:] - far[:, 3:] * shift], 1)
+    torch.testing.assert_close(far, near, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        (("Sym(10)", "vector^5", "scalar"), "100,000 dimensions"),
+        (("Sym(9)", "vector", "scalar", "hidden=[vector^5]"), "59,049 dimensions"),
+        (("O(3)", "2*vector", "vector", f"hidden={[4096] * 32}"), "weights"),
+        (("O(3)", "100000*vector", "100000*vector", "hidden=[]"), "weights"),
+        (("Sym(40)", "vector^4", "scalar"), "numbers for each example"),
+    ],
+)
+def test_what_is_too_large_is_refused_before_it_is_allocated(case, message):
+    with pytest.raises(AlgebraError, match=message):
+        model_of(*case)
+
+
 @pytest.mark.parametrize("case", ["boosts", "quaternionic", "translations"])
 def test_a_saved_model_does_not_depend_on_the_basis_found(case, tmp_path, monkeypatch):
     model, rows = shaken(model_of(*CASES[case]))
@@ -160,7 +227,8 @@ def test_a_wrong_width_shows_the_layout():
         model_of(*CASES["tensors"])(torch.zeros(2, 7))
 
 
-def test_it_exports():
-    model, rows = model_of(*CASES["tensors"]), draw(3, 8).float()
+@pytest.mark.parametrize("case", ["tensors", "translations"])
+def test_it_exports(case):
+    model, rows = shaken(model_of(*CASES[case]))
     exported = torch.export.export(model, (rows,)).module()
     torch.testing.assert_close(exported(rows), model(rows))

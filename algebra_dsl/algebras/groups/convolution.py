@@ -19,13 +19,14 @@ from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.actions.groups import LONGEST_SHIFT
 from algebra_dsl.actions.lifted import lift_action
 from algebra_dsl.actions.ready import shifts
-from algebra_dsl.algebras.arguments import Arguments, limit_weights
+from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.groups.lie import LieMatrices
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.laws.interpretation import Latents, Property, Verdict
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.lie.lifts import LIFTS
 from algebra_dsl.nn.lie.points import LiePointConv
 from algebra_dsl.nn.lie.sequences import MOST_DEFAULT_BASIS, LieSequenceConv

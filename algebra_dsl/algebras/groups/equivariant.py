@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.actions.spaces import space_action
-from algebra_dsl.algebras.arguments import Arguments, limit_weights, read_integer
+from algebra_dsl.algebras.arguments import Arguments, read_integer
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.literals import read_array
 from algebra_dsl.algebras.shared.space_laws import SpaceLaws
@@ -38,6 +38,8 @@ _PARAMETERS = ("inputs", "outputs", "hidden")
 _MOST_BLOCKS, _WIDEST = 32, 4_096
 _LOSS_UNIT = 0.01
 """Of the targets' spread. A smooth L1 loss is then linear until the errors are this small."""
+_BOUND = 6.0
+"""Of the features in a block. On their own data, trained networks stay below 4."""
 _UNCHANGED = 1e-11
 _CHECKED_ENTRIES = 4_096
 
@@ -99,8 +101,15 @@ class Equivariant(SpaceLaws):
             wanted = targets.reshape(-1, self.feature_size).cpu().double()
             spread = (wanted - wanted.mean(0)).square().mean().sqrt()
             self.spread.assign(spread if spread > 0 else wanted.abs().max() + (not wanted.any()))
-        measured = deepcopy(self.network).cpu()
-        measured.adapt(rows, wanted)
+        self._on_cpu(lambda network: network.adapt(rows, wanted))
+
+    def cover(self, inputs: Tensor) -> None:
+        rows = inputs.reshape(-1, self.inputs.size).cpu().double()
+        self._on_cpu(lambda network: network.cover(rows))
+
+    def _on_cpu(self, measure: Callable[[EquivariantNetwork], None]) -> None:
+        """Where float64 always exists."""
+        measure(measured := deepcopy(self.network).cpu())
         self.network.load_state_dict(measured.state_dict())
 
     def properties(self) -> tuple[Property, ...]:
@@ -114,7 +123,7 @@ class Equivariant(SpaceLaws):
         like = self.prepare(torch.zeros(self.inputs.size))
         count = min(max(_CHECKED_ENTRIES // self.inputs.size, 2), 64)
         with torch.no_grad():
-            rows = self.network.intake.sample(count, rng, like)
+            rows = self.network.inputs.sample(count, rng, like)
         names = NamedSpaces(self.theory)
         moves, follows = (space_action(names, each) for each in (self.inputs, self.outputs))
         return Equivariance(self.network, moves, rows, follows)
@@ -148,8 +157,7 @@ def build(call: Call, context: Context) -> Equivariant:
         message = f"`{call.name}` has no argument `{name}`, and no space uses that name"
         raise AlgebraError(message, given[name].span, suggest(name, _PARAMETERS))
     with pointing_at(call.span), torch.device("cpu"):
-        network = EquivariantNetwork(inputs, outputs, hidden)
-        limit_weights(sum(weights.numel() for weights in network.parameters()), call.span)
+        network = EquivariantNetwork(inputs, outputs, hidden, arguments.default("bound", _BOUND))
         context.remember(
             f"outputs vary@{call.span.start}", lambda: _require_varying(network, inputs, arguments)
         )
@@ -193,7 +201,7 @@ def _require_varying(network: EquivariantNetwork, inputs: Space, arguments: Argu
     trial, rng = deepcopy(network).double(), torch.Generator().manual_seed(0)
     for weights in trial.parameters():
         weights.copy_(2 * weights if weights.any() else torch.rand(weights.shape, generator=rng))
-    values = trial(torch.randn(4, inputs.size, generator=rng, dtype=torch.float64))
+    values = trial(torch.randn(2, inputs.size, generator=rng, dtype=torch.float64))
     fixed = (values - values[0]).abs().amax(0) < _UNCHANGED
     if not fixed.any():
         return True

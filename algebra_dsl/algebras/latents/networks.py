@@ -9,11 +9,12 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments, limit_weights
+from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.vector_spaces import LearnedGenerators, read_widths
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.laws.interpretation import Verdict
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.flows import Chain
 from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.nn.whitening import Adaptive

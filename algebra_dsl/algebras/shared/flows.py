@@ -10,9 +10,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments, as_call, limit_weights
+from algebra_dsl.algebras.arguments import Arguments, as_call
 from algebra_dsl.algebras.defaults import Defaults, defaults_in_force, keeping_defaults
 from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.flows import (
     Chain,
     Coupling,

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments, limit_weights
+from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.modes import untraced
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.syntax import parse_term, read_words

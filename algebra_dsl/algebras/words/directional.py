@@ -13,12 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments, limit_weights
+from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.word_algebra import WordAlgebra
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.laws.interpretation import Verdict
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.shifts import MatrixShift, PhaseShift, Shift, fourier_sum, grid_sum
 from algebra_dsl.theory import Equation, Generator, Law, Product, Theory
 from algebra_dsl.theory.models import Call, Expression, Name

@@ -5,13 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.algebras.arguments import Arguments, limit_weights
+from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.pinning import LearnedWords
 from algebra_dsl.algebras.shared.word_algebra import require_words
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels import letter_table
-from algebra_dsl.limits import MAX_MATRIX_SIZE
+from algebra_dsl.limits import MAX_MATRIX_SIZE, limit_weights
 from algebra_dsl.nn.perceptrons import ACTIVATIONS, ODD_ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import Call, Constant, Expression, Items

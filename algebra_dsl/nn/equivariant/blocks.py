@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from algebra_dsl.nn.constants import ConstantTable
+from algebra_dsl.nn.equivariant.fields import joined
 from algebra_dsl.nn.equivariant.layout import Channels, Kind, NetworkLayout, copies_of
 from algebra_dsl.nn.equivariant.mixing import Mixer
 from algebra_dsl.representations.spaces.hidden import LARGEST_PRODUCT
@@ -61,10 +62,18 @@ class ResidualBlock(nn.Module):
     Three linear images are taken of each field with a fibre. Two are multiplied, which gives
     invariants and new fields. The scalars and invariants pass through a layer of activations and
     products, and also give the gates that scale the third image. All of that is added to the input.
+
+    Where the scalars and invariants of a site have a root mean square above `bound`, they and the
+    products are scaled down to it. So a block is a polynomial near the origin, and linear far away.
     """
 
     def __init__(
-        self, layout: NetworkLayout, before: Channels, after: Channels, last: bool
+        self,
+        layout: NetworkLayout,
+        before: Channels,
+        after: Channels,
+        bound: float | None,
+        last: bool,
     ) -> None:
         super().__init__()
         plan, kinds = layout.plan, list(before)
@@ -107,10 +116,20 @@ class ResidualBlock(nn.Module):
             inner.append((scalar, sum(self.parts[-1])))
             made += [(scalar, count), *[(scalar, count // 2)] * (2 if self.nodes[-1] else 1)]
             made += [(kind, before[kind]) for kind in at_site]
+        products = [each for each in results if each[0].fibre]
         scalars = [each for each in (*before.items(), *results) if each[0].fibre is None]
+        self.bound = bound
+        self.sites = [
+            (
+                [at for at, (kind, _) in enumerate(scalars) if kind.sites == sites],
+                [at for at, (kind, _) in enumerate(products) if kind.sites == sites],
+            )
+            for sites in dict.fromkeys(kind.sites for kind, _ in scalars)
+        ]
+        """For each kind of site, the numbers of its scalars and of its other products."""
         self.inner = Mixer(plan, copies_of(scalars), copies_of(inner))
 
-        made += [each for each in results if each[0].fibre]
+        made += products
         gain = _OUTPUT_GAIN if last else _UPDATE_GAIN
         self.update = Mixer(plan, copies_of(made), copies_of(after), gain=gain)
         self.kept = [kinds.index(kind) if kind in before else None for kind in after]
@@ -130,6 +149,8 @@ class ResidualBlock(nn.Module):
         products: list[Tensor] = []
         for result, invariant in zip(results, self.invariant, strict=True):
             (scalars if invariant else products).append(result)
+        if self.bound is not None:
+            self._limit(scalars, products, self.bound)
         inner = self.inner(bases, scalars, like=fields[0])
         for units, sizes, gated, nodes in zip(
             inner, self.parts, self.gated, self.nodes, strict=True
@@ -143,6 +164,15 @@ class ResidualBlock(nn.Module):
             return [old + new for old, new in zip(self.skip(bases, fields), updates, strict=True)]
         pairs = zip(self.kept, updates, strict=True)
         return [new if at is None else fields[at] + new for at, new in pairs]
+
+    def _limit(self, scalars: list[Tensor], products: list[Tensor], bound: float) -> None:
+        for of_scalars, of_products in self.sites:
+            square = joined([scalars[at] for at in of_scalars], -1).square().mean(-1, keepdim=True)
+            factor = (square / bound**2).clamp(min=1).rsqrt()
+            for at in of_scalars:
+                scalars[at] = factor * scalars[at]
+            for at in of_products:
+                products[at] = _scaled(products[at], factor)
 
 
 def _nodes(layout: NetworkLayout, kind: Kind) -> int:

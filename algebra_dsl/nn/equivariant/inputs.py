@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.nn.constants import ConstantTable
+from algebra_dsl.nn.equivariant.extrapolation import by_example
 from algebra_dsl.nn.equivariant.layout import Kind, NetworkLayout
 from algebra_dsl.nn.equivariant.scaling import NOISE, Fibres, Units, spread
 from algebra_dsl.representations.spaces.pieces import Piece
@@ -32,10 +34,10 @@ class Gram(nn.Module):
         super().__init__()
         self.fields, self.squared, self.sizes = fields, squared, forms.shape[1:]
         same = fields[0] == fields[1]
-        first, second = np.indices(counts).reshape(2, -1)
-        chosen = np.abs(first - second) <= _MOST_PAIRS // max(counts)
-        if same:
-            chosen &= first + squared <= second
+        reach = min(_MOST_PAIRS // max(counts), max(counts))
+        first, offsets = np.indices((counts[0], 2 * reach + 1)).reshape(2, -1)
+        second = first + offsets - reach
+        chosen = (second >= (first + squared if same else 0)) & (second < counts[1])
         order = np.argsort((first != second)[chosen], kind="stable")
         self.first, self.second = (
             ConstantTable(channels[chosen][order], saved=False) for channels in (first, second)
@@ -45,10 +47,12 @@ class Gram(nn.Module):
         self.forms = ConstantTable(forms.reshape(-1, forms.shape[-1]) / self.sizes[0] ** 0.5)
         self.centre = ConstantTable(np.zeros(self.channels))
 
-    def products(self, fields: Sequence[Tensor]) -> Tensor:
-        """`[sites, forms, batch, *free axes, pairs]`."""
+    def products(self, fields: Sequence[Tensor], pooled: bool = False) -> Tensor:
+        """`[sites, forms, batch, *free axes, pairs]`. If `pooled`, with the mean of the sites."""
         left = self._factor(fields[self.fields[0]], self.first, self.sizes[0])
         right = self._factor(fields[self.fields[1]], self.second, self.sizes[1])
+        if pooled:
+            right = right.mean((0, *range(3, right.ndim - 1)), keepdim=True).expand_as(right)
         mapped = self.forms.like(left) @ right.flatten(2)
         mapped = mapped.unflatten(1, (-1, self.sizes[0])).unflatten(-1, left.shape[2:])
         return (mapped * left[:, None]).sum(2)
@@ -74,25 +78,45 @@ class Gram(nn.Module):
 
 
 class InputFeatures(nn.Module):
-    """Takes input rows to scaled features, followed by their invariants if `invariants`."""
+    """Takes input rows to scaled fields, and follows those by their invariants if `invariants`."""
 
     def __init__(self, layout: NetworkLayout, invariants: bool) -> None:
         super().__init__()
         self.fibres, self.units = Fibres(layout, layout.inputs), Units(layout.first)
         self.made, kinds = list(layout.first.items()), list(layout.first)
-        self._grams = [gram for gram in _grams(layout) if gram.channels] if invariants else []
-        self.made += [
-            (Kind(kinds[gram.fields[0]].sites, None), gram.channels) for gram in self._grams
-        ]
-        self.grams = nn.ModuleList(self._grams)
+        grams = [gram for gram in _grams(layout) if gram.channels] if invariants else []
+        self.made += [(Kind(kinds[gram.fields[0]].sites, None), gram.channels) for gram in grams]
+        self.grams: Any = nn.ModuleList(grams)
         self.boosted = [
             bool(kind.fibre and not kind.fibre.orthogonal and kind.fibre.units is not None)
             for kind in kinds
         ]
+        self.has_sites = [bool(kind.sites) for kind in kinds]
+        self._sizes = [kind.fibre.size if kind.fibre else 1 for kind in kinds]
+        has_forms = any(self.boosted[gram.fields[0]] for gram in grams)
+        self.has_size = all(kind.fibre.units is not None for kind in kinds if kind.fibre) and (
+            has_forms or not all(self.boosted)
+        )
+        """Whether `squares` measures an input. Shrinking a point would change its closing 1."""
 
-    def forward(self, rows: Tensor) -> list[Tensor]:
-        fields = self.units.standard(self.fibres.features(rows))
-        return fields + [gram(fields) for gram in self._grams]
+    def standard(self, rows: Tensor) -> list[Tensor]:
+        return self.units.standard(self.fibres.features(rows))
+
+    def forward(self, fields: list[Tensor]) -> list[Tensor]:
+        return fields + [gram(fields) for gram in self.grams]
+
+    def squares(self, fields: Sequence[Tensor]) -> Tensor:
+        """`[batch, terms]`: each channel's mean square, or under boosts the sizes of its forms."""
+        found = [
+            field.square().unflatten(0, (-1, size)).mean(1)
+            for field, size, boosted in zip(fields, self._sizes, self.boosted, strict=True)
+            if not boosted
+        ]
+        for gram in self.grams:
+            if self.boosted[at := gram.fields[0]]:
+                for pooled in (False, True)[: 1 + self.has_sites[at]]:
+                    found.append(gram.products(fields, pooled).abs().flatten(0, 1))
+        return by_example(found)
 
     def sample(self, count: int, rng: torch.Generator, like: Tensor) -> Tensor:
         """Random rows of about the size of those that `adapt` saw."""
@@ -102,11 +126,11 @@ class InputFeatures(nn.Module):
     def adapt(self, rows: Tensor) -> None:
         raw = self.fibres.features(rows)
         self.units.adapt(raw, self.fibres.features(rows, absolute=True), inputs=True)
-        for gram in self._grams:
+        for gram in self.grams:
             if gram.fields[0] == gram.fields[1] and self.boosted[gram.fields[0]]:
                 self.units.resize(gram.fields[0], _invariant_sizes(gram, raw))
         fields = self.units.standard(raw)
-        for gram in self._grams:
+        for gram in self.grams:
             gram.adapt(fields)
 
 
@@ -134,11 +158,12 @@ def _wedges(layout: NetworkLayout, fibre: Piece) -> Iterator[np.ndarray]:
 def _invariant_sizes(gram: Gram, fields: Sequence[Tensor]) -> Tensor:
     """Sizes that bring each channel's forms with the others to about 1.
 
-    A boost makes the coordinates as large as it likes, so they say nothing of the scale.
+    A boost makes the coordinates as large as it likes, so they say nothing of the scale. Nor do
+    the forms at one site: two light particles have a large product, and sites meet in their mean.
     """
     plain = spread(fields[gram.fields[0]])
     plain = torch.where(plain > 0, plain, 1.0)
-    forms = spread(gram.products(fields))
+    forms = spread(gram.products(fields)).maximum(spread(gram.products(fields, pooled=True)))
     first, second = gram.first.exact(), gram.second.exact()
     ends, sizes = torch.cat([first, second]), plain
     for _ in range(20):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies
 from algebra_dsl.representations.spaces.diagrams import free_atoms
 from algebra_dsl.representations.spaces.hidden import (
@@ -20,6 +21,7 @@ from algebra_dsl.representations.spaces.orbits import in_orbits
 from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
 from algebra_dsl.representations.spaces.space import Atom, Monomial, Space, size_of
 
+_LARGEST_LAYER = 2**24
 _SITE_POWER = 0.25
 _FEWEST_SCALARS, _FEWEST_COPIES = 8, 2
 
@@ -87,6 +89,8 @@ class NetworkLayout:
             self._of_width(each, not number) if isinstance(each, int) else self.features_of(each)
             for number, each in enumerate(hidden)
         ]
+        for features in self.hidden:
+            _require_room(features)
         if not all(isinstance(each, int) for each in hidden):
             self.minor = []
         kinds = [kind for layer in (self.first, *self.hidden, self.last) for kind in layer]
@@ -117,6 +121,16 @@ class NetworkLayout:
             share = round(width / shares[kind.fibre] / size_of(kind.sites) ** _SITE_POWER)
             features[kind] = max(fewest, carried, share)
         return features
+
+
+def _require_room(features: Channels) -> None:
+    size = sum(count * size_of(kind.atoms) for kind, count in features.items())
+    if size > _LARGEST_LAYER:
+        raise AlgebraError(
+            f"a hidden layer has {size:,} numbers for each example, "
+            f"and the limit is {_LARGEST_LAYER:,}",
+            hint="Give `hidden` smaller widths, or spaces with fewer factors.",
+        )
 
 
 def _fibres(features: Channels) -> list[Piece]:

@@ -18,8 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from algebra_dsl.errors import AlgebraError
-from algebra_dsl.limits import MAX_PARAMETERS
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies, Run, joined
 from algebra_dsl.representations.spaces.diagrams import Axes, Diagram, diagrams
@@ -60,10 +59,8 @@ class MixingBlock(nn.Module):
                 self.sources.append((slot, key))
                 fan_in += maps.shape[1] * slot.width
         self.size, fan_out = family[0].size, sum(self.widths)
-        if (count := len(family) * fan_in * fan_out) > MAX_PARAMETERS:
-            message = f"this needs {count:,} weights, and the limit is {MAX_PARAMETERS:,}"
-            raise AlgebraError(message, hint="Use fewer copies.")
-        self.weight = nn.Parameter(torch.empty(len(family), fan_in, fan_out)) if fan_in else None
+        weight = torch.empty(len(family), fan_in, fan_out, device="meta")
+        self.weight = nn.Parameter(weight) if fan_in else None
         fixed = plan.catalogue.maps(plan.catalogue.scalar, family[0])[..., 0].T
         self.bias = (
             nn.Parameter(torch.zeros(fixed.shape[1], fan_out)) if bias and fixed.size else None
@@ -107,7 +104,8 @@ class MixingBlock(nn.Module):
 class Mixer(nn.Module):
     """The linear layer from the fields `sources` to the fields `targets`.
 
-    It starts out by multiplying the size of its inputs by about `gain`.
+    It starts out by multiplying the size of its inputs by about `gain`. Its weights have no memory
+    until `allocate_weights` has counted them.
     """
 
     def __init__(
@@ -131,20 +129,18 @@ class Mixer(nn.Module):
             linked = [family] if plan.irreducible else range(len(plan.families))
             feeding = [slot for each in linked for slot in arriving.get((axes, each), ())]
             blocks.append(MixingBlock(plan, feeding, leaving, bias and not axes))
-        self._blocks = [block for block in blocks if list(block.parameters())]
-        self.blocks = nn.ModuleList(self._blocks)
-        self._read = {slot.field for block in self._blocks for slot, _ in block.sources}
-        self.reset_parameters()
+        self.blocks: Any = nn.ModuleList(block for block in blocks if list(block.parameters()))
+        self._read = {slot.field for block in self.blocks for slot, _ in block.sources}
 
     @property
     def dimension(self) -> int:
         """The number of weights, without the bias."""
-        return sum(block.weight.numel() for block in self._blocks if block.weight is not None)
+        return sum(block.weight.numel() for block in self.blocks if block.weight is not None)
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        shares = Counter((slot.field, slot.place) for b in self._blocks for slot in b.targets)
-        for block in self._blocks:
+        shares = Counter((slot.field, slot.place) for b in self.blocks for slot in b.targets)
+        for block in self.blocks:
             if block.bias is not None:
                 block.bias.zero_()
             if block.weight is not None:
@@ -171,8 +167,8 @@ class Mixer(nn.Module):
         sources = enumerate(zip(self.source_cores, fields, strict=True))
         split = {at: bases[core].split(field) for at, (core, field) in sources if at in self._read}
         terms: dict[tuple[int, int], list[tuple[Slot, Tensor]]] = {}
-        for block in self._blocks:
-            for slot, part in zip(block.targets, block.forward(split, like), strict=True):
+        for block in self.blocks:
+            for slot, part in zip(block.targets, block(split, like), strict=True):
                 terms.setdefault((slot.field, slot.place), []).append((slot, part))
         results = []
         for number, (core, lengths, copies) in enumerate(self.targets):
@@ -185,6 +181,17 @@ class Mixer(nn.Module):
                     parts.append(like.new_zeros(run.members, rows, run.copies * copies))
             results.append(basis.join(parts, shape, core_last))
         return results
+
+
+def allocate_weights(module: nn.Module) -> None:
+    """Give every mixer in `module` its starting weights, unless together they are too many."""
+    mixers = [each for each in module.modules() if isinstance(each, Mixer)]
+    limit_weights(sum(mixer.dimension for mixer in mixers))
+    for mixer in mixers:
+        for block in mixer.blocks:
+            if block.weight is not None:
+                block.weight = nn.Parameter(torch.empty(block.weight.shape))
+        mixer.reset_parameters()
 
 
 def _is_real(piece: Piece) -> bool:

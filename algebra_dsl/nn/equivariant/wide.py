@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.kernels.dispatch import is_eager, needs_torch_backward
 from algebra_dsl.nn.equivariant.fields import BasisPlan, FieldColumns, copies_in
-from algebra_dsl.nn.equivariant.mixing import Mixer, Slot
+from algebra_dsl.nn.equivariant.mixing import Mixer, Slot, allocate_weights
 from algebra_dsl.representations.spaces.orbits import in_orbits
 from algebra_dsl.representations.spaces.space import Space
 
@@ -31,6 +31,7 @@ class WideLayer(nn.Module):
         self.bases = plan.bases()
         self.mixer = mixer = Mixer(plan, copies_in(source), copies_in(target), bias)
         self.dimension = mixer.dimension
+        allocate_weights(self)
         self._blocks: list[Any] = list(mixer.blocks)
         self._source_bases: list[Any] = [self.bases[core] for core in mixer.source_cores]
         self._target_bases: list[Any] = [self.bases[core] for core, _, _ in mixer.targets]
@@ -47,7 +48,8 @@ class WideLayer(nn.Module):
         rows = self.inputs.sorted(rows)
         if self.fused and is_eager(rows) and not torch.is_autocast_enabled(rows.device.type):
             weights = [block.weight for block in self._blocks]
-            if rows.dtype == weights[0].dtype and rows.numel():
+            # A sharded weight is whole only while its own block is called.
+            if rows.dtype == weights[0].dtype and rows.numel() and _are_whole(weights):
                 biases = [block.bias for block in self._blocks]
                 return self.outputs.unsorted(_Fused.apply(self, rows, *weights, *biases))
         return self.outputs.unsorted(self.stepwise(rows, {}))
@@ -66,6 +68,10 @@ class WideLayer(nn.Module):
             [None if each is None else each.like(like) for each in analyses],
             [None if each is None else each.like(like).T for each in syntheses],
         )
+
+
+def _are_whole(weights: Sequence[Tensor]) -> bool:
+    return all(type(each) in (nn.Parameter, Tensor) for each in weights)
 
 
 class _Side:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from algebra_dsl.concrete.orbits import orbit_action
 from algebra_dsl.representations.evaluation import Integers
 from algebra_dsl.representations.spaces.diagrams import free_atoms
+from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT, require_splittable
 from algebra_dsl.representations.spaces.space import Atom, Monomial, Space, gathered, size_of
 
 _SMALL_PRODUCT = 256
@@ -40,8 +42,22 @@ def in_orbits(source: Space, target: Space) -> tuple[Space, Space]:
     return rewritten(source), rewritten(target)
 
 
+def _require_small_orbits(factors: list[Atom]) -> None:
+    """Follows one random point, whose orbit is likely the largest, before all are listed."""
+
+    def images(points: Integers) -> Integers:
+        return np.stack(
+            [atom.moves[:, points[:, at]] for at, atom in enumerate(factors)], -1, dtype=np.int64
+        )
+
+    start = np.random.default_rng(0).integers([atom.size for atom in factors])
+    if orbit_action(start, images, np.asarray, LARGEST_SPLIT) is None:
+        require_splittable(tuple(factors))
+
+
 def _orbits(factors: list[Atom]) -> list[tuple[Integers, Integers]]:
     """Each orbit's points and moves, numbered as the generators reach them, so like ones agree."""
+    _require_small_orbits(factors)
     moves = factors[0].moves.astype(np.int64)
     for atom in factors[1:]:
         moves = (moves[:, :, None] * atom.size + atom.moves[:, None, :]).reshape(len(moves), -1)

@@ -17,6 +17,7 @@ from algebra_dsl.representations.spaces.constraint import (
     require_equivariant,
     solve_constraint,
 )
+from algebra_dsl.representations.spaces.diagrams import MOST_FREE_AXES
 from algebra_dsl.representations.spaces.generators import working_generators
 from algebra_dsl.representations.spaces.space import Atom, Monomial, size_of, tensor_matrices
 from algebra_dsl.representations.splitting import Part, split_orthogonally
@@ -56,6 +57,8 @@ class Catalogue:
     """The pieces of the monomials in `atoms`. Each monomial is split once, when it is asked for."""
 
     def __init__(self, atoms: Sequence[Atom]) -> None:
+        for atom in atoms:
+            require_splittable((atom,))
         working = working_generators(atoms)
         self._given, self._units = working.matrices, working.units
         self._continuous = working.continuous
@@ -124,12 +127,7 @@ class Catalogue:
             piece = atoms[0] if atoms else self.scalar
             assert isinstance(piece, Piece)
             return Decomposition({piece: np.eye(size)[None]}, {piece: np.eye(size)[None]})
-        if size > LARGEST_SPLIT:
-            raise AlgebraError(
-                f"`{'*'.join(atom.name for atom in atoms)}` has {size:,} dimensions, "
-                f"and the limit for splitting a space is {LARGEST_SPLIT:,}",
-                hint="Only permuted spaces may be larger. Use a smaller tensor product.",
-            )
+        require_splittable(atoms)
         matrices = self._matrices(atoms)
         parts = sorted(_finest_parts(matrices, self._start(atoms)), key=self._rank)
         if len(parts) == 1 and parts[0][0].basis.shape[1] == 1 and is_balanced(matrices):
@@ -190,6 +188,16 @@ class Catalogue:
         pieces.append(Piece(f"piece {size}.{len(pieces)}", matrices, self._continuous, units))
         traces.append(self._traces(matrices))
         return pieces[-1]
+
+
+def require_splittable(atoms: Monomial) -> None:
+    if (size := size_of(atoms)) > LARGEST_SPLIT:
+        raise AlgebraError(
+            f"`{'*'.join(atom.name for atom in atoms)}` has {size:,} dimensions, "
+            f"and the limit for splitting a space is {LARGEST_SPLIT:,}",
+            hint=f"Use a smaller tensor product. Only up to {MOST_FREE_AXES} axes that a full "
+            "symmetric group permutes need no splitting.",
+        )
 
 
 def _finest_parts(matrices: Floats, start: Floats | None) -> Iterator[tuple[Part, bool]]:

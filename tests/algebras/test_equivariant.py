@@ -5,7 +5,7 @@ import torch
 import algebra_dsl as ad
 from algebra_dsl import AlgebraError
 from algebra_dsl.errors import AlgebraWarning
-from algebra_dsl.representations.spaces import splitting
+from algebra_dsl.representations import splitting
 from tests.symmetries import elements_of
 
 THEORIES = """

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from math import factorial
 from typing import NamedTuple
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies
-from algebra_dsl.representations.spaces.diagrams import free_atoms
+from algebra_dsl.representations.spaces.diagrams import MOST_FREE_AXES, free_atoms
 from algebra_dsl.representations.spaces.hidden import (
     extra_fibres,
     fibre_of,
@@ -124,10 +125,14 @@ class NetworkLayout:
 
 
 def _require_room(features: Channels) -> None:
-    size = sum(count * size_of(kind.atoms) for kind, count in features.items())
+    """A linear layer reads the permuted axes of a feature in every order."""
+    size = sum(
+        count * size_of(kind.atoms) * factorial(min(len(kind.sites), MOST_FREE_AXES))
+        for kind, count in features.items()
+    )
     if size > _LARGEST_LAYER:
         raise AlgebraError(
-            f"a hidden layer has {size:,} numbers for each example, "
+            f"a hidden layer needs {size:,} numbers for each example, "
             f"and the limit is {_LARGEST_LAYER:,}",
             hint="Give `hidden` smaller widths, or spaces with fewer factors.",
         )

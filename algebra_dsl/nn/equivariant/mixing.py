@@ -188,8 +188,8 @@ def allocate_weights(module: nn.Module) -> None:
     mixers = [each for each in module.modules() if isinstance(each, Mixer)]
     limit_weights(sum(mixer.dimension for mixer in mixers))
     for mixer in mixers:
-        for block in mixer.blocks:
-            if block.weight is not None:
+        for block in mixer.modules():
+            if isinstance(block, MixingBlock) and block.weight is not None:
                 block.weight = nn.Parameter(torch.empty(block.weight.shape))
         mixer.reset_parameters()
 

@@ -60,7 +60,7 @@ def on_rows(space: Space, translations: Mapping[Atom, Floats]) -> tuple[np.ndarr
     for atoms, places in space.terms.items():
         factors = [translations[atom] for atom in atoms if not atom.permuted]
         matrices = tensor_matrices(factors, count, count)
-        fibres, (down, across) = places.reshape(-1, len(matrices[0])), matrices.any(0).nonzero()
+        fibres, (down, across) = places.reshape(-1, len(matrices[0])), np.nonzero(matrices.any(0))
         rows.append(fibres[:, down].ravel())
         columns.append(fibres[:, across].ravel())
         values.append(np.tile(matrices[:, down, across], len(fibres)))

@@ -28,11 +28,11 @@ MAX_LINE_CHARACTERS = 64_000_000
 """One line of a data file."""
 MAX_COLUMNS = 1_000_000
 MAX_DEGREE = 10_000
-"""The points that a group's own permutations move."""
+"""The points that the permutations that give a group move."""
 MAX_STORED_ENTRIES = 2_000_000
 """The images of all those permutations together."""
 MAX_EXACT_SIZE = 64
-"""The rows of a group's own matrices, which are multiplied exactly."""
+"""The rows of the matrices that give a group, which are multiplied exactly."""
 MAX_LISTED_ORDER = 50_000
 """Up to this order, a group given by what it does is listed to find relations that define it."""
 MAX_ORBIT = 1_100_000

@@ -36,9 +36,11 @@ def follow(
         yield images
 
 
-def word_map(moves: np.ndarray, word: Sequence[int]) -> np.ndarray:
-    """The image of every point under one word."""
-    images = moves[0]
+def word_map(
+    moves: np.ndarray, word: Sequence[int], points: np.ndarray | None = None
+) -> np.ndarray:
+    """The image of every point, or of `points`, under one word."""
+    images = moves[0] if points is None else points
     for letter in word:
         images = moves[letter][images]
     return images

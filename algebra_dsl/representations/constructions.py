@@ -7,12 +7,11 @@ from itertools import count, islice
 from math import pi
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
 from algebra_dsl.representations.result import Representation, proved, too_small, trivial_blocks
+from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import read_diagram
 from algebra_dsl.theory import Theory
@@ -29,14 +28,7 @@ def action_matrices(action: PointMaps) -> Floats:
 
 def action_blocks(action: PointMaps) -> list[Floats]:
     """`action_matrices`, with one block for each orbit."""
-    points = np.broadcast_to(np.arange(action.shape[1]), action.shape)
-    links = coo_array((np.ones(action.size), (points.ravel(), action.ravel())))
-    number, orbits = connected_components(links, directed=False)
-    members = (np.flatnonzero(orbits == orbit) for orbit in range(number))
-    return [
-        action_matrices(np.searchsorted(orbit_points, action[:, orbit_points]))
-        for orbit_points in members
-    ]
+    return [atom.elements for atom, _ in Atom("points", action).blocks()]
 
 
 def reflection_matrices(theory: Theory) -> Floats | None:

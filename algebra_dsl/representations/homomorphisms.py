@@ -24,7 +24,7 @@ def is_representation(facts: TheoryFacts, generators: Floats) -> bool:
 
 
 def represents_group(facts: TheoryFacts, generators: Floats) -> Answer:
-    """It is decided for the group's own matrices, and for signed permutations of a finite group."""
+    """It is decided for the natural matrices, and for signed permutations of a finite group."""
     if facts.theory.presented or _are_natural(facts, generators):
         return Answer.YES
     signed = _signed_permutations(generators)

@@ -1,4 +1,4 @@
-"""A presentation as bare integers, in the forms that the algorithms want."""
+"""A presentation as plain integers, in the forms that the algorithms want."""
 
 from __future__ import annotations
 

@@ -33,8 +33,8 @@ def to_sympy(theory: Theory) -> FpGroup | PermutationGroup:
     from sympy.combinatorics.fp_groups import FpGroup
     from sympy.combinatorics.free_groups import free_group
 
-    if isinstance(own := theory.given_by, Permutations):
-        images = own.generators or [range(own.degree)]
+    if isinstance(given := theory.given_by, Permutations):
+        images = given.generators or [range(given.degree)]
         return PermutationGroup([Permutation(list(each)) for each in images], dups=False)
     relators = Presentation.of_group(theory, "sympy's FpGroup").relators
     free, *generators = free_group([Symbol(name) for name in theory.generators])

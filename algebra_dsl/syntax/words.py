@@ -228,6 +228,8 @@ class _WordReader:
             return self._on_strands(word[0], self._integers(list(map(_as_integer, word[1]))))
         letters = word if set(map(type, word)) <= {int} else list(map(_as_integer, word))
         if not self._letters.issuperset(letters):
+            if code := knot_code(letters):
+                raise AlgebraError(f"this is the {code} code of a knot, not a word", hint=NO_BRAID)
             raise self._bad_letter(
                 next(letter for letter in letters if letter not in self._letters)
             )

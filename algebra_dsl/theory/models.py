@@ -78,7 +78,7 @@ class Demand:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Where a clause takes a call, a bare name (`task regression`) is a call without arguments."""
+    """Where a clause takes a call, a lone name (`task regression`) is a call without arguments."""
 
     name: str
     theory: Theory

@@ -28,7 +28,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Sort:
-    """A sort such as `Tile[a+b, h]`. Where it is declared, each extent is a bare name."""
+    """A sort such as `Tile[a+b, h]`. Where it is declared, each extent is just a name."""
 
     name: str
     extents: tuple[Extent, ...] = ()

@@ -33,7 +33,8 @@ class Literals:
         values = {}
         for part in parts_of(expression, within_learned=False):
             name = name_of_learned(part) if declares_scalar(part) else getattr(part, "text", "")
-            if name in self.bindings or (isinstance(part, Name) and name not in CONSTANT_NAMES):
+            is_bound = name in self.bindings and not callable(self.bindings[name])
+            if is_bound or (isinstance(part, Name) and name not in CONSTANT_NAMES):
                 values[name] = self._bound(name, part.span)
         return value_of(expression, values, self.numbers)
 

@@ -36,8 +36,8 @@ def is_learned(expression: Expression) -> bool:
 
 def with_scalars(call: Call, *names: str) -> tuple[Arguments, dict[str, Expression]]:
     """The arguments `names`, and apart from them the scalars that those use."""
-    own = tuple(keyword for keyword in call.keywords if keyword.name in names)
-    parts = list(parts_of(replace(call, keywords=own)))
+    named = tuple(keyword for keyword in call.keywords if keyword.name in names)
+    parts = list(parts_of(replace(call, keywords=named)))
     used = {part.text for part in parts if isinstance(part, Name)}
     stray = next((each for each in call.keywords if each.name not in {*names, *used}), None)
     if stray and is_learned(stray.value):
@@ -46,7 +46,7 @@ def with_scalars(call: Call, *names: str) -> tuple[Arguments, dict[str, Expressi
     given = Arguments(call, *names, *sorted(used - {*names})).given
     scalars = {name: value for name, value in given.items() if name not in names}
     scalars |= {name_of_learned(part): part for part in parts if declares_scalar(part)}
-    return Arguments(replace(call, keywords=own), *names), scalars
+    return Arguments(replace(call, keywords=named), *names), scalars
 
 
 def read_scalars(

@@ -41,7 +41,7 @@ def represent_lie(
     compact: bool | None = None,
     budget: Budget = DEFAULT_BUDGET,
 ) -> LieRepresentation:
-    """The theory's own matrices or the adjoint if they fit in `dim`, else constructed or solved.
+    """The natural matrices or the adjoint if they fit in `dim`, else constructed or solved.
 
     Brackets cannot tell rotations that commute from translations, so `compact` chooses. By
     default a lone generator rotates and several translate.
@@ -51,7 +51,7 @@ def represent_lie(
         raise AlgebraError(f"the size of a Lie algebra's matrices is from 1 to {MAX_LIE_SIZE}")
     if compact is not None and (theory.given_by or constants.any()):
         raise AlgebraError(
-            f"`compact` does not apply to {theory.name}, which has its own matrices"
+            f"`compact` does not apply to {theory.name}, which is given by matrices"
             if theory.given_by
             else f"`compact` is for generators that all commute, and those of {theory.name} do not",
             hint=f"Leave it out: the {'matrices' if theory.given_by else 'brackets'} decide.",

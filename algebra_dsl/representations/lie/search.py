@@ -18,7 +18,7 @@ from algebra_dsl.theory.brackets import bracket_table
 
 MAX_LIE_GENERATORS = 64
 MAX_GIVEN_LIE_GENERATORS = 256
-"""Where the theory has its own matrices, so that none are searched for."""
+"""Where the theory is given by matrices, so that none are searched for."""
 _STARTS = 8
 _STEPS = 80
 _MOST_UNKNOWNS = 1_000

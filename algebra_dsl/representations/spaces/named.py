@@ -9,8 +9,6 @@ from operator import add, mul
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.concrete.orbits import regular_action
 from algebra_dsl.concrete.points import are_odd
@@ -146,7 +144,7 @@ class NamedSpaces:
     def _space_of(self, whole: Atom) -> Space:
         """One term for each set of coordinates that the generators keep among themselves."""
         terms = []
-        blocks = separate_blocks(whole)
+        blocks = whole.blocks()
         for number, (atom, places) in enumerate(blocks, 1):
             name = whole.name if len(blocks) == 1 else f"{whole.name}.{number}"
             named = Atom(name, atom.moves, self.continuous)
@@ -179,25 +177,6 @@ class NamedSpaces:
         if theory.identities or not is_representation(TheoryFacts(theory), matrices):
             self.proved = False
         return matrices
-
-
-def separate_blocks(atom: Atom) -> list[tuple[Atom, Integers]]:
-    """The smallest sets of coordinates that the generators keep, and the atom on each."""
-    points = np.arange(atom.size)
-    if atom.permuted:
-        ends = (np.broadcast_to(points, atom.moves.shape).ravel(), atom.moves.ravel())
-        links = coo_array((np.ones(atom.moves.size, dtype=bool), ends), (atom.size, atom.size))
-    else:
-        links = atom.moves.any(axis=0)
-    count, block_of = connected_components(links, directed=False)
-    blocks = []
-    for places in (points[block_of == block] for block in range(count)):
-        if atom.permuted:
-            part = Atom(atom.name, np.searchsorted(places, atom.moves[:, places]), atom.continuous)
-        else:
-            part = Atom.of(atom.name, atom.moves[:, places[:, None], places], atom.continuous)
-        blocks.append((part, places))
-    return blocks
 
 
 def _counts(theory: Theory) -> tuple[int, int]:

@@ -9,6 +9,8 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.representations.evaluation import Floats, Integers
 
@@ -61,6 +63,26 @@ class Atom:
     def elements(self) -> Floats:
         """The matrices of the other generators."""
         return self.matrices(range(self.continuous, len(self.moves)))
+
+    def blocks(self) -> list[tuple[Atom, Integers]]:
+        """The smallest sets of coordinates that the generators keep, and the atom on each."""
+        points = np.arange(self.size)
+        if self.permuted:
+            ends = (np.broadcast_to(points, self.moves.shape).ravel(), self.moves.ravel())
+            links = coo_array((np.ones(self.moves.size, dtype=bool), ends), (self.size, self.size))
+        else:
+            links = self.moves.any(axis=0)
+        count, block_of = connected_components(links, directed=False)
+        blocks = []
+        for places in (points[block_of == block] for block in range(count)):
+            if self.permuted:
+                part = Atom(
+                    self.name, np.searchsorted(places, self.moves[:, places]), self.continuous
+                )
+            else:
+                part = Atom.of(self.name, self.moves[:, places[:, None], places], self.continuous)
+            blocks.append((part, places))
+        return blocks
 
     def dual(self) -> Atom:
         if self.permuted:

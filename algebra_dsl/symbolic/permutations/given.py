@@ -13,7 +13,7 @@ from algebra_dsl.budget import Meter
 from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.concrete.orbits import Orbit, distinct_letters
-from algebra_dsl.concrete.points import PointMaps, follow, permutation_orders
+from algebra_dsl.concrete.points import PointMaps, follow, permutation_orders, word_map
 from algebra_dsl.limits import MAX_LISTED_ORDER
 from algebra_dsl.symbolic.permutations.factoring import Transversals
 from algebra_dsl.symbolic.permutations.structure import proved_order
@@ -34,7 +34,8 @@ class GivenPermutations(Solver):
         self._group, self._meter = group, meter
 
     def equal(self, left: Letters, right: Letters) -> bool:
-        return bool((self._images(left) == self._images(right)).all())
+        letters, base = self._group.letters, self._group.base
+        return bool((word_map(letters, left, base) == word_map(letters, right, base)).all())
 
     def keys(self, words: np.ndarray) -> Sequence[Hashable]:
         self._meter.check(len(words) * self._group.base.nbytes)
@@ -96,12 +97,6 @@ class GivenPermutations(Solver):
     @cached_property
     def _transversals(self) -> Transversals:
         return Transversals(self.chain, self._meter)
-
-    def _images(self, word: Letters) -> np.ndarray:
-        images = self._group.base
-        for letter in word:
-            images = self._group.letters[letter][images]
-        return images
 
     def _moved(self, points: np.ndarray, words: np.ndarray) -> np.ndarray:
         self._meter.check()

@@ -1,4 +1,4 @@
-"""Give a theory its own permutations or matrices, once its laws are seen to hold for them."""
+"""Give a theory permutations or matrices, once its laws are seen to hold for them."""
 
 from __future__ import annotations
 

@@ -51,6 +51,8 @@ class TermReader(TermBuilder):
             case "subscripted":
                 return self._subscripted(node)
             case "juxtaposition":
+                if all(map(self._is_list_of_numbers, node.parts)):
+                    self._refuse_a_diagram(node.parts, node)
                 return [factor for part in node.parts for factor in self._factor_list(part)]
             case "power":
                 return self._raised(node)
@@ -291,14 +293,21 @@ class TermReader(TermBuilder):
                 f"{self.scope.quoted(node)} is a cycle, not a word", node, NO_CYCLE
             )
 
+    def _refuse_a_diagram(self, parts: Sequence[Node], node: Node) -> None:
+        """A planar diagram lists four edges for each crossing, and each edge twice."""
+        edges = Counter(edge.text for part in parts for edge in part.parts)
+        is_diagram = all(len(part.parts) == 4 for part in parts) and set(edges.values()) == {2}
+        if is_diagram and "" not in edges:
+            message = f"{self.scope.quoted(node)} is a knot's PD code, not a word"
+            raise self.scope.error(message, node, NO_BRAID)
+
     def _refuse_nested_lists(self, parts: Sequence[Node], node: Node) -> None:
         """Only `([1, 2], [2, 1])` is a commutator of Tietze lists."""
-        quoted = self.scope.quoted(node)
-        labels = Counter(label.text for part in parts for label in part.parts)
-        if all(len(part.parts) == 4 for part in parts) and set(labels.values()) == {2}:
-            raise self.scope.error(f"{quoted} is a knot's PD code, not a word", node, NO_BRAID)
+        self._refuse_a_diagram(parts, node)
         if node.kind == "brackets" or any(part.kind == "tuple" for part in parts):
-            message = f"{quoted} is ambiguous: a list of words, or their commutator"
+            message = (
+                f"{self.scope.quoted(node)} is ambiguous: a list of words, or their commutator"
+            )
             hint = "Leave out the outer brackets of several words. A commutator is `(u, v)`."
             raise self.scope.error(message, node, hint)
 

@@ -17,7 +17,7 @@ def require_commas(parsed: tuple[Statement, ...] | Node, source: Source) -> None
     gaps = (
         (before, after)
         for chain in _chains(parsed)
-        for before, after in _neighbours(chain)
+        for before, after in _neighbours(chain, source)
         if _BREAK.search(source.text, before.end, after.start)
     )
     found = list(islice(gaps, _MOST_LINES_NAMED))
@@ -45,11 +45,12 @@ def _chains(item: object) -> Iterator[Node]:
             yield from _chains(item.theory)
 
 
-def _neighbours(node: Node) -> Iterator[tuple[Node, Node]]:
-    """Factors side by side, outside all brackets: within them, no relation can end."""
-    if node.enclosed or node.kind not in ("chain", "infix", "prefix", "juxtaposition"):
+def _neighbours(node: Node, source: Source) -> Iterator[tuple[Node, Node]]:
+    """Factors side by side, outside round and square brackets: within those, no relation can end."""
+    in_brackets = node.enclosed and source.text[node.start] != "{"
+    if in_brackets or node.kind not in ("chain", "infix", "prefix", "juxtaposition"):
         return
     if node.kind == "juxtaposition":
         yield from pairwise(node.parts)
     for part in node.parts:
-        yield from _neighbours(part)
+        yield from _neighbours(part, source)

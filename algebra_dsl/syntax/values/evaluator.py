@@ -231,9 +231,11 @@ def _called(node: Node, scope: Scope) -> Any:
     numbers = scope.numbers
     match node.text, node.parts:
         case "min" | "max" as name, [_, *_] as parts:
-            return (min if name == "min" else max)(map(scope.rational, parts))
+            reals = [_real(part, scope) for part in parts]
+            return (min if name == "min" else max)(reals, key=operator.itemgetter(1))[0]
         case "abs", [part]:
-            return abs(scope.rational(part))
+            number, size = _real(part, scope)
+            return number * (-1 if size < 0 else 1)
         case "len", [part]:
             if not isinstance(value := evaluate(part, scope), tuple):
                 raise scope.not_a("list such as `[1, 2]` or `[[1, 3], [3, 1]]`", part, value)
@@ -263,6 +265,16 @@ def _called(node: Node, scope: Scope) -> Any:
     if node.text in ("Z", "One") or node.text.endswith("Mat"):
         hint = "This looks like GAP: read it with `--from gap`. Or write `matrices(mod=p, ...)`."
     raise scope.error(f"there is no function `{node.text}` for entries", node, hint)
+
+
+def _real(node: Node, scope: Scope) -> tuple[Any, Any]:
+    """A real number, and a fraction or a float to compare it by."""
+    number = _number(evaluate(node, scope), node, scope)
+    if isinstance(number, int | Fraction):
+        return number, number
+    if getattr(number, "free_symbols", None) or abs(complex(number).imag) > 1e-12:
+        raise scope.not_a("fixed real number", node, number)
+    return number, complex(number).real
 
 
 def _listed(parts: Sequence[Node], scope: Scope) -> Sequence[Any]:

@@ -57,14 +57,21 @@ def read_matrices(written: Sequence[WrittenMatrix], flows: int) -> list[Matrix]:
         typed.append(matrix)
         largest = float(np.abs(_floats([matrix])).max()) if seen else 0
         decimals |= {value: _Decimal(value, place, largest, place < flows) for value in seen}
-    if any(node.kind == "text" for node, _ in written):  # Operations without a translation.
-        size = max(map(len, typed))
-        for place, (node, _) in enumerate(written):
-            if node.kind == "text" and len(typed[place]) == node.text.count(",") + 1 == size - 1:
-                typed[place] = affine(typed[place], [0] * (size - 1))
+    typed = _of_one_size(typed, written)
     if not decimals or len(set(map(len, typed))) > 1 or written[0][1].source.verbatim:
         return typed
     return _Rounding(written, flows, list(decimals.values())).matrices()
+
+
+def _of_one_size(matrices: list[Matrix], written: Sequence[WrittenMatrix]) -> list[Matrix]:
+    """Beside an affine matrix, an operation such as "-x,-y,z" gets the translation 0."""
+    axes = max(map(len, matrices), default=0) - 1
+    return [
+        affine(matrix, [0] * axes)
+        if node.kind == "text" and len(matrix) == node.text.count(",") + 1 == axes
+        else matrix
+        for matrix, (node, _) in zip(matrices, written, strict=True)
+    ]
 
 
 def _with_its_decimals(node: Node, scope: Scope) -> tuple[Matrix, dict[Fraction, Fraction]]:
@@ -184,10 +191,11 @@ class _Rounding:
     def _read(self, readings: Readings) -> list[Matrix]:
         known = {each.value: each.value for each in self._decimals} | self._sure | dict(readings)
         allowance, read = Allowance(), known.__getitem__
-        return [
+        matrices = [
             read_matrix(node, replace(scope, allowance=allowance, read_decimal=read))
             for node, scope in self._written
         ]
+        return _of_one_size(matrices, self._written)
 
     def _refusal(self, decimal: _Decimal) -> AlgebraError:
         node, scope = self._written[decimal.place]

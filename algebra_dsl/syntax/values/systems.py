@@ -131,6 +131,8 @@ class FloatNumbers(NumberSystem):
         return self.of(float(text))
 
     def function(self, name: str, argument: Any) -> Any:
+        if not cmath.isfinite(argument):
+            raise OverflowError
         if isinstance(argument, complex) or (name == "sqrt" and argument < 0):
             return getattr(cmath, name)(argument + 0j)  # The sum clears a negative zero.
         return getattr(math, name)(argument)

@@ -190,6 +190,7 @@ def test_latex_layout_is_no_part_of_the_group(frame):
     ("text", "line"),
     [
         ("<p, q |\n  p^2\n  q^3\n>", 2),
+        ("<p, q | {p^2\n  q^3}>", 1),
         (r"\langle p, q \mid p^2 \quad q^3 \rangle", 1),
         (r"\langle p, q \mid \begin{array}{l} p^2 \\ q^3 \end{array} \rangle", 1),
         ("group G {\n generators p, q\n law r: p^2 # two\n q^3\n}", 3),

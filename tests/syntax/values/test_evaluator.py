@@ -21,6 +21,7 @@ VALUES = {
     "[[max(1, 2), abs(-3) % 2], [0, len([4, 5, 6])]]": [[2, 1], [0, 3]],
     "[[3^(1/2), cosh(0)], [sinh(0), Sqrt(4)]]": [[ROOT, 1], [0, 2]],
     "[[cos(pi/6), -sin(pi/6)], [1/2, sqrt(3)/2]]^3": [[0, -1], [1, 0]],
+    "[[abs(-sqrt(3)), min(sqrt(3), 1)], [0, 1]]": [[ROOT, 1], [0, 1]],
     '"-y, x-y"': [[0, -1], [1, -1]],
 }
 
@@ -72,6 +73,7 @@ def test_settings_are_computed():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("[[abs(I)]]", "real number"),
         ("eye(2) + 1", "differ in size"),
         ("eye(2) * eye(3)", "differ in size"),
         ("1 / eye(2)", "m^-1"),

@@ -46,7 +46,7 @@ def _chains(item: object) -> Iterator[Node]:
 
 
 def _neighbours(node: Node, source: Source) -> Iterator[tuple[Node, Node]]:
-    """Factors side by side, outside round and square brackets: within those, no relation can end."""
+    """Factors side by side, outside round and square brackets, within which no relation ends."""
     in_brackets = node.enclosed and source.text[node.start] != "{"
     if in_brackets or node.kind not in ("chain", "infix", "prefix", "juxtaposition"):
         return

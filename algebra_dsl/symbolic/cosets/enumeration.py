@@ -11,7 +11,7 @@ from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.cosets import scan
 from algebra_dsl.symbolic.cosets.scan import FILLED, LOGGED, NEWS, SCANNED, STEPS, TOP
 from algebra_dsl.symbolic.presentation import Presentation
-from algebra_dsl.symbolic.verify.equations import Equations
+from algebra_dsl.symbolic.verify.equations import KnownEquations
 from algebra_dsl.symbolic.verify.replay import Moves, replay
 from algebra_dsl.theory import Letters
 
@@ -48,7 +48,7 @@ def find_moves(
     See `scan` for `fillings`; with 0, no deductions are looked for either. The steps that are
     charged at Python's speed come after the first `quick_steps`.
     """
-    table = _CosetTable(Equations.of(presentation, subgroup), fillings, quick_steps)
+    table = _CosetTable(KnownEquations.of(presentation, subgroup), fillings, quick_steps)
     yield 100 + table.margin // 2
     while not table.is_closed:
         most_cosets = (most_bytes - table.logged_bytes) / _coset_bytes(presentation)
@@ -71,7 +71,7 @@ def _coset_bytes(presentation: Presentation) -> int:
 class _CosetTable:
     """The arrays that `scan.run` works on, which describes them."""
 
-    def __init__(self, equations: Equations, fillings: int, quick_steps: float) -> None:
+    def __init__(self, equations: KnownEquations, fillings: int, quick_steps: float) -> None:
         self.width, self.fillings, self.quick_steps = equations.width, fillings, quick_steps
         starts, stops, _ = equations.bounds.T
         short = np.flatnonzero(stops - starts <= _LONGEST_DEDUCED)

@@ -13,7 +13,7 @@ from algebra_dsl.theory.words import period
 
 
 @dataclass(frozen=True)
-class Equations:
+class KnownEquations:
     """First each word of the subgroup, then every rotation of every relator, shortest first.
 
     A monoid has its relations instead. Letters are written as columns of the table.
@@ -31,7 +31,7 @@ class Equations:
     subgroup_size: int
 
     @classmethod
-    def of(cls, presentation: Presentation, subgroup: Sequence[Letters]) -> Equations:
+    def of(cls, presentation: Presentation, subgroup: Sequence[Letters]) -> KnownEquations:
         sides: list[tuple[Letters, Letters, int]] = [(word, (), 1) for word in subgroup]
         if presentation.is_group:
             columns, inverse = presentation.columns, presentation.inverse_columns

@@ -22,7 +22,7 @@ from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.native import Cells, Loop
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.verify.actions import check_action, check_transitive
-from algebra_dsl.symbolic.verify.equations import Equations
+from algebra_dsl.symbolic.verify.equations import KnownEquations
 from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
 
@@ -55,7 +55,7 @@ def replay(
 
     To learn the order of a subgroup on one word h, give a `modulus` with h^modulus = 1, such as 0.
     """
-    equations = Equations.of(presentation, subgroup)
+    equations = KnownEquations.of(presentation, subgroup)
     integers, width = np.int64 if modulus <= _LIMIT else object, equations.width
     counts: np.ndarray = np.array([1, 0, modulus, 0], dtype=integers)
     edges, powers = np.zeros((2, width), np.int32), np.zeros((2, width), integers)

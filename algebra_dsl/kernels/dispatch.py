@@ -1,8 +1,9 @@
 """Torch's modes: when the native loops may run, and how they give way to torch's own path."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,8 +33,26 @@ def is_eager(tensor: Tensor) -> bool:
 
 
 def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
-    """Autocast would round every factor to a few bits, and the errors add up along a product."""
-    return nullcontext() if tensor.is_meta else torch.autocast(tensor.device.type, enabled=False)
+    """Autocast or TF32 would round every factor to a few bits, and errors add up in a product."""
+    if tensor.is_meta:
+        return nullcontext()
+    plain = torch.autocast(tensor.device.type, enabled=False)
+    if torch.compiler.is_compiling():
+        return plain
+    products = torch.backends.cuda.matmul if tensor.is_cuda else torch.backends.mkldnn.matmul
+    return _in_float32(products, plain) if products.fp32_precision in ("tf32", "bf16") else plain
+
+
+@contextmanager
+def _in_float32(products: Any, inner: AbstractContextManager[object]) -> Iterator[None]:
+    before, products.fp32_precision = products.fp32_precision, "ieee"
+    try:
+        with inner:
+            yield
+    finally:
+        products.fp32_precision = "none"  # If it followed the general setting, it does so again.
+        if products.fp32_precision != before:
+            products.fp32_precision = before
 
 
 def has_native_loops() -> bool:

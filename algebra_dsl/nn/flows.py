@@ -48,11 +48,17 @@ class Flow(nn.Module, ABC):
     def maps(self) -> Maps:
         """Does once the work that the two directions share."""
 
-    def forward(self, vectors: Tensor) -> Tensor:
-        return self.maps().forward(vectors)
+    def forward(self, vectors: Tensor, undo: bool = False) -> Tensor:
+        maps = self.maps()
+        return maps.inverse(vectors) if undo else maps.forward(vectors)
 
     def inverse(self, images: Tensor) -> Tensor:
-        return self.maps().inverse(images)
+        return maps_of(self).inverse(images)
+
+
+def maps_of(flow: Flow) -> Maps:
+    """`flow.maps()`, unless a hook must run before each call, as FSDP's gathers the weights."""
+    return Maps(flow, partial(flow, undo=True)) if flow._forward_pre_hooks else flow.maps()
 
 
 class DiagonalScale(Flow):
@@ -190,7 +196,7 @@ class Chain(Flow):
         self.flows = nn.ModuleList(flows)
 
     def maps(self) -> Maps:
-        steps = [cast(Flow, flow).maps() for flow in self.flows]
+        steps = [maps_of(cast(Flow, flow)) for flow in self.flows]
         return Maps(
             lambda vectors: reduce(lambda x, step: step.forward(x), steps, vectors),
             lambda images: reduce(lambda y, step: step.inverse(y), steps[::-1], images),

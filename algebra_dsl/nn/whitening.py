@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from algebra_dsl.kernels.exportable import inverse
-from algebra_dsl.nn.flows import Chain, Coupling, Flow, Maps
+from algebra_dsl.nn.flows import Chain, Coupling, Flow, Maps, maps_of
 from algebra_dsl.nn.modes import like, seeded
 
 WHITENING_STRETCH = 16.0
@@ -110,7 +110,7 @@ class Leading(Flow):
         def on_leading(move: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
             return torch.cat([move(vectors[..., : self.count]), vectors[..., self.count :]], -1)
 
-        inner = self.flow.maps()
+        inner = maps_of(self.flow)
         return Maps(
             lambda vectors: on_leading(inner.forward, vectors) + self.offset,
             lambda images: on_leading(inner.inverse, images - self.offset),
@@ -180,7 +180,7 @@ class Adaptive(Chain):
         return cast(Whitening, self.flows[0])
 
     def _rebuild(self, components: int | None, seed: int) -> None:
-        with seeded(seed), torch.device("cpu"):
+        with seeded(seed), torch.device("cpu"), torch.inference_mode(False):
             described = self.build(components or self.dim)
             flows = described.flows if components is None else self._around(described, components)
         self.flows, self.components = flows.to(self.anchor).train(self.training), components

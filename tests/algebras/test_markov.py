@@ -120,6 +120,39 @@ def test_a_word_too_long_for_its_polynomial_joins_the_batch():
     assert traces[1].abs() == pytest.approx(1)
 
 
+def disguised(word, count):
+    """A conjugate in which nothing cancels at sight: s2 is also s1 s2 s1 s2^-1 s1^-1."""
+    return [1, -2] * count + word + [1, 2, 1, -2, -1, -1] * count
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        f"R={JONES}, q=learned(complex, channels=4)",
+        f"R={JONES_IN_T}, t=-2",
+        f"R={TWO_SCALARS}, q=learned(complex), p=learned(real)",
+    ],
+    ids=range(3),
+)
+def test_long_braids_of_the_trefoil(arguments):
+    model, trefoil = traced(arguments), [1, 1, 1, 2]
+    words = [[1, -2] * 400 + trefoil + [2, -1] * 400, disguised(trefoil, 40), TREFOIL]
+    traces = model.algebra.markov_trace(words)
+    torch.testing.assert_close(traces, traces[2:].expand_as(traces), rtol=1e-9, atol=1e-9)
+    if weights := list(model.parameters()):
+        long, short = (torch.autograd.grad(model([each]).sum(), weights) for each in words[1:])
+        torch.testing.assert_close(long, short)
+
+
+def test_a_trace_that_rounding_swallows_is_refused():
+    trace = traced("R=R", bind={"R": rebased(2, 2)}).algebra.markov_trace
+    torch.testing.assert_close(trace([[1, -2] * 99 + [1, 2] + [2, -1] * 99]), trace([[1, 2]]))
+    with pytest.raises(ad.AlgebraError, match="rounding swallows"):
+        trace([disguised([1, 2], 40)])
+    words = torch.tensor([[disguised([1, 2], 20)]])
+    assert torch.vmap(traced(f"R={JONES}, q=2"))(words).isnan().all()
+
+
 def test_a_polynomial_is_computed_once_and_the_store_is_bounded(monkeypatch):
     model, seen = traced(f"R={JONES}, q=learned(complex)"), []
     expand = markov.trace_polynomials

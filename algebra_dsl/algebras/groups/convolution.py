@@ -152,7 +152,7 @@ class PointConvolution(Convolution):
         neighbourhoods = self.first.neighbourhoods(points, present)
         features = features.repeat_interleave(lift.samples, dim=1)
         for layer in self.layers:
-            features = _activate(layer.convolve(features, neighbourhoods), features)  # type: ignore[operator]
+            features = _activate(layer(neighbourhoods, features), features)
         return features.unflatten(1, (rows.shape[1], lift.samples)).mean(dim=2)
 
     def properties(self) -> tuple[Property, ...]:

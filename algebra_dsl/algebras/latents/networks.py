@@ -15,7 +15,7 @@ from algebra_dsl.algebras.shared.vector_spaces import LearnedGenerators, read_wi
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.limits import limit_weights
-from algebra_dsl.nn.flows import Chain
+from algebra_dsl.nn.flows import Chain, maps_of
 from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory import Apply, Law, Operation, Product, Term, Theory
@@ -32,7 +32,7 @@ class _LearnedVector(nn.Module):
         self.value = nn.Parameter(torch.randn(1, width))
 
     def forward(self) -> Tensor:
-        return self.value
+        return self.value.clone()  # FSDP frees the weights themselves when this returns.
 
 
 class Networks(LearnedGenerators):
@@ -57,7 +57,7 @@ class Networks(LearnedGenerators):
         return self.latent_flows()[self.theory.sorts[0].name].inverse(super().generator(index))
 
     def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
-        maps = {sort: flow.maps() for sort, flow in self.latent_flows().items()}
+        maps = {sort: maps_of(flow) for sort, flow in self.latent_flows().items()}
         given = zip(operation.parameters, arguments, strict=True)
         images = [maps[parameter.sort.name].forward(argument) for parameter, argument in given]
         return maps[operation.result.name].inverse(self._run(operation, images))

@@ -22,7 +22,7 @@ from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.flows import Flow, Maps, is_foreign
+from algebra_dsl.nn.flows import Flow, Maps, is_foreign, maps_of
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.theory import Apply, Law, Operation, Term, Theory, Variable
 from algebra_dsl.theory.models import Call, Name
@@ -103,7 +103,7 @@ class Transport(VectorSpace):
         return {sort: cast(Flow, self.flows[place]) for place, sort in enumerate(self.widths)}
 
     def _maps(self) -> dict[str, Maps]:
-        return {sort: flow.maps() for sort, flow in self.latent_flows().items()}
+        return {sort: maps_of(flow) for sort, flow in self.latent_flows().items()}
 
     def _finite(self, images: Tensor) -> Tensor:
         if not self._saturates:
@@ -137,7 +137,7 @@ class LatentGroup(WordAlgebra):
         vectors = as_vectors(self.floats(latents), [self.latent_dim])
         if len({len(matrices), len(vectors)} - {1}) > 1:
             raise AlgebraError(f"there are {len(matrices)} words for {len(vectors)} latents")
-        return self._move(matrices, vectors, self.flow.maps())
+        return self._move(matrices, vectors, maps_of(self.flow))
 
     def latent_flows(self) -> dict[str, Flow]:
         return {self.theory.sorts[0].name: self.flow}
@@ -161,7 +161,7 @@ class LatentGroup(WordAlgebra):
 
     def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
         """Where the two sides take some fixed latents, `[batch, probes, latent_dim]`."""
-        maps = self.flow.maps()
+        maps = maps_of(self.flow)
 
         def moved(matrices: Tensor, probes: Tensor) -> Tensor:
             each = matrices.repeat_interleave(_PROBES, 0)

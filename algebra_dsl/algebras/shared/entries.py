@@ -73,7 +73,8 @@ class LearnedEntries(Entries):
         self.values = nn.Parameter(as_pairs(start).to(torch.get_default_dtype()).clone())
 
     def forward(self) -> Tensor:
-        return from_pairs(widened(self.values)) if self.is_complex else widened(self.values)
+        values = widened(self.values.clone())  # FSDP frees the weights when this returns.
+        return from_pairs(values) if self.is_complex else values
 
 
 class GivenEntries(Entries):
@@ -99,11 +100,15 @@ class GivenEntries(Entries):
             self.is_complex = self.complex_scalars = True  # A root of a negative number.
         self._verdicts: dict[tuple[Equation, ...], Verdict] = {}
 
-    def forward(self) -> Tensor:
-        return self.evaluate(self.wide_scalars()).movedim(-1, 1)
+    def forward(self, evaluated: bool = True) -> Tensor:
+        scalars = self._stacked()
+        return self.evaluate(scalars).movedim(-1, 1) if evaluated else scalars
 
     def wide_scalars(self) -> Tensor:
-        """`[names, channels]`, in double precision."""
+        """`[names, channels]`, in double precision. It is a call, so that hooks are run."""
+        return self(evaluated=False)
+
+    def _stacked(self) -> Tensor:
         like = widened(self.anchor)
         dtype = torch.complex128 if self.complex_scalars else torch.float64
         if not self.learned:

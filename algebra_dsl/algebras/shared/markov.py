@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from algebra_dsl.algebras.base import Features
 from algebra_dsl.algebras.shared.entries import Entries, GivenEntries
 from algebra_dsl.algebras.shared.formulas import Formulas
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels import local, pad_words
 from algebra_dsl.kernels.dispatch import has_native_loops, is_eager
 from algebra_dsl.kernels.traces import Pattern, trace_polynomials, trace_values
 from algebra_dsl.nn.complex_numbers import as_pairs
@@ -27,6 +29,10 @@ from algebra_dsl.representations.formulas.fields import (
     TooLarge,
     on_factors,
 )
+from algebra_dsl.representations.formulas.precise_traces import TooMuchWork, precise_trace
+from algebra_dsl.symbolic.presentation import cyclic_reduce
+from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import on_strands, strand_count
 
 _BRAID_RELATION = (((1, 2, 1), (2, 1, 2)),)
 _LARGEST_COEFFICIENT_SUM = 2.0**20
@@ -35,6 +41,10 @@ _LONGEST_EXPANDED_WORD = 128
 _MOST_KEPT_BYTES = 128 << 20
 _BYTES_OF_AN_ITEM = 200
 _EXPONENTS = 5
+_NUDGE = 2.0**-51
+_ACCURATE, _SWALLOWED = 1e-10, 1e-5
+"""A trace with a larger error is computed again with more digits, and else is refused."""
+_SAFE_GROWTH = math.log(_ACCURATE / _NUDGE)
 
 
 class MarkovFeatures(Features):
@@ -54,12 +64,20 @@ class MarkovTrace:
     """The enhanced gates of an R-matrix. It holds no weights, so copies of a model share it."""
 
     def __init__(self, entries: Entries) -> None:
-        enhancement, self.reason = _enhanced(entries)
+        enhancement, is_symbolic = _enhanced(entries)
+        self.reason = (
+            "the readout sees only the trace of R with its enhancement, which is verified "
+            + ("symbolically" if is_symbolic else "in float64")
+        )
         assert isinstance(entries, GivenEntries)
         self.channels = entries.channels
         self.gates = Formulas(enhancement.gates, entries.names)
         self.pattern = Pattern.of(enhancement.gates != 0)
-        self.polynomials = None
+        self.formulas = enhancement.gates if is_symbolic else None
+        """Only gates that are known exactly can be multiplied with more digits."""
+        self.names, self.polynomials = entries.names, None
+        noise = np.random.default_rng(0).uniform(-1, 1, (4, 1, *enhancement.gates.shape[1:], 2))
+        self.nudges = torch.from_numpy(1 + _NUDGE * noise @ [1, 1j])
         if whole := enhancement.integer_gates:
             self.polynomials = _Polynomials(whole.coefficients)
             self.bases = Formulas(np.array([whole.variable, *whole.scales]), entries.names)
@@ -89,7 +107,66 @@ class MarkovTrace:
         return traces.to(device)
 
     def _multiplied(self, scalars: Tensor, words: Tensor, strands: int) -> Tensor:
-        return trace_values(self.gates(scalars).movedim(-1, 1), self.pattern, words, strands)
+        """The product of the gates, whose rounding grows with the word and is therefore measured.
+
+        A long conjugate of a small knot is a small difference of huge numbers.
+        """
+        gates = self.gates(scalars).movedim(-1, 1)
+        if not (is_eager(words) and is_eager(gates)):
+            traces, errors = self._with_errors(gates, words, strands)
+            return torch.where(errors > _SWALLOWED, torch.nan, traces)
+        growth = max(1.0, gates.detach().abs().sum(-1).max().item())
+        is_safe = (words.shape[1] + strands) * math.log(growth) < _SAFE_GROWTH
+        if is_safe or growth == math.inf or not words.numel():
+            return trace_values(gates, self.pattern, words, strands)
+        shortest = [_shortest(each) for each in words.tolist()]
+        traces, errors = self._with_errors(gates, pad_words(shortest).to(words.device), strands)
+        for word, channel in (errors > _ACCURATE).nonzero().tolist():
+            precise = self._precise(scalars[:, channel], shortest[word], growth)
+            if precise is not None:
+                traces = traces.clone()
+                traces[word, channel] = precise
+            elif errors[word, channel] > _SWALLOWED:
+                raise AlgebraError(
+                    f"rounding swallows the Markov trace of a braid of {len(shortest[word]):,} "
+                    f"letters, which may be off by {errors[word, channel]:.0e} of its size",
+                    hint="Give a shorter braid for this knot."
+                    + " R in formulas with a named scalar gets more digits."
+                    * (self.formulas is None),
+                )
+        return traces
+
+    def _with_errors(self, gates: Tensor, words: Tensor, strands: int) -> tuple[Tensor, Tensor]:
+        """The traces, and how far they move, relatively, when the gates' last digits change."""
+        traces = trace_values(gates, self.pattern, words, strands)
+        again = trace_values(gates.detach() * self.nudges.to(gates), self.pattern, words, strands)
+        return traces, (traces.detach() - again).abs() / traces.detach().abs().clamp(min=1)
+
+    def _precise(self, scalars: Tensor, word: Letters, growth: float) -> Tensor | None:
+        if self.formulas is None:
+            return None
+        steps = [(local.OPENING, 0), *((local.CLOSING, at) for at in range(strand_count(word) - 1))]
+        steps += [(local.NEGATIVE if x < 0 else local.POSITIVE, abs(x) - 1) for x in word]
+        point = dict(zip(self.names, scalars.tolist(), strict=True))
+        try:
+            found = precise_trace(self.formulas, point, steps, growth)
+        except TooMuchWork:
+            return None
+        return _WithSlopes.apply(scalars, scalars.new_tensor(found))
+
+
+class _WithSlopes(torch.autograd.Function):
+    """A holomorphic function of `scalars`, given its value followed by its derivatives."""
+
+    @staticmethod
+    def forward(ctx: Any, scalars: Tensor, found: Tensor) -> Tensor:
+        ctx.slopes = found[1:]
+        return found[0].clone()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * ctx.slopes.conj(), None
 
 
 class _Polynomials:
@@ -135,12 +212,17 @@ class _Polynomials:
         return rows
 
 
+def _shortest(word: Sequence[int]) -> Letters:
+    """A conjugate on the same strands, without the letters that cancel at sight."""
+    return on_strands(cyclic_reduce(filter(None, word)), strand_count(word))
+
+
 def _times(real: Tensor, values: Tensor) -> Tensor:
     """A real matrix times a complex one."""
     return torch.view_as_complex((real @ as_pairs(values).flatten(1)).unflatten(1, (-1, 2)))
 
 
-def on_strands(given: np.ndarray, strands: int) -> list[np.ndarray]:
+def generators_on(given: np.ndarray, strands: int) -> list[np.ndarray]:
     """The whole matrix of each generator on a few strands, for a proof. `given` holds R alone."""
     factor = math.isqrt(given.shape[-1])
     return [
@@ -148,15 +230,14 @@ def on_strands(given: np.ndarray, strands: int) -> list[np.ndarray]:
     ]
 
 
-def _enhanced(entries: Entries) -> tuple[Enhancement, str]:
-    """The enhancement, and what the ledger says of it. It is symbolic wherever it can be."""
+def _enhanced(entries: Entries) -> tuple[Enhancement, bool]:
+    """The enhancement, and whether it is symbolic, as it is wherever it can be."""
     if not entries.invertible:
         raise _refusal("closing a braid needs the inverse of R, and this theory is not a group")
-    spread = partial(on_strands, strands=3)
+    spread = partial(generators_on, strands=3)
     braids = entries.verdict(_BRAID_RELATION, spread)
     if not (braids.holds and isinstance(entries, GivenEntries)):
         raise _refusal(f"R must satisfy the braid relation (Yang-Baxter), but {braids.reason}")
-    reason = "the readout sees only the trace of R with its enhancement, which is verified"
     try:
         if entries.learned or (entries.names and entries.proof(_BRAID_RELATION, spread).holds):
             try:
@@ -168,14 +249,14 @@ def _enhanced(entries: Entries) -> tuple[Enhancement, str]:
                     raise NoEnhancement(
                         "its enhancement is infinite at these values of the scalars"
                     )
-                return found, f"{reason} symbolically"
+                return found, True
             except (NoEnhancement, TooLarge):
                 if entries.learned:
                     raise
         crossing = entries.at_fixed_values()[0]
         # The trace does not depend on R's size, and rounding is least where R^-1 has the same.
         crossing = crossing / np.exp(np.linalg.slogdet(crossing)[1] / len(crossing))
-        return enhance(ComplexFloats(), crossing, crossing), f"{reason} in float64"
+        return enhance(ComplexFloats(), crossing, crossing), False
     except NoEnhancement as error:
         raise _refusal(str(error)) from None
     except TooLarge:

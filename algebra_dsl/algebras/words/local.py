@@ -19,7 +19,7 @@ from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.conjugation import build_invariant
 from algebra_dsl.algebras.shared.entries import Entries, LearnedEntries, read_entries
 from algebra_dsl.algebras.shared.literals import Literals
-from algebra_dsl.algebras.shared.markov import MarkovFeatures, MarkovTrace, on_strands
+from algebra_dsl.algebras.shared.markov import MarkovFeatures, MarkovTrace, generators_on
 from algebra_dsl.algebras.shared.scalars import MAX_CHANNELS, read_field, with_scalars
 from algebra_dsl.algebras.shared.word_algebra import (
     FREELY,
@@ -133,7 +133,7 @@ class Local(WordReader):
         strands = max(strand_count(lhs + rhs) for lhs, rhs in equations)
         if self.factor**strands > _LARGEST_PROOF:
             return Verdict(None, f"it spans {strands} strands, which is too many for a proof")
-        return self.entries.verdict(equations, partial(on_strands, strands=strands))
+        return self.entries.verdict(equations, partial(generators_on, strands=strands))
 
     def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
         """Where the variables are given as words, the sides are compared by their fingerprints."""

@@ -37,7 +37,8 @@ class MatrixBlock(nn.Module):
 
     def forward(self) -> Tensor:
         activated = self.activation(self.codes)
-        return activated if self.network is None else self.network(activated)
+        # Never the weights themselves, whose memory FSDP frees when this returns.
+        return activated.clone() if self.network is None else self.network(activated)
 
 
 class LearnedMatrices(LearnedWords):

@@ -19,6 +19,7 @@ _CLEAR_AXIS = 0.1
 _CLEAR_SECOND_AXIS = 0.02
 """How long a frame's axes are, over the cloud's radius, before they get the full weight."""
 _FAINT = 1e-9
+_ROUNDING_UNITS = 4
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class LiftedPoints:
     """`[batch, points]`: it falls to 0 where a point's element is not determined."""
     places: Tensor | None
     """Coordinates whose distances the group keeps, if there are any."""
+    resolution: Tensor
+    """`[batch, 1]`: a shorter distance may be the rounding of two points that coincide."""
 
 
 class Lift(ABC):
@@ -77,8 +80,10 @@ class ExponentialLift(Lift):
         self.dimension = group.count
 
     def __call__(self, points: Tensor, present: Tensor) -> LiftedPoints:
+        elements = self.group.exp(points)
+        resolution = _resolution(elements.square(), points.dtype)
         return LiftedPoints(
-            self.group.exp(points)[:, :, None], points[..., :0], present.to(points), None
+            elements[:, :, None], points[..., :0], present.to(points), None, resolution
         )
 
     def move(self, element: Tensor, points: Tensor) -> Tensor:
@@ -105,8 +110,10 @@ class FrameLift(Lift):
     def __call__(self, points: Tensor, present: Tensor) -> LiftedPoints:
         places, present = widened(points), widened(present)
         shares = (present / present.sum(1, keepdim=True).clamp(min=1))[..., None]
-        if self._action.translates:
-            # Relative elements do not change, and a distant cloud loses no digits.
+        resolution = _resolution(places, points.dtype)
+        # Relative elements do not change, and a distant cloud loses no digits. The second round
+        # takes off the rounding of the first.
+        for _ in range(2 * self._action.translates):
             places = places - (shares * places).sum(1, keepdim=True)
         elements = _identity(self.group.size, places).expand(*present.shape, self.samples, -1, -1)
         certainty = present
@@ -116,12 +123,14 @@ class FrameLift(Lift):
             turn = rotations - _identity(self.dimension, places)
             elements = elements + functional.pad(turn, (0, spare, 0, spare))
             certainty = certainty * clarity.amin(dim=-1)
+            if not self.is_random:
+                certainty = certainty * resolved(_length(places)[..., 0], resolution)
         if self._action.translates:
             elements = elements + functional.pad(
                 places[:, :, None, :, None], (self.dimension, 0, 0, 1)
             )
         orbits = _length(places)[..., : self.orbit_size]
-        parts = self.group.from_standard(elements), orbits, certainty, places
+        parts = self.group.from_standard(elements), orbits, certainty, places, resolution
         return LiftedPoints(*(part.to(points) for part in parts))
 
     def move(self, element: Tensor, points: Tensor) -> Tensor:
@@ -173,6 +182,16 @@ def choose_lift(group: LieGroup, lift: str | None = None, samples: int = 4) -> L
             hint="Use the lift `exp`. Rigid motions are matrices of size 3 (plane) or 4 (space).",
         )
     return FrameLift(group, samples if lift == "sampled" else None)
+
+
+def resolved(lengths: Tensor, resolution: Tensor) -> Tensor:
+    """A weight that rises from 0 at the `resolution` to 1 at twice that."""
+    return (lengths.detach() / resolution - 1).clamp(0, 1)
+
+
+def _resolution(coordinates: Tensor, dtype: torch.dtype) -> Tensor:
+    largest, precision = coordinates.detach().abs().flatten(1).amax(1), torch.finfo(dtype)
+    return (_ROUNDING_UNITS * precision.eps * largest + precision.tiny)[:, None]
 
 
 def _identity(size: int, like: Tensor) -> Tensor:

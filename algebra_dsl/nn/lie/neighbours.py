@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.kernels.exportable import inverse, is_exporting, widened
-from algebra_dsl.nn.lie.lifts import Lift, LiftedPoints
+from algebra_dsl.nn.lie.lifts import Lift, LiftedPoints, resolved
 from algebra_dsl.nn.lie.maps import identity_like
 
 _ENTRIES_AT_ONCE = 2**23
@@ -39,7 +39,7 @@ def find_neighbourhoods(lift: Lift, count: int, points: Tensor, present: Tensor)
         gaps = (relative[:, :, 0, :, 0] - identity_like(relative)).flatten(-2)
     else:
         gaps = pick(lifted.places, nearest) - lifted.places[:, :, None]
-    weights = _taper(gaps.square().sum(-1), pick(present, nearest), count)
+    weights = _taper(gaps.square().sum(-1), pick(present, nearest), count, lifted.resolution)
     nearest, relative = nearest[..., :count], relative[:, :, :, :count]
 
     itself = nearest == _numbers(present)[..., None]
@@ -89,13 +89,14 @@ def _distances(some: Tensor, others: Tensor) -> Tensor:
     return torch.cdist(some, others)
 
 
-def _taper(squared_distances: Tensor, present: Tensor, count: int) -> Tensor:
+def _taper(squared_distances: Tensor, present: Tensor, count: int, resolution: Tensor) -> Tensor:
     """Weights for the nearest `count`, which reach zero at the distance of the next."""
     weights = present[..., :count].to(squared_distances)
     if present.shape[-1] <= count:
         return weights
     edge = squared_distances[..., count:]
     tapered = (edge - squared_distances[..., :count]).relu() / torch.where(edge > 0, edge, 1)
+    tapered = tapered * resolved(edge.detach().sqrt(), resolution[..., None])
     return weights * torch.where(present[..., count:], tapered, 1)
 
 

@@ -50,11 +50,16 @@ class LiePointConv(nn.Module):
                 # With the default scale, the kernel would hardly vary over a neighbourhood.
                 nn.init.kaiming_uniform_(layer.weight)
 
-    def forward(self, points: Tensor, features: Tensor, mask: Tensor | None = None) -> Tensor:
+    def forward(
+        self, points: Tensor | Neighbourhoods, features: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
         """`[batch, points, dimension]` and `[batch, points, in_channels]` to `[..., out_channels]`.
 
         `mask` is False at padding, where the output is zero. Sampled lifts are averaged.
+        Given `neighbourhoods` in place of the points, this is `convolve`.
         """
+        if isinstance(points, Neighbourhoods):
+            return self.convolve(features, points)
         neighbourhoods = self.neighbourhoods(points, mask)
         require_shape("features", features, *points.shape[:2], self.in_channels)
         absent = ~read_mask(mask, points)[..., None]

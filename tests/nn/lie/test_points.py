@@ -72,6 +72,19 @@ def test_motions_leave_the_output_unchanged(name, size, turns, shifts, shape):
     assert torch.autograd.grad(outputs.sum(), points)[0].isfinite().all()
 
 
+@pytest.mark.parametrize(("name", "size"), [("SE2", 2), ("SE3", 3), ("T(2)", 2), ("Heisenberg", 3)])
+@pytest.mark.parametrize(("places", "copies"), [(1, 3), (1, 30), (2, 3), (3, 10)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_points_that_coincide_up_to_rounding(name, size, places, copies, dtype):
+    layer, features = layer_of(name).to(dtype), torch.randn(4, places * copies, 2, dtype=dtype)
+    points = torch.randn(4, places, size, dtype=dtype).repeat(1, copies, 1)
+    elements = layer.group.exp(torch.randn(3, layer.group.count, dtype=dtype))
+    for element in elements:
+        others = layer.lift.move(element, points)
+        others = torch.where(torch.rand(others.shape) < 0.5, others, others.nextafter(2 * others))
+        assert gap(layer(others, features), layer(points, features)) < 1e-4
+
+
 @pytest.mark.parametrize(("name", "size", "turns", "shifts"), RIGID)
 def test_what_is_outside_the_group_changes_the_output(name, size, turns, shifts):
     layer, points, features = layer_of(name), torch.randn(2, 30, size), torch.randn(2, 30, 2)

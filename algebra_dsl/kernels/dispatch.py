@@ -39,7 +39,8 @@ def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
     plain = torch.autocast(tensor.device.type, enabled=False)
     if torch.compiler.is_compiling():
         return plain
-    products = torch.backends.cuda.matmul if tensor.is_cuda else torch.backends.mkldnn.matmul
+    backend: Any = torch.backends.cuda if tensor.is_cuda else torch.backends.mkldnn
+    products = backend.matmul
     return _in_float32(products, plain) if products.fp32_precision in ("tf32", "bf16") else plain
 
 

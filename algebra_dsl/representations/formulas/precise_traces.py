@@ -57,7 +57,8 @@ def _trace(gates: np.ndarray, point: dict, steps: Sequence[Step], bits: int) -> 
     for gate, place in steps:
         if len(state) * cost > _MOST_WORK:
             raise TooMuchWork
-        stride, sums = factor ** (strands - place - 2), defaultdict(lambda: [0, 0])
+        stride = factor ** (strands - place - 2)
+        sums: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0])
         for (row, column), (x, y) in state.items():
             pair = column // stride % size
             for to, u, v in rows[gate][pair]:

@@ -26,11 +26,11 @@ def run(arguments: argparse.Namespace) -> int:
     from algebra_dsl.cli.files.examples import open_for
     from algebra_dsl.cli.files.predictions import predictions_as_csv
 
-    known = model.record.inputs or []
-    # Without a header, the columns are taken in their order, unless training numbered them too.
-    has_names = not arguments.no_header or all(name.isdecimal() for name in known)
-    inputs = arguments.input or (known if has_names else [])
+    inputs = arguments.input or model.record.inputs or []
     with open_for(model, arguments.data, inputs, [], **reading_options(arguments)) as table:
+        # Columns without names are taken in their order, unless training numbered them too.
+        if table.is_numbered and not all(name.isdecimal() for name in inputs):
+            inputs = arguments.input
         sys.stdout.writelines(predictions_as_csv(model, table, inputs))
     if note := table.skipped():
         print(note, file=sys.stderr)

@@ -25,6 +25,7 @@ _WHOLE_DECIMAL = re.compile(r"[+-]?(?:0|[1-9]\d*)\.0*|[+-]?\d\.\d+[eE]\+[01]\d")
 _MAYBE_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[+\-−]?\d{1,3}(?:[.,\s'’]\d{3})+(?:[.,]\d+)?")
 _PLAIN_SIGNS = str.maketrans(",．−－＋", "..--+")
+_NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 _QUOTED = r'"(?:[^"\\]|\\.)*"|' + r"'(?:[^'\\]|\\.)*'"
 _LIST_ITEM = re.compile(rf'{_QUOTED}|[^\s,;"][^,;"]*')
 _SPACED_ITEM = re.compile(rf"{_QUOTED}|\S+")
@@ -108,16 +109,29 @@ def read_labels(cells: Cells, known: Sequence[Any]) -> list[Any]:
         text: classes.setdefault(meaning(text), int(text) if numbers else text)
         for text in dict.fromkeys(texts)
     }
+    _refuse_misspellings(cells, list(labels))
     return cells.by_row(list(map(labels.__getitem__, texts)))
 
 
 def meaning(label: str) -> str:
-    """The same for `1` and `1.0`, for `True` and `TRUE`, and for any kind of space or accent."""
+    """The same for `1` and `1.0`, for `True` and `TRUE`, and for any form of a space or a letter."""
     if _WHOLE_DECIMAL.fullmatch(label) and len(label) < 30 and float(label).is_integer():
         return str(int(float(label)))
     if label.lower() in ("true", "false"):
         return label.lower()
-    return " ".join(unicodedata.normalize("NFC", label).split())
+    return " ".join(unicodedata.normalize("NFC", label).translate(_NARROW).split())
+
+
+def _refuse_misspellings(cells: Cells, labels: list[str]) -> None:
+    """`Cat` or `cat.` beside `cat`. But `A` beside `a`, or `aB`, shows that case counts."""
+    first: dict[str, str] = {}
+    pairs = ((first.setdefault(meaning(x).casefold().rstrip("."), x), x) for x in labels)
+    clashes = [(old, new) for old, new in pairs if meaning(old) != meaning(new)]
+    if any(len(new) == 1 for _, new in clashes) or any(re.search("[a-z][A-Z]", x) for x in labels):
+        return
+    if clashes:
+        (old, new), hint = clashes[0], "Spell each class in one way. If they are two, rename one."
+        cells.refuse(cells.texts == new, lambda _: f"`{new}` looks like the label `{old}`", hint)
 
 
 def read_one_hot(cells: Cells, codes: Sequence[str]) -> np.ndarray:

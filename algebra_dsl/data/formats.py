@@ -43,6 +43,7 @@ _PACKINGS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
 }
 _UNPACKING_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _COLUMNAR = {rb"PAR1\x15": "Parquet", rb"ARROW1\0": "Arrow"}
+_ONE_ROW_GROUP_AT_A_TIME = {"POLARS_MAX_THREADS": "1", "POLARS_ROW_GROUP_PREFETCH_SIZE": "1"}
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an old Excel file, or a workbook with a password",
     rb"(?s)PK\x03\x04.{26}mimetype": "an OpenDocument file",
@@ -248,13 +249,12 @@ def _columnar(path: str, name: str, kind: str, opened: ExitStack) -> Records:
         stderr=subprocess.PIPE,
         encoding="utf-8",
         errors="replace",
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=os.environ | _ONE_ROW_GROUP_AT_A_TIME | {"PYTHONPATH": os.pathsep.join(sys.path)},
     )
     opened.enter_context(process)
     opened.callback(process.kill)
 
     def rows() -> Iterator[list[str]]:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         for row in csv.reader(process.stdout or ()):
             yield [MISSING if cell == FAULT else cell for cell in row]
         complaints = process.communicate()[1].splitlines()

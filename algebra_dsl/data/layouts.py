@@ -1,4 +1,4 @@
-"""Delimited text: its separator, its header and its cells.
+"""The layout of delimited text: its separator and its header.
 
 The header is the first row that has the columns which are asked for. The rows above it are a title
 if they stop short of its last column. Otherwise they may be data, and the file is refused.
@@ -6,45 +6,23 @@ if they stop short of its last column. Otherwise they may be data, and the file 
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, pairwise
-from typing import NamedTuple
 
-from algebra_dsl.data.records import (
-    FAULT,
-    Record,
-    Records,
-    Request,
-    has_columns,
-    numbered,
-    row_error,
-)
+from algebra_dsl.data.delimited import HeadRow, cut_records, head_rows
+from algebra_dsl.data.records import Records, Request, has_columns, numbered, row_error
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.limits import MAX_LINE_CHARACTERS
 
 SEPARATORS = ("\t", ";", "|", ",")
 _ONE_COLUMN = "\x1f"
 _NUMBER = re.compile(r"[-+−]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?")
-_LIST = re.compile(r"\[(?:[^][]|\[[^][]*\])*+\]|\{(?:[^{}]|\{[^{}]*\})*+\}")
-_MARKDOWN = re.compile(r"```\w*\s*|\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:?)?\s*")
-
-
-class _Row(NamedTuple):
-    start: int
-    end: int
-    """Its lines, as a range."""
-    cells: list[str]
-    """Up to the last that is filled."""
-    separator: str
 
 
 def read_delimited(
     name: str, head: list[str], rest: Iterator[str], request: Request, separators: Sequence[str]
 ) -> Records:
     """The first lines, the `head`, decide how all are read."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     head = ["\n" if at < request.skip else line for at, line in enumerate(head)]
     if request.header:
         header = _header(name, head, request.columns, separators)
@@ -56,17 +34,19 @@ def read_delimited(
         header = _first_data_row(name, head[start:], separators, not request.of_words)
         names, above = numbered(len(header.cells)), head[:start]
     titles = sum(bool(line.strip(' \t\n,;|"')) for line in above)
-    rows = _records(name, chain(head[start:], rest), start, header.separator, len(names))
+    rows = cut_records(name, chain(head[start:], rest), start, header.separator, len(names))
     return Records(name, names, rows, header.separator, titles, not request.header)
 
 
-def _header(name: str, head: list[str], wanted: Sequence[str], separators: Sequence[str]) -> _Row:
+def _header(
+    name: str, head: list[str], wanted: Sequence[str], separators: Sequence[str]
+) -> HeadRow:
     """Without the `wanted` names it is the first row of several cells, if only for a message."""
     rows = sorted(
-        (row for each in (_ONE_COLUMN, *separators) for row in _rows(head, each)),
+        (row for each in (_ONE_COLUMN, *separators) for row in head_rows(head, each)),
         key=lambda row: (row.start, -len(row.cells)),
     )
-    spaced = list(_rows(head, " ")) if len(separators) > 1 else []
+    spaced = list(head_rows(head, " ")) if len(separators) > 1 else []
     if not rows:
         raise AlgebraError(f"{name} is empty", hint="Begin with a header such as `word,y`.")
     named = (row for row in (*rows, *spaced) if wanted and has_columns(row.cells, wanted))
@@ -81,10 +61,10 @@ def _header(name: str, head: list[str], wanted: Sequence[str], separators: Seque
     return header
 
 
-def _require_only_a_title(name: str, head: list[str], header: _Row, is_named: bool) -> None:
+def _require_only_a_title(name: str, head: list[str], header: HeadRow, is_named: bool) -> None:
     """Refuse a file in which the header, or a row above it, could be data."""
     width, has_numbers = len(header.cells), any(map(_NUMBER.fullmatch, header.cells))
-    for row in _rows(head[: header.end], header.separator):
+    for row in head_rows(head[: header.end], header.separator):
         text = head[row.start].rstrip()
         is_comment = text[0] == "#" and not (has_numbers and len(row.cells) == width)
         if len(row.cells) < width or is_comment:
@@ -99,9 +79,11 @@ def _require_only_a_title(name: str, head: list[str], header: _Row, is_named: bo
             raise row_error(name, row.start + 1, text, cause, hint)
 
 
-def _first_data_row(name: str, head: list[str], separators: Sequence[str], spaces: bool) -> _Row:
+def _first_data_row(name: str, head: list[str], separators: Sequence[str], spaces: bool) -> HeadRow:
     """Cut by the first separator that cuts all rows alike, or else this row."""
-    readings = [list(_rows(head, each, trims=False)) for each in (*separators, " ", _ONE_COLUMN)]
+    readings = [
+        list(head_rows(head, each, trims=False)) for each in (*separators, " ", _ONE_COLUMN)
+    ]
     if not readings[-1]:
         raise AlgebraError(f"{name} is empty")
     *cut, spaced, whole = readings
@@ -112,53 +94,9 @@ def _first_data_row(name: str, head: list[str], separators: Sequence[str], space
     return (cut[0] if cut else whole)[0]
 
 
-def _rows(lines: list[str], separator: str, trims: bool = True) -> Iterator[_Row]:
-    # numpy.savetxt puts a `# ` before the header.
-    plain = (line.removeprefix("# ") for line in _tidy(lines, separator))
-    reader, start = csv.reader(plain, delimiter=separator, skipinitialspace=True), 0
-    for cells in reader:
-        cells = [cell.strip() for cell in _with_whole_lists(cells, separator)]
-        while cells and (not cells[-1] or cells[-1][0] == FAULT) and (trims or separator == " "):
-            cells.pop()
-        if any(cells):
-            yield _Row(start, reader.line_num, cells, separator)
-        start = reader.line_num
-
-
-def _records(
-    name: str, lines: Iterable[str], start: int, separator: str, width: int
-) -> Iterator[Record]:
-    tidy = _tidy(lines, separator)
-    reader, line = csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True), start
-    try:
-        for cells in reader:
-            yield line + 1, cells if len(cells) <= width else _with_whole_lists(cells, separator)
-            line = start + reader.line_num
-    except csv.Error:
-        hint = 'Put quotes around the whole cell, and double each quote within it: "5"" disk".'
-        cause = "a quote is left open, or is closed in the middle of a cell"
-        raise row_error(name, line + 1, "", cause, hint) from None
-
-
-def _tidy(lines: Iterable[str], separator: str) -> Iterator[str]:
-    """Mend what people type or copy: spaces after a quoted cell, and the frame of Markdown."""
-    spaced_quote = re.compile(rf'((?:^|[{separator}]) *"(?:[^"]|"")*+") *')
-    for line in lines:
-        if line.isspace() or (line[0] in "`|-:" and _MARKDOWN.fullmatch(line)):
-            yield "\n"
-        else:
-            yield spaced_quote.sub(r"\1", line) if '" ' in line and separator != " " else line
-
-
-def _with_whole_lists(cells: list[str], separator: str) -> list[str]:
-    """A list such as `[1,-2]` needs no quotes."""
-    text = _LIST.sub(lambda found: found[0].replace("\0", separator), "\0".join(cells))
-    return text.split("\0")
-
-
-def _has_row_names(head: list[str], header: _Row) -> bool:
+def _has_row_names(head: list[str], header: HeadRow) -> bool:
     """R begins each row with its name or number, for which the header has no cell."""
-    rows = [row for row in islice(_rows(head, header.separator), 50) if row.start >= header.end]
+    rows = [row for row in islice(head_rows(head, header.separator), 50) if row.start >= header.end]
     firsts = [row.cells[0] for row in rows]
     is_quoted = all(head[row.start].startswith('"') for row in (header, *rows))
     is_counted = header.separator != "," and firsts == numbered(len(rows))

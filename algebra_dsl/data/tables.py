@@ -77,9 +77,7 @@ class TableReader:
         if not found:
             hint = suggest(name, filter(None, self.names))
             if self.is_numbered:
-                hint = f"Its columns are numbered from 1 to {len(self.names)}."
-            elif name.isdecimal():
-                mend = "With `--no-header`, the columns are numbered from 1."
+                hint, mend = f"Its columns are numbered from 1 to {len(self.names)}.", ""
             raise AlgebraError(f"{self.name} has no column `{name}`", hint=f"{hint} {mend}".strip())
         if len(found) > 1:
             raise AlgebraError(f"{self.name} has {len(found)} columns `{name}`", hint="Rename one.")

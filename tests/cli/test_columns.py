@@ -3,6 +3,7 @@
 import io
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -56,6 +57,8 @@ def test_a_model_of_numbers_finds_its_columns_by_name(capsys, project, flags, in
     answer = dict(zip(map(str.lower, header[1:]), map(float, row[1:]), strict=True))
     assert answer == pytest.approx({"u": 1, "v": 0.25, "m": 0.5}, abs=0.02)
     assert ad.load_model("run").record.inputs == inputs
+    np.save(project / "new.npy", [[answer[name] for name in inputs]])
+    assert predicted(capsys, "--data", "new.npy")[1][-1] == row[-1]
     (project / "new.csv").write_text("a,u\n0.25,1\n")
     assert "no column `v`" in predicted(capsys)
 
@@ -85,6 +88,7 @@ def test_a_model_from_python_takes_the_columns_in_order_and_every_digit(capsys, 
         ("u,v,M\nm,m,kg\n1,2,3\n", ["--target", "M"], "If it holds units"),
         ("u,v,M\n1,2,up\n3,4,up\n", ["--target", "up"], "row 1: it could be data"),
         ("u,v,M\n1,2,3\na,b,up\n", ["--target", "up"], "row 1: it could be data"),
+        ("u,v,M\n" + "1,-1,2\n" * 5 + "5,-5,10\n", ["--target", "M"], "row 7, column `M`: it is"),
         ("1,5,3\n1,2,3\n", ["--target", "3"], "add `--no-header`"),
         ("1,5,3\n", ["--no-header", "--target", "M"], "numbered from 1 to 3"),
         ("u,M\na,1\nb,2\nc,3\n", ["--target", "M", "--one-hot"], "`u` has 3"),

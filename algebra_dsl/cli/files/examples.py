@@ -36,6 +36,7 @@ from algebra_dsl.training.targets import (
 
 _INPUT_IS_TEXT = "`--input` picks the columns of the inputs, and `--one-hot` those that hold codes."
 _TARGET_IS_TEXT = "For class labels, write `task classification`. `--target` picks other columns."
+_FEWEST_SUMMED = 5
 
 
 def takes_numbers(model: Model) -> bool:
@@ -87,6 +88,7 @@ def read_examples(
     given, numbers = read_inputs(model, rows, sources, columns if regression else [])
     if numbers is not None and numbers.shape[1] != model.out_size:
         raise _wrong_targets(model, table, columns, numbers.shape[1], regression)
+    _refuse_total(rows, columns[0], [each for each in (given, numbers) if hasattr(each, "sum")])
     try:
         known = schema.classes or []
         return reader.read(
@@ -198,8 +200,9 @@ def _split_columns(
 
 
 def _named(table: TableReader, given: Sequence[str], flag: str) -> list[int]:
+    mend = f"`{flag}` names the columns to read. If every row is data, add `--no-header`."
     names = [name for each in given for name in ([each] if table.has(each) else each.split(","))]
-    columns = [table.column(name, f"`{flag}` names the columns to read.") for name in names]
+    columns = [table.column(name, mend) for name in names]
     if len(set(columns)) < len(columns):
         raise AlgebraError(f"`{flag}` names a column twice", hint="Keep one.")
     return columns
@@ -208,6 +211,22 @@ def _named(table: TableReader, given: Sequence[str], flag: str) -> list[int]:
 def _others(table: TableReader, taken: list[int]) -> list[int]:
     left = set(range(len(table.names))) - set(taken)
     return [table.column(table.names[at]) for at in sorted(left) if table.names[at]]
+
+
+def _refuse_total(rows: Rows, column: int, parts: list[Any]) -> None:
+    """The sums that a spreadsheet has below a table would pass for an example."""
+    if len(rows) <= _FEWEST_SUMMED or not parts:
+        return
+    last, sums = (
+        np.concatenate([np.asarray(x)[at].sum(0) for x in parts]) for at in ([-1], np.s_[:-1])
+    )
+    stands_out = len(last) > 2 or any((abs(x[-1]) > abs(x[:-1])).all() for x in parts)
+    if stands_out and last.any() and np.allclose(last, sums, rtol=1e-4, atol=0):
+        cause, hint = (
+            "it is the sum of the rows above",
+            "Delete a total. If it is data, move it up.",
+        )
+        raise rows.error(len(rows) - 1, column, cause, hint)
 
 
 def _labels(rows: Rows, column: int, inputs: Ragged | torch.Tensor, known: list[Any]) -> list[Any]:

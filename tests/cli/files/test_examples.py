@@ -81,6 +81,8 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, monkeypatch, co
         ('word,y\ns1,"1\ns1,2\ns2,"3\n', "row 2: a quote"),
         ("Braids, first run\n" + CLEAN, "row 1: it could be data(?s:.*)--skip 1"),
         ("Word, length\n" + CLEAN, "row 2(?s:.*)looks like a header.*--skip 1"),
+        ("word,y\n" + "s1,2\n" * 6 + ",12\n", "row 8, column `y`: it is the sum"),
+        ("s1\t1\ns2\t2\n", "no column `word`(?s:.*)--no-header"),
         ("word,y\ns1,1_0\n", "`1_0` is not a number"),
         ("word,y\ns1,10³\n", "row 2, column `y`: `10³` is not a number"),
         ("word,y\ns1,nan\n", "row 2, column `y`: `nan` is not a finite number"),
@@ -129,6 +131,8 @@ def test_an_encoding_can_be_named(read):
         (["word", "x"], ["word", "x"]),
         (["1", "1.0"], ["1"]),
         (["True", "TRUE"], ["True"]),
+        (["ｃａｔ", "cat"], ["ｃａｔ"]),
+        (["aB", "Ab"], ["Ab", "aB"]),
         (["a", "A"], ["A", "a"]),
         (["1.1", "1.10"], ["1.1", "1.10"]),
         (["é\u00a0a", "e\u0301 a"], ["é\u00a0a"]),
@@ -139,6 +143,12 @@ def test_an_encoding_can_be_named(read):
 )
 def test_labels_stay_as_they_were_written(read, cells, classes):
     assert read("word,y\ns1,{}\ns2,{}\n".format(*cells), "classification", 2).classes == classes
+
+
+@pytest.mark.parametrize("label", ["Very Good", "very good."])
+def test_a_label_that_is_nearly_another_is_refused(read, label):
+    with pytest.raises(ad.AlgebraError, match=r"row 3, .* looks like the label `very good`"):
+        read(f"word,y\ns1,very good\ns2,{label}\n", "classification", 2)
 
 
 def test_lists_as_long_as_their_words_label_the_prefixes(read):

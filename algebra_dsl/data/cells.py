@@ -114,7 +114,7 @@ def read_labels(cells: Cells, known: Sequence[Any]) -> list[Any]:
 
 
 def meaning(label: str) -> str:
-    """The same for `1` and `1.0`, for `True` and `TRUE`, and for any form of a space or a letter."""
+    """The same for `1` and `1.0`, for `True` and `TRUE`, and for any form of a character."""
     if _WHOLE_DECIMAL.fullmatch(label) and len(label) < 30 and float(label).is_integer():
         return str(int(float(label)))
     if label.lower() in ("true", "false"):

@@ -57,7 +57,7 @@ class Encoding:
     """The unit in which training measures the errors of a regression."""
 
     def __init__(self, model: nn.Module, batch: int) -> None:
-        self.model = model
+        self.model, self._like = model, _first_float(model)
         self.rows_at_once = batch
         """How many inputs to evaluate together without gradients."""
 
@@ -81,7 +81,7 @@ class Encoding:
 
     def pieces(self, inputs: Any, *others: Any) -> Iterator[tuple[Any, ...]]:
         """A batch in the parts that the model is called on."""
-        yield placed(self.model, inputs), *(placed(self.model, each) for each in others)
+        yield tuple(_placed_like(self._like, each) for each in (inputs, *others))
 
     def function(self, per_position: bool) -> Callable[..., Any]:
         return self.model
@@ -152,7 +152,7 @@ class CompiledEncoding(Encoding):
 
     def pieces(self, inputs: Any, *others: Any) -> Iterator[tuple[Any, ...]]:
         for _, some, *rest in even_parts(inputs, *others):
-            whole = (some, *(placed(self.model, each) for each in rest))
+            whole = (some, *(_placed_like(self._like, each) for each in rest))
             size = max(1, _MOST_INPUT_ENTRIES // max(1, some.shape[1:].numel()))
             # With gradients, smaller calls would save no memory.
             if len(some) <= size or torch.is_grad_enabled():
@@ -197,18 +197,19 @@ def classification() -> Task:
 
 def placed(module: nn.Module, data: Any, moves: bool = True) -> Any:
     """`data` with its floats in the module's dtype, and on its device if it `moves`."""
-    like = _first_float(module)
+    return _placed_like(_first_float(module), data, moves)
 
-    def moved(part: Tensor) -> Tensor:
-        # The cast comes first, since a device may lack float64.
-        part = part.to(like.dtype) if part.is_floating_point() else part
-        if not moves:
-            return part
-        return part.to(like.device, non_blocking=True) if like.is_cuda else part.to(like.device)
 
+def _placed_like(like: Tensor | None, data: Any, moves: bool = True) -> Any:
     if like is None:
         return data
-    return moved(data) if isinstance(data, Tensor) else map_tensors(moved, data)
+    if not isinstance(data, Tensor):
+        return map_tensors(lambda part: _placed_like(like, part, moves), data)
+    if data.is_floating_point() and data.dtype != like.dtype:
+        data = data.to(like.dtype)  # Before the move, since a device may lack float64.
+    if not moves or data.device == like.device:
+        return data
+    return data.to(like.device, non_blocking=True) if like.is_cuda else data.to(like.device)
 
 
 def _first_float(module: nn.Module) -> Any:

@@ -241,6 +241,8 @@ def _is_sequence(row: Any) -> bool:
 
 def _share_of(rows: Tensor) -> tuple[Tensor, float]:
     world = distributed.world_size()
+    if world == 1:
+        return rows, 1.0
     share = rows[distributed.rank() :: world]
     # Every process must take part in every step, so one without examples repeats one for nothing.
     return share if len(share) else rows[:1], len(share) * world / len(rows)

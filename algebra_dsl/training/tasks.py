@@ -125,14 +125,18 @@ def require_one_for_each(outputs: Tensor, targets: Tensor) -> None:
 
 def _aligned(task: Task, outputs: Any, targets: Any) -> list[tuple[Tensor, Tensor]]:
     align = _as_numbers if task.kind == "regression" else _as_classes
-    # Half precision, as autocast gives it, would round the targets and the loss.
-    return [
-        align(given.to(torch.promote_types(given.dtype, torch.float32)), wanted)
-        for given, wanted in matched(outputs, targets)
-    ]
+    return [align(_widened(given), wanted) for given, wanted in matched(outputs, targets)]
+
+
+def _widened(outputs: Tensor) -> Tensor:
+    """Half precision, as autocast gives it, would round the targets and the loss."""
+    dtype = torch.promote_types(outputs.dtype, torch.float32)
+    return outputs if dtype == outputs.dtype else outputs.to(dtype)
 
 
 def _as_numbers(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    if outputs.shape == targets.shape and outputs.dtype == targets.dtype:
+        return outputs, targets
     require_one_for_each(outputs, targets)
     if outputs.numel() != targets.numel():
         raise AlgebraError(f"the model returns {list(outputs.shape)} for {len(targets)} targets")

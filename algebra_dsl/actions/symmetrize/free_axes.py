@@ -16,6 +16,7 @@ from torch import Tensor
 
 from algebra_dsl.actions.symmetrize.frames import Frames, ramp
 from algebra_dsl.actions.symmetrize.stage import require_few_copies
+from algebra_dsl.nn.modes import like
 from algebra_dsl.representations.spaces.space import tensor_matrices
 
 FLAT = 1e-3
@@ -37,8 +38,7 @@ def further_turns(frames: Frames, free: Tensor, degree: int, unit: float) -> Fra
         if not len(turned):
             continue
         matrices, parts = (
-            torch.from_numpy(each).to(free.dtype).to(free.device)
-            for each in _design(size, fixed, degree)
+            like(torch.from_numpy(each), free) for each in _design(size, fixed, degree)
         )
         owners = torch.cat([owners[kept], owners[turned].repeat_interleave(len(parts))])
         require_few_copies(int(frames.owners[owners].bincount().max()), "rotations")
@@ -50,9 +50,15 @@ def further_turns(frames: Frames, free: Tensor, degree: int, unit: float) -> Fra
     return Frames(owners, weights, turns, frames.reaches[owners])
 
 
+def mean_over_turns(values: Tensor, size: int, fixed: int, rank: int) -> Tensor:
+    """Of tensors `[..., size^rank]`, over all rotations of the axes `fixed` and up."""
+    return (
+        values @ like(torch.from_numpy(_projection(size, fixed, rank)), values) if rank else values
+    )
+
+
 @lru_cache(maxsize=64)
-def mean_of_rotations(size: int, fixed: int, rank: int) -> np.ndarray:
-    """The projection onto the tensors that the rotations of axes `fixed` and up leave alone."""
+def _projection(size: int, fixed: int, rank: int) -> np.ndarray:
     turns = np.array([_plane(size, i, j) for i, j in combinations(range(fixed, size), 2)])
     flows = tensor_matrices([turns] * rank, len(turns), len(turns))
     speeds, basis = np.linalg.eigh((flows.mT @ flows).sum(0))

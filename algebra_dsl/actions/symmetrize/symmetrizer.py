@@ -61,12 +61,7 @@ class Symmetrizer:
         if shuffles:
             self._options.append([Sorting(shuffles, moves, follows)])
         for stage in (stage for ways in self._options for stage in ways):
-            others = [
-                m for group in moves.movers if group != stage.group for m in moves.leaves(group)
-            ]
-            stage.rounded = any(isinstance(mover, Matrices) for mover in others) or (
-                isinstance(stage, Sorting) and len(self._options) > 1
-            )
+            stage.rounded = self._is_rounded(stage)
         self._ordered([ways[-1] for ways in self._options])
         self._calls = 0
 
@@ -111,6 +106,12 @@ class Symmetrizer:
             and atoms[0].size > _MOST_AVERAGED_ITEMS
         )
 
+    def _is_rounded(self, stage: Stage) -> bool:
+        if isinstance(stage, Sorting):
+            return len(self._options) > 1
+        others = (self._moves.leaves(group) for group in self._moves.movers if group != stage.group)
+        return any(isinstance(mover, Matrices) for movers in others for mover in movers)
+
     def _ways(self, group: Group) -> list[Stage]:
         """The stages that may serve `group`, the preferred one first."""
         parts = (group, self._moves, self._follows)
@@ -147,12 +148,10 @@ class Symmetrizer:
         if sum(isinstance(stage, _CANONICAL) for stage in stages) > 1:
             cause = "two of its factors each need a canonical form, and one would upset the other"
             raise refusal(self._moves.name, cause)
-        for turning in (stage for stage in stages if isinstance(stage, Turning)):
-            centrings = (stage for stage in stages if isinstance(stage, Centring))
-            turning.centring = next(
-                (s for s in centrings if s.group.label == turning.group.label), None
-            )
-            stages = [stage for stage in stages if stage is not turning.centring]
+        centrings = {each.group.label: each for each in stages if isinstance(each, Centring)}
+        for turning in [each for each in stages if isinstance(each, Turning)]:
+            turning.centring = centrings.pop(turning.group.label, None)
+            stages = [each for each in stages if each is not turning.centring]
         return sorted(stages, key=lambda stage: _OUTSIDE_IN.index(type(stage)))
 
     def _prove(self, stages: list[Stage], stand_in: _StandIn, data: Any) -> None:

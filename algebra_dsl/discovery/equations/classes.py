@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.discovery.equations.evidence import LARGEST_ROUNDING, spread
+from algebra_dsl.discovery.equations.evidence import spread
+from algebra_dsl.discovery.tolerances import LARGEST_ROUNDING
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.functions import Functions
 from algebra_dsl.nn import precision

@@ -7,17 +7,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from algebra_dsl.discovery.tolerances import LARGEST_ROUNDING, WORST_CASE
 from algebra_dsl.laws.functions import Functions
 from algebra_dsl.nn import precision
 from algebra_dsl.testing import check
 from algebra_dsl.theory import Equation, Law, Parameter, Term
 from algebra_dsl.theory.structure import canonical_equation
 from algebra_dsl.theory.terms import variables_of
-
-LARGEST_ROUNDING = 0.01
-"""No larger share of a term's standard deviation is put down to rounding."""
-WORST_CASE = 5
-"""A tolerance bounds the root mean square error. `check` allows single cases so many times more."""
 
 _MEASURED_CASES = 512
 _REAL_CASES = 4096

@@ -37,17 +37,17 @@ def solutions(function: Function, seen: np.ndarray) -> Iterator[tuple[np.ndarray
     for points, coordinates in ((seen[:count], whitening), (spherical, balanced)):
         if len(function.where_defined(points)[0]) < size**2:
             continue
-        equations = Equations(function, points, coordinates)
+        fit = InvarianceFit(function, points, coordinates)
         turns = _random_turns(_STARTS.get(size, _MOST_STARTS), size)
         # Mirrors that nearly hold would crowd out the rotations.
         for is_chosen in (np.linalg.det(turns) > 0, np.linalg.det(turns) < 0):
             matrices = np.linalg.inv(coordinates) @ turns[is_chosen] @ coordinates
             for kept, steps in _ROUNDS:
-                matrices = equations.solved(equations.best(matrices, kept), steps)
+                matrices = fit.solved(fit.best(matrices, kept), steps)
             yield from ((each, coordinates) for each in matrices)
 
 
-class Equations:
+class InvarianceFit:
     """f(M x) = f(x) at some points, each scaled so that none dominates."""
 
     def __init__(self, function: Function, points: np.ndarray, coordinates: np.ndarray) -> None:

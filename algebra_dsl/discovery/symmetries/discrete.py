@@ -61,8 +61,8 @@ class DiscreteSearch:
             group = group or RoundedGroup(generators, coordinates)
             if matrix in group or not group.is_finite:
                 continue
-            equations = descent.Equations(function, seen.examples, coordinates)
-            fitted = matrix if len(lie) else equations.solved(matrix[None], _FITTING_STEPS)[0]
+            fit = descent.InvarianceFit(function, seen.examples, coordinates)
+            fitted = matrix if len(lie) else fit.solved(matrix[None], _FITTING_STEPS)[0]
             larger = _exact_generators(seen, [*generators, fitted], coordinates)
             if larger and accepts([function.on_rows(each.values) for each in larger], tolerance):
                 found.matrices, group = larger, None

@@ -9,9 +9,9 @@ import torch
 from scipy.linalg import expm
 from torch import Tensor
 
-from algebra_dsl.discovery.equations.evidence import LARGEST_ROUNDING, WORST_CASE
 from algebra_dsl.discovery.symmetries.function import Function
 from algebra_dsl.discovery.symmetries.result import action_of
+from algebra_dsl.discovery.tolerances import LARGEST_ROUNDING, WORST_CASE
 from algebra_dsl.testing import check
 
 _OUTLIERS = 0.01

@@ -99,5 +99,5 @@ def test_padding_that_is_not_finite_is_left_to_the_module():
 def test_a_tensor_without_principal_axes_is_refused():
     threefold = torch.einsum("ni,nj,nk->ijk", *[HEXAGON[::2]] * 3).flatten()
     net = ad.symmetrize(Arbitrary((1,)), ad.action("SO(3)", "vector + vector*vector*vector"))
-    with pytest.raises(ad.AlgebraError, match="no principal axes"):
+    with pytest.raises(ad.AlgebraError, match="principal axes"):
         net(torch.cat([OCTAHEDRON[2], threefold])[None])

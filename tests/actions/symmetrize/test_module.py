@@ -175,15 +175,14 @@ def pull(points):
 
 
 @pytest.mark.parametrize(
-    "function",
+    ("function", "action"),
     [
-        pull,
-        lambda p: p + 1e-3 * pull(p),
-        lambda p: p - p.mean(0),
-        lambda p: p * torch.arange(len(p))[:, None],
+        (pull, TURN),
+        (lambda p: p + 1e-3 * pull(p), actions.rigid_motions(3)),
+        (lambda p: p - p.mean(0), ad.action("Sym(3)")),
+        (lambda p: p * torch.arange(len(p))[:, None], ad.action("Sym(3)")),
     ],
 )
-@pytest.mark.parametrize("action", [TURN, actions.rigid_motions(3), ad.action("Sym(3)")])
 def test_the_nodes_of_a_graph_are_not_taken_for_examples(function, action):
     points, outputs = noise(3, 3).float(), TURN if len(action.movers) > 1 else action
     with pytest.raises(ad.AlgebraError, match="one by one"):

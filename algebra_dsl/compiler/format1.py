@@ -30,7 +30,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "convolution": {
         "channels": (32, 32), "features": 0, "neighbours": 16, "samples": 4, "hidden": 32,
-        "basis": None, "largest_basis": 16, "lift": None, "pool": "mean",
+        "basis": None, "largest_basis": 16, "lift": None, "pool": "mean", "mirrored": False,
     },
     "equivariant": {"hidden": (48, 48, 48), "bound": None},
     "conjugation": {"powers": None, "fewest_powers": 8},

@@ -149,11 +149,8 @@ class Model(nn.Module):
         """`features`, given what the algebra's `embed` or `embed_prefixes` made."""
         if self.invariant is None:
             return self.algebra.features(embedded)
-        features = self.invariant(embedded)
-        # torch has no complex bfloat16, so complex traces come back wider than the readout.
-        return (
-            features.to(self.algebra.anchor.dtype) if self.algebra.anchor.itemsize < 4 else features
-        )
+        # Traces may come back wider than the readout: complex ones, and those that cancel.
+        return self.invariant(embedded).to(self.algebra.anchor.dtype)
 
     def _repr_html_(self) -> str:
         """For a notebook."""

@@ -130,3 +130,22 @@ def test_what_a_padding_row_holds_does_not_matter():
     padding = torch.tensor([[[torch.nan, torch.nan, torch.nan, 0]]])
     padded = torch.cat([functional.pad(cloud, (0, 1), value=1), padding], dim=1)
     torch.testing.assert_close(model(padded), model(cloud))
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_group_with_reflections_keeps_them(size):
+    text = f"model M of O({size}) {{ algebra convolution(representation(), [4]) exact all }}"
+    model, rng = ad.parse(text).compile(), torch.Generator().manual_seed(0)
+    points = torch.randn(2, 20, size, generator=rng)
+    torch.testing.assert_close(model(points.flip(-1)), model(points))
+    assert ad.check(model, pairs=8)["equivariance"].passed
+    model.algebra.mirrored = False
+    assert not torch.allclose(model(points.flip(-1)), model(points), atol=1e-3)
+
+
+def test_other_discrete_generators_are_not_called_exact():
+    program = ad.parse("""
+        lie Spirals = matrices(J=[[0, -1], [1, 0]], discrete=[diag(2, 2)])
+        model M of Spirals { algebra convolution(representation(), [4]) exact all }""")
+    with pytest.raises(ad.AlgebraError, match="not to the discrete generators"):
+        program.compile()

@@ -204,8 +204,10 @@ def test_outputs_that_cannot_vary_are_reported():
         model_of("O(3)", "2*vector", "det")
     with pytest.raises(AlgebraError, match="can only be constant"):
         model_of("matrices(s=[[0, -1], [1, 0]], t=[[1, 1], [0, 1]])", "vector", "scalar")
-    with pytest.warns(AlgebraWarning, match="the output 2 can only be zero"):
+    with pytest.raises(AlgebraError, match="the output 2 can only be zero"):
         model_of("O(3)", "vector", "scalar + det")
+    with pytest.warns(AlgebraWarning, match="the outputs 2 and 3 can only be zero"):
+        model_of("O(2)", "scalar", "vector*vector")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -27,10 +28,12 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.laws.interpretation import Latents, Property, Verdict
 from algebra_dsl.limits import limit_weights
-from algebra_dsl.nn.lie.lifts import LIFTS
+from algebra_dsl.nn.lie.lifts import LIFTS, FrameLift, Lift
 from algebra_dsl.nn.lie.points import LiePointConv
 from algebra_dsl.nn.lie.sequences import MOST_DEFAULT_BASIS, LieSequenceConv
+from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.theory import Law
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
 
 _MOST_NEIGHBOURS = 1024
@@ -141,11 +144,20 @@ class SequenceConvolution(Convolution):
 
 
 class PointConvolution(Convolution):
+    mirrored = False
+    """Whether features are averaged with the mirror image's, so that reflections keep them."""
+
     @property
     def first(self) -> LiePointConv:
         return self.layers[0]  # type: ignore[return-value]
 
     def _convolve(self, rows: Tensor, present: Tensor) -> Tensor:
+        if not self.mirrored:
+            return self._layers(rows, present)
+        both = torch.cat([rows, torch.cat([-rows[..., :1], rows[..., 1:]], -1)])
+        return self._layers(both, present.repeat(2, 1)).unflatten(0, (2, -1)).mean(0)
+
+    def _layers(self, rows: Tensor, present: Tensor) -> Tensor:
         lift = self.first.lift
         # The closing 1 serves as a feature, so that points without any have one.
         points, features = rows[..., : lift.dimension], rows[..., lift.dimension :]
@@ -169,8 +181,10 @@ class PointConvolution(Convolution):
             tolerance = _SAMPLED_TOLERANCE
         else:
             verdict = Verdict(True, f"to {lift.description}: {_RELATIVE}")
-        if self.theory.discrete_count:
-            verdict = replace(verdict, reason=f"{verdict.reason}; not to the discrete generators")
+        if self.mirrored:
+            verdict = replace(verdict, reason=f"{verdict.reason}; and to reflections, by averaging")
+        elif self.theory.discrete_count:
+            verdict = Verdict(None, f"not to the discrete generators, but {verdict.reason}")
         return (Property("equivariance", verdict, self._under_motions, tolerance),)
 
     def _layout(self) -> str:
@@ -182,12 +196,31 @@ class PointConvolution(Convolution):
         lift = self.first.lift
         count, size = 1 if lift.is_random else 4, min(self.first.neighbours, 64) + 8
         rest = self._random_rows(count, size, rng)[..., lift.dimension :]
+        mirrors = _reflections(self.base, lift) if self.mirrored else ()
         return Equivariance(
             lambda points, others: self.represent(torch.cat([points, others], dim=-1)),
-            (lift_action(lift, self.theory), None),
+            (lift_action(lift, self.theory, discrete=mirrors), None),
             (self.floats(lift.random_clouds(count, size, rng)), rest),
             draws=_DRAWS if lift.is_random else 1,
         )
+
+
+def _reflections(base: LieMatrices, lift: Lift) -> Sequence[np.ndarray]:
+    """The discrete generators, if they extend the rotations of points to all isometries."""
+    natural = natural_matrices(base.theory) if base.theory.discrete_count else None
+    group = base.group
+    if natural is None or not (isinstance(lift, FrameLift) and group.action.rotates):
+        return ()
+    if not np.array_equal(natural.flows, group.generators.numpy()):
+        return ()
+    standard, size = group.to_standard(torch.from_numpy(natural.elements)).numpy(), lift.dimension
+    linear, last_rows = standard[:, :size, :size], np.eye(group.size)[size:]
+    are_isometries = (
+        np.allclose(linear @ linear.mT, np.eye(size), 0, EXACT_RESIDUAL)
+        and np.allclose(standard[:, size:], last_rows, 0, EXACT_RESIDUAL)
+        and (group.action.translates or group.size == size)
+    )
+    return list(natural.elements) if are_isometries and (np.linalg.det(linear) < 0).any() else ()
 
 
 def _activate(outputs: Tensor, inputs: Tensor) -> Tensor:
@@ -261,7 +294,10 @@ def _build_for_points(
     except AlgebraError as error:
         raise AlgebraError(error.message, arguments.span("lift"), error.hint) from None
     width = layers[0].lift.dimension + features
-    return PointConvolution(base, layers, width, widths[-1], _read_pool(arguments, "mean"))
+    convolution = PointConvolution(base, layers, width, widths[-1], _read_pool(arguments, "mean"))
+    if _reflections(base, layers[0].lift):
+        convolution.mirrored = arguments.default("mirrored", True)
+    return convolution
 
 
 def _kernel_sizes(

@@ -159,7 +159,8 @@ def build(call: Call, context: Context) -> Equivariant:
     with pointing_at(call.span), torch.device("cpu"):
         network = EquivariantNetwork(inputs, outputs, hidden, arguments.default("bound", _BOUND))
         context.remember(
-            f"outputs vary@{call.span.start}", lambda: _require_varying(network, inputs, arguments)
+            f"outputs vary@{call.span.start}",
+            lambda: _require_varying(network, inputs, outputs, arguments),
         )
     algebra = Equivariant(names, inputs, outputs, network)
     algebra.input_layout = layout_of(arguments.expression("inputs"), names)
@@ -196,8 +197,14 @@ def _read_hidden(arguments: Arguments, names: NamedSpaces) -> Sequence[Space | i
 
 
 @torch.no_grad()
-def _require_varying(network: EquivariantNetwork, inputs: Space, arguments: Arguments) -> bool:
-    """Refuse outputs that no weights make depend on the inputs, and warn if that is so of some."""
+def _require_varying(
+    network: EquivariantNetwork, inputs: Space, outputs: Space, arguments: Arguments
+) -> bool:
+    """Refuse a summand of the outputs that no weights make depend on the inputs.
+
+    Single entries of a tensor only get a warning: the group may force them, and they can't be
+    left out.
+    """
     trial, rng = deepcopy(network).double(), torch.Generator().manual_seed(0)
     for weights in trial.parameters():
         weights.copy_(2 * weights if weights.any() else torch.rand(weights.shape, generator=rng))
@@ -210,9 +217,10 @@ def _require_varying(network: EquivariantNetwork, inputs: Space, arguments: Argu
         f"Nothing that the hidden layers can make of `{inputs.text}` moves as these outputs must.\n"
         "Check both spaces and the group, or give `hidden` more layers or other spaces."
     )
-    if fixed.all():
-        raise AlgebraError(f"the outputs can only be {state}", arguments.span("outputs"), hint)
     columns = listing(str(at + 1) for at in fixed.nonzero()[:, 0].tolist())
-    message = f"the output{'s' * (int(fixed.sum()) > 1)} {columns} can only be {state}"
+    which = "s" if fixed.all() else f"{'s' * (int(fixed.sum()) > 1)} {columns}"
+    message = f"the output{which} can only be {state}"
+    if any(fixed.numpy()[places].all(1).any() for places in outputs.terms.values()):
+        raise AlgebraError(message, arguments.span("outputs"), hint)
     warnings.warn(AlgebraWarning(message, arguments.span("outputs"), hint), stacklevel=2)
     return False

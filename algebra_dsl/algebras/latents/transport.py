@@ -148,6 +148,12 @@ class LatentGroup(WordAlgebra):
     def fixed_tables(self) -> Blocks | None:
         return self.base.fixed_tables()
 
+    def wide_tables(self) -> Blocks:
+        return self.base.wide_tables()
+
+    def stretch(self) -> float:
+        return self.base.stretch()
+
     @property
     def learns(self) -> bool:
         """No flow can mend a relation, so only the base counts."""

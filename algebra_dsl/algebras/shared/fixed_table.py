@@ -40,7 +40,15 @@ class FixedTable(ConstantTable):
         return table_of(from_pairs(entries) if self.is_complex else entries, self.invertible)
 
     def _cast(self, other: Tensor) -> Tensor:
-        return like(as_pairs(self.exact_table()), other)
+        table = self.exact_table()
+        self.stretch = largest_stretch(table)
+        return like(as_pairs(table), other)
+
+
+def largest_stretch(table: Tensor) -> float:
+    """A bound on the letters' norms that is 1 for orthogonal ones, and needs no decomposition."""
+    table = table.detach()
+    return (table.mH @ table).abs().sum(-1).max().item() ** 0.5
 
 
 def table_of(generators: Tensor, invertible: bool) -> Tensor:

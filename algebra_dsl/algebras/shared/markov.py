@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.algebras.base import Features
+from algebra_dsl.algebras.shared.cancellation import SWALLOWED, may_cancel, nudged, swallowed_error
 from algebra_dsl.algebras.shared.entries import Entries, GivenEntries
 from algebra_dsl.algebras.shared.formulas import Formulas
 from algebra_dsl.errors import AlgebraError
@@ -41,10 +42,8 @@ _LONGEST_EXPANDED_WORD = 128
 _MOST_KEPT_BYTES = 128 << 20
 _BYTES_OF_AN_ITEM = 200
 _EXPONENTS = 5
-_NUDGE = 2.0**-51
-_ACCURATE, _SWALLOWED = 1e-10, 1e-5
-"""A trace with a larger error is computed again with more digits, and else is refused."""
-_SAFE_GROWTH = math.log(_ACCURATE / _NUDGE)
+_ACCURATE = 1e-10
+"""A trace with a larger relative error is computed again with more digits."""
 
 
 class MarkovFeatures(Features):
@@ -76,8 +75,6 @@ class MarkovTrace:
         self.formulas = enhancement.gates if is_symbolic else None
         """Only gates that are known exactly can be multiplied with more digits."""
         self.names, self.polynomials = entries.names, None
-        noise = np.random.default_rng(0).uniform(-1, 1, (4, 1, *enhancement.gates.shape[1:], 2))
-        self.nudges = torch.from_numpy(1 + _NUDGE * noise @ [1, 1j])
         if whole := enhancement.integer_gates:
             self.polynomials = _Polynomials(whole.coefficients)
             self.bases = Formulas(np.array([whole.variable, *whole.scales]), entries.names)
@@ -114,10 +111,9 @@ class MarkovTrace:
         gates = self.gates(scalars).movedim(-1, 1)
         if not (is_eager(words) and is_eager(gates)):
             traces, errors = self._with_errors(gates, words, strands)
-            return torch.where(errors > _SWALLOWED, torch.nan, traces)
+            return torch.where(errors > SWALLOWED, torch.nan, traces)
         growth = max(1.0, gates.detach().abs().sum(-1).max().item())
-        is_safe = (words.shape[1] + strands) * math.log(growth) < _SAFE_GROWTH
-        if is_safe or growth == math.inf or not words.numel():
+        if not (words.numel() and may_cancel(growth, words.shape[1])):
             return trace_values(gates, self.pattern, words, strands)
         shortest = [_shortest(each) for each in words.tolist()]
         traces, errors = self._with_errors(gates, pad_words(shortest).to(words.device), strands)
@@ -126,20 +122,15 @@ class MarkovTrace:
             if precise is not None:
                 traces = traces.clone()
                 traces[word, channel] = precise
-            elif errors[word, channel] > _SWALLOWED:
-                raise AlgebraError(
-                    f"rounding swallows the Markov trace of a braid of {len(shortest[word]):,} "
-                    f"letters, which may be off by {errors[word, channel]:.0e} of its size",
-                    hint="Give a shorter braid for this knot."
-                    + " R in formulas with a named scalar gets more digits."
-                    * (self.formulas is None),
-                )
+            elif errors[word, channel] > SWALLOWED:
+                mend = "R with a named scalar gets more digits." if self.formulas is None else ""
+                raise swallowed_error("Markov trace", len(shortest[word]), mend)
         return traces
 
     def _with_errors(self, gates: Tensor, words: Tensor, strands: int) -> tuple[Tensor, Tensor]:
         """The traces, and how far they move, relatively, when the gates' last digits change."""
         traces = trace_values(gates, self.pattern, words, strands)
-        again = trace_values(gates.detach() * self.nudges.to(gates), self.pattern, words, strands)
+        again = trace_values(nudged(gates), self.pattern, words, strands)
         return traces, (traces.detach() - again).abs() / traces.detach().abs().clamp(min=1)
 
     def _precise(self, scalars: Tensor, word: Letters, growth: float) -> Tensor | None:

@@ -74,6 +74,9 @@ class LearnedWords(WordAlgebra, Pinnable):
     def fixed_tables(self) -> Blocks | None:
         return [self.fixed.exact_table()] if self.pinned else None
 
+    def stretch(self) -> float:
+        return self.fixed.stretch if self.pinned else 1.0
+
     def generator_blocks(self) -> Tensor:
         if self.pinned:
             return self.fixed.generators

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from algebra_dsl.algebras.base import Features
+from algebra_dsl.algebras.shared.cancellation import may_cancel, stable_products, swallowed_error
 from algebra_dsl.algebras.shared.conjugation import build_invariant
 from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords, prefix_products, word_product
+from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.complex_numbers import as_pairs
 from algebra_dsl.nn.constants import ConstantTable
+from algebra_dsl.symbolic.presentation import cyclic_reduce
 from algebra_dsl.theory import Law, Letters, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.words import free_reduce
 
 Blocks = list[Tensor]
 """Block-diagonal matrices: one tensor `[..., count, size, size]` for each run of equal blocks."""
@@ -44,6 +48,7 @@ class WordAlgebra(WordReader, GeneratorMatrices):
     def __init__(self, theory: Theory, blocks: Sequence[int], is_complex: bool = False) -> None:
         super().__init__(theory)
         self.is_complex = is_complex
+        self._traces: Callable[[Blocks], Tensor] | None = None
         self.blocks = tuple(blocks)
         self.dim = sum(blocks)
         self.feature_size = sum(size * size for size in blocks) * (2 if is_complex else 1)
@@ -83,16 +88,52 @@ class WordAlgebra(WordReader, GeneratorMatrices):
         return None
 
     def represent(self, prepared: Tensor) -> Tensor:
-        return block_diagonal(self.embed(prepared))
+        """A matrix that rounding has swallowed is NaN, like one that overflowed."""
+        blocks, swallowed = self._products(prepared, None)
+        if swallowed is None:
+            return block_diagonal(blocks)
+        return self.narrowed(block_diagonal(blocks)).masked_fill(
+            swallowed[:, None, None], torch.nan
+        )
 
     def embed(self, prepared: Tensor) -> Blocks:
-        return [word_product(table, prepared) for table in self.tables()]
+        """Where only traces are seen, a product may be replaced by a conjugate in float64."""
+        blocks, swallowed = self._products(prepared, self._traces)
+        if swallowed is None:
+            return blocks
+        if swallowed.any():
+            letters = int(prepared[swallowed][0].count_nonzero())
+            raise swallowed_error("traces" if self._traces else "matrix", letters)
+        return blocks if self._traces else [*map(self.narrowed, blocks)]
+
+    def stretch(self) -> float:
+        """A bound on the norms of the letters, if `wide_tables` knows them to float64."""
+        return 1.0
+
+    def wide_tables(self) -> Blocks:
+        return self.fixed_tables() or []
+
+    def _products(
+        self, words: Tensor, traces: Callable[[Blocks], Tensor] | None
+    ) -> tuple[Blocks, Tensor | None]:
+        tables = self.tables()
+        is_open = self.theory.kind == "group" and is_eager(words) and is_eager(tables[0])
+        if is_open and words.numel() and not words.is_mps:
+            # The trace of a square already loses twice as many digits as the matrix does.
+            letters = words.shape[1] * (2 if traces else 1)
+            if may_cancel(self.stretch(), letters):
+                shorten = cyclic_reduce if traces else free_reduce
+                seen = traces or _entries
+                return stable_products(tables, words, self.wide_tables, shorten, seen)
+        return [word_product(table, words) for table in tables], None
 
     def embed_prefixes(self, prepared: Tensor) -> Blocks:
         return [prefix_products(table, prepared) for table in self.tables()]
 
     def invariant(self, call: Call) -> Features:
-        return build_invariant(call, self.blocks, self.is_complex)
+        invariant = build_invariant(call, self.blocks, self.is_complex)
+        self._traces = invariant.forward
+        return invariant
 
     def invariant_reason(self, call: Call) -> str:
         reason = super().invariant_reason(call)
@@ -194,6 +235,10 @@ def block_diagonal(runs: Blocks) -> Tensor:
         bands.append(torch.nn.functional.pad(square, (start, dim - end)))
         start = end
     return torch.cat(bands, dim=-2)
+
+
+def _entries(runs: Blocks) -> Tensor:
+    return torch.cat([as_pairs(run).flatten(1) for run in runs], 1)
 
 
 def _spread(run: Tensor) -> Tensor:

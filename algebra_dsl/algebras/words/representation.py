@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from algebra_dsl import representations
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.shared.fixed_table import FixedTable
+from algebra_dsl.algebras.shared.fixed_table import FixedTable, largest_stretch
 from algebra_dsl.algebras.shared.literals import Literals
 from algebra_dsl.algebras.shared.scalars import at_start, is_learned, read_scalars, with_scalars
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
@@ -56,6 +56,9 @@ class FixedRepresentation(WordAlgebra):
     def fixed_tables(self) -> Blocks:
         return [run.exact_table() for run in self._runs]
 
+    def stretch(self) -> float:
+        return max(run.stretch for run in self._runs)
+
     def verdict(self, law: Law) -> Verdict:
         if self.derived and law in self.theory.identities:
             return Verdict(True, "the matrices represent the theory's own elements, which obey it")
@@ -78,9 +81,15 @@ class LearnedRepresentation(WordAlgebra):
         return self.entries.scalars()
 
     def tables(self) -> Blocks:
+        return [*map(self.narrowed, self.wide_tables())]
+
+    def wide_tables(self) -> Blocks:
         unchecked = partial(inverse, check=False)
-        table = letter_matrices(self.entries(), self.theory.kind == "group", torch, unchecked)
-        return [self.narrowed(table)]
+        return [letter_matrices(self.entries(), self.theory.kind == "group", torch, unchecked)]
+
+    @torch.no_grad()
+    def stretch(self) -> float:
+        return largest_stretch(self.wide_tables()[0])
 
     def verdict(self, law: Law) -> Verdict:
         if law.variables or self.theory.holds_freely(law):

@@ -129,8 +129,9 @@ class Mixer(nn.Module):
             linked = [family] if plan.irreducible else range(len(plan.families))
             feeding = [slot for each in linked for slot in arriving.get((axes, each), ())]
             blocks.append(MixingBlock(plan, feeding, leaving, bias and not axes))
-        self.blocks: Any = nn.ModuleList(block for block in blocks if list(block.parameters()))
-        self._read = {slot.field for block in self.blocks for slot, _ in block.sources}
+        blocks = [block for block in blocks if list(block.parameters())]
+        self.blocks: Any = nn.ModuleList(blocks)
+        self._read = {slot.field for block in blocks for slot, _ in block.sources}
 
     @property
     def dimension(self) -> int:

@@ -26,7 +26,7 @@ MAX_WORD_CELLS = 200_000_000
 """A batch of words times the length of its longest."""
 MAX_LINE_CHARACTERS = 64_000_000
 """One line of a data file."""
-MAX_COLUMNS = 1_000_000
+MAX_COLUMNS = 100_000
 MAX_DEGREE = 10_000
 """The points that the permutations that give a group move."""
 MAX_STORED_ENTRIES = 2_000_000

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from algebra_dsl.data.records import FAULT, Record, row_error
 from algebra_dsl.limits import MAX_LINE_CHARACTERS
 
+_MOST_HEAD_CHARACTERS = 2**22
 _LIST = re.compile(r"\[(?:[^][]|\[[^][]*\])*+\]|\{(?:[^{}]|\{[^{}]*\})*+\}")
 _MARKDOWN = re.compile(r"```\w*\s*|\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:?)?\s*")
 
@@ -27,8 +28,9 @@ class HeadRow(NamedTuple):
 
 def head_rows(lines: list[str], separator: str, trims: bool = True) -> Iterator[HeadRow]:
     """The rows that are not blank, read leniently, since the separator may be the wrong one."""
+    starts = (line[:_MOST_HEAD_CHARACTERS] for line in lines)
     # numpy.savetxt puts a `# ` before the header.
-    plain = (line.removeprefix("# ") for line in _tidy(lines, separator))
+    plain = (line.removeprefix("# ") for line in _tidy(starts, separator))
     reader, start = csv.reader(plain, delimiter=separator, skipinitialspace=True), 0
     for cells in reader:
         cells = [cell.strip() for cell in _with_whole_lists(cells, separator)]

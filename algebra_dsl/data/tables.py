@@ -29,6 +29,7 @@ WORD = "word"
 TEXT = np.dtypes.StringDType()
 
 _CHUNK_CHARACTERS = 2**19
+_MOST_SURPLUS_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,8 @@ class TableReader:
 
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         width, mark = len(self.names), self.separator
-        if any(cell.strip() and cell[0] != FAULT for cell in cells[width:]):
+        if any(cell.strip() and cell[0] != FAULT for cell in set(cells[width:])):
+            cells = cells[: width + _MOST_SURPLUS_SHOWN]
             first = "first row" if self.is_numbered else "header"
             hint = (
                 f'Put quotes around a cell that holds `{mark}`, such as "1{mark}5", '

@@ -24,6 +24,7 @@ from algebra_dsl.training.problem import Cause, is_finite
 from algebra_dsl.training.ragged import Ragged, even_parts, is_uneven
 
 _SCHEMA_ATTRIBUTE = "_algebra_dsl_schema"
+_MOST_ADAPTED_ROWS, _MOST_ADAPTED_ENTRIES = 50_000, 2**26
 _MOST_ROWS = 2_048
 _MOST_INPUT_ENTRIES = 2**17
 
@@ -95,7 +96,7 @@ class Encoding:
         with in_eval_mode([self.model]):
             return self.outputs(placed(self.model, inputs), False)
 
-    def adapt(self, examples: Callable[[], tuple[Any, Any]]) -> None:
+    def adapt(self, examples: Callable[[int], tuple[Any, Any]]) -> None:
         """Let a model that was never trained take the scale of the data."""
 
     def diagnose(self, inputs: Any) -> Cause | None:
@@ -171,11 +172,14 @@ class CompiledEncoding(Encoding):
         return torch.empty(len(inputs), self.model.out_size, device="meta")
 
     @torch.no_grad()
-    def adapt(self, examples: Callable[[], tuple[Any, Any]]) -> None:
+    def adapt(self, examples: Callable[[int], tuple[Any, Any]]) -> None:
+        # Rows of numbers set the range that a model serves, so they are all taken if they fit.
+        width = self.model.algebra.input_size
+        inputs, targets = examples(_MOST_ADAPTED_ENTRIES // width if width else _MOST_ADAPTED_ROWS)
         if not self.model.record.history:
-            self.model.algebra.adapt(*examples())
+            self.model.algebra.adapt(inputs, targets)
         else:
-            self.model.algebra.cover(examples()[0])
+            self.model.algebra.cover(inputs)
         self.target_scale = distributed.from_first_rank(lambda: self.model.algebra.target_scale)
 
     def diagnose(self, inputs: Tensor) -> Cause | None:

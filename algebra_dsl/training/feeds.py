@@ -52,7 +52,7 @@ class Feed(ABC):
 
     @abstractmethod
     def first(self, most: int) -> list[Any]:
-        """The data of this process's first batches, up to about `most` examples."""
+        """The data of this process's batches: all, or about `most` examples from all over them."""
 
 
 class IndexedFeed(Feed):
@@ -81,7 +81,7 @@ class IndexedFeed(Feed):
         return self._batches(self.rows, size)
 
     def first(self, most: int) -> list[Any]:
-        return [self.take(self.rows[:most])]
+        return [self.take(self.rows[:: -(-len(self.rows) // most)])]
 
     def _batches(self, rows: Tensor, size: int) -> Iterator[Batch]:
         parts = rows.split(self._rows_in_a_batch(size))
@@ -154,13 +154,12 @@ class LoaderFeed(Feed):
         return _in_step(self._read())
 
     def first(self, most: int) -> list[Any]:
-        found = []
-        for data in self._read():
-            found.append(data)
-            most -= count_rows(data)
-            if most <= 0:
-                break
-        return found
+        batches = self._read()
+        found = list(islice(batches, 1))
+        if not found or (size := count_rows(found[0])) >= most:
+            return found
+        stride = -(-len(self.loader) * size // most) if self.is_sized else 1
+        return found + list(islice(batches, stride - 1, stride * (most // size), stride))
 
     def _read(self) -> Iterator[Any]:
         return map(self.encode, islice(self.loader, self.most_batches))

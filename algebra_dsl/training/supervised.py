@@ -20,8 +20,6 @@ from algebra_dsl.training.ragged import shorter_part
 from algebra_dsl.training.reading import ExampleReader
 from algebra_dsl.training.tasks import IGNORED, measures, task_loss
 
-_MOST_ADAPTED_TO = 50_000
-
 
 class Supervised(Problem):
     """The data of a batch are the encoded inputs and targets."""
@@ -57,7 +55,7 @@ class Supervised(Problem):
         return twin
 
     def prepare(self, settings: TrainSettings) -> TrainSettings:
-        self.encoding.adapt(lambda: self.examples(_MOST_ADAPTED_TO))
+        self.encoding.adapt(self.examples)
         return settings
 
     def examples(self, most: int) -> tuple[Tensor, Tensor]:

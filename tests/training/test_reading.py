@@ -13,6 +13,8 @@ from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, StackDataset, TensorDataset
 
 import algebra_dsl as ad
+from algebra_dsl.compiler.settings import TrainSettings
+from algebra_dsl.training.reading import ExampleReader
 from tests.training.helpers import WORDS, WRITHES, build, same_weights
 
 X = torch.randn(96, 4, generator=torch.Generator().manual_seed(0))
@@ -201,6 +203,14 @@ def test_a_compiled_model_within_a_module_learns_its_laws():
         return torch.dist(*inner.represent([[1, 2, 1], [2, 1, 2]]))
 
     assert law_loss("regularize braid") < law_loss("check braid") / 3
+
+
+@pytest.mark.parametrize("form", [TensorDataset, lambda *x: DataLoader(TensorDataset(*x), 4)])
+def test_a_sample_of_sorted_examples_comes_from_all_over_them(form):
+    rows = torch.arange(400.0)[:, None]
+    feed = ExampleReader(nn.Identity(), TrainSettings()).read(form(rows, rows))
+    sample = torch.cat([inputs for inputs, _ in feed.first(40)])
+    assert (len(sample), int(sample.min()), sample.max() > 350) == (40, 0, True)
 
 
 def test_a_stream_need_not_end():

@@ -51,7 +51,7 @@ class Feed(ABC):
         """For scoring, in batches of `size` unless they are the user's."""
 
     @abstractmethod
-    def first(self, most: int) -> list[Any]:
+    def sample(self, most: int) -> list[Any]:
         """The data of this process's batches: all, or about `most` examples from all over them."""
 
 
@@ -80,7 +80,7 @@ class IndexedFeed(Feed):
     def in_order(self, size: int) -> Iterator[Batch]:
         return self._batches(self.rows, size)
 
-    def first(self, most: int) -> list[Any]:
+    def sample(self, most: int) -> list[Any]:
         return [self.take(self.rows[:: -(-len(self.rows) // most)])]
 
     def _batches(self, rows: Tensor, size: int) -> Iterator[Batch]:
@@ -153,7 +153,7 @@ class LoaderFeed(Feed):
     def in_order(self, size: int) -> Iterator[Batch]:
         return _in_step(self._read())
 
-    def first(self, most: int) -> list[Any]:
+    def sample(self, most: int) -> list[Any]:
         batches = self._read()
         found = list(islice(batches, 1))
         if not found or (size := count_rows(found[0])) >= most:

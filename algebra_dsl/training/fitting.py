@@ -227,7 +227,7 @@ def _has_positions(problem: Supervised) -> bool:
     """Whether a function of words has an output for each position, as its targets do."""
     if problem.schema.per_position:
         return True
-    ((inputs, targets),) = problem.training.first(1)
+    ((inputs, targets),) = problem.training.sample(1)
     words, parts = tensors_of(inputs).get(""), tensor_list((targets, problem.outline))
     aligned = words is not None and all(part.shape[1:2] == words.shape[1:2] for part in parts)
     # Outputs [batch, n] for words of n letters could be either, and are taken as a whole.

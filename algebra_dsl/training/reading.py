@@ -115,7 +115,7 @@ class ExampleReader:
 
     def _survey(self, feed: Feed) -> None:
         """Look at the first batch, and at all of them if their labels must be given outputs."""
-        first = feed.first(self.settings.batch if isinstance(feed, IndexedFeed) else 1)
+        first = feed.sample(self.settings.batch if isinstance(feed, IndexedFeed) else 1)
         if not all(distributed.from_all_ranks(len(first))):
             raise AlgebraError("there are no examples")
         if self.outline is None:

@@ -60,7 +60,7 @@ class Supervised(Problem):
 
     def examples(self, most: int) -> tuple[Tensor, Tensor]:
         """Up to about `most` training examples of a compiled model, as two tensors."""
-        batches = [shorter_part(*data) for data in self.training.first(most)]
+        batches = [shorter_part(*data) for data in self.training.sample(most)]
         if self.encoding.reads_words:
             width = max(words.shape[1] for words, _ in batches)
             pads = self.schema.per_position

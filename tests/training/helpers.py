@@ -66,7 +66,7 @@ def read_file(model, path, targets=(), **options):
     reader = ExampleReader(model, model.settings)
     reader.schema.columns = targets
     with open_for(model, path, [], targets, **options) as table:
-        (examples,) = read_examples(model, reader, table).first(10**9)
+        (examples,) = read_examples(model, reader, table).sample(10**9)
     return SimpleNamespace(examples=examples, **vars(reader.schema))
 
 

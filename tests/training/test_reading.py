@@ -209,7 +209,7 @@ def test_a_compiled_model_within_a_module_learns_its_laws():
 def test_a_sample_of_sorted_examples_comes_from_all_over_them(form):
     rows = torch.arange(400.0)[:, None]
     feed = ExampleReader(nn.Identity(), TrainSettings()).read(form(rows, rows))
-    sample = torch.cat([inputs for inputs, _ in feed.first(40)])
+    sample = torch.cat([inputs for inputs, _ in feed.sample(40)])
     assert (len(sample), int(sample.min()), sample.max() > 350) == (40, 0, True)
 
 

@@ -58,7 +58,7 @@ def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, A
     assert isinstance(problem, Supervised)
     assert isinstance(model, Model)
     feeds = filter(None, (problem.training, problem.validation))
-    examples = [feed.first(sys.maxsize)[0] for feed in feeds]
+    examples = [feed.sample(sys.maxsize)[0] for feed in feeds]
     tensors = [part[1:] for each in examples for part in even_parts(*each)]
     identity = {
         "model text": digest([model.name, model.spec.span.source.text, str(model.theory)]),

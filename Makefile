@@ -15,7 +15,9 @@ $(INSTALLED): pyproject.toml
 demo: install
 	mkdir -p runs
 	$(BIN)/python -m examples.braid3.data > runs/braid3.csv
-	$(BIN)/algebra-dsl train examples/braid3/model.alg --data runs/braid3.csv --out runs/demo --force
+	$(BIN)/python -m examples.braid3.data --unseen > runs/braid3_unseen.csv
+	$(BIN)/algebra-dsl train examples/braid3/model.alg --data runs/braid3.csv \
+		--validation runs/braid3_unseen.csv --out runs/demo --force
 	$(BIN)/algebra-dsl check runs/demo
 
 test: install

@@ -47,7 +47,7 @@ from .theory.theory import Theory as Theory
 from .training.attempts import FitResult as FitResult
 from .training.feeds import split_indices as split_indices
 from .training.fitting import fit as fit
-from .training.polish.projection import polish as polish
+from .training.polish.polishing import polish as polish
 from .training.prediction import predict as predict
 from .training.prediction import score as score
 

@@ -17,6 +17,8 @@ class Features(nn.Module):
     """A map from an algebra's `embed` to the `size` numbers that the readout sees."""
 
     size: int
+    needs_exact_laws = False
+    """Whether there are no features until the learned constants are pinned at a solution."""
 
 
 class Algebra(Interpretation[Element]):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 
-def add_data(parser: argparse.ArgumentParser, summary: str) -> None:
-    parser.add_argument("--data", metavar="TABLE", type=Path, required=True, help=summary)
+def add_data(parser: argparse.ArgumentParser, summary: str, required: bool = True) -> None:
+    parser.add_argument("--data", metavar="TABLE", type=Path, required=required, help=summary)
     parser.add_argument(
         "--input",
         metavar="NAME",

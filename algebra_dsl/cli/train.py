@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.cli import common
 from algebra_dsl.cli.data import add_data, reading_options
+from algebra_dsl.errors import AlgebraError
 
 if TYPE_CHECKING:
     from algebra_dsl.compiler import Model
@@ -32,7 +33,9 @@ _SETTINGS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser, "FILE")
-    add_data(parser, "a table of inputs and targets")
+    add_data(
+        parser, "a table of inputs and targets (default: learn the laws alone)", required=False
+    )
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="where to save")
     parser.add_argument(
         "--target",
@@ -98,18 +101,22 @@ def run(arguments: argparse.Namespace) -> int:
 def _plan(model: Model, arguments: argparse.Namespace) -> Job:
     from algebra_dsl.training.attempts import Job
     from algebra_dsl.training.distributed import announce
-    from algebra_dsl.training.polish.projection import can_polish
+    from algebra_dsl.training.from_laws import NoData
+    from algebra_dsl.training.polish.polishing import solvable_laws
     from algebra_dsl.training.reading import ExampleReader
     from algebra_dsl.training.supervised import Supervised
 
     from_file = isinstance(arguments.validation, Path)
-    settings = model.settings.override(
-        **{name: getattr(arguments, name) for name in _SETTINGS},
-        validation=None if from_file else arguments.validation,
-        polish=arguments.polish,
-    )
+    chosen = {name: getattr(arguments, name) for name in (*_SETTINGS, "polish")}
+    share = None if from_file else arguments.validation
+    settings = model.settings.override(**chosen, validation=share)
     if settings.polish is None:
-        settings = settings.override(polish=can_polish(model))
+        settings = settings.override(polish=bool(solvable_laws(model)))
+    if arguments.data is None:
+        if arguments.validation or arguments.target or arguments.input:
+            message = "`--validation`, `--target` and `--input` need `--data`"
+            raise AlgebraError(message, hint="Without data, `train` learns the laws alone.")
+        return Job(NoData(model), settings, arguments.seed)
     reader = ExampleReader(model, settings)
     schema = reader.schema
     schema.inputs, schema.columns = (

@@ -34,6 +34,8 @@ class Entry:
     every: int = 1
     tolerance: float | None = None
     """The relative error that `check` allows. None allows rounding only."""
+    is_balanced: bool = False
+    """Whether no weight was written, so that `fit` lets it rise from 0."""
 
     def to_json(self) -> dict[str, Any]:
         fields = {"name": self.name, "status": self.status, "reason": self.reason}
@@ -169,8 +171,9 @@ def _entry(
     weight, every, tolerance, if_regularized = _read_options(demand)
     if learns and demand.verb == "regularize":
         schedule = f" every {every} steps" if every > 1 else ""
-        reason = f"weight {weight:g}{schedule}; {verdict.reason}"
+        is_balanced = all(option.name != "weight" for option in demand.options)
+        reason = f"weight {'rising to ' * is_balanced}{weight:g}{schedule}; {verdict.reason}"
         tolerance = if_regularized if tolerance is None else tolerance
-        return Entry(name, "regularized", reason, weight, every, tolerance)
+        return Entry(name, "regularized", reason, weight, every, tolerance, is_balanced)
     tolerance = default_tolerance if tolerance is None else tolerance
     return Entry(name, "checked", verdict.reason, tolerance=tolerance)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from algebra_dsl.algebras import Arguments
@@ -41,9 +41,11 @@ class TrainSettings:
     goal: float | None = None
     """The validation accuracy (for regression, the loss) at which restarts end."""
     polish: bool | None = None
-    """None leaves it to the caller: the command line polishes where it can, `fit` does not."""
+    """With None the command line polishes, and so does `fit` unless it is given a length."""
     steps: int = 0
     """How many steps to take, whatever the size of the data. It replaces `epochs`."""
+    written: tuple[str, ...] = field(default=(), compare=False)
+    """The settings that were given. Training may choose the others to suit the problem."""
 
     def override(self, **keywords: Any) -> TrainSettings:
         """These settings with `keywords`, held to the rules of a `train` line. None keeps one."""
@@ -65,8 +67,10 @@ def read_task(call: Call | None) -> Task | None:
 
 
 def read_train_settings(call: Call, defaults: TrainSettings) -> TrainSettings:
-    arguments = Arguments(call, *(field.name for field in fields(TrainSettings)))
+    names = [each.name for each in fields(TrainSettings) if each.compare]
+    arguments = Arguments(call, *names)
     settings = TrainSettings(
+        written=tuple(name for name in names if name in arguments or name in defaults.written),
         epochs=arguments.integer("epochs", defaults.epochs, most=_MOST),
         batch=arguments.integer("batch", defaults.batch, most=_MOST),
         rate=arguments.number("rate", defaults.rate),

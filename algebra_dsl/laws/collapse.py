@@ -6,20 +6,30 @@ most other laws, so a law loss alone favours them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from algebra_dsl.errors import listing
-from algebra_dsl.kernels import pad_words, word_product
-from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.laws.generators import GeneratorMatrices, pinnable_parts
 from algebra_dsl.laws.interpretation import Interpretation
-from algebra_dsl.nn.precision import magnitude, relative_error, uncertainty
-from algebra_dsl.symbolic.knowledge import Pairs, distinct_generators
-from algebra_dsl.theory import Apply, Equation, Law, Operation, Variable
+from algebra_dsl.nn.precision import as_rows, magnitude, uncertainty
+from algebra_dsl.symbolic.knowledge import distinct_generators
+from algebra_dsl.theory import (
+    Apply,
+    Equation,
+    Generator,
+    Law,
+    Letters,
+    Operation,
+    Product,
+    Term,
+    Variable,
+)
 from algebra_dsl.theory.printing import format_word
 
 _SAMPLES = 128
@@ -28,8 +38,8 @@ _NEGLIGIBLE = 1e-3
 """A learned quantity that is this small beside its peers has collapsed."""
 _MARGIN = 1.0
 """The Frobenius distance from which two matrices cost no penalty."""
-_SAME_MATRIX = 1e-2
-"""The Frobenius distance below which two learned matrices count as one."""
+_SAME = 5e-3
+"""Two learned elements count as one if no entry differs by more, relatively."""
 
 Collapse = Literal["constant", "abelian", "quotient"]
 WordPair = tuple[list[int], list[int]]
@@ -78,37 +88,80 @@ def find_collapse(
     """
     if algebra.theory.kind == "lie":
         return _dependence(algebra)
-    if isinstance(algebra, GeneratorMatrices):
-        return _merged_generators(algebra)
-    return _constant_operations(algebra, rng, pools or {})
+    on_generators = _merged_generators(algebra) if algebra.theory.generators else None
+    if isinstance(algebra, GeneratorMatrices) or (on_generators and not on_generators.passed):
+        return on_generators
+    lent = (part for part in pinnable_parts(algebra) if part.theory is not algebra.theory)
+    on_parts = next((x for x in map(_merged_generators, lent) if x and not x.passed), None)
+    on_operations = None
+    if not getattr(algebra, "reads_words", False):
+        on_operations = _constant_operations(algebra, rng, pools or {})
+    if on_operations and on_operations.collapse:
+        return on_operations
+    # Borrowed generators that do nothing still leave the operations something to do.
+    return on_generators or (on_parts and replace(on_parts, passed=True)) or on_operations
 
 
-def separation_penalty(algebra: GeneratorMatrices) -> Tensor:
-    """A scalar that grows as elements known to differ get close matrices."""
+def separation_penalty(algebra: Interpretation[Any]) -> Tensor:
+    """A scalar that grows as words known to differ get close values."""
     from_identity, from_commuting = distinct_generators(algebra.theory)
     if not from_identity + from_commuting:
         return algebra.anchor.new_zeros(())
-    return (_MARGIN - _distances(algebra, from_identity + from_commuting)).relu().square().mean()
+    sides = _sides(algebra, [(_term(u), _term(v)) for u, v in from_identity + from_commuting])
+    distances = torch.stack([torch.linalg.vector_norm(lhs - rhs) for lhs, rhs in sides])
+    return (_MARGIN - distances).relu().square().mean()
 
 
-def _merged_generators(algebra: GeneratorMatrices) -> Separation | None:
+def _merged_generators(algebra: Interpretation[Any]) -> Separation | None:
+    theory = algebra.theory
     kinds: tuple[tuple[Collapse, str], ...] = (("constant", "trivial"), ("abelian", "abelian"))
-    for (collapse, kind), pairs in zip(kinds, distinct_generators(algebra.theory), strict=True):
-        if pairs and _distances(algebra, pairs).max() < _SAME_MATRIX:
-            first, second = (format_word(word, algebra.theory) for word in pairs[0])
-            summary = f"the representation is {kind}: `{first}` and `{second}` get the same matrix."
+    for (collapse, kind), pairs in zip(kinds, distinct_generators(theory), strict=True):
+        if pairs and _agree(_sides(algebra, [(_term(u), _term(v)) for u, v in pairs])):
+            first, second = (format_word(word, theory) for word in pairs[0])
+            summary = f"the representation is {kind}: `{first}` and `{second}` get the same value."
             witness = list(pairs[0][0]), list(pairs[0][1])
             return Separation(summary, collapse != "constant", collapse, witness)
+    return None if theory.kind == "group" else _idle_generators(algebra)
+
+
+def _idle_generators(algebra: Interpretation[Any]) -> Separation | None:
+    """Zero keeps every law without a constant, and one of the theory's constants keeps most."""
+    theory = algebra.theory
+    generators = [Generator(index + 1) for index in range(len(theory.generators))]
+    values = [lhs for lhs, _ in _sides(algebra, [(each, each) for each in generators])]
+    candidates = {"zero": torch.zeros((), device=values[0].device)}
+    for name in (each.name for each in theory.operations if not (each.arity or theory.has_words)):
+        candidates[f"`{name}`"] = _sides(algebra, [(Apply(name, ()),) * 2])[0][0]
+    # A law that names a generator's value leaves it no choice.
+    named = {frozenset((each.lhs, each.rhs)) for law in theory.laws for each in law.equations}
+    constants = [Product(), *(Apply(each.name, ()) for each in theory.operations)]
+    if all(any({each, constant} in named for constant in constants) for each in generators):
+        return None
+    for name, candidate in candidates.items():
+        if candidate.shape in ((), values[0].shape) and _agree((x, candidate) for x in values):
+            summary = f"the representation is trivial: every generator is {name}."
+            return Separation(summary, False, "constant")
     return None
 
 
-def _distances(algebra: GeneratorMatrices, pairs: Pairs) -> Tensor:
-    """Between the matrices of words that hold no inverses."""
-    blocks = algebra.generator_blocks()
-    identity = torch.eye(blocks.shape[-1], device="cpu").to(blocks).expand(1, *blocks.shape[1:])
-    words = pad_words([u for u, _ in pairs] + [v for _, v in pairs]).to(blocks.device)
-    first, second = word_product(torch.cat([identity, blocks]), words).flatten(1).chunk(2)
-    return torch.linalg.vector_norm(first - second, dim=1)
+def _term(word: Letters) -> Term:
+    return Generator(word[0]) if len(word) == 1 else Product(tuple(map(Generator, word)))
+
+
+def _sides(
+    algebra: Interpretation[Any], pairs: Sequence[tuple[Term, Term]]
+) -> list[tuple[Tensor, Tensor]]:
+    return algebra.sides(Law("collapse", tuple(Equation(*pair) for pair in pairs)), {})
+
+
+def _agree(sides: Iterable[tuple[Tensor, Tensor]]) -> bool:
+    """Each entry is judged by its own size, or by that of an identity matrix if it is smaller."""
+    return all(
+        (
+            (lhs == rhs) | ((lhs - rhs).abs() <= _SAME * lhs.abs().minimum(rhs.abs()).clamp(min=1))
+        ).all()
+        for lhs, rhs in sides
+    )
 
 
 def _dependence(algebra: Interpretation[Any]) -> Separation | None:
@@ -160,7 +213,10 @@ def _constant_operations(
     if not operations:
         return None
     threshold = _NEGLIGIBLE if algebra.learns else uncertainty(algebra.anchor.dtype.to_real())
-    spreads = {operation.name: _spread(algebra, operation, rng, pools) for operation in operations}
+    spreads = {
+        operation.name: _spread(algebra, operation_samples(algebra, operation, rng, pools))
+        for operation in operations
+    }
     distances = tuple(torch.cat(list(spreads.values())).nan_to_num(posinf=1.0).tolist())
     constant = [f"`{name}`" for name, spread in spreads.items() if spread.max() <= threshold]
     if not constant:
@@ -174,13 +230,13 @@ def _constant_operations(
     return Separation(summary, passed, "constant", None, distances, threshold)
 
 
-def _spread(
+def operation_samples(
     algebra: Interpretation[Any],
     operation: Operation,
     rng: torch.Generator | None,
     pools: Mapping[str, Tensor],
 ) -> Tensor:
-    """The relative distances between the results of `operation` on random arguments."""
+    """The coordinates of the results of `operation` on random arguments."""
     term = Apply(operation.name, tuple(Variable(each.name) for each in operation.parameters))
     law = Law(operation.name, (Equation(term, term),), operation.parameters)
     if pools:
@@ -192,4 +248,16 @@ def _spread(
     else:
         values = algebra.sample_values(law, _SAMPLES, rng)
     ((results, _),) = algebra.sides(law, values)
-    return relative_error(results, results.roll(1, 0))
+    return results
+
+
+def _spread(algebra: Interpretation[Any], results: Tensor) -> Tensor:
+    """The relative distance of each result from the next."""
+    rows = as_rows(results).double()
+    others = rows.roll(1, 0)
+    gaps = (rows - others).abs().masked_fill(rows == others, 0).nan_to_num(math.inf, math.inf)
+    # Each entry has its own scale, or one large column would hide all the others.
+    scales = rows.nan_to_num(0, 0, 0).abs().amax(0)
+    if algebra.learns and gaps.any():
+        scales = scales.clamp(min=float(scales[gaps.any(0)].median()))
+    return torch.where(gaps == 0, 0, gaps / scales).amax(1)

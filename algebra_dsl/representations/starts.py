@@ -29,7 +29,7 @@ def random_starts(
 ) -> Iterator[Start]:
     """With both signs of determinant: orthogonal, or also general, triangular and unipotent."""
     shape = (len(theory.generators), size, size)
-    signs = _determinants(theory, rng)
+    signs = determinant_signs(theory, rng)
     for attempt in count():
         noise = rng.normal(size=shape)
         turned = nearest_orthogonal(rng.normal(size=shape))
@@ -74,7 +74,7 @@ def quotient_starts(facts: TheoryFacts, size: int, folded: PointMaps | None) -> 
     return [(start, None) for start in whole + [basis.T @ m @ basis for m in larger[:_ACTIONS]]]
 
 
-def _determinants(theory: Theory, rng: np.random.Generator) -> Floats:
+def determinant_signs(theory: Theory, rng: np.random.Generator) -> Floats:
     """Sign patterns that the relations allow, since descent can never change a determinant."""
     rank = len(theory.generators)
     patterns = np.vstack([np.zeros(rank), np.ones(rank), rng.integers(2, size=(256, rank))])

@@ -52,7 +52,7 @@ def _find_distinct_generators(theory: Theory) -> tuple[Pairs, Pairs]:
     letters = range(1, len(theory.generators) + 1) if theory.has_words else range(0)
     swaps = islice(combinations(letters, 2), _MOST_PAIRS)
     return (
-        proved_distinct([((a,), ()) for a in letters[:_MOST_PAIRS]]),
+        proved_distinct([((a,), ()) for a in letters[:_MOST_PAIRS] if theory.kind != "semigroup"]),
         proved_distinct([((a, b), (b, a)) for a, b in swaps]),
     )
 

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import nn
 
+from algebra_dsl.algebras.base import Features
 from algebra_dsl.compiler import Model, build_model
 from algebra_dsl.compiler.settings import TrainSettings
-from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.modes import cpu_by_default, seeded
+from algebra_dsl.errors import AlgebraError, AlgebraWarning
+from algebra_dsl.nn.modes import seeded
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
 from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.feeds import derive_seed
+from algebra_dsl.training.from_laws import NoData, solve_laws
+from algebra_dsl.training.judging import Attempt, is_usable, shortfall_of, standing, warning_about
 from algebra_dsl.training.loop import Diverged, History, run_epochs
 from algebra_dsl.training.objective import AddedLaws, Objective
 from algebra_dsl.training.packing import copy_weights
-from algebra_dsl.training.problem import Problem, Scores, finite_or_none
-
-Attempt = dict[str, Any]
-"""`weights`, `history`, `metrics`, the `scores` by which it is judged, and polish's `refusal`."""
+from algebra_dsl.training.planning import (
+    TrainingPlan,
+    measure_in_units,
+    plan_training,
+    vary_determinants,
+)
+from algebra_dsl.training.polish.polishing import polish_model, solvable_laws
+from algebra_dsl.training.problem import LawsAlone, Problem, Scores, finite_or_none
+from algebra_dsl.training.search import Round, search
+from algebra_dsl.training.skill import Yardstick
+from algebra_dsl.training.supervised import Supervised
 
 
 @dataclass(frozen=True)
@@ -67,53 +78,87 @@ class FitResult:
 
 
 def run_job(job: Job, progress: bool = True, checkpoint: Checkpoint | None = None) -> FitResult:
-    """Leaves the model in eval mode, with the weights that are best on the validation data."""
+    """Leaves the model in eval mode, with the weights of the best attempt."""
     model = job.problem.model
-    with _restored_on_error(model) as start:
-        best = _best_attempt(job, start, progress, checkpoint)
+    with _restored_on_error(model):
+        solved = _solve_laws(job)
+        if solved is not None and isinstance(job.problem, NoData):
+            plan, best = TrainingPlan(job.settings), _scored(job, None, job.seed, [], solved[0])
+            best["metrics"]["attempts"] = solved[1]
+        else:
+            with seeded(job.seed):
+                plan = plan_training(job.problem, job.settings, job.added.loss is not None)
+            best = _best_attempt(job, plan, progress, checkpoint)
+        best["metrics"]["warning"] = warning_about(job.problem, plan, best)
         model.load_state_dict(best["weights"])
         metrics = best["metrics"] | job.problem.conclude(best["metrics"], progress)
     if isinstance(model, Model):
         model.record.metrics, model.record.history = metrics, best["history"]
     model.eval()
+    if metrics["warning"] and not distributed.rank():
+        warnings.warn(AlgebraWarning(metrics["warning"]), stacklevel=3)
     return FitResult(metrics, best["history"])
 
 
 def _best_attempt(
-    job: Job, start: dict[str, Any], progress: bool, checkpoint: Checkpoint | None
+    job: Job, plan: TrainingPlan, progress: bool, checkpoint: Checkpoint | None
 ) -> Attempt:
     state = {} if checkpoint is None else checkpoint.state
     state.setdefault("attempts", 0)
-    while state["attempts"] <= job.settings.restarts:
-        number = state["attempts"]
-        if "best" in state and not _shortfall(job, state["best"]):
+    state.setdefault("errors", [])
+    start = copy_weights(job.problem.model)
+
+    def shortfall(attempt: Attempt) -> str | None:
+        return shortfall_of(job.problem, plan, attempt, state["errors"])
+
+    while (number := state["attempts"]) < plan.attempts:
+        if "best" in state and not shortfall(state["best"]):
             break
+        if "best" in state and number == len(plan.rounds) > 0 and is_usable(plan, state["best"]):
+            break  # The model itself is trained only if the search has found nothing.
         seed = derive_seed(job.seed, number, 0) if number else job.seed
         if number:
             _reinitialise(job.problem.model, start, seed)
         try:
-            attempt = _attempt(job, seed, progress, checkpoint)
+            if number < len(plan.rounds):
+                attempt = _search(job, plan, plan.rounds[number], seed, progress)
+            else:
+                attempt = _train(job, plan, number - len(plan.rounds), seed, progress, checkpoint)
         except Diverged as error:
-            if number == job.settings.restarts and "best" not in state:
+            if number == plan.attempts - 1 and "best" not in state:
                 raise
-            shortfall: str | None = error.message
+            attempt, cause = None, error.message
         else:
-            shortfall = _shortfall(job, attempt)
+            cause = "no copy came near a solution of the laws"
+        if attempt is not None:
+            state["errors"].append(attempt["skill"] and attempt["skill"]["pooled"])
             rivals = (state.get("best", attempt), attempt)
-            state["best"] = max(rivals, key=lambda each: _standing(job, each))
-        if shortfall and job.settings.restarts and progress:
-            distributed.announce(f"attempt {number + 1}: {shortfall}")
+            state["best"] = max(rivals, key=lambda each: standing(job.problem, plan, each))
+            cause = shortfall(attempt) or ""
+        if cause and plan.attempts > 1 and progress:
+            distributed.announce(f"attempt {number + 1}: {cause}")
         state["attempts"] += 1
         state.pop("loop", None)
     state["best"]["metrics"]["attempts"] = state["attempts"]
     return state["best"]
 
 
-def _attempt(job: Job, seed: int, progress: bool, checkpoint: Checkpoint | None) -> Attempt:
+def _train(
+    job: Job,
+    plan: TrainingPlan,
+    number: int,
+    seed: int,
+    progress: bool,
+    checkpoint: Checkpoint | None,
+) -> Attempt:
     problem, model = job.problem, job.problem.model
+    if number and isinstance(model, Model):
+        vary_determinants(model, number)
     with seeded(seed):
-        settings = problem.prepare(job.settings)
-    objective = Objective(problem, job.added, settings.separation)
+        settings = problem.prepare(plan.settings)
+        measure_in_units(plan)
+    rises = (plan.is_fresh or number > 0) and not isinstance(problem, LawsAlone)
+    objective = Objective(problem, job.added, settings.separation, rises)
     history = run_epochs(
         objective,
         settings,
@@ -122,41 +167,72 @@ def _attempt(job: Job, seed: int, progress: bool, checkpoint: Checkpoint | None)
         progress=progress,
         checkpoint=checkpoint,
     )
+    polished = None
+    if settings.polish and isinstance(model, Model):
+        labelled = problem if isinstance(problem, Supervised) else None
+        with seeded(seed):
+            polished = _in_first_rank(model, lambda: polish_model(model, labelled).to_json())
+    return _scored(job, plan.yardstick, seed, history, polished)
+
+
+def _search(job: Job, plan: TrainingPlan, size: Round, seed: int, progress: bool) -> Attempt | None:
+    yardstick = plan.yardstick
+    assert yardstick is not None
+    if progress:
+        distributed.announce(f"training {size.copies} copies for {size.steps:,} steps")
     with seeded(seed):
-        polished, refusal = _polish(problem) if settings.polish else (None, None)
+        found = _in_first_rank(job.problem.model, lambda: search(yardstick, size))
+    return found and _scored(job, yardstick, seed, found[1], found[0])
+
+
+def _solve_laws(job: Job) -> tuple[dict[str, Any], int] | None:
+    """Where there are no data, or no features until the laws are exact: polish, and the starts."""
+    model = job.problem.model
+    if not (isinstance(model, Model) and solvable_laws(model)):
+        return None
+    comes_first = any(isinstance(x, Features) and x.needs_exact_laws for x in model.modules())
+    if not (comes_first or (isinstance(job.problem, NoData) and job.settings.polish is not False)):
+        return None
+    with seeded(job.seed):
+        return _in_first_rank(model, lambda: solve_laws(model, job.seed))
+
+
+def _in_first_rank(model: nn.Module, change: Callable[[], Any]) -> Any:
+    """What `change` gives. Every process gets the weights that it leaves in `model`."""
+    result, weights = distributed.from_first_rank(lambda: (change(), model.state_dict()))
+    if distributed.rank():
+        model.load_state_dict(weights)
+    return result
+
+
+def _scored(
+    job: Job,
+    yardstick: Yardstick | None,
+    seed: int,
+    history: History,
+    polished: dict[str, Any] | None,
+) -> Attempt:
+    problem, model = job.problem, job.problem.model
     with seeded(seed), torch.no_grad():
         on_training = problem.score(held_out=False)
         held_out = problem.score(held_out=True) if problem.validates else {"examples": 0}
         metrics = _prefixed("train", on_training) | _prefixed("validation", held_out)
         if isinstance(model, Model):
             metrics["law_loss"] = 0.0
-        metrics |= _law_scores(objective) | {"polish": polished, "epochs": len(history)}
+        metrics |= _law_scores(Objective(problem, job.added))
     with seeded(seed):
         found = distributed.from_first_rank(lambda: isinstance(model, Model) and collapse_of(model))
+        skill = yardstick and distributed.from_first_rank(lambda: asdict(yardstick.measure(model)))
+    metrics |= {"polish": polished, "epochs": len(history), "collapse": found or None}
+    is_refused = polished is not None and isinstance(model, Model) and solvable_laws(model)
     return {
         "weights": copy_weights(model),
         "history": history,
-        "metrics": metrics | {"collapse": found or None},
+        "metrics": metrics | {"learned": skill and skill["learned"]},
         "scores": held_out if problem.validates else on_training,
-        "refusal": refusal,
+        "skill": skill,
+        "refusal": polished["message"] if polished and is_refused else None,
     }
-
-
-def _polish(problem: Problem) -> tuple[dict[str, Any], str | None]:
-    """What polish says, and its message if it could have been applied and was not."""
-    # It brings in much of scipy, for which `predict` and most fits need not wait.
-    from algebra_dsl.training.polish.projection import can_polish, polish_problem
-
-    model: Any = problem.model
-
-    def polished() -> tuple[dict[str, Any], dict[str, Any]]:
-        with cpu_by_default():
-            return polish_problem(model, problem).to_json(), model.state_dict()
-
-    result, weights = distributed.from_first_rank(polished)
-    if distributed.rank():
-        model.load_state_dict(weights)
-    return result, result["message"] if can_polish(model) else None
 
 
 def _after_epoch(objective: Objective) -> Scores:
@@ -173,31 +249,6 @@ def _law_scores(objective: Objective) -> Scores:
 
 def _prefixed(prefix: str, scores: Scores) -> Scores:
     return {f"{prefix}_{name}": value for name, value in scores.items()}
-
-
-def _shortfall(job: Job, attempt: Attempt) -> str | None:
-    """Why this attempt calls for another."""
-    return (
-        attempt["metrics"]["collapse"] or _missed_goal(job, attempt["scores"]) or attempt["refusal"]
-    )
-
-
-def _missed_goal(job: Job, scores: Scores) -> str | None:
-    goal = job.settings.goal
-    if goal is None:
-        return None
-    accuracy, negated_loss = job.problem.merit(scores)
-    if job.problem.classifies:
-        return (
-            f"the accuracy {accuracy:.4g} is below the goal {goal:g}" if accuracy < goal else None
-        )
-    loss = -negated_loss
-    return f"the loss {loss:.4g} is above the goal {goal:g}" if loss > goal else None
-
-
-def _standing(job: Job, attempt: Attempt) -> tuple[bool, bool, float, float]:
-    collapsed = bool(attempt["metrics"]["collapse"])
-    return not _shortfall(job, attempt), not collapsed, *job.problem.merit(attempt["scores"])
 
 
 def _reinitialise(model: nn.Module, start: dict[str, Any], seed: int) -> None:
@@ -225,12 +276,12 @@ def _reset_layers(model: nn.Module, seed: int) -> None:
 
 
 @contextmanager
-def _restored_on_error(model: nn.Module) -> Iterator[dict[str, Any]]:
-    """Gives the weights. An interruption keeps what was learned, but a fault undoes it."""
+def _restored_on_error(model: nn.Module) -> Iterator[None]:
+    """An interruption keeps what was learned, but a fault undoes it."""
     weights, modes = copy_weights(model), {part: part.training for part in model.modules()}
     gradients = {each: each.grad for each in model.parameters()}
     try:
-        yield weights
+        yield
     except Exception:
         model.load_state_dict(weights)
         for part, training in modes.items():

@@ -1,24 +1,31 @@
-"""Notice in training that learned generators collapse, and push back."""
+"""Notice in training that a model keeps its laws by doing nothing, and push back."""
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
+from algebra_dsl.algebras.shared.pinning import Pinnable
 from algebra_dsl.compiler import Model
 from algebra_dsl.laws import collapse
-from algebra_dsl.laws.generators import pinnable
+from algebra_dsl.laws.generators import LearnedConstants, pinnable_parts
 
 
 def separation_penalty(model: Model) -> Tensor:
-    """A scalar that grows as elements known to differ get close matrices."""
-    learned = pinnable(model.algebra)
-    if learned is None:
+    """A scalar that grows as words known to differ get close values."""
+    if not model.algebra.learns:
         return model.algebra.anchor.new_zeros(())
-    return collapse.separation_penalty(learned)
+    return collapse.separation_penalty(model.algebra)
 
 
 def collapse_of(model: Model) -> str | None:
-    """How the learned generators have collapsed, or None if they have not."""
-    learned = pinnable(model.algebra)
-    found = None if learned is None else collapse.find_collapse(learned, None)
+    """How what the laws have shaped has collapsed, or None if it has not."""
+    if not (model.ledger.weights() or any(map(_is_shaped, pinnable_parts(model.algebra)))):
+        return None
+    found = collapse.find_collapse(model.algebra, torch.Generator().manual_seed(0))
     return found.summary.removesuffix(".") if found and found.collapse else None
+
+
+def _is_shaped(part: LearnedConstants) -> bool:
+    """Learned matrices always count. Other constants may keep their laws by construction."""
+    return part.pinned or (isinstance(part, Pinnable) and part.solved_theory is part.theory)

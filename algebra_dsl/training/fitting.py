@@ -16,6 +16,7 @@ from algebra_dsl.laws.loss import is_theory, law_loss
 from algebra_dsl.nn.modes import seeded
 from algebra_dsl.nn.trees import tensor_list, tensors_of
 from algebra_dsl.training.attempts import FitResult, Job, run_job
+from algebra_dsl.training.from_laws import NoData
 from algebra_dsl.training.loop import fresh_casts
 from algebra_dsl.training.objective import AddedLaws
 from algebra_dsl.training.operations.codec import Codec, is_collection
@@ -115,11 +116,15 @@ def fit(
     seed, held_out = _read_seed(model, seed), validation if is_data else None
     with seeded(seed), fresh_casts(), torch.inference_mode(False):
         problem: Problem
+        if isinstance(model, Model) and inputs is None and targets is None and not on_latents:
+            for name in _given(validation=validation, task=task, loss=loss, laws=laws):
+                raise AlgebraError(f"without examples there is no `{name}`", hint="Leave it out.")
+            return run_job(Job(NoData(model), settings, seed), progress)
         if on_latents or (_has_latents(model) and targets is None and not holds_pairs(inputs)):
             for name in _given(targets=targets, task=task, laws=laws):
                 message = "with `operations` or `examples`, the targets are computed or among them"
                 raise AlgebraError(message, hint=f"Give no `{name}`.")
-            has_length = _has_length(model, keywords)
+            has_length = bool({"epochs", "steps"} & {*settings.written})
             problem = _on_latents(
                 model, inputs, held_out, loss, settings, has_length, seed, **on_latents
             )
@@ -150,16 +155,6 @@ def _read_seed(model: nn.Module, seed: Any) -> int:
     if seed is None:
         return model.origin.seed if isinstance(model, Model) else 0
     return require_count("seed", seed, least=0)
-
-
-def _has_length(model: nn.Module, keywords: Mapping[str, Any]) -> bool:
-    """Whether the user said how long to train, in any place."""
-    names = {*keywords}
-    if isinstance(model, Model):
-        names |= {each.name for each in model.spec.train.keywords} if model.spec.train else set()
-        if (model.settings.epochs, model.settings.steps) != (TrainSettings.epochs, 0):
-            return True
-    return bool({"epochs", "steps"} & names)
 
 
 def _has_latents(model: nn.Module) -> bool:

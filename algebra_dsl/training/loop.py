@@ -113,7 +113,7 @@ class _Loop:
         self.objective, self.feed, self.settings = objective, objective.problem.training, settings
         self.seed, self.checkpoint = seed, checkpoint
         self.steps = settings.steps or settings.epochs * self.feed.steps
-        self.optimizer = _build_optimizer(self.parameters, settings)
+        self.optimizer = _build_optimizer(self.parameters, settings, objective.problem.units)
         kind = self.parameters[0].device.type
         self.autocast = kind if torch.is_autocast_enabled(kind) else None
         # Small gradients would vanish in float16.
@@ -173,8 +173,9 @@ class _Loop:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=True)
         share_of_peak, momentum = one_cycle(step, self.steps)
-        group = self.optimizer.param_groups[0]
-        group.update(lr=self.settings.rate * share_of_peak, betas=(momentum, group["betas"][1]))
+        for group in self.optimizer.param_groups:
+            rate = self.settings.rate * share_of_peak * group["unit"]
+            group.update(lr=rate, betas=(momentum, group["betas"][1]))
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.unread.append((value, batch))
@@ -264,8 +265,18 @@ class _Loop:
         self.optimizer.load_state_dict(self.optimizer.state_dict() | moments)
 
 
-def _build_optimizer(parameters: list[nn.Parameter], settings: TrainSettings) -> torch.optim.AdamW:
+def _build_optimizer(
+    parameters: list[nn.Parameter], settings: TrainSettings, units: Mapping[Tensor, float]
+) -> torch.optim.AdamW:
+    """Weights with a unit move as they would if they were stored in that unit."""
     fusable = all(p.is_floating_point() and p.device.type in ("cpu", "cuda") for p in parameters)
-    return torch.optim.AdamW(
-        parameters, settings.rate, weight_decay=settings.weight_decay, fused=fusable or None
-    )
+    groups = [
+        {
+            "params": [each for each in parameters if units.get(each, 1.0) == unit],
+            "unit": unit,
+            "eps": 1e-8 / unit,
+            "weight_decay": settings.weight_decay / unit,
+        }
+        for unit in dict.fromkeys(units.get(each, 1.0) for each in parameters)
+    ]
+    return torch.optim.AdamW(groups, settings.rate, fused=fusable or None)

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -46,6 +47,8 @@ class Problem(ABC):
     """Whether any examples are held out."""
     classifies: bool = False
     """Whether the `accuracy` counts for more than the `loss`."""
+    units: Mapping[Tensor, float] = MappingProxyType({})
+    """For weights whose natural size is not 1, that size."""
 
     def prepare(self, settings: TrainSettings) -> TrainSettings:
         """Before each attempt: adapt an untrained model to the data. Gives the settings for it."""

@@ -58,9 +58,10 @@ class Supervised(Problem):
         self.encoding.adapt(self.examples)
         return settings
 
-    def examples(self, most: int) -> tuple[Tensor, Tensor]:
-        """Up to about `most` training examples of a compiled model, as two tensors."""
-        batches = [shorter_part(*data) for data in self.training.sample(most)]
+    def examples(self, most: int, held_out: bool = False) -> tuple[Tensor, Tensor]:
+        """Up to about `most` examples of a compiled model, as two tensors."""
+        feed = self.validation if held_out and self.validation else self.training
+        batches = [shorter_part(*data) for data in feed.sample(most)]
         if self.encoding.reads_words:
             width = max(words.shape[1] for words, _ in batches)
             pads = self.schema.per_position

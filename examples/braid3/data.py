@@ -1,4 +1,8 @@
-"""Words of B3 with their multiplicities. Run, it writes all words of up to 6 letters as CSV."""
+"""Words of B3 with their multiplicities.
+
+Run, it writes all words of up to 6 letters as CSV. With `--unseen`, it writes words of 12 letters
+that equal none of those.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,15 @@ def random_words(count: int, length: int, seed: int) -> list[list[int]]:
     return np.random.default_rng([seed, length]).choice(LETTERS, (count, length)).tolist()
 
 
+def unseen_words(count: int, length: int, longest_seen: int) -> list[list[int]]:
+    """Random words that equal no shorter one: their multiplicities are not those of any."""
+    seen = {multiplicities(word) for word in all_words(longest_seen)}
+    words = random_words(20 * count, length, seed=0)
+    return [word for word in words if multiplicities(word) not in seen][:count]
+
+
 if __name__ == "__main__":
+    words = unseen_words(500, 12, 6) if "--unseen" in sys.argv[1:] else all_words(6)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["word", "p1", "x", "p2"])
-    writer.writerows([str(word).replace(" ", ""), *multiplicities(word)] for word in all_words(6))
+    writer.writerows([str(word).replace(" ", ""), *multiplicities(word)] for word in words)

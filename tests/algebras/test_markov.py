@@ -185,7 +185,6 @@ def test_check_passes_the_model_and_catches_a_wrong_weight():
 @pytest.mark.parametrize(
     ("algebra", "theory", "reason"),
     [
-        ("local(R=learned(real))", "Braid(3)", "Yang-Baxter.*learned"),
         (f"local(R={JONES.replace('q^3', 'q^4')}, q=learned(real))", "Braid(2)", "Yang-Baxter"),
         (f"local(R={JONES.replace('q^3', 'q^4')}, q=2)", "Braid(3)", "Yang-Baxter.*miss it"),
         ("local(R=[[1,0,0,0],[0,0,1,0],[0,1,0,0],[0,0,0,q]], q=1)", "monoid <a, b | >", "inverse"),

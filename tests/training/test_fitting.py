@@ -6,7 +6,8 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl import predict
-from algebra_dsl.training.polish import projection as polishing
+from algebra_dsl.training import attempts
+from algebra_dsl.training.polish.polishing import PolishResult
 from tests.training.helpers import CORNERS, WORDS, WRITHES, build, fit, same_weights, writhe
 
 PADDED = torch.tensor([word + [0] * (3 - len(word)) for word in WORDS])
@@ -137,15 +138,15 @@ def test_a_collapsed_model_is_reported_and_restarted():
 
 
 def test_a_refused_polish_calls_for_a_restart(monkeypatch):
-    real, calls = polishing.polish_problem, []
+    real, calls = attempts.polish_model, []
 
     def refuse_once(model, *rest):
         calls.append(model)
         if len(calls) == 1:
-            return polishing.PolishResult(False, "kept the model as trained")
+            return PolishResult(False, "kept the model as trained")
         return real(model, None)
 
-    monkeypatch.setattr(polishing, "polish_problem", refuse_once)
+    monkeypatch.setattr(attempts, "polish_model", refuse_once)
     model = build(algebra="matrices(dim=4)", rest="regularize braid with weight=0.1")
     settings = {"epochs": 60, "batch": 32, "rate": 0.05, "validation": 0}
     metrics = fit(model, WORDS, CORNERS, polish=True, restarts=3, **settings).metrics

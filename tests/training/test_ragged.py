@@ -14,7 +14,12 @@ def test_training_in_parts_equals_training_on_padded_words(monkeypatch, per_pref
 
     def trained():
         readout = ("linear(out=2)", "classification") if per_prefix else ()
-        model = build(*readout, algebra="matrices(dim=2, orthogonal=true)").double()
+        # A written weight keeps the targets' own unit, which is otherwise taken from a sample.
+        lines = {
+            "algebra": "matrices(dim=2, orthogonal=true)",
+            "rest": "regularize all with weight=1",
+        }
+        model = build(*readout, **lines).double()
         metrics = fit(model, UNEVEN, targets, batch=32).metrics
         return model, metrics, ad.predict(model, UNEVEN)
 

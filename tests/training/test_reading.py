@@ -167,7 +167,7 @@ class Last(nn.Module):
 
 
 def test_a_compiled_model_takes_a_loss_function():
-    named, own = build(), build()
+    named, own = (build(rest="regularize all with weight=1") for _ in range(2))
     fit(named, WORDS, WRITHES, epochs=1, loss="mse")
     fit(own, WORDS, WRITHES, epochs=1, loss=lambda outputs, y: (outputs[:, 0] - y).square())
     assert same_weights(named, own, 1e-5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.registry import Context
+from algebra_dsl.algebras.shared.pinning import PinnableWeights
 from algebra_dsl.algebras.shared.vector_spaces import LearnedGenerators, read_widths
+from algebra_dsl.algebras.shared.word_algebra import fixed_verdict
 from algebra_dsl.answers import Answer
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.interpretation import Verdict
@@ -19,8 +22,10 @@ from algebra_dsl.theory import Generator, Law, Operation
 from algebra_dsl.theory.models import Call
 from algebra_dsl.theory.terms import subterms
 
+_CHANGE = 1e-8
 
-class Vectors(LearnedGenerators):
+
+class Vectors(PinnableWeights, LearnedGenerators):
     def __init__(
         self,
         definition: FormulaAlgebra,
@@ -33,6 +38,8 @@ class Vectors(LearnedGenerators):
             each for each in functions.values() if isinstance(each, nn.Module)
         )
         self._proofs: dict[Law, Proof] = {}
+        if not list(self.bound.parameters()):
+            self.pin_through(self.weight_pin)
 
     @property
     def has_infinities(self) -> bool:
@@ -50,12 +57,16 @@ class Vectors(LearnedGenerators):
 
     def verdict(self, law: Law) -> Verdict:
         proof = self.proof(law)
+        if self.pinned and not law.variables and proof.answer is not Answer.YES:
+            return fixed_verdict(self._residual(law))
         if proof.answer is not Answer.NO:
             return Verdict(True if proof.answer else None, proof.reason)
-        sides = (side for equation in law.equations for side in (equation.lhs, equation.rhs))
-        if any(isinstance(part, Generator) for side in sides for part in subterms(side)):
+        if _has_generators(law):
             return Verdict(None, f"it depends on the learned generators: {proof.counterexample}")
         return Verdict(False, proof.reason)
+
+    def open_laws(self) -> list[Law]:
+        return list(filter(_has_generators, self.theory.laws))
 
     def refutation(self, law: Law) -> dict[str, Tensor]:
         found = self.proof(law).counterexample if law in self.theory.laws else None
@@ -65,6 +76,27 @@ class Vectors(LearnedGenerators):
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"operations": dict(self.expressions)}
+
+    def _residual(self, law: Law) -> float:
+        """The relative change of the generators that moves each coordinate by its error.
+
+        Unlike the error over the sides, this makes sense where both cancel to zero. A jump
+        in a formula gains nothing by it, since no change counts beyond the size of the numbers.
+        """
+        wide = copy.deepcopy(self).cpu().double()
+        constants, rng = wide.constants(), torch.Generator().manual_seed(0)
+
+        def sides(change: float) -> Tensor:
+            noise = torch.randn(constants.shape, generator=rng, dtype=constants.dtype, device="cpu")
+            wide.pin(constants * (1 + change * noise))
+            return torch.cat([torch.stack(pair).flatten(1) for pair in wide.sides(law, {})], 1)
+
+        here = sides(0)
+        slopes = torch.stack([sides(_CHANGE) - here for _ in range(4)]).abs().amax((0, 1)) / _CHANGE
+        sizes = here.abs().amax(0).nan_to_num(0, 0)
+        scales = sizes + slopes.nan_to_num(0, 0).minimum(sizes + constants.abs().max())
+        errors = ((here[0] - here[1]).abs() / scales).masked_fill(here[0] == here[1], 0)
+        return float(errors.nan_to_num(torch.inf, torch.inf).max())
 
     def _call(self, node: Formula, operands: list[Tensor]) -> Tensor:
         batch = torch.broadcast_shapes((1,), *(operand.shape[:1] for operand in operands))
@@ -76,6 +108,11 @@ class Vectors(LearnedGenerators):
                 f"`{node.value}` must return a tensor {list(allowed[0])}, not {found}"
             )
         return torch.atleast_2d(self.floats(result))
+
+
+def _has_generators(law: Law) -> bool:
+    sides = (side for equation in law.equations for side in (equation.lhs, equation.rhs))
+    return any(isinstance(part, Generator) for side in sides for part in subterms(side))
 
 
 def build(call: Call, context: Context) -> Vectors:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.formulas import FormulaReader, Formulas, exact_values
 from algebra_dsl.algebras.shared.literals import Literals, as_array, as_number, parts_of
+from algebra_dsl.algebras.shared.pinning import WeightPin
 from algebra_dsl.algebras.shared.scalars import Scalar, at_start, read_scalars
 from algebra_dsl.algebras.shared.word_algebra import fixed_verdict
 from algebra_dsl.errors import AlgebraError, listing
@@ -40,11 +41,27 @@ class Entries(nn.Module):
     is_complex: bool
     invertible: bool
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight_pin = WeightPin()
+
+    @property
+    def pinned(self) -> bool:
+        return self.weight_pin.table is not None
+
     def scalars(self) -> dict[str, Tensor]:
         return {}
 
+    def pinned_matrices(self) -> np.ndarray:
+        """`[channels, matrices, size, size]`, in the full precision of the pinned weights."""
+        raise NotImplementedError
+
     def verdict(self, equations: tuple[Equation, ...], spread: Spread = list) -> Verdict:
-        return Verdict(None, "the entries are learned, and nothing makes them satisfy it")
+        if not self.pinned:
+            return Verdict(None, "the entries are learned, and nothing makes them satisfy it")
+        return fixed_verdict(
+            max(self._residual(each, equations, spread) for each in self.pinned_matrices())
+        )
 
     def describe(self) -> dict[str, Any]:
         scalars = {
@@ -64,6 +81,9 @@ class Entries(nn.Module):
             return "a matrix has no inverse at these values of the scalars", mend
         return None
 
+    def _residual(self, given: np.ndarray, equations: Sequence[Equation], spread: Spread) -> float:
+        return RelationTest(np.array(spread(given)), self.invertible).worst(equations)
+
 
 class LearnedEntries(Entries):
     def __init__(self, start: Tensor, invertible: bool) -> None:
@@ -73,8 +93,14 @@ class LearnedEntries(Entries):
         self.values = nn.Parameter(as_pairs(start).to(torch.get_default_dtype()).clone())
 
     def forward(self) -> Tensor:
-        values = widened(self.values.clone())  # FSDP frees the weights when this returns.
-        return from_pairs(values) if self.is_complex else values
+        # FSDP frees the weights when this returns.
+        return self._matrices(*self.weight_pin(self.values.clone()))
+
+    def pinned_matrices(self) -> np.ndarray:
+        return self._matrices(*self.weight_pin(self.values, exact=True)).transpose(0, 1).numpy()
+
+    def _matrices(self, values: Tensor) -> Tensor:
+        return from_pairs(widened(values)) if self.is_complex else widened(values)
 
 
 class GivenEntries(Entries):
@@ -108,17 +134,21 @@ class GivenEntries(Entries):
         """`[names, channels]`, in double precision. It is a call, so that hooks are run."""
         return self(evaluated=False)
 
-    def _stacked(self) -> Tensor:
+    def _stacked(self, exact: bool = False) -> Tensor:
         like = widened(self.anchor)
         dtype = torch.complex128 if self.complex_scalars else torch.float64
         if not self.learned:
             return torch.tensor(self.fixed, dtype=dtype, device=like.device).view(-1, 1)
-        rows = [from_pairs(widened(x)) if x.ndim == 2 else widened(x) for x in self.learned]
+        weights = self.weight_pin(*self.learned, exact=exact)
+        rows = [from_pairs(widened(x)) if x.ndim == 2 else widened(x) for x in weights]
         return torch.stack([row.to(dtype).expand(self.channels) for row in rows])
 
     def scalars(self) -> dict[str, Tensor]:
         dtype = complex_dtype(self.anchor.dtype) if self.complex_scalars else self.anchor.dtype
         return dict(zip(self.names, self.wide_scalars().to(dtype), strict=True))
+
+    def pinned_matrices(self) -> np.ndarray:
+        return self.evaluate(self._stacked(exact=True)).movedim(-1, 0).numpy()
 
     def at_fixed_values(self) -> np.ndarray:
         return self._at(self.fixed)
@@ -131,7 +161,8 @@ class GivenEntries(Entries):
         """Whether `equations` hold for all values of the scalars, or else for the fixed ones."""
         if equations not in self._verdicts:
             self._verdicts[equations] = self._decide(equations, spread)
-        return self._verdicts[equations]
+        known = self._verdicts[equations]
+        return super().verdict(equations, spread) if self.pinned and not known.holds else known
 
     def proof(self, equations: tuple[Equation, ...], spread: Spread) -> Verdict:
         """Whether `equations` hold for all values of the scalars, fixed ones too."""
@@ -150,9 +181,6 @@ class GivenEntries(Entries):
         if self.names and ((proof := self.proof(equations, spread)).holds or self.learned):
             return proof
         return fixed_verdict(self._residual(self.at_fixed_values(), equations, spread))
-
-    def _residual(self, given: np.ndarray, equations: Sequence[Equation], spread: Spread) -> float:
-        return RelationTest(np.array(spread(given)), self.invertible).worst(equations)
 
     def _at(self, values: Sequence[complex]) -> np.ndarray:
         scalars = torch.tensor(values, dtype=torch.complex128, device="cpu")

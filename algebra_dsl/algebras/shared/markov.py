@@ -49,9 +49,9 @@ _ACCURATE = 1e-10
 class MarkovFeatures(Features):
     """Three numbers for each channel's trace: its logarithmic size and its direction."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, needs_exact_laws: bool) -> None:
         super().__init__()
-        self.size = 3 * channels
+        self.size, self.needs_exact_laws = 3 * channels, needs_exact_laws
 
     def forward(self, braids: Any) -> Tensor:
         traces = braids.algebra.wide_traces(braids.words.flatten(0, -2))
@@ -158,6 +158,34 @@ class _WithSlopes(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return gradient * ctx.slopes.conj(), None
+
+
+class PinnedTrace:
+    """The trace of a wholly learned R, which has one only while it is pinned at a solution."""
+
+    reason = "the readout sees only the trace of R, which is refused until R is exact and enhanced"
+
+    def __init__(self, entries: Entries) -> None:
+        self.channels = entries.channels
+        self._known: dict[bytes, list[tuple[GivenEntries, MarkovTrace]]] = {}
+
+    def __call__(self, entries: Entries, words: Tensor, strands: int) -> Tensor:
+        """Complex128, `[batch, channels]`."""
+        if not entries.pinned:
+            raise AlgebraError(
+                "a learned R has no Markov trace until it keeps the braid relation (Yang-Baxter)",
+                hint="`ad.fit` and `algebra-dsl train` look for such an R, with data or without.",
+            )
+        traces = untraced(self._traces)(entries)
+        return torch.cat([trace(given, words, strands) for given, trace in traces], 1)
+
+    def _traces(self, entries: Entries) -> list[tuple[GivenEntries, MarkovTrace]]:
+        matrices = entries.pinned_matrices()
+        if (key := matrices.tobytes()) not in self._known:
+            formulas = np.frompyfunc(ComplexFloats().formula, 1, 1)(matrices)
+            channels = [GivenEntries(each, {}, entries.invertible) for each in formulas]
+            self._known = {key: [(each, MarkovTrace(each)) for each in channels]}
+        return self._known[key]
 
 
 class _Polynomials:

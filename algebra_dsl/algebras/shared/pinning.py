@@ -1,4 +1,4 @@
-"""Learned generator matrices that polish can replace with fixed ones."""
+"""Learned matrices and other weights that polish can replace with fixed ones."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from abc import abstractmethod
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from algebra_dsl.algebras.shared.fixed_table import FixedTable, table_of
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
-from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.laws.generators import GeneratorMatrices, LearnedConstants
+from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.theory import Theory
 
 
@@ -27,11 +28,17 @@ class Pinnable(GeneratorMatrices):
         self.register_load_state_dict_pre_hook(_unpinned_by_default)
         self.register_load_state_dict_post_hook(_follow_flag)
 
-    def pin(self, generators: Tensor | None) -> None:
-        if generators is not None:
-            self.fixed.assign(generators)
-        self.pinned_flag.fill_(generators is not None)
+    def pin(self, constants: Tensor | None) -> None:
+        if constants is not None:
+            self.fixed.assign(constants)
+        self.pinned_flag.fill_(constants is not None)
         _follow_flag(self)
+
+    def try_out(self, constants: Tensor) -> None:
+        """Gradients reach these blocks."""
+        if not self.pinned:
+            self.pin(constants)
+        self.fixed.rounded = table_of(constants, self.fixed.invertible)
 
 
 class LearnedWords(WordAlgebra, Pinnable):
@@ -84,6 +91,70 @@ class LearnedWords(WordAlgebra, Pinnable):
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"orthogonal": self.orthogonal, "polished": self.pinned}
+
+
+class WeightPin(nn.Module):
+    """Stands between a module and its learned weights, and can hold float64 values instead.
+
+    Those are in the `state_dict` only while they are pinned.
+    """
+
+    table: ConstantTable | None
+    anchor: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_module("table", None)
+        self.register_buffer("anchor", torch.empty(0), persistent=False)
+        self.register_load_state_dict_pre_hook(_take_saved_pin)
+
+    def forward(self, *weights: Tensor, exact: bool = False) -> list[Tensor]:
+        """`weights`, or the values that replace them: with `exact`, in float64 on the CPU."""
+        if self.table is None:
+            return list(weights)
+        values = self.table.exact() if exact else self.table.like(weights[0])
+        parts = values.split([each.numel() for each in weights])
+        return [part.view(each.shape) for part, each in zip(parts, weights, strict=True)]
+
+    def hold(self, values: Tensor | None) -> None:
+        if values is None or self.table is None:
+            self.table = None if values is None else ConstantTable(values).to(self.anchor)
+        else:
+            self.table.assign(values)
+
+
+class PinnableWeights(LearnedConstants):
+    """An algebra whose constants are all of its weights, which it reads through one WeightPin."""
+
+    # Not those of GeneratorMatrices, which most subclasses also are.
+    project, law_jacobian = LearnedConstants.project, LearnedConstants.law_jacobian
+
+    def pin_through(self, weight_pin: WeightPin) -> None:
+        """Call this once the algebra has all of its weights."""
+        self.can_pin = self.learns
+        self._weight_pins = (weight_pin,)  # In a tuple, since it is a submodule already.
+        self.register_load_state_dict_post_hook(_follow_weight_pin)
+
+    def constants(self) -> Tensor:
+        return torch.cat([each.flatten() for each in self._weight_pins[0](*self.parameters())])
+
+    def pin(self, constants: Tensor | None) -> None:
+        if not self.can_pin:
+            return LearnedConstants.pin(self, constants)
+        self._weight_pins[0].hold(constants)
+        return _follow_weight_pin(self)
+
+
+def _take_saved_pin(pin: WeightPin, weights: dict[str, Any], prefix: str, *_: Any) -> None:
+    saved = weights.get(f"{prefix}table.values")
+    if saved is None or pin.table is None:
+        pin.hold(saved)
+
+
+def _follow_weight_pin(algebra: PinnableWeights, _keys: Any = None) -> None:
+    if algebra.pinned != (algebra._weight_pins[0].table is not None):
+        algebra.pinned = not algebra.pinned
+        algebra.requires_grad_(not algebra.pinned)
 
 
 def _unpinned_by_default(algebra: Pinnable, weights: dict[str, Any], prefix: str, *_: Any) -> None:

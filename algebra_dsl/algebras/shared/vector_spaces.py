@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.algebras.shared.pinning import WeightPin
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.limits import limit_weights
@@ -130,11 +131,12 @@ class LearnedGenerators(VectorSpace):
         super().__init__(theory, widths)
         shape = (len(theory.generators), self.feature_size)
         self.generators = nn.Parameter(torch.randn(shape)) if theory.generators else None
+        self.weight_pin = WeightPin()
 
     def generator(self, index: int) -> Tensor:
         if self.generators is None:
             return super().generator(index)
-        return self.generators[index - 1 : index]
+        return self.weight_pin(self.generators)[0][index - 1 : index]
 
 
 def as_vectors(values: Tensor, widths: Sequence[int]) -> Tensor:

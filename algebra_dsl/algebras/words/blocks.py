@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -20,7 +19,7 @@ from algebra_dsl.algebras.shared.word_algebra import (
 )
 from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.generators import pinnable
+from algebra_dsl.laws.generators import pinnable_parts
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.theory import Law
 from algebra_dsl.theory.models import Call
@@ -106,18 +105,16 @@ class MixedBlocks(SideBySide):
 
 
 class TableBlocks(SideBySide, WordAlgebra):
-    """Every part has a table of letters, so the whole has one. Polish pins the learned parts."""
+    """Every part has a table of letters, so the whole has one."""
 
     def __init__(self, parts: Sequence[WordAlgebra]) -> None:
         super().__init__(parts[0].theory, [size for part in parts for size in part.blocks])
         self.hold(parts)
         self.orthogonal = all(part.orthogonal for part in parts)
-        learned = [part for part in parts if part.learns]
-        self.can_pin = bool(learned) and all(map(pinnable, learned)) and not self.is_complex
 
     @property
     def pinned(self) -> bool:  # type: ignore[override]
-        return self.can_pin and all(part.pinned for part in self.parts if part.can_pin)
+        return {part.pinned for part in pinnable_parts(self)} == {True}
 
     def tables(self) -> Blocks:
         return [table for part in self.parts for table in part.tables()]
@@ -125,30 +122,6 @@ class TableBlocks(SideBySide, WordAlgebra):
     def fixed_tables(self) -> Blocks | None:
         fixed = [part.fixed_tables() for part in self.parts]
         return None if None in fixed else [table for tables in fixed for table in tables]
-
-    def project(self, generators: Tensor) -> tuple[Tensor, float]:
-        found = [
-            part.project(blocks) if part.can_pin else (blocks.cpu().double(), 0.0)
-            for part, blocks in zip(self.parts, self._split(generators), strict=True)
-        ]
-        whole = block_diagonal([blocks for blocks, _ in found])
-        return whole[:, None], max(residual for _, residual in found)
-
-    def pin(self, generators: Tensor | None) -> None:
-        split = [None] * len(self.parts) if generators is None else self._split(generators)
-        for part, blocks in zip(self.parts, split, strict=True):
-            if part.can_pin:
-                part.pin(blocks)
-
-    def _split(self, generators: Tensor) -> list[Tensor]:
-        """The `generator_blocks` of each part, from those of the whole."""
-        starts = accumulate((part.dim for part in self.parts), initial=0)
-        found = []
-        for part, start in zip(self.parts, starts, strict=False):
-            size = part.generator_blocks().shape[-1]
-            spans = (slice(first, first + size) for first in range(start, start + part.dim, size))
-            found.append(torch.stack([generators[:, 0, span, span] for span in spans], 1))
-        return found
 
 
 class _Joined(Features):

@@ -6,8 +6,8 @@ Joining p to q along an axis with operator R gives p + R^n q, where n is p's ext
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -62,6 +62,12 @@ class Directional(Algebra[Tile]):
             self.register_buffer("lift", 1.0 - torch.arange(operators.dim)[None] % 2)
         else:
             self.lift = nn.Parameter(torch.randn(channels, operators.dim) * (2 * channels) ** -0.5)
+        pairs = {pair for law in theory.laws for pair in axes_that_must_commute(law, axes) or ()}
+        axioms = filter(operators.theory.holds_freely, operators.theory.laws)
+        needed = (*axioms, *map(self._commutation, sorted(pairs)))
+        for part in operators.modules():
+            if isinstance(part, WordAlgebra):
+                part.solved_theory = replace(part.theory.as_presentation(), laws=needed)
 
     @property
     def learns(self) -> bool:
@@ -141,10 +147,8 @@ class Directional(Algebra[Tile]):
             return Verdict(True, "both sides apply the same powers of the operators to each tile")
         needs = []
         for pair in sorted(pairs):
-            first, second = (Generator(self.generators[axis]) for axis in pair)
-            commutation = Equation(Product((first, second)), Product((second, first)))
-            verdict = self.operators.verdict(Law("commutation", (commutation,)))
-            names = listing(self.operators.theory.generators[g.index - 1] for g in (first, second))
+            verdict = self.operators.verdict(self._commutation(pair))
+            names = listing(self.operators.theory.generators[self.generators[k] - 1] for k in pair)
             needs.append(f"{names} commute ({verdict.reason})")
             if not verdict.holds:
                 return Verdict(None, f"it needs that {needs[-1]}")
@@ -154,6 +158,10 @@ class Directional(Algebra[Tile]):
         names = self.operators.theory.generators
         operators = {name: names[self.generators[axis] - 1] for name, axis in self.axes.items()}
         return self.operators.describe() | {"operators": operators, "channels": self.channels}
+
+    def _commutation(self, axes: Iterable[int]) -> Law:
+        first, second = (Generator(self.generators[axis]) for axis in axes)
+        return Law("commutation", (Equation(Product((first, second)), Product((second, first))),))
 
     def _angles(self) -> Tensor | None:
         angles = self.operators.angles()

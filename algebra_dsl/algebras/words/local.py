@@ -19,7 +19,13 @@ from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.conjugation import build_invariant
 from algebra_dsl.algebras.shared.entries import Entries, LearnedEntries, read_entries
 from algebra_dsl.algebras.shared.literals import Literals
-from algebra_dsl.algebras.shared.markov import MarkovFeatures, MarkovTrace, generators_on
+from algebra_dsl.algebras.shared.markov import (
+    MarkovFeatures,
+    MarkovTrace,
+    PinnedTrace,
+    generators_on,
+)
+from algebra_dsl.algebras.shared.pinning import PinnableWeights
 from algebra_dsl.algebras.shared.scalars import MAX_CHANNELS, read_field, with_scalars
 from algebra_dsl.algebras.shared.word_algebra import (
     FREELY,
@@ -32,6 +38,7 @@ from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels import pad_words
 from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.kernels.local import local_product
+from algebra_dsl.laws.generators import batched_differences
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.complex_numbers import as_pairs, complex_dtype
 from algebra_dsl.nn.constants import ConstantTable
@@ -42,7 +49,7 @@ from algebra_dsl.representations.formulas.relations import (
 )
 from algebra_dsl.theory import Law, Letters, Theory
 from algebra_dsl.theory.models import Call
-from algebra_dsl.theory.words import strand_count
+from algebra_dsl.theory.words import invert, strand_count
 
 MAX_FACTOR = 8
 MAX_TENSOR_SIZE = 4_096
@@ -57,7 +64,7 @@ _COST_OF_AN_ENTRY = 16
 """Gathering a coordinate costs about as much as this many multiplications in the word product."""
 
 
-class Local(WordReader):
+class Local(PinnableWeights, WordReader):
     """A theory with n - 1 generators acts on n factors of d coordinates each."""
 
     def __init__(self, theory: Theory, entries: Entries) -> None:
@@ -74,6 +81,7 @@ class Local(WordReader):
         for relation in theory.relations:
             if not differ_by_distant_swaps(relation.lhs, relation.rhs):
                 self._equations[relation.law][on_fewest_strands(relation.lhs, relation.rhs)] += 1
+        self.pin_through(entries.weight_pin)
 
     @property
     def scalars(self) -> dict[str, Tensor]:
@@ -118,7 +126,7 @@ class Local(WordReader):
             return build_invariant(call, [self.size] * self.entries.channels, self.is_complex)
         Arguments(call)
         with pointing_at(call.span):
-            return MarkovFeatures(self._markov.channels)
+            return MarkovFeatures(self._markov.channels, isinstance(self._markov, PinnedTrace))
 
     def invariant_reason(self, call: Call) -> str:
         return self._markov.reason if call.name == "markov" else super().invariant_reason(call)
@@ -155,12 +163,14 @@ class Local(WordReader):
         total = super().penalty(others, latents)
         for name, weight in weights.items():
             for equation, count in self._equations[name].items():
-                strands = strand_count(equation[0] + equation[1])
-                words = pad_words(equation).to(self.anchor.device)
-                rows = torch.eye(self.factor**strands, device=words.device)
-                lhs, rhs = self._moved(rows, words, strands)
-                total = total + weight * count * as_pairs(lhs - rhs).square().sum()
+                total = total + weight * count * self._gap(equation).square().sum()
         return total
+
+    def law_errors(self, constants: Tensor) -> Tensor:
+        return self._relator_errors(constants[None])[0]
+
+    def law_jacobian(self, constants: Tensor) -> Tensor:
+        return batched_differences(self._relator_errors, constants)
 
     def describe(self) -> dict[str, Any]:
         sizes = {"dim": self.dim, "factor": self.factor, "strands": self.strands}
@@ -175,11 +185,35 @@ class Local(WordReader):
         return f"the product of a word of up to {longest:,} letters overflowed", "Use float64."
 
     @cached_property
-    def _markov(self) -> MarkovTrace:
-        return MarkovTrace(self.entries)
+    def _markov(self) -> MarkovTrace | PinnedTrace:
+        learned = isinstance(self.entries, LearnedEntries)
+        return (PinnedTrace if learned else MarkovTrace)(self.entries)
 
-    def _moved(self, rows: Tensor, words: Tensor, strands: int) -> Tensor:
-        gates = self.entries()
+    def _gap(self, equation: Equation, gates: Tensor | None = None) -> Tensor:
+        strands = strand_count(equation[0] + equation[1])
+        words = pad_words(equation).to(self.anchor.device)
+        rows = torch.eye(self.factor**strands, device=words.device)
+        return as_pairs(torch.sub(*self._moved(rows, words, strands, gates)))
+
+    def _relator_errors(self, constants: Tensor) -> Tensor:
+        """For each row of `constants`, as channels of one product.
+
+        In a group, `u v^-1 = 1` stands for `u = v`, which a shrinking or singular R would keep.
+        """
+        gates = []
+        for each in constants:
+            self.try_out(each)
+            gates.append(self.entries())
+        equations = dict.fromkeys(each for law in self._equations.values() for each in law)
+        if self.entries.invertible:
+            equations = dict.fromkeys((lhs + invert(rhs), ()) for lhs, rhs in equations)
+        gaps = (self._gap(each, torch.cat(gates, 1)).reshape(len(gates), -1) for each in equations)
+        return torch.cat([constants.new_zeros(len(gates), 1), *gaps], 1)
+
+    def _moved(
+        self, rows: Tensor, words: Tensor, strands: int, gates: Tensor | None = None
+    ) -> Tensor:
+        gates = self.entries() if gates is None else gates
         if self.entries.invertible:
             gates = torch.cat([gates, inverse(gates, check=False)])
         return local_product(self.narrowed(rows), self.narrowed(gates), words, strands)

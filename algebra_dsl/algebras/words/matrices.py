@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -59,6 +61,17 @@ class LearnedMatrices(LearnedWords):
         self.block = block
         self.orthogonal = orthogonal
         self.register_buffer("signs", signs)
+        self.may_choose_signs = signs is None and (theory.kind == "group" or orthogonal)
+        if self.may_choose_signs:
+            self.register_load_state_dict_pre_hook(_take_saved_signs)
+
+    def choose_signs(self, signs: Tensor) -> None:
+        """Set the sign of each generator's determinant, as `determinant=[...]` does."""
+        if (signs > 0).all():
+            self.signs = None
+        else:
+            others = (0, self.shape[1] - 1)
+            self.signs = nn.functional.pad(signs[:, None], others, value=1).to(self.anchor)
 
     def learned_generators(self) -> Tensor:
         return self.learned_table()[1 : self.shape[0] + 1]
@@ -73,6 +86,13 @@ class LearnedMatrices(LearnedWords):
             return letter_table(logs, self.signs)[: len(logs) + 1]
         identity = torch.eye(logs.shape[-1], dtype=logs.dtype, device=logs.device)
         return torch.cat([torch.zeros_like(logs[:1]), logs]) + identity
+
+
+def _take_saved_signs(
+    algebra: LearnedMatrices, weights: dict[str, Any], prefix: str, *_: Any
+) -> None:
+    signs = weights.get(f"{prefix}signs")
+    algebra.signs = None if signs is None else signs.to(algebra.anchor, copy=True)
 
 
 def build(call: Call, context: Context) -> LearnedMatrices:

@@ -15,6 +15,7 @@ from algebra_dsl import representations
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.fixed_table import FixedTable, largest_stretch
 from algebra_dsl.algebras.shared.literals import Literals
+from algebra_dsl.algebras.shared.pinning import PinnableWeights
 from algebra_dsl.algebras.shared.scalars import at_start, is_learned, read_scalars, with_scalars
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
 from algebra_dsl.errors import AlgebraError, pointing_at
@@ -68,12 +69,13 @@ class FixedRepresentation(WordAlgebra):
         return super().describe() | self.facts
 
 
-class LearnedRepresentation(WordAlgebra):
+class LearnedRepresentation(PinnableWeights, WordAlgebra):
     """Given matrices whose entries hold learned scalars. Each channel is a block."""
 
     def __init__(self, theory: Theory, entries: GivenEntries) -> None:
         super().__init__(theory, [entries.size] * entries.channels, entries.is_complex)
         self.entries = entries
+        self.pin_through(entries.weight_pin)
 
     @property
     def scalars(self) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import REQUIRED, Arguments
 from algebra_dsl.algebras.registry import Context
+from algebra_dsl.algebras.shared.pinning import PinnableWeights, WeightPin
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.exportable import widened
@@ -30,7 +31,7 @@ _DEFAULT_PERIOD = 20
 _MOST_AXES = 16
 
 
-class Rotations(WordAlgebra):
+class Rotations(PinnableWeights, WordAlgebra):
     """Generator g turns plane k by -2 pi `frequencies[g, k] / periods[g]`, as the DFT does."""
 
     def __init__(
@@ -44,6 +45,8 @@ class Rotations(WordAlgebra):
             if learned
             else ConstantTable(frequencies.double())
         )
+        self.weight_pin = WeightPin()
+        self.pin_through(self.weight_pin)
 
     def angles(self) -> Tensor:
         """`[generators, planes]`, in float64 so that their multiples keep their precision.
@@ -51,16 +54,17 @@ class Rotations(WordAlgebra):
         For a model on MPS, which has no float64, they are on the CPU.
         """
         if isinstance(self.frequencies, ConstantTable):
-            frequencies = self.frequencies.like(widened(self.anchor))
-        else:
-            frequencies = widened(self.frequencies)
-        return -2 * math.pi * frequencies / self.periods.like(frequencies)
+            return self._angles_at(self.frequencies.like(widened(self.anchor)))
+        return self._angles_at(widened(*self.weight_pin(self.frequencies)))
 
     def tables(self) -> Blocks:
-        return [self._table().to(self.anchor.dtype).to(self.anchor.device)]
+        return [self._table(self.angles()).to(self.anchor.dtype).to(self.anchor.device)]
 
     def fixed_tables(self) -> Blocks | None:
-        return None if self.learned else [self._table().cpu()]
+        if isinstance(self.frequencies, ConstantTable):
+            return [self._table(self.angles()).cpu()]
+        (frequencies,) = self.weight_pin(self.frequencies, exact=True)
+        return [self._table(self._angles_at(frequencies))] if self.pinned else None
 
     def verdict(self, law: Law) -> Verdict:
         if not self.theory.holds_freely(law) and self._holds_when_commuting(law):
@@ -70,8 +74,10 @@ class Rotations(WordAlgebra):
     def describe(self) -> dict[str, Any]:
         return {"dim": self.dim, "frequencies": "learned" if self.learned else "DFT"}
 
-    def _table(self) -> Tensor:
-        angles = self.angles()
+    def _angles_at(self, frequencies: Tensor) -> Tensor:
+        return -2 * math.pi * frequencies / self.periods.like(frequencies)
+
+    def _table(self, angles: Tensor) -> Tensor:
         angles = torch.cat([torch.zeros_like(angles[:1]), angles, -angles.flip(0)])
         cos, sin = angles.cos(), angles.sin()
         return torch.stack([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2))

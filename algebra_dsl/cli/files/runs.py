@@ -55,17 +55,18 @@ def claimed_folder(folder: Path, force: bool, resume: bool) -> Iterator[None]:
 def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, Any]:
     """The metrics. A model that is in `folder` stays whole until the new one is saved."""
     problem, model = job.problem, job.problem.model
-    assert isinstance(problem, Supervised)
     assert isinstance(model, Model)
-    feeds = filter(None, (problem.training, problem.validation))
-    examples = [feed.sample(sys.maxsize)[0] for feed in feeds]
+    examples, classes = [], None
+    if isinstance(problem, Supervised):
+        feeds = filter(None, (problem.training, problem.validation))
+        examples, classes = [feed.sample(sys.maxsize)[0] for feed in feeds], problem.schema.classes
     tensors = [part[1:] for each in examples for part in even_parts(*each)]
     identity = {
         "model text": digest([model.name, model.spec.span.source.text, str(model.theory)]),
-        "data": digest([tensors, problem.schema.classes]),
+        "data": digest([tensors, classes]),
         "seed": job.seed,
         "dtype": str(model.algebra.anchor.dtype),
-        **{f"`{name}`": value for name, value in asdict(job.settings).items()},
+        **{f"`{name}`": value for name, value in asdict(job.settings).items() if name != "written"},
     }
     run = digest(identity)
     if resume and (finished := from_first_rank(lambda: _finished_metrics(folder, run, force))):
@@ -137,7 +138,7 @@ def _finished_metrics(folder: Path, run: str, force: bool) -> dict[str, Any] | N
     )
 
 
-def _report_overlap(model: Model, training: Any, validation: Any = None) -> int | None:
+def _report_overlap(model: Model, training: Any = None, validation: Any = None) -> int | None:
     if validation is None or training.is_floating_point():
         return None
     count = count_overlap(model.theory, training, validation)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.kernels import letter_table
+from algebra_dsl.kernels.dispatch import runs_natively, without_autocast
 from algebra_dsl.kernels.exportable import matrix_exp, widened
 from algebra_dsl.nn.lie import maps
 from algebra_dsl.nn.lie.logarithm import Logarithm
@@ -139,6 +140,13 @@ class LearnedGroup(LieGroup):
     @property
     def generators(self) -> Tensor:
         return self._owner.generator_matrices()  # type: ignore[operator]
+
+    def _exp(self, coordinates: Tensor) -> Tensor:
+        """The native loop takes a fraction of torch's time, most of all for the gradient."""
+        logs = self.matrix(coordinates)
+        if not (runs_natively(logs) and logs.numel()):
+            return super()._exp(coordinates)
+        return letter_table(logs.reshape(1, -1, self.size, self.size))[1].view(logs.shape)
 
 
 def in_full_precision(function: Callable[[Tensor], Any], tensor: Tensor) -> Any:

@@ -6,6 +6,8 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.training.collapse import collapse_of, separation_penalty
+from algebra_dsl.training.polish.long_words import lengthened
+from algebra_dsl.training.polish.orders import with_finite_orders
 from examples.braid3.data import all_words, multiplicities, random_words
 
 SHEARS = torch.tensor([[[1.0, 1], [0, 1]], [[1, 0], [-1, 1]]])
@@ -135,3 +137,102 @@ def test_the_separation_penalty_holds_off_the_collapse_of_the_law_loss():
 
     assert "trivial" in collapse_after_training(0)
     assert collapse_after_training(100) is None
+
+
+def compiled(text, name="M"):
+    return ad.parse(text).compile(name)
+
+
+def statuses(model):
+    return {entry.status for entry in model.ledger.values()}
+
+
+GRID = """
+model Axes of Free(2) { algebra matrices(dim=3) }
+model M of Grid { algebra directional(beside=Axes.x1, above=Axes.x2) }"""
+SUMS = "product=x + y, identity=0, inverse=-x"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model M of Braid(3) { algebra local(R=learned(real)) }",
+        "model M of Braid(3) { algebra local(R=learned(complex)) }",
+        "model M of Cyclic(16) { algebra rotations(dim=4) }",
+        f"model M of <a, b | a^2 = b^3> {{ algebra vectors(dim=3, {SUMS}) }}",
+        f"model M of <a, b | a b^2> {{ algebra transport(vectors(dim=4, {SUMS})) }}",
+        "model M of <a | a^4> { algebra representation(a=[[0, t], [1, 0]], t=learned(real)) }",
+        "model M of FreeAbelian(2) { algebra transport(matrices(dim=2), dim=4) }",
+        GRID,
+    ],
+)
+def test_every_algebra_with_constants_is_made_exact_and_saved_so(text, tmp_path):
+    model = compiled(text)
+    free = {name: each.clone() for name, each in model.state_dict().items()}
+    assert "regularized" in statuses(model)
+    assert ad.polish(model).applied
+    model.save(tmp_path)
+    loaded = ad.load_model(tmp_path, dtype=torch.float64)
+    assert statuses(loaded) == {"exact"}
+    assert all(law.passed for law in ad.check(loaded, pairs=16).laws)
+    assert ad.polish(loaded).applied
+    model.load_state_dict(free)
+    assert "regularized" in statuses(model)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model M of Braid(3) { algebra local(R=learned(real)) }",
+        "model M of Cyclic(16) { algebra rotations(dim=4) }",
+        f"model M of <a, b | a b^2> {{ algebra vectors(dim=3, {SUMS}) }}",
+    ],
+)
+@pytest.mark.parametrize("size", [1, 1e-9])
+def test_pinned_constants_that_miss_a_law_are_not_called_exact(text, size):
+    model = compiled(text).double()
+    ad.polish(model)
+    constants = model.algebra.constants()
+    noise = torch.randn(constants.shape, generator=torch.Generator().manual_seed(0))
+    scale = size if "rotations" not in text else 1
+    model.algebra.pin(scale * (constants + 1e-4 * noise))
+    model.update_ledger()
+    assert "checked" in statuses(model)
+
+
+def noisy_shears(noise):
+    """Shears beside two dimensions that break the relation, grow, and are read by nothing."""
+    model = model_of("Braid(3)", "dim=4", "readout linear(out=1)", "task regression")
+    spare = torch.tensor([[[0.4, 0.3], [0, 0.1]], [[-0.2, 0], [0.5, 0.3]]])
+    logs = [torch.block_diag(*pair) for pair in zip(SHEARS - torch.eye(2), spare, strict=True)]
+    with_logs(model, torch.stack(logs), 1e-3)
+    with torch.no_grad():
+        model.readout[0].weight.copy_(torch.eye(16)[1:2])
+    words = all_words(4)
+    errors = noise * torch.randn(len(words), generator=torch.Generator().manual_seed(0))
+    return model, words, near_shears(noise=0)(words).detach()[:, 1] + errors
+
+
+def test_dimensions_that_the_examples_do_not_use_are_dropped():
+    model, words, targets = noisy_shears(0.1)
+    assert ad.polish(model, words, targets).applied
+    longer = random_words(200, 16, seed=0)
+    truth = near_shears(noise=0)(longer)[:, 1]
+    assert (model(longer)[:, 0] - truth).square().mean() < 0.01 * truth.var()
+    assert torch.linalg.matrix_rank(model.features(longer), rtol=1e-5) == 5
+
+
+def test_a_generator_of_nearly_finite_order_is_rounded_to_it():
+    model = model_of("Free(1)", "dim=2", "readout linear(out=3)", "task classification")
+    rounded = with_finite_orders(model.algebra, torch.tensor([[[[0, -1.02], [1, -1.01]]]]).double())
+    torch.testing.assert_close(rounded[0, 0].matrix_power(3), torch.eye(2).double())
+    assert with_finite_orders(model.algebra, rounded) is None
+    assert with_finite_orders(model.algebra, 2 * rounded) is None
+
+
+@pytest.mark.parametrize("theory", ["Braid(3)", "monoid <a, b | a a = a, a b = b a>"])
+def test_lengthened_words_are_longer_and_equal(theory):
+    theory, words = ad.theory(theory), torch.tensor([[1, 2, 0], [2, 1, 1]])
+    longer = lengthened(words, theory)
+    assert (longer != 0).sum(1).min() >= 12
+    assert all(map(ad.Engine(theory).equal, words.tolist(), longer.tolist()))

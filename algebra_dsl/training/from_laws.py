@@ -1,0 +1,184 @@
+"""Without data: look for constants that keep the laws, and that tell the most words apart.
+
+Descent on the law loss alone ends in a trivial solution nearly always. So the laws are solved from
+many random starts, and the solutions are compared.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from algebra_dsl.algebras.shared.entries import LearnedEntries
+from algebra_dsl.algebras.shared.pinning import Pinnable
+from algebra_dsl.algebras.words.local import Local
+from algebra_dsl.algebras.words.matrices import LearnedMatrices
+from algebra_dsl.budget import Budget
+from algebra_dsl.compiler import Model
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels import pad_words
+from algebra_dsl.laws.collapse import operation_samples
+from algebra_dsl.laws.generators import LearnedConstants, pinnable_parts
+from algebra_dsl.nn.modes import cpu_by_default
+from algebra_dsl.representations import find_representation
+from algebra_dsl.representations.starts import random_starts
+from algebra_dsl.training.collapse import collapse_of, separation_penalty
+from algebra_dsl.training.feeds import IndexedFeed
+from algebra_dsl.training.polish.polishing import PolishResult, adopt, exact_models, projection
+from algebra_dsl.training.polish.refit import Solution
+from algebra_dsl.training.problem import LawsAlone, Scores, TaskLoss, finite_or_none
+
+_STEPS_IN_AN_EPOCH = 20
+_LEAST_VARIANCE = 0.25
+_STARTS = 48
+_MOST_UNKNOWNS_IN_ALL = 3_000
+_FEWEST_STARTS = 4
+_ENOUGH_SOLUTIONS = 12
+_BUDGET = Budget(seconds=8)
+_WORDS = 120
+_ALIKE = 0.99
+"""The cosine from which the values of two words count as multiples of each other."""
+_WORST_CONDITION = 100.0
+_UNKNOT_AND_TREFOIL = [[1, 0, 0], [1, 1, 1]]
+
+
+class NoData(LawsAlone):
+    """For laws that only descent can learn. The task is not to collapse."""
+
+    model: Model
+
+    def __init__(self, model: Model) -> None:
+        if not model.ledger.weights():
+            raise AlgebraError(
+                f"{model.name} has no law to learn, and there are no examples",
+                hint="Give inputs and targets. Without them, only regularized laws are learned.",
+            )
+        self.model, self.training = model, IndexedFeed(Tensor.clone, _STEPS_IN_AN_EPOCH, 1)
+
+    def loss(self, data: Tensor, step: int) -> TaskLoss:
+        algebra, total = self.model.algebra, separation_penalty(self.model)
+        for operation in () if algebra.reads_words else algebra.theory.operations:
+            if operation.arity:
+                spread = operation_samples(algebra, operation, None, {}).var(0).mean()
+                total = total + (_LEAST_VARIANCE - spread).relu()
+        return TaskLoss(total)
+
+    def score(self, held_out: bool, final: bool = True) -> Scores:
+        return {"loss": finite_or_none(float(self.model.law_loss())), "examples": 0}
+
+    def latents(self) -> None:  # type: ignore[override]
+        return None
+
+
+@torch.no_grad()
+@cpu_by_default()
+def solve_laws(model: Model, seed: int) -> tuple[dict[str, Any], int]:
+    """Pin the best solution that is found. Also gives the number of starts."""
+    work = copy.deepcopy(model).cpu().double().eval()
+    parts, rng = pinnable_parts(work), np.random.default_rng(seed)
+    unknowns = sum(part.constants().numel() for part in parts)
+    most = min(_STARTS, max(_FEWEST_STARTS, _MOST_UNKNOWNS_IN_ALL // unknowns))
+    ranked: list[tuple[tuple[float, ...], Solution]] = []
+    tried = 0
+    for constants in islice(zip(*(_starts(part, rng) for part in parts), strict=False), most):
+        tried += 1
+        with suppress(AlgebraError, torch.linalg.LinAlgError):
+            found = projection(work, list(constants))
+            if any(map(_has_free_scale, parts)):
+                found = projection(work, [_of_unit_size(part) for part in parts])
+            for solution, _ in exact_models(model, [found]):
+                ranked += [(_standing(work), solution)] * all(map(_has_its_signs, parts))
+        # A matrix that the group's own search found is as good as any.
+        if any(standing[:3] == (1, 1, 1) for standing, _ in ranked) and (
+            tried == 1 or len(ranked) >= _ENOUGH_SOLUTIONS
+        ):
+            break
+    if not ranked:
+        return PolishResult(
+            False, f"none of {tried} starts led to a solution of the laws"
+        ).to_json(), tried
+    return adopt(model, max(ranked, key=lambda each: each[0])[1]).to_json(), tried
+
+
+def _starts(part: LearnedConstants, rng: np.random.Generator) -> Iterator[Tensor]:
+    """Without end."""
+    current = part.constants().clone()
+    if not isinstance(part, Pinnable):
+        size = float(current.square().mean().sqrt()) or 1.0
+        while True:
+            noise = torch.from_numpy(rng.normal(size=current.shape))
+            yield size * rng.choice([1, 2, 4]) * noise
+    theory, (_, blocks, size, _) = part.solved_theory, current.shape
+    if theory is part.theory:
+        with suppress(AlgebraError):
+            found = find_representation(theory, size, int(rng.integers(2**31)), _BUDGET).matrices
+            yield torch.tensor(found)[:, None].repeat(1, blocks, 1, 1)
+    yield current
+    starts = random_starts(theory, size, part.orthogonal, rng)
+    while True:
+        yield torch.from_numpy(np.stack([next(starts)[0] for _ in range(blocks)], 1))
+
+
+def _has_its_signs(part: LearnedConstants) -> bool:
+    """Whether the determinants are as the user asked."""
+    if not isinstance(part, LearnedMatrices) or part.may_choose_signs or part.signs is None:
+        return True
+    return torch.linalg.det(part.constants()).sign().equal(part.signs)
+
+
+def _has_free_scale(part: LearnedConstants) -> bool:
+    is_learned = isinstance(part, Local) and isinstance(part.entries, LearnedEntries)
+    return is_learned and part.theory.kind == "group"
+
+
+def _of_unit_size(part: LearnedConstants) -> Tensor:
+    """The constants, with a learned R scaled to a determinant of size 1 so that words stay tame."""
+    if not (isinstance(part, Local) and _has_free_scale(part)):
+        return part.constants()
+    sizes = torch.linalg.det(part.entries()[0]).abs() ** (1 / part.entries.size)
+    return (part.constants().view(len(sizes), -1) / sizes[:, None]).flatten()
+
+
+def _standing(model: Model) -> tuple[float, ...]:
+    """Orders solutions from worse to better."""
+    collapse = collapse_of(model)
+    soundness = 1 if collapse is None else 0 if "trivial" in collapse else 0.5
+    if not model.algebra.reads_words:
+        return soundness, 1, 1
+    theory, algebra = model.theory, model.algebra
+    letters = [letter for letter in theory.alphabet if abs(letter) <= 6]
+    words = (word for length in range(1, 9) for word in product(letters, repeat=length))
+    values = algebra.fingerprint(pad_words(list(islice(words, _WORDS)))).flatten(1)
+    sizes = values.norm(dim=1, keepdim=True)
+    directions = values / sizes.clamp(min=1e-300)
+    classes = (~((directions @ directions.T).abs() > _ALIKE).tril(-1).any(1)).sum()
+    is_tame = isinstance(algebra, Pinnable) or _is_well_conditioned(algebra)
+    return (
+        soundness,
+        is_tame,
+        _knot_merit(algebra) if isinstance(algebra, Local) else 1,
+        int(classes),
+    )
+
+
+def _is_well_conditioned(algebra: object) -> bool:
+    """A descent can also lower its errors by running off towards singular matrices."""
+    if not isinstance(algebra, Local) or not algebra.entries.invertible:
+        return True
+    return bool(torch.linalg.cond(algebra.entries()).max() < _WORST_CONDITION)
+
+
+def _knot_merit(algebra: Local) -> float:
+    """1 for an R whose Markov trace tells the trefoil from the unknot, and a half for any trace."""
+    try:
+        unknot, trefoil = algebra.markov_trace(_UNKNOT_AND_TREFOIL)
+    except AlgebraError:
+        return 0
+    return 1 if ((trefoil - unknot).abs() > 0.1).all() else 0.5

@@ -1,0 +1,101 @@
+"""The search for a small model of words: train a population, and polish its best copies."""
+
+from __future__ import annotations
+
+import copy
+from itertools import islice
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.algebras.words.matrices import LearnedMatrices
+from algebra_dsl.compiler import Model
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels import pad_words
+from algebra_dsl.nn.modes import cpu_by_default
+from algebra_dsl.symbolic.knowledge import engine_for
+from algebra_dsl.theory import Letters, Theory
+from algebra_dsl.training.loop import History
+from algebra_dsl.training.polish.polishing import adopt, exact_models
+from algebra_dsl.training.polish.refit import Refit, Solution
+from algebra_dsl.training.population import BATCH, Population
+from algebra_dsl.training.readout_layers import linear_layers
+from algebra_dsl.training.skill import Yardstick
+
+_ROUNDS = ((500, 12, 6e9), (700, 24, 12e9), (1_000, 30, 20e9), (1_500, 30, 28e9))
+"""Steps, copies, and the most multiplications. One core does about 6e9 in a second."""
+_FEWEST_COPIES = 3
+_MOST_TRIED, _MOST_POLISHED = 5, 2
+
+
+class Round(NamedTuple):
+    steps: int
+    copies: int
+
+
+def rounds_for(model: Model, words: Tensor, per_prefix: bool) -> list[Round]:
+    """Ever larger rounds; none unless the model is `matrices`, small enough, with a readout."""
+    algebra, layers = model.algebra, linear_layers(model.readout)
+    if not (isinstance(algebra, LearnedMatrices) and layers and algebra.signs is None):
+        return []
+    letters = float((words != 0).sum()) / len(words)
+    readout = sum(layer.weight.numel() + 20 * layer.out_features for layer in layers)
+    step = (
+        3
+        * BATCH
+        * (letters * algebra.letter_cost + readout * (words.shape[1] if per_prefix else 1))
+    )
+    rounds = [
+        Round(steps, min(copies, int(most / steps / step))) for steps, copies, most in _ROUNDS
+    ]
+    return [each for each in rounds if each.copies >= _FEWEST_COPIES]
+
+
+def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] | None:
+    """Leave the best exact copy in the problem's model, and give its polish and its history."""
+    problem, model = yardstick.problem, yardstick.problem.model
+    assert isinstance(model, Model)
+    words, targets = _with_short_spellings(yardstick, model.theory)
+    with cpu_by_default(), torch.autocast("cpu", enabled=False):
+        scratch = copy.deepcopy(model).cpu().float()
+        population = Population(scratch, words, targets, size.copies)
+        with torch.enable_grad():
+            histories = population.train_for(size.steps)
+        refit, found = Refit(problem), []
+        for place in population.ranking()[:_MOST_TRIED]:
+            solutions = _polished(population, place, copy.deepcopy(scratch).double(), refit)
+            for solution, trial in islice(exact_models(model, solutions), 1):
+                found.append((solution, histories[place], yardstick.measure(trial).is_close))
+            if len(found) == _MOST_POLISHED or any(is_close for *_, is_close in found):
+                break
+    if not found:
+        return None
+    solution, history, _ = min(found, key=lambda each: each[0].criterion)
+    return adopt(model, solution).to_json(), history
+
+
+def _polished(population: Population, place: int, scratch: Model, refit: Refit) -> list[Solution]:
+    try:
+        population.write(place, scratch)
+        return refit.solutions(scratch.state_dict())
+    except (AlgebraError, torch.linalg.LinAlgError):  # Its matrices are singular, or overflow.
+        return []
+
+
+def _with_short_spellings(yardstick: Yardstick, theory: Theory) -> tuple[Tensor, Tensor]:
+    """The examples, and again with each word in the shortest equal spelling that is known."""
+    words, targets = (each.cpu() for each in yardstick.training)
+    if yardstick.elements is None:
+        return words, targets
+    engine, shortest = engine_for(theory), dict[int, Letters]()
+    has_normal_forms = engine.word_method() is not None
+    for element, row in zip(yardstick.elements.tolist(), words.tolist(), strict=True):
+        word = tuple(filter(None, row))
+        if element not in shortest:
+            form = engine.normal_form(word) if has_normal_forms else None
+            shortest[element] = word if form is None else form
+        shortest[element] = min(shortest[element], word, key=len)
+    spellings = [shortest[element] for element in yardstick.elements.tolist()]
+    short = pad_words([*spellings, [0] * words.shape[1]])[:-1]
+    return torch.cat([short, words]), torch.cat([targets, targets])

@@ -1,0 +1,89 @@
+"""Training with no settings, on problems of the benchmark that are not kept for testing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import algebra_dsl as ad
+from algebra_dsl.representations.given import require_laws
+from algebra_dsl.training import search
+from benchmarks.learning_problems import PROBLEMS, TUNING
+from tests.training.helpers import CORNERS, WORDS, build, fit
+
+NAMED = {problem.name: problem for problem in TUNING}
+
+
+def trained(problem, *lines, **settings):
+    """The model, its metrics, and its error on long inputs."""
+    short, (inputs, truth) = problem.examples(0)
+    outputs = truth.shape[1] if truth.ndim == 2 else int(short[1].max()) + 1
+    model = ad.parse(problem.source(outputs, *lines)).compile("M")
+    metrics = ad.fit(model, *short, progress=False, **settings).metrics
+    if truth.ndim == 1:
+        return model, metrics, (model(inputs).argmax(1) != truth).float().mean()
+    return model, metrics, (model(inputs) - truth).square().mean() / truth.var(0).mean()
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        replace(NAMED["triangles"], dim=4, scale=1e4, hidden=16),
+        replace(NAMED["braid4_element"], dim=3, count=500),
+        replace(NAMED["doubling"], theory="semigroup G = <a, b | a b b = b a>", dim=2),
+        replace(NAMED["grid_wave"], count=500, noise=0),
+    ],
+    ids=lambda problem: problem.name,
+)
+def test_the_defaults_learn_and_end_exact(problem):
+    model, metrics, error = trained(problem)
+    assert error < 0.02
+    assert {entry.status for entry in model.ledger.values()} == {"exact"}
+    assert (metrics["learned"], metrics["warning"]) == (True, None)
+
+
+def test_a_restart_takes_other_signs_of_the_determinants_and_they_are_saved(tmp_path):
+    problem = replace(NAMED["squares"], count=500)
+    model, metrics, _ = trained(problem, steps=200)
+    assert (metrics["attempts"], metrics["learned"]) == (2, True)
+    model.save(tmp_path)
+    assert (ad.load_model(tmp_path).algebra.generator_matrices().det() < 0).all()
+
+
+def test_the_result_does_not_depend_on_the_origin_or_the_unit_of_the_targets():
+    def outputs(origin, unit):
+        model = build(algebra="matrices(dim=3)").double()
+        fit(model, WORDS, origin + unit * torch.tensor(CORNERS).double(), epochs=30)
+        return (model(WORDS) - origin) / unit
+
+    torch.testing.assert_close(outputs(-3e7, 1e6), outputs(0, 1e-6))
+
+
+def test_a_written_weight_counts_from_the_first_step():
+    def first_loss(clause):
+        return fit(build(rest=clause), WORDS, CORNERS, epochs=1, rate=0.01).history[0]["loss"]
+
+    extra = first_loss("regularize all with weight=7") - first_loss("check all")
+    assert extra == pytest.approx(7 * build().law_loss().item(), rel=1e-4)
+
+
+def test_random_labels_are_tried_again_and_then_reported(monkeypatch):
+    monkeypatch.setattr(search, "_ROUNDS", [(50, 6, 1e9)])
+    rng = torch.Generator().manual_seed(0)
+    words, labels = (torch.randint(1, 3, shape, generator=rng) for shape in [(400, 12), (400,)])
+    with pytest.warns(ad.AlgebraWarning, match="learned nothing in 2 attempts"):
+        metrics = ad.fit(build("linear(out=3)", ""), words, labels, progress=False).metrics
+    assert metrics["learned"] is False
+
+
+def test_a_model_that_is_too_small_is_said_to_have_learned_a_part(monkeypatch):
+    monkeypatch.setattr(search, "_ROUNDS", [(200, 6, 1e9)])
+    with pytest.warns(ad.AlgebraWarning, match="only a part"):
+        trained(replace(NAMED["burau5"], dim=3, noise=0))
+
+
+def test_the_matrices_behind_the_benchmark_keep_their_laws():
+    for problem in (each for each in PROBLEMS if each.inputs != "grids"):
+        theory = ad.parse(problem.source(1)).compile("M").theory
+        require_laws(theory, np.array(problem.matrices, dtype=float))

@@ -39,7 +39,7 @@ from .syntax.arrays import matrix_group as matrix_group
 from .syntax.arrays import permutation_group as permutation_group
 from .syntax.words import read_words as read_words
 from .testing.checks import check as check
-from .testing.term_laws.consistency import self_consistency as self_consistency
+from .testing.consistency import self_consistency as self_consistency
 from .theory.printing import format_term as format_term
 from .theory.random_terms import random_term as random_term
 from .theory.terms import Term as Term

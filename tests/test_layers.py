@@ -37,7 +37,7 @@ def test_each_layer_imports_only_from_earlier_ones(imports):
     ("library", "layers"),
     [
         ("lark", ["syntax"]),
-        ("hypothesis", ["testing"]),
+        ("hypothesis", ["laws", "testing"]),
         ("torch", LAYERS[LAYERS.index("kernels") :]),
     ],
 )

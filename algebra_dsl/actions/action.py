@@ -55,7 +55,13 @@ class Action:
 
         In a group of up to 1,024 elements, all but the identity are equally likely.
         """
-        return self._draw(Random(int(torch.randint(2**62, (), generator=rng, device="cpu"))))
+        return self.random_element(
+            Random(int(torch.randint(2**62, (), generator=rng, device="cpu")))
+        )
+
+    def random_element(self, random: Random) -> Motion:
+        """`draw`, with Python's generator."""
+        return Motion(chain.from_iterable(group.draw(random) for group in self.movers))
 
     def element(self, word: str) -> Motion:
         """The element of a word such as `"r^2 f"`, whose last letter acts first."""
@@ -67,7 +73,7 @@ class Action:
     def trials(self, random: Random) -> list[Motion]:
         """The elements that a check tries: each generator, then products of them."""
         motions = [*chain.from_iterable(group.trials(random) for group in self.movers)]
-        motions += [self._draw(random) for _ in range(3 * (len(self.movers) > 1))]
+        motions += [self.random_element(random) for _ in range(3 * (len(self.movers) > 1))]
         return sorted(motions, key=lambda motion: motion.length)
 
     def named(self, label: str) -> Action:
@@ -112,6 +118,3 @@ class Action:
 
     def __repr__(self) -> str:
         return f"<Action of {self.name}>"
-
-    def _draw(self, random: Random) -> Motion:
-        return Motion(chain.from_iterable(group.draw(random) for group in self.movers))

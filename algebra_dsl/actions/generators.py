@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.actions.action import Action
-from algebra_dsl.actions.groups import Group, Lie, Presented, Step
-from algebra_dsl.actions.movers import Functions, Matrices, Mover
+from algebra_dsl.actions.groups import Group, Lie, PresentedGroup, Step
+from algebra_dsl.actions.movers import FunctionMover, MatrixMover, Mover
 from algebra_dsl.actions.verification import verify
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.nn.precision import epsilon, working_dtype
@@ -55,7 +55,7 @@ def from_generators(
     if theory is None or continuous:
         group = Lie(theory, len(entries), len(discrete), () if stack is None else stack.numpy())
     else:
-        group = Presented(theory)
+        group = PresentedGroup(theory)
     is_group = theory is None or theory.kind in ("group", "lie")
     for place, (matrix, _) in read.items():
         if is_group and place >= group.continuous and torch.linalg.inv_ex(matrix).info:
@@ -63,10 +63,10 @@ def from_generators(
     mover: Mover
     if stack is None:
         for place, (matrix, _) in read.items():
-            every[place] = partial(_multiply, Matrices(matrix[None], axis))
-        mover = Functions(every)
+            every[place] = partial(_multiply, MatrixMover(matrix[None], axis))
+        mover = FunctionMover(every)
     else:
-        mover = Matrices(stack, axis)
+        mover = MatrixMover(stack, axis)
     mover.precision = max((precision for _, precision in read.values()), default=0.0)
     mover.tolerance = tolerance
     if stack is not None:
@@ -104,7 +104,7 @@ def _stack(matrices: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(matrices))
 
 
-def _multiply(mover: Matrices, data: Any, amount: float | None = None) -> Any:
+def _multiply(mover: MatrixMover, data: Any, amount: float | None = None) -> Any:
     """A lone matrix among functions."""
     group = Lie(None, int(amount is not None), int(amount is None))
     return mover.move([Step(group, 0, 1 if amount is None else amount)], data)

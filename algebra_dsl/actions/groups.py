@@ -53,6 +53,8 @@ class Group(ABC):
     theory: Theory | None = None
     continuous = 0
     """How many of the generators, counted from the first, are Lie generators."""
+    is_local = False
+    """Whether it acts only near the identity and the origin, so that nothing may go further."""
 
     def __init__(self, name: str, generators: Sequence[str], key: Hashable) -> None:
         self.name, self.generators, self.key = name, tuple(generators), key
@@ -96,7 +98,7 @@ class Group(ABC):
         return hash((self.label, len(self.generators)))  # A theory is slow to hash.
 
 
-class Presented(Group):
+class PresentedGroup(Group):
     """A group or monoid with generators and relations.
 
     Its motions hold no inverses: a map that commutes with a motion commutes with its undoing.
@@ -147,7 +149,7 @@ class Presented(Group):
         return _unseen(words, self.keys, set())[1:] or words[1:]
 
 
-class Lattice(Presented):
+class ShiftGroup(PresentedGroup):
     """A free abelian group, whose random elements are longer than words would make them."""
 
     def draw(self, random: Random) -> Motion:

@@ -66,7 +66,7 @@ class TensorMover(Mover):
     def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor: ...
 
 
-class Functions(Mover):
+class FunctionMover(Mover):
     """A function of the data for each generator; of the data and t for a Lie generator."""
 
     is_verified = False
@@ -120,7 +120,7 @@ class Functions(Mover):
         raise NoInverse(f"the inverse of `{step.group.generators[step.generator]}` is not known")
 
 
-class Matrices(TensorMover):
+class MatrixMover(TensorMover):
     """A matrix for each generator, on one axis. That of a Lie generator is exponentiated."""
 
     is_verified = False
@@ -238,7 +238,7 @@ class Permutes(TensorMover):
         return tensor
 
 
-class Parts(Mover):
+class PartsMover(Mover):
     """For each part of a tuple or dictionary its own mover, or None if it stays."""
 
     def __init__(self, movers: Mapping[Any, Mover | None]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.generators import from_generators, require_axis
 from algebra_dsl.actions.lifted import euclidean_geometry
-from algebra_dsl.actions.movers import Parts
+from algebra_dsl.actions.movers import PartsMover
 from algebra_dsl.actions.ready import rotations, translations
 from algebra_dsl.actions.spaces import shuffled_space, space_action
 from algebra_dsl.errors import AlgebraError, listing, suggest
@@ -82,7 +82,7 @@ def as_action(value: Any, role: str = "an action") -> Action:
     parts = {key: as_action(part, role) for key, part in items}
     groups = dict.fromkeys(group for part in parts.values() for group in part.movers)
     movers = {
-        group: Parts({key: part.movers.get(group) for key, part in parts.items()})
+        group: PartsMover({key: part.movers.get(group) for key, part in parts.items()})
         for group in groups
     }
     named = [part for part in parts.values() if len(part.movers) == len(groups)]

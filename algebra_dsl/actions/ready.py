@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.generators import require_axis
-from algebra_dsl.actions.groups import Lattice, Lie, Presented, Shuffles
+from algebra_dsl.actions.groups import Lie, PresentedGroup, ShiftGroup, Shuffles
 from algebra_dsl.actions.movers import Permutes, Rolls, Translations, Turns
 from algebra_dsl.actions.spaces import space_action
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
 from algebra_dsl.syntax import parse_theory
 
@@ -34,8 +33,8 @@ def turns(*, flips: bool = False, axes: Sequence[int] = (-2, -1)) -> Action:
         raise AlgebraError(f"`axes` are those of the rows and of the columns, not {axes!r}")
     axes = _read_axes(axes)
     if flips:
-        return Action({Presented(parse_theory("Dihedral(4)")): Turns(axes, axes[:1])})
-    return Action({Presented(parse_theory("Cyclic(4)")): Turns(axes)})
+        return Action({PresentedGroup(parse_theory("Dihedral(4)")): Turns(axes, axes[:1])})
+    return Action({PresentedGroup(parse_theory("Cyclic(4)")): Turns(axes)})
 
 
 def flips(*axes: int) -> Action:
@@ -48,7 +47,7 @@ def flips(*axes: int) -> Action:
     each = [[axis] for axis in _read_axes(axes or (-1,))]
     factors = ", ".join(["Cyclic(2)"] * len(each))
     theory = parse_theory(f"product({factors})" if len(each) > 1 else factors)
-    return Action({Presented(theory): Turns(*each)})
+    return Action({PresentedGroup(theory): Turns(*each)})
 
 
 def shifts(*axes: int, stride: int = 1) -> Action:
@@ -63,8 +62,8 @@ def shifts(*axes: int, stride: int = 1) -> Action:
     tensor([[3, 1, 2]])
     """
     found = _read_axes(axes or (-1,))
-    group = Lattice(parse_theory(f"FreeAbelian({len(found)})"))
-    return Action({group: Rolls(found, _require_size("stride", stride, 1))}, "shifts")
+    group = ShiftGroup(parse_theory(f"FreeAbelian({len(found)})"))
+    return Action({group: Rolls(found, require_count("stride", stride, 1))}, "shifts")
 
 
 def permutations(*axes: int) -> Action:
@@ -90,7 +89,7 @@ def rotations(dimension: int = 3, *, reflections: bool = False) -> Action:
     >>> turn(turn.draw(), torch.tensor([[3.0, 4.0, 0.0]])).norm().round()
     tensor(5.)
     """
-    size = _require_size("dimension", dimension, 2)
+    size = require_count("dimension", dimension, 2)
     names = named_spaces(f"O({size})" if reflections else f"SO({size})")
     return space_action(names, read_space("vector", names))
 
@@ -102,7 +101,7 @@ def translations(dimension: int = 3) -> Action:
     >>> slide(slide.draw(), torch.tensor([[[0.0, 0.0], [3.0, 4.0]]])).diff(dim=1).round()
     tensor([[[3., 4.]]])
     """
-    size = _require_size("dimension", dimension, 1)
+    size = require_count("dimension", dimension, 1)
     return Action({Lie(parse_theory(f"T({size})"), size, 0): Translations(size)})
 
 
@@ -122,9 +121,3 @@ def _read_axes(axes: Sequence[Any]) -> list[int]:
     if len(axes) == 1 and isinstance(axes[0], tuple | list):
         axes = axes[0]
     return [require_axis(axis) for axis in axes]
-
-
-def _require_size(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise AlgebraError(f"`{name}` is a whole number from {least}, not {value!r}")
-    return int(value)

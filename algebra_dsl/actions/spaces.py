@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from algebra_dsl.actions.action import Action
-from algebra_dsl.actions.groups import Group, Lie, Presented, Shuffles, Step
-from algebra_dsl.actions.movers import Matrices, cast, dtypes_for
+from algebra_dsl.actions.groups import Group, Lie, PresentedGroup, Shuffles, Step
+from algebra_dsl.actions.movers import MatrixMover, cast, dtypes_for
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.representations.spaces.named import NamedSpaces
@@ -22,7 +22,7 @@ from algebra_dsl.representations.spaces.space import Atom, Space, gathered
 from algebra_dsl.theory import Theory
 
 
-class OnSpace(Matrices):
+class OnSpace(MatrixMover):
     """Moves one tensor factor at a time, so the matrices of the whole space are seldom formed."""
 
     is_verified = True
@@ -31,7 +31,7 @@ class OnSpace(Matrices):
         self.space, self.size, self.axis, self.precision = space, space.size, axis, precision
         self._counts = names.count, names.continuous
         self._dense = {
-            atom: Matrices(torch.from_numpy(atom.matrices()))
+            atom: MatrixMover(torch.from_numpy(atom.matrices()))
             for atom in space.atoms
             if not atom.permuted
         }
@@ -58,7 +58,7 @@ def space_action(
 ) -> Action:
     """`precision` is the relative accuracy of the space's matrices, if it is not float64's."""
     theory, flows = names.theory, range(names.continuous)
-    group: Group = Presented(theory)
+    group: Group = PresentedGroup(theory)
     if theory.kind == "lie":
         # The first atom that a Lie generator moves says how far to follow it.
         moving = ([each for each in space.atoms if each.moved_by[k]] for k in flows)

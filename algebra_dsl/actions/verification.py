@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, islice, product
 from random import Random
@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.actions.action import Action
-from algebra_dsl.actions.groups import Group, Motion, Presented, Step
-from algebra_dsl.actions.movers import Functions, Matrices, Mover, NoInverse, Permutes
+from algebra_dsl.actions.groups import Group, Motion, PresentedGroup, Shuffles, Step
+from algebra_dsl.actions.movers import FunctionMover, MatrixMover, Mover, NoInverse, Permutes
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.nn.trees import map_tensors, shapes_of, tensors_of
 from algebra_dsl.symbolic.other_relations import other_relations
@@ -96,14 +96,43 @@ def verify_pair(
     return total
 
 
-def idle_generators(action: Action, data: Any) -> list[str]:
-    """The generators that leave all of `data` as it is, though they are not the identity."""
-    return [
-        group.generators[motion[0].generator]
-        for group in action.movers
-        for motion in group.basic()
-        if is_still(action, motion, data) and not _is_identity(group, motion[0].generator)
-    ]
+def idle_generators(
+    action: Action, data: Any, moving: Collection[tuple[Group, int]] = ()
+) -> tuple[list[str], list[str]]:
+    """The generators that leave `data` as it is: those that move other data, and those that don't.
+
+    One that is the identity in its group is in neither list, nor one known to be `moving`.
+    """
+    others, symmetric, inert = scrambled(data), [], []
+    for group in action.movers:
+        found = []
+        for motion in group.basic():
+            if motion[0][:2] in moving or _is_identity(group, motion[0].generator):
+                continue
+            pairs = _entries(action(motion, others), others)
+            changes = None if pairs is None else [after != before for after, before in pairs]
+            if changes is not None and not any(each.any() for each in changes):
+                inert.append(group.generators[motion[0].generator])
+            elif changes is not None and _is_unchanged(action(motion, data), data, changes):
+                found.append(group.generators[motion[0].generator])
+        # Random permutations do the work of a swap that meets two equal items.
+        symmetric += found if not isinstance(group, Shuffles) or "cycle" in found else []
+    return symmetric, inert
+
+
+def scrambled(data: Any) -> Any:
+    """Data of the same shapes and about the same size, with no symmetry."""
+    rng = torch.Generator().manual_seed(0)
+
+    def scramble(values: Tensor) -> Tensor:
+        if not (values.is_floating_point() or values.is_complex()):
+            order = torch.randperm(values.numel(), generator=rng, device="cpu")
+            return values.flatten()[order].view(values.shape)
+        size = float(values.abs().nan_to_num(0, 0, 0).max()) if values.numel() else 0.0
+        noise = torch.rand(values.shape, generator=rng, device="cpu").to(values.device)
+        return (values.nan_to_num(0, 0, 0) / 2 + (size or 1.0) * noise / 2).to(values.dtype)
+
+    return map_tensors(scramble, data)
 
 
 def is_still(action: Action, motion: Motion, data: Any) -> bool:
@@ -113,8 +142,25 @@ def is_still(action: Action, motion: Motion, data: Any) -> bool:
 def idle_warning(names: Sequence[str]) -> str:
     return (
         f"{listing(f'`{name}`' for name in names)} move{'s' * (len(names) == 1)} none of the "
-        "inputs, so any function is invariant there. Check the axes, or give other inputs."
+        "inputs, nor any others of their shape. Check the axes."
     )
+
+
+def _is_unchanged(moved: Any, data: Any, changes: Sequence[Tensor]) -> bool:
+    """To rounding, beside the entries that can change. A large one that cannot is no measure."""
+    unit = min(64 * _epsilon(data, 0.0), 0.01)
+    return all(
+        not at.any() or (after - before)[at].abs().max() <= unit * before[at].abs().max()
+        for (after, before), at in zip(_entries(moved, data) or (), changes, strict=False)
+    )
+
+
+def _entries(first: Any, second: Any) -> list[tuple[Tensor, Tensor]] | None:
+    """The tensors of both side by side, unless their shapes differ."""
+    one, other = ([*map(_numbers, tensors_of(each).values())] for each in (first, second))
+    if [each.shape for each in one] != [each.shape for each in other]:
+        return None
+    return list(zip(one, other, strict=True))
 
 
 def require_examples_apart(action: Action, data: Any, what: str) -> None:
@@ -156,12 +202,12 @@ def gap(left: Any, right: Any, seen: Sequence[Any] = ()) -> float:
 
 def _tests(group: Group, mover: Mover, data: Any, notes: list[str]) -> Iterator[_Test]:
     theory = group.theory
-    if theory is None or mover.is_verified or not isinstance(mover, Matrices | Functions):
+    if theory is None or mover.is_verified or not isinstance(mover, MatrixMover | FunctionMover):
         return
     if theory.kind == "lie":
         yield from _bracket_tests(group, theory, mover, data)
         return
-    if isinstance(mover, Functions) and _grows(group, mover, data):
+    if isinstance(mover, FunctionMover) and _grows(group, mover, data):
         notes.append("the action changes the size of the data, so it could not be verified.")
         return
     if not theory.presented:
@@ -172,7 +218,7 @@ def _tests(group: Group, mover: Mover, data: Any, notes: list[str]) -> Iterator[
         spelled = " = ".join(format_word(word, theory) for word in (relation.lhs, relation.rhs))
         name = f"`{spelled[:120]}` (the law `{relation.law}`)"
         try:
-            if length > _LONGEST_RELATION and isinstance(mover, Functions):
+            if length > _LONGEST_RELATION and isinstance(mover, FunctionMover):
                 raise NoInverse("it is too long")
             left, right = (
                 _word_error(mover, group.word(sides.lhs[::way]), group.word(sides.rhs[::way]), data)
@@ -181,12 +227,12 @@ def _tests(group: Group, mover: Mover, data: Any, notes: list[str]) -> Iterator[
         except NoInverse as error:
             notes.append(f"the action was not verified on {name}: {error.message}.")
             continue
-        unit = _SINGLE if isinstance(mover, Matrices) else _epsilon(data, _SINGLE)
+        unit = _SINGLE if isinstance(mover, MatrixMover) else _epsilon(data, _SINGLE)
         yield _Test(name, (left, right), min(0.1, max(unit, mover.precision) * (2 * length + 16)))
 
 
-def _word_error(mover: Matrices | Functions, lhs: Motion, rhs: Motion, data: Any) -> float:
-    if isinstance(mover, Matrices):
+def _word_error(mover: MatrixMover | FunctionMover, lhs: Motion, rhs: Motion, data: Any) -> float:
+    if isinstance(mover, MatrixMover):
         # Rounding at one step is magnified by the factors before it and by those after it.
         scale = max(
             float(mover.matrix(side[:cut]).abs().max() * mover.matrix(side[cut:]).abs().max())
@@ -200,11 +246,11 @@ def _word_error(mover: Matrices | Functions, lhs: Motion, rhs: Motion, data: Any
 
 
 def _bracket_tests(
-    group: Group, theory: Theory, mover: Matrices | Functions, data: Any
+    group: Group, theory: Theory, mover: MatrixMover | FunctionMover, data: Any
 ) -> Iterator[_Test]:
     count, names = group.continuous, group.generators
     constants = torch.from_numpy(np.array(structure_constants(theory), dtype=float))
-    if isinstance(mover, Matrices):
+    if isinstance(mover, MatrixMover):
         speeds = mover.matrices[:count]
         allowed = 32 * max(_SINGLE, mover.precision)
     else:
@@ -219,7 +265,7 @@ def _bracket_tests(
             return  # Half precision cannot resolve a bracket.
     sizes = speeds.flatten(1).norm(dim=1)
     for i, j in combinations(range(count), 2):
-        if isinstance(mover, Matrices):
+        if isinstance(mover, MatrixMover):
             bracket, scale = speeds[i] @ speeds[j] - speeds[j] @ speeds[i], sizes[i] * sizes[j]
         else:
             bracket, scale = _commutator(mover, group, i, j, data), sizes[[i, j]].max()
@@ -277,7 +323,7 @@ def _without_inverses(relation: Relation) -> Relation:
 
 
 def _is_identity(group: Group, generator: int) -> bool:
-    return isinstance(group, Presented) and len(set(group.keys([(), (generator + 1,)]))) == 1
+    return isinstance(group, PresentedGroup) and len(set(group.keys([(), (generator + 1,)]))) == 1
 
 
 def _grows(group: Group, mover: Mover, data: Any) -> bool:

@@ -12,12 +12,15 @@ from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.laws.interpretation import Interpretation, Latents
+from algebra_dsl.nn.trees import CallError
 from algebra_dsl.syntax import parse_theory
 from algebra_dsl.theory import Law, Term, Theory
 
 
-class Functions(Interpretation[Tensor]):
+class GivenOperations(Interpretation[Tensor]):
     """Each operation is a function of batches. A constant or a generator is one element."""
+
+    can_sample = False
 
     def __init__(self, theory: Theory, meanings: Mapping[str, Any]) -> None:
         super().__init__(theory)
@@ -70,6 +73,9 @@ class Functions(Interpretation[Tensor]):
         except (TypeError, ValueError, RuntimeError) as error:
             raise AlgebraError(f"elements are one array of numbers [batch, ...]: {error}") from None
 
+    def read_latents(self, values: Any) -> Tensor:
+        return self.element(values)
+
     def sample(
         self, sort: str, extents: tuple[int, ...], count: int, rng: torch.Generator | None
     ) -> Tensor:
@@ -100,7 +106,7 @@ class Functions(Interpretation[Tensor]):
         except (AlgebraError, torch.OutOfMemoryError):
             raise
         except Exception as error:
-            raise AlgebraError(
+            raise CallError(
                 f"on arguments of shape {shapes()}, `{operation}` raised "
                 f"{type(error).__name__}: {error}"
             ) from error
@@ -115,14 +121,14 @@ class Functions(Interpretation[Tensor]):
                 f"on arguments of shape {shapes()}, `{operation}` returned {returned}",
                 hint="Return one tensor [batch, ...], with a result for each row.",
             )
-        return result
+        return result.clone()  # It may be a buffer that the next call overwrites.
 
     def _constant(self, name: str) -> Tensor:
         meaning = self.meanings[name]
         return self.element(meaning() if callable(meaning) else meaning)[None]
 
 
-def interpret(theory: Theory | str, /, **operations: Any) -> Functions:
+def interpret(theory: Theory | str, /, **operations: Any) -> GivenOperations:
     """Give each operation of `theory` a meaning of your own, to test or to train towards its laws.
 
     Args:
@@ -139,7 +145,7 @@ def interpret(theory: Theory | str, /, **operations: Any) -> Functions:
     >>> sets.law_loss(torch.randn(32, 2))
     tensor(0.)
     """
-    return Functions(parse_theory(theory) if isinstance(theory, str) else theory, operations)
+    return GivenOperations(parse_theory(theory) if isinstance(theory, str) else theory, operations)
 
 
 def read_operations(

@@ -36,7 +36,6 @@ Element = TypeVar("Element")
 Latents = Tensor | Mapping[str, Tensor]
 """Values to draw a law's variables from; one tensor for each sort where there are several."""
 
-_PENALTY_SAMPLES = 64
 _LARGEST_SAMPLED_EXTENT = 3
 
 
@@ -86,6 +85,9 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
     >>> isinstance(sets, Interpretation)
     True
     """
+
+    can_sample = True
+    """Whether `sample` gives values. If not, the laws can be tried only on given latents."""
 
     def __init__(self, theory: Theory) -> None:
         super().__init__()
@@ -150,6 +152,16 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
         except (TypeError, ValueError, RuntimeError) as error:
             raise AlgebraError(f"this model takes arrays of numbers: {error}") from None
 
+    def read_latents(self, values: Any) -> Tensor:
+        """Values for a variable to range over, one in each row."""
+        pool = self.floats(values)
+        if pool.ndim < 2:
+            raise AlgebraError(
+                f"the latents have the shape {list(pool.shape)}",
+                hint="Give a tensor with one in each row; for several sorts, a dictionary of them.",
+            )
+        return pool
+
     def evaluate(self, term: Term, assignment: Mapping[str, Element]) -> Element:
         match term:
             case Variable(name):
@@ -202,13 +214,13 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
 
         A known refutation comes first, since it may lie where random values never fall.
         """
-        values = self._random_values(law, count, rng, sizes)
+        values = self.random_values(law, count, rng, sizes)
         for name, value in self.refutation(law).items():
             values[name] = torch.cat([value.to(values[name]), values[name][1:]])
         return values
 
     @cpu_by_default()
-    def _random_values(
+    def random_values(
         self, law: Law, count: int, rng: torch.Generator | None, sizes: Mapping[str, int] | None
     ) -> dict[str, Tensor]:
         if sizes is None:
@@ -228,16 +240,11 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
 
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
         """The weighted sum of the named laws' mean squared errors."""
+        from algebra_dsl.laws.equations import EquationClaim  # It imports this module.
+
         total = self.anchor.new_zeros(())
         for name, weight in weights.items():
-            law = self.theory.law(name)
-            values = (
-                self._random_values(law, _PENALTY_SAMPLES, None, None)
-                if latents is None
-                else draw_from(latents, law)
-            )
-            for lhs, rhs in self.sides(law, values):
-                total = total + weight * (lhs - rhs).square().mean()
+            total = total + weight * EquationClaim(self, self.theory.law(name), latents).loss()
         return total
 
     def _word_operation(self, role: str) -> str:
@@ -271,12 +278,12 @@ def law_sizes(law: Law) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for extent in extents for name, _ in extent.multiples))
 
 
-def draw_from(latents: Latents, law: Law) -> dict[str, Tensor]:
+def draw_from(latents: Latents, law: Law, rng: torch.Generator | None = None) -> dict[str, Tensor]:
     """For each variable of `law`, the latents of its sort in a random order."""
     pools = {}
     for variable in law.variables:
         pool = latents.get(variable.sort.name) if isinstance(latents, Mapping) else latents
-        if not isinstance(pool, Tensor) or pool.ndim < 2 or len(pool) == 0:
+        if not isinstance(pool, Tensor) or pool.ndim == 0 or len(pool) == 0:
             raise AlgebraError(
                 f"the law `{law.name}` needs latents of sort {variable.sort.name}",
                 hint="Give a tensor with one in each row; for several sorts, a dictionary of them.",
@@ -284,5 +291,6 @@ def draw_from(latents: Latents, law: Law) -> dict[str, Tensor]:
         pools[variable.name] = pool
     count = min(map(len, pools.values()), default=0)
     return {
-        name: pool[torch.randperm(len(pool), device="cpu")[:count]] for name, pool in pools.items()
+        name: pool[torch.randperm(len(pool), generator=rng, device="cpu")[:count]]
+        for name, pool in pools.items()
     }

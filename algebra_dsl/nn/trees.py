@@ -1,9 +1,13 @@
-"""Data with parts: a tensor, or tuples, lists, dictionaries and dataclasses of them."""
+"""Trees of tensors: a tensor, or tuples, lists, mappings and dataclasses of them.
+
+torch's pytree walks them. This module tells it what a leaf is, and opens the containers that it
+does not know.
+"""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import fields, is_dataclass
@@ -12,8 +16,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map
 
 from algebra_dsl.errors import AlgebraError, listing
+
+
+class CallError(AlgebraError):
+    """A user's function raised an exception, which is the cause of this one."""
 
 
 def children(data: Any) -> dict[Any, Any] | None:
@@ -22,29 +31,42 @@ def children(data: Any) -> dict[Any, Any] | None:
         return dict(data)
     if is_dataclass(data) and not isinstance(data, type):
         return {field.name: getattr(data, field.name) for field in fields(data)}
-    if isinstance(data, tuple | list) and _holds_arrays(data):
+    if isinstance(data, tuple | list) and any(map(_holds_arrays, data)):
         return dict(enumerate(data))
     return None
 
 
 def rebuilt(like: Any, values: Iterable[Any]) -> Any:
-    """A container of the kind of `like` that holds `values`."""
-    if isinstance(like, Mapping):
-        return dict(zip(like, values, strict=True))
-    if is_dataclass(like):
-        twin = copy(like)
-        for field, value in zip(fields(like), values, strict=True):
-            object.__setattr__(twin, field.name, value)  # It may be frozen.
-        return twin
-    return like._make(values) if hasattr(like, "_make") else type(like)(list(values))
+    """A container of the type of `like` that holds `values` as its `children`."""
+    if isinstance(like, tuple | list):
+        return like._make(values) if hasattr(like, "_make") else type(like)(list(values))
+    parts = dict(zip(children(like) or (), values, strict=True))
+    if isinstance(like, Mapping) and not isinstance(like, MutableMapping):
+        return parts
+    twin = copy(like)
+    for key, value in parts.items():
+        if isinstance(twin, MutableMapping):
+            twin[key] = value
+        else:
+            object.__setattr__(twin, key, value)  # It may be frozen.
+    return twin
+
+
+def map_leaves(function: Callable[[Any], Any], data: Any) -> Any:
+    def mapped(leaf: Any) -> Any:
+        parts = children(leaf)
+        if parts is None:
+            return function(leaf)
+        return rebuilt(leaf, (map_leaves(function, part) for part in parts.values()))
+
+    if isinstance(data, Tensor):
+        return function(data)
+    return tree_map(mapped, data, is_leaf=_stops_pytree)
 
 
 def map_tensors(function: Callable[[Tensor], Any], data: Any) -> Any:
     """`function` of each tensor of `data`. Anything else is kept."""
-    parts = children(data)
-    if parts is None:
-        return function(data) if isinstance(data, Tensor) else data
-    return rebuilt(data, (map_tensors(function, part) for part in parts.values()))
+    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, data)
 
 
 def tensor_list(data: Any) -> list[Tensor]:
@@ -94,19 +116,18 @@ def parts_of(result: Any) -> dict[str, Tensor]:
 
 
 def read_batch(inputs: Any) -> Any:
-    """`inputs` with tensors in place of arrays, or of one list of numbers."""
+    """`inputs` with tensors in place of arrays and data frames, or of one list of numbers."""
 
-    def converted(data: Any) -> Any:
-        if (parts := children(data)) is not None:
-            return rebuilt(data, map(converted, parts.values()))
-        return tensors_of(data).get("", data) if isinstance(data, np.ndarray) else data
+    def converted(leaf: Any) -> Any:
+        values = leaf.to_numpy() if hasattr(leaf, "to_numpy") else leaf
+        return tensors_of(values).get("", leaf) if isinstance(values, np.ndarray) else leaf
 
+    inputs = map_leaves(converted, inputs)
     if children(inputs) is None and not isinstance(inputs, Tensor):
         try:
             inputs = torch.as_tensor(inputs)
         except (TypeError, ValueError, RuntimeError) as error:
             raise AlgebraError(f"`inputs` must be an array of numbers: {error}") from None
-    inputs = converted(inputs)
     first = next(iter(tensors_of(inputs).values()), None)
     if first is None or first.ndim == 0 or first.numel() == 0:
         raise AlgebraError(f"`inputs` must be a batch [count, ...], not {shapes_of(inputs)}")
@@ -128,6 +149,11 @@ def paired(left: Any, right: Any) -> dict[str, tuple[Tensor, Tensor]]:
 
 def mean_square(left: Tensor, right: Tensor) -> Tensor:
     """The mean squared difference, in float32 at least."""
+    if left.dtype == right.dtype and left.dtype in (torch.float32, torch.float64):
+        # One fused step, unless it would wait for a device or there are infinities to mind.
+        loss = torch.nn.functional.mse_loss(left, right) if left.is_cpu else None
+        if loss is not None and not torch.compiler.is_compiling() and loss.isfinite():
+            return loss
     dtype = torch.promote_types(left.dtype, torch.float32)
     # Masked logits are -inf on both sides, and their difference would be NaN.
     difference = torch.where(left == right, 0, left.to(dtype) - right.to(dtype))
@@ -169,7 +195,7 @@ def explained(data: Any, what: str, moved_by: Any = None) -> Iterator[None]:
         raise
     except Exception as error:
         what += "" if moved_by is None else f" moved by `{moved_by}`"
-        raise AlgebraError(
+        raise CallError(
             f"the function failed on {what}, of shape {shapes_of(data)}: "
             f"{type(error).__name__}: {error}",
             hint=None if moved_by is None else "Check that the action moves the right axis.",
@@ -177,13 +203,19 @@ def explained(data: Any, what: str, moved_by: Any = None) -> Iterator[None]:
 
 
 def _leaves(data: Any, path: str) -> Iterator[tuple[str, Any]]:
-    parts = children(data)
-    if parts is None:
-        yield path, data
-        return
-    for key, part in parts.items():
-        indexed = isinstance(data, Mapping | tuple | list)
-        yield from _leaves(part, f"{path}[{key!r}]" if indexed else f"{path}.{key}")
+    found = [((), data)] if _stops_pytree(data) else tree_flatten_with_path(data, _stops_pytree)[0]
+    for keys, leaf in found:
+        place, parts = path + keystr(keys), children(leaf)
+        if parts is None:
+            yield place, leaf
+        for key, part in (parts or {}).items():
+            step = f"[{key!r}]" if isinstance(leaf, Mapping | tuple | list) else f".{key}"
+            yield from _leaves(part, place + step)
+
+
+def _stops_pytree(value: Any) -> bool:
+    """A list of numbers is one array, and a library's own container may hide its keys."""
+    return not (type(value) is dict or (isinstance(value, tuple | list) and children(value)))
 
 
 def _as_tensor(value: Any) -> Tensor | None:
@@ -193,7 +225,5 @@ def _as_tensor(value: Any) -> Tensor | None:
         return None
 
 
-def _holds_arrays(values: tuple[Any, ...] | list[Any]) -> bool:
-    return any(
-        isinstance(each, Tensor | np.ndarray) or children(each) is not None for each in values
-    )
+def _holds_arrays(value: Any) -> bool:
+    return isinstance(value, Tensor | np.ndarray) or children(value) is not None

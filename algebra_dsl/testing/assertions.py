@@ -7,11 +7,10 @@ from typing import Any
 
 from torch import Tensor
 
-from algebra_dsl.testing.action_laws.equivariance import check_equivariance
+from algebra_dsl.laws.words.moves import Invariance
 from algebra_dsl.testing.checks import check
+from algebra_dsl.testing.equivariance import check_equivariance
 from algebra_dsl.testing.results import Report
-from algebra_dsl.testing.word_laws.calls import WordFunction
-from algebra_dsl.testing.word_laws.moves import Invariance
 from algebra_dsl.theory import Theory
 
 
@@ -26,7 +25,7 @@ def assert_laws(model: Any, theory: Any = None, **options: Any) -> Report:
 
 
 def assert_invariant(
-    function: WordFunction,
+    function: Callable[[Tensor], Any],
     theory: Theory | str | None = None,
     invariances: Invariance | Iterable[Invariance] = (),
     **options: Any,

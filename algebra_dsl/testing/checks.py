@@ -1,23 +1,23 @@
-"""`check`: read what is to be tested, and choose among the searches."""
+"""`check`: read what is claimed, search for counterexamples, and report."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 from algebra_dsl.compiler import Model
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.laws.interpretation import Interpretation
-from algebra_dsl.laws.rewrites import read_letters
-from algebra_dsl.testing.action_laws.search import check_action
+from algebra_dsl.laws.reading import Options, read_claim
+from algebra_dsl.laws.words.moves import Invariance
+from algebra_dsl.testing.compiled import check_model, check_operations
+from algebra_dsl.testing.functions import check_function
 from algebra_dsl.testing.isolation import isolated
-from algebra_dsl.testing.model_checks import check_model
-from algebra_dsl.testing.options import read_options, word_theory
 from algebra_dsl.testing.results import Report
-from algebra_dsl.testing.term_laws.operations import check_operations
-from algebra_dsl.testing.word_laws.function import check_words
-from algebra_dsl.testing.word_laws.moves import Invariance, symmetries_of
-from algebra_dsl.theory import Theory
+from algebra_dsl.testing.search import Effort
 
 
 def check(
@@ -44,7 +44,8 @@ def check(
             `ad.interpret`, whose own laws are tested.
         theory: a group or monoid, such as `"Sym(5)"`, for a function that maps words
             `[batch, length]` to `[batch, ...]`; or an action, for a function of anything else.
-        inputs: under an action, a batch on which to test the function.
+            With `inputs` that are not words, a theory stands for its action.
+        inputs: a batch on which to test the function. An action needs one.
         outputs: under an action, how the group moves the outputs. By default they stay put.
         latents: for operations, the values to draw the variables from, one in each row. With
             several sorts, a dictionary of them. A compiled model draws its own by default.
@@ -68,43 +69,31 @@ def check(
     >>> check(sums, latents=torch.arange(5))["associativity"].cases
     125
     """
-    options = read_options(seed, pairs, max_length, tolerance)
-    of_words = {"per_position": per_position or None, "letters": letters}
-    beyond = {"invariances": invariances or None}
-    is_action = not isinstance(theory, Theory | str | int | None)
-    if is_action or inputs is not None or outputs is not None:
-        _refuse("a function under an action", latents=latents, **of_words, **beyond)
-        return check_action(model, theory, inputs=inputs, outputs=outputs, **vars(options))
-    if theory is None and isinstance(model, Model):
-        hint = "To check it as a function of words, pass `model.theory` as well."
-        _refuse("a compiled model's own laws", hint, **of_words)
-        if invariances and not model.algebra.reads_words:
-            raise AlgebraError(
-                f"`invariances` are for models of words, and {model.name} is not one"
-            )
-        if latents is not None and model.algebra.reads_words:
-            raise AlgebraError(f"{model.name} is a model of words, whose laws need no `latents`")
-        symmetries = symmetries_of(invariances, model.theory)
-        with isolated(model, options.seed):
-            return check_model(model, options, symmetries, latents)
-    if isinstance(model, Interpretation):
-        _refuse("operations", theory=theory, max_length=max_length, **of_words, **beyond)
-        with isolated(model, options.seed):
-            return check_operations(model, options, latents)
-    if not callable(model) or theory is None:
-        raise AlgebraError(
-            f"cannot check a {type(model).__name__}" + " without a theory" * callable(model),
-            hint='Pass a compiled model, or give a theory: `check(function, "Braid(3)")`.',
-        )
-    _refuse("a function of words", "For operations, see `ad.interpret`.", latents=latents)
-    theory = word_theory(theory)
-    symmetries = symmetries_of(invariances, theory)
-    alphabet = None if letters is None else read_letters(letters, theory)
-    with isolated(model, options.seed):
-        return check_words(model, theory, options, symmetries, alphabet, bool(per_position))
+    effort = read_effort(seed, pairs, tolerance)
+    longest = None if max_length is None else require_count("max_length", max_length)
+    options = Options(
+        inputs, outputs, latents, per_position or None, letters, invariances or None, longest
+    )
+    with isolated(model, effort.seed):
+        if isinstance(model, Model) and theory is None and inputs is None:
+            return check_model(model, options, effort)
+        if isinstance(model, Interpretation) and inputs is None:
+            if theory is not None:
+                raise AlgebraError("`theory` does not apply to operations", hint="Leave it out.")
+            options.allow("operations", "latents")
+            return check_operations(model, latents, effort)
+        claim = read_claim(model, theory, options, trains=False, slack=effort.tolerance)
+        report = check_function(claim, effort)
+        return replace(report, faults=(*report.faults, *claim.faults()))
 
 
-def _refuse(what: str, hint: str = "Leave it out.", /, **keywords: Any) -> None:
-    for name, value in keywords.items():
-        if value is not None:
-            raise AlgebraError(f"`{name}` does not apply to {what}", hint=hint)
+def read_effort(seed: Any, pairs: Any, tolerance: Any) -> Effort:
+    if tolerance is not None and not (
+        isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf
+    ):
+        raise AlgebraError(f"`tolerance` is a relative error such as 0.01, not {tolerance!r}")
+    return Effort(
+        require_count("seed", seed, least=0),
+        None if pairs is None else require_count("pairs", pairs),
+        None if tolerance is None else float(tolerance),
+    )

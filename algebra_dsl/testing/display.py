@@ -10,7 +10,6 @@ from html import escape
 from torch import Tensor
 
 from algebra_dsl.errors import listing
-from algebra_dsl.nn.precision import magnitude, relative_error
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Report
 
 _MOST_ROWS = 20
@@ -162,9 +161,13 @@ def _counterexample(law: str, example: Counterexample) -> _Section:
     elif example.outputs[0].is_floating_point() or example.outputs[0].is_complex():
         outcome += f", with a relative error of {example.error:.2g}"
     reason = "" if example.reason == "the law" else f" (by {_cut(example.reason)})"
-    place = _first_entry_shown(*example.outputs)
+    # A long output is shown around the entry where the violation is largest.
+    last = example.outputs[0].numel() - _MOST_ENTRIES
+    place = 0 if example.entry < _MOST_ENTRIES else min(example.entry, last)
+    # Enough to show the difference, which an offset may push far down.
+    digits = min(17, max(5, 2 - math.floor(math.log10(min(example.error, 1) or 1))))
     rows = [
-        [_cut(side), "->", _entries(output, place)]
+        [_cut(side), "->", _entries(output, place, digits)]
         for side, output in zip(example.sides, example.outputs, strict=True)
     ]
     for row, word in zip(rows, example.words or (), strict=False):
@@ -173,18 +176,9 @@ def _counterexample(law: str, example: Counterexample) -> _Section:
     return _Section(f"{law}: these two should agree{reason}, but {outcome}:", values + rows)
 
 
-def _first_entry_shown(left: Tensor, right: Tensor) -> int:
-    """Long outputs are shown around the entry where they differ most."""
-    if left.numel() <= _MOST_ENTRIES:
-        return 0
-    scale = float(magnitude(left[None]))
-    worst = int(relative_error(left.flatten(), right.flatten(), scale).argmax())
-    return 0 if worst < _MOST_ENTRIES else min(worst, left.numel() - _MOST_ENTRIES)
-
-
-def _entries(values: Tensor, start: int) -> str:
+def _entries(values: Tensor, start: int, digits: int) -> str:
     flat = values.flatten()
-    shown = [_entry(entry) for entry in flat[start : start + _MOST_ENTRIES].tolist()]
+    shown = [_entry(entry, digits) for entry in flat[start : start + _MOST_ENTRIES].tolist()]
     before, after = ["..."] * (start > 0), ["..."] * (start + _MOST_ENTRIES < len(flat))
     return f"[{', '.join([*before, *shown, *after])}]"
 
@@ -199,8 +193,8 @@ def _value(value: Tensor) -> str:
     return f"zeros{list(value.shape)}" + (f" but {', '.join(kept)}{rest}" if kept else "")
 
 
-def _entry(entry: float) -> str:
-    return f"{entry + 0:.5g}" if isinstance(entry, float | complex) else str(entry)
+def _entry(entry: float, digits: int = 5) -> str:
+    return f"{entry + 0:.{digits}g}" if isinstance(entry, float | complex) else str(entry)
 
 
 def _number(error: float) -> str:

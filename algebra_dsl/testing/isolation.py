@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,28 +11,8 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from algebra_dsl.laws.held_arrays import find_modules
+from algebra_dsl.laws.subject import modules_in
 from algebra_dsl.nn.modes import seeded
-
-
-def module_of(function: Any) -> nn.Module | None:
-    """The module behind a module, one of its methods, or a `partial` of either."""
-    while isinstance(function, partial):
-        function = function.func
-    owner = getattr(function, "__self__", function)
-    return owner if isinstance(owner, nn.Module) else None
-
-
-def modules_in(function: Any) -> list[nn.Module]:
-    """`module_of` it, or else the modules that it holds, as a lambda holds the one it calls."""
-    module = module_of(function)
-    return find_modules(function) if module is None else [module]
-
-
-def device_of(function: Any) -> torch.device:
-    module = module_of(function)
-    tensors = () if module is None else chain(module.parameters(), module.buffers())
-    return next((tensor.device for tensor in tensors), torch.get_default_device())
 
 
 @contextmanager

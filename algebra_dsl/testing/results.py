@@ -24,7 +24,10 @@ _ADVICE = {
         "model in a wider dtype, as with `model.double()`, or on smaller inputs or shorter words. "
         "If it is meant to run as it is, its outputs cannot be relied on."
     ),
-    "untested": "no case of this law fits the model. Allow longer words, or more letters.",
+    "untested": (
+        "the cases that the model can take do not put all of it to the test. Allow longer words or "
+        "more letters, or give other inputs."
+    ),
 }
 
 
@@ -40,6 +43,7 @@ class Counterexample:
         words: both as Tietze lists, if they are words.
         assignment: the value of each variable or input, if there are any.
         part: which part of a tuple or dictionary the outputs are, such as `['energy']`.
+        entry: where the violation is largest, in the flattened outputs.
 
     >>> example = ad.check(lambda w: w.sum(1), "Cyclic(3)", pairs=100)["order"].counterexample
     >>> example.words, example.outputs
@@ -53,6 +57,7 @@ class Counterexample:
     words: WordPair | None = None
     assignment: Mapping[str, Tensor] = field(default_factory=dict)
     part: str = ""
+    entry: int = 0
 
     def to_json(self) -> dict[str, Any]:
         """Plain values. A complex number is the list of its real and imaginary parts."""
@@ -62,6 +67,7 @@ class Counterexample:
             "words": self.words,
             "assignment": {name: _listed(value) for name, value in self.assignment.items()},
             "part": self.part,
+            "entry": self.entry,
             "outputs": [_listed(output) for output in self.outputs],
             "error": self.error,
         }
@@ -101,8 +107,8 @@ class LawResult:
         name: the law's name in the theory.
         verdict: "no error", "rounding" and "within tolerance" pass. "violated", "not finite",
             "inconclusive" and "untested" do not.
-        error: the largest difference between two sides, over their largest entry. It is that of
-            the counterexample if there is one.
+        error: the largest difference between two sides, over their largest entry, leaving out
+            masks. It is that of the counterexample if there is one.
         cases: how many were tried.
         status: the law's status in a compiled model's ledger, and otherwise "checked".
         tolerance: the largest error that was allowed. None allows rounding only.

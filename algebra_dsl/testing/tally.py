@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws.judge import KEPT, TOO_NOISY, VIOLATED
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Verdict
+from algebra_dsl.testing.rounding.judge import KEPT, TOO_NOISY, VIOLATED
 
 _ERRORS_KEPT = 4096
 _LEAST_TELLING_SHARE = 0.9
@@ -39,11 +39,13 @@ class Tally:
     def __init__(self, name: str, tolerance: float | None, short: float = math.inf) -> None:
         self.name = name
         self.tolerance = tolerance
+        self.screened = 0
+        """Cases that held, and that have no length or rate of their own."""
         self._short = short
         self._counts: dict[int | None, _Count] = defaultdict(_Count)
 
     def add(self, errors: Tensor, outcomes: Tensor, length: int | None = None) -> None:
-        """The `errors` and `outcomes` of a `Judgement`, or some of them."""
+        """The `errors` and `outcomes` of a `Comparison`, or some of them."""
         if not len(errors):
             return
         count = self._counts[length]
@@ -54,10 +56,13 @@ class Tally:
         count.worst_kept = max(count.worst_kept, float(errors.where(outcomes == KEPT, 0).max()))
         count.errors += errors[: _ERRORS_KEPT - len(count.errors)].tolist()
 
-    def include(self, error: float, length: int) -> None:
+    def include(self, error: float, length: int | None) -> None:
         """Count a violation that was found apart from the others, unless one as large stands."""
-        length = min((at for at in self._counts if at is not None and at >= length), default=length)
-        if not self._counts[length].violations or self._counts[length].worst < error:
+        if length is not None:
+            longer = (at for at in self._counts if at is not None and at >= length)
+            length = min(longer, default=length)
+        count = self._counts[length]
+        if not count.violations or (count.worst < error and length is not None):
             errors = torch.tensor([error], dtype=torch.float64, device="cpu")
             self.add(errors, torch.full_like(errors, VIOLATED), length)
 
@@ -71,7 +76,7 @@ class Tally:
             self.name,
             verdict,
             error,
-            sum(count.cases for count in counts),
+            sum(count.cases for count in counts) + self.screened * (example is None),
             tolerance=self.tolerance,
             counterexample=example,
             growth=tuple(_point(length, self._counts[length]) for length in lengths),
@@ -87,9 +92,6 @@ class Tally:
             return "violated" if math.isfinite(example.error) else "not finite", example.error
         if not counts:
             return "untested", math.nan
-        if any(count.violations for count in self._counts.values()):
-            worst = max(count.worst for count in self._counts.values())
-            return "violated" if math.isfinite(worst) else "not finite", worst
         cases, noisy = sum(each.cases for each in counts), sum(each.noisy for each in counts)
         least = _LEAST_TELLING_SHARE if None in self._counts else _LEAST_TELLING_SHARE_OF_PRODUCTS
         if cases - noisy < least * cases:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -16,6 +14,7 @@ from torch import Tensor, nn
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import LOSSES, Task, TrainSettings
 from algebra_dsl.nn.modes import in_eval_mode
+from algebra_dsl.nn.recording import recorded
 from algebra_dsl.nn.trees import call_or_explain, map_tensors, read_batch, tensor_list
 from algebra_dsl.syntax.words import read_letters
 from algebra_dsl.training import distributed
@@ -101,19 +100,14 @@ class Encoding:
 
     def diagnose(self, inputs: Any) -> Cause | None:
         """The first stage at which the numbers stop being finite."""
-        faults: list[str] = []
-
-        def watch(name: str, layer: nn.Module, _inputs: Any, result: Any) -> None:
-            if not is_finite(result):
-                kind = type(layer).__name__
-                faults.append(f"the layer `{name}` ({kind})" if name else f"{kind}'s own code")
-
-        with ExitStack() as hooks:
-            for name, layer in self.model.named_modules():
-                if not isinstance(layer, torch.jit.ScriptModule):
-                    hooks.enter_context(layer.register_forward_hook(partial(watch, name)))
+        with recorded(self.model, is_finite) as calls:
             self.outputs(inputs, False)
-        return (f"{faults[0]} is the first to give NaN or an infinity", "") if faults else None
+        name = next((call.name for call in calls if not all(call.outputs)), None)
+        if name is None:
+            return None
+        kind = type(self.model.get_submodule(name)).__name__
+        stage = f"the layer `{name}` ({kind})" if name else f"{kind}'s own code"
+        return f"{stage} is the first to give NaN or an infinity", ""
 
 
 class CompiledEncoding(Encoding):

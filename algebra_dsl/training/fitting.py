@@ -12,7 +12,8 @@ from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.laws.interpretation import Interpretation
-from algebra_dsl.laws.loss import is_theory, law_loss
+from algebra_dsl.laws.loss import law_loss
+from algebra_dsl.laws.reading import Options, is_about_words
 from algebra_dsl.nn.modes import seeded
 from algebra_dsl.nn.trees import tensor_list, tensors_of
 from algebra_dsl.training.attempts import FitResult, Job, run_job
@@ -203,14 +204,16 @@ def _law_loss(
 ) -> Callable[[Any, Any], Tensor]:
     """The public `law_loss`, as a function of a batch of inputs and their outputs."""
     if per_position is None:
-        per_position = is_theory(laws) and _has_positions(problem)
+        ((inputs, _),) = problem.training.first(1)
+        of_words = is_about_words(laws, Options(inputs, keywords.get("outputs")))
+        per_position = of_words and _has_positions(problem)
     if "letters" in keywords:
         keywords["letters"] = list(keywords["letters"])
     function = problem.encoding.function(per_position)
     is_computed = function == problem.encoding.function(problem.schema.per_position)
 
     def loss(inputs: Any, outputs: Any) -> Tensor:
-        computed = outputs if is_computed and not is_theory(laws) else None
+        computed = outputs if is_computed else None
         return law_loss(
             function, laws, inputs, per_position=per_position, computed=computed, **keywords
         )

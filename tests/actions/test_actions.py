@@ -5,7 +5,7 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl import actions
-from tests.testing.action_laws.models import SQUARE, noise
+from tests.testing.symmetric_models import SQUARE, noise
 
 IMAGES = noise(4, 2, 5, 5)
 QUARTER = [[0, -1], [1, 0]]

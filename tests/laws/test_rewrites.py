@@ -3,7 +3,8 @@ from random import Random
 import pytest
 
 import algebra_dsl as ad
-from algebra_dsl.laws.rewrites import read_letters, rewrites_of
+from algebra_dsl.laws.words.alphabet import read_letters
+from algebra_dsl.laws.words.rewrites import rewrites_of
 
 
 @pytest.mark.parametrize(

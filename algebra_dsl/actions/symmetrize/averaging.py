@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from algebra_dsl.actions.groups import Presented
+from algebra_dsl.actions.groups import PresentedGroup
 from algebra_dsl.actions.symmetrize.stage import Function, Stage, count_of, weighted_sums
 from algebra_dsl.actions.verification import verify
 from algebra_dsl.nn.trees import tensor_list, with_tensors
@@ -20,7 +20,7 @@ from algebra_dsl.theory.words import invert
 class Averaging(Stage):
     """The mean of g^-1.f(g.x) over the group."""
 
-    group: Presented
+    group: PresentedGroup
     direction = 1
     """-1 for a right action, in which the first letter of a word acts first."""
 

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from algebra_dsl.actions.action import Action
-from algebra_dsl.actions.groups import Presented
+from algebra_dsl.actions.groups import PresentedGroup
 from algebra_dsl.actions.symmetrize.stage import (
     Function,
     Stage,
@@ -50,9 +50,9 @@ class Rearranging(Stage):
     The outputs are averaged over the elements that leave the example as it is.
     """
 
-    group: Presented
+    group: PresentedGroup
 
-    def __init__(self, group: Presented, moves: Action, follows: Action) -> None:
+    def __init__(self, group: PresentedGroup, moves: Action, follows: Action) -> None:
         super().__init__(group, moves, follows)
         self._chains: dict[Hashable, list[_Level]] = {}
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.actions.action import Action
-from algebra_dsl.actions.groups import MOST_LISTED, Group, Presented, Shuffles
-from algebra_dsl.actions.movers import Functions, Matrices, Rolls, Translations
+from algebra_dsl.actions.groups import MOST_LISTED, Group, PresentedGroup, Shuffles
+from algebra_dsl.actions.movers import FunctionMover, MatrixMover, Rolls, Translations
 from algebra_dsl.actions.spaces import OnSpace, permutes_freely
 from algebra_dsl.actions.symmetrize.averaging import Averaging
 from algebra_dsl.actions.symmetrize.centring import Centring
@@ -54,7 +54,7 @@ class Symmetrizer:
         movers = [m for a in (moves, follows) for group in a.movers for m in a.leaves(group)]
         if any(mover.tolerance for mover in movers):
             raise refusal(moves.name, "the action has a `tolerance`, so it is itself not exact")
-        self._has_functions = any(isinstance(mover, Functions) for mover in movers)
+        self._has_functions = any(isinstance(mover, FunctionMover) for mover in movers)
         self._proved: dict[Hashable, list[Stage]] = {}
         shuffles = [group for group in moves.movers if self._is_sorted(group)]
         self._options = [self._ways(group) for group in moves.movers if group not in shuffles]
@@ -88,7 +88,7 @@ class Symmetrizer:
             verify_pair(self._moves, sample, self._follows, returned)
             self._prove(stages, stand_in, sample)
             # Data that a user's function does not move, such as zeros, has shown nothing.
-            if not (self._has_functions and idle_generators(self._moves, sample)):
+            if not (self._has_functions and any(idle_generators(self._moves, sample))):
                 self._proved[signature] = stages
         return outputs
 
@@ -110,7 +110,7 @@ class Symmetrizer:
         if isinstance(stage, Sorting):
             return len(self._options) > 1
         others = (self._moves.leaves(group) for group in self._moves.movers if group != stage.group)
-        return any(isinstance(mover, Matrices) for movers in others for mover in movers)
+        return any(isinstance(mover, MatrixMover) for movers in others for mover in movers)
 
     def _ways(self, group: Group) -> list[Stage]:
         """The stages that may serve `group`, the preferred one first."""
@@ -119,7 +119,7 @@ class Symmetrizer:
         for kind, stage in ((Translations, Centring), (Rolls, Shifting)):
             if all(isinstance(mover, kind) for mover in movers):
                 return [stage(*parts)]
-        if not isinstance(group, Presented):
+        if not isinstance(group, PresentedGroup):
             return [Turning(*parts)]
         if group.theory.kind != "group":
             raise refusal(group.name, "it is a monoid, whose elements cannot be undone")

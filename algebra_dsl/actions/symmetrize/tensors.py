@@ -11,7 +11,7 @@ from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group
-from algebra_dsl.actions.movers import Matrices, Mover
+from algebra_dsl.actions.movers import MatrixMover, Mover
 from algebra_dsl.actions.spaces import OnSpace
 from algebra_dsl.actions.symmetrize.stage import refusal, widened
 from algebra_dsl.kernels.dispatch import without_autocast
@@ -54,10 +54,10 @@ class CartesianTensors:
             parts[place] = result.movedim(-1, mover.axis).to(dtype).contiguous()
         return with_tensors(data, parts)
 
-    def _rows(self, data: Any) -> Iterator[tuple[int, Matrices, Tensor]]:
+    def _rows(self, data: Any) -> Iterator[tuple[int, MatrixMover, Tensor]]:
         movers = self._action.tensor_movers(self._group, data)
         for place, (mover, part) in enumerate(zip(movers, tensor_list(data), strict=True)):
-            if isinstance(mover, Matrices) and part.numel():
+            if isinstance(mover, MatrixMover) and part.numel():
                 mover.require_fit(part)
                 yield place, mover, widened(part).movedim(mover.axis, -1)
 
@@ -117,7 +117,7 @@ def vector_matrices(group: Group, action: Action) -> np.ndarray:
 def _space(group: Group, mover: Mover) -> Space:
     if isinstance(mover, OnSpace):
         return mover.space
-    if not isinstance(mover, Matrices) or mover.matrices.is_complex():
+    if not isinstance(mover, MatrixMover) or mover.matrices.is_complex():
         raise refusal(
             group.name,
             "the action is not given by real matrices",

@@ -17,7 +17,7 @@ from torch import Tensor
 from algebra_dsl.discovery.equations.evidence import spread
 from algebra_dsl.discovery.tolerances import LARGEST_ROUNDING
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.functions import Functions
+from algebra_dsl.laws.functions import GivenOperations
 from algebra_dsl.nn import precision
 from algebra_dsl.theory import Apply, Equation, Term, Variable
 
@@ -29,7 +29,7 @@ _MARGIN = 16
 
 
 def candidate_equations(
-    meaning: Functions,
+    meaning: GivenOperations,
     pool: Tensor,
     variables: Sequence[str],
     size: int,
@@ -69,7 +69,7 @@ def _draw(pool: Tensor, unit: float) -> Tensor:
 
 
 def _terms_of_size(
-    meaning: Functions, levels: list[list[tuple[Term, Tensor]]]
+    meaning: GivenOperations, levels: list[list[tuple[Term, Tensor]]]
 ) -> Iterator[tuple[Term, Tensor]]:
     size = len(levels)
     choices = [

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.discovery.tolerances import LARGEST_ROUNDING, WORST_CASE
-from algebra_dsl.laws.functions import Functions
+from algebra_dsl.laws.functions import GivenOperations
 from algebra_dsl.nn import precision
 from algebra_dsl.testing import check
 from algebra_dsl.theory import Equation, Law, Parameter, Term
@@ -34,7 +34,7 @@ class Evidence:
 
 class HeldOutSamples:
     def __init__(
-        self, meaning: Functions, pool: Tensor, is_finite: bool, tolerance: float | None
+        self, meaning: GivenOperations, pool: Tensor, is_finite: bool, tolerance: float | None
     ) -> None:
         self._meaning, self._pool, self._is_finite = meaning, pool, is_finite
         self._is_real = pool.is_floating_point() or pool.is_complex()
@@ -55,7 +55,7 @@ class HeldOutSamples:
         if not error <= (self._tolerance or LARGEST_ROUNDING * self._is_real):
             return None
         result = check(
-            Functions(replace(self._meaning.theory, laws=(law,)), self._meaning.meanings),
+            GivenOperations(replace(self._meaning.theory, laws=(law,)), self._meaning.meanings),
             latents=pool,
             tolerance=self._tolerance and WORST_CASE * self._tolerance,
             pairs=max(_REAL_CASES, self._is_finite * _MOST_NUMBERS // pool[0].numel()),

@@ -17,7 +17,7 @@ from algebra_dsl.discovery.equations.evidence import Evidence, HeldOutSamples
 from algebra_dsl.discovery.equations.familiar import Roles, named_equations, satisfied_theories
 from algebra_dsl.discovery.equations.operations import in_double_precision, read_operations
 from algebra_dsl.errors import AlgebraError, require_count
-from algebra_dsl.laws.functions import Functions
+from algebra_dsl.laws.functions import GivenOperations
 from algebra_dsl.nn.modes import in_eval_mode, seeded
 from algebra_dsl.syntax.parse.parser import is_name
 from algebra_dsl.theory import Apply, Equation, Law, Operation, Parameter, Term, Theory, Variable
@@ -192,7 +192,7 @@ def _as_law(name: str, equation: Equation, theory: Theory) -> Law:
     return law.with_terms(lambda term: substitute(term, variables))
 
 
-def _with_identities(meaning: Functions, elements: Tensor) -> Functions:
+def _with_identities(meaning: GivenOperations, elements: Tensor) -> GivenOperations:
     """A table shows its identity and inverses, so it can be seen to be a group without them."""
     meanings, operations = dict(meaning.meanings), list(meaning.theory.operations)
     pairs = torch.cartesian_prod(elements, elements).unbind(1)
@@ -206,4 +206,4 @@ def _with_identities(meaning: Functions, elements: Tensor) -> Functions:
             operations += [Operation(label)] * (label not in meanings)
             operations.append(Operation(undo, (Parameter("x"),)))
             meanings |= {label: identity, undo: lambda x, of=inverses: of[x - elements[0]]}
-    return Functions(replace(meaning.theory, operations=tuple(operations)), meanings)
+    return GivenOperations(replace(meaning.theory, operations=tuple(operations)), meanings)

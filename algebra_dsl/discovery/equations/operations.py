@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.discovery.equations.familiar import usual_operation
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.functions import Functions
+from algebra_dsl.laws.functions import GivenOperations
 from algebra_dsl.syntax.parse.parser import is_name
 from algebra_dsl.theory import Operation, Parameter, Theory
 
@@ -22,7 +22,7 @@ _TRIED_SAMPLES = 256
 _ON_BATCHES: dict[Any, Any] = {min: torch.minimum, max: torch.maximum}
 
 
-def read_operations(given: Any, samples: Any) -> tuple[Functions, Tensor]:
+def read_operations(given: Any, samples: Any) -> tuple[GivenOperations, Tensor]:
     """The interpretation, and the samples as a tensor. Tables need none: all elements serve."""
     if not isinstance(given, Mapping) or not given:
         hint = 'Name each one, as in `{"plus": f, "times": g}`.'
@@ -45,10 +45,10 @@ def read_operations(given: Any, samples: Any) -> tuple[Functions, Tensor]:
             raise AlgebraError(f"`{key}` cannot name an operation", hint="Use a name such as `f`.")
         meanings[name] = meaning
         operations.append(Operation(name, tuple(map(Parameter, "xyz"[:arity])), symbol=symbol))
-    return Functions(Theory("Discovered", tuple(operations), ()), meanings), pool
+    return GivenOperations(Theory("Discovered", tuple(operations), ()), meanings), pool
 
 
-def in_double_precision(given: Mapping[str, Any], pool: Tensor) -> Functions | None:
+def in_double_precision(given: Mapping[str, Any], pool: Tensor) -> GivenOperations | None:
     """The operations on float64 elements, if they all compute in it.
 
     Far from the origin, float32 rounds by too much of the samples' spread to show a law.

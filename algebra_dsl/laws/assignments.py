@@ -1,0 +1,132 @@
+"""Values for the variables of a law: every combination where there are few, or random ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from algebra_dsl.errors import AlgebraError, listing, suggest
+from algebra_dsl.laws.interpretation import Interpretation, law_sizes
+from algebra_dsl.nn.precision import as_rows, is_exact
+from algebra_dsl.theory import Law
+
+_RANDOM = 1024
+_BATCH = 128
+_LARGEST_EXTENTS = (1, 2, 3, 3, 3, 4, 6, 9)
+"""Of each batch in turn."""
+_ENTRIES_PER_BATCH = 500_000
+_DRAWS_FOR_A_DOMAIN = 4096
+_LARGEST_DOMAIN = 256
+
+Pools = Mapping[str, Tensor]
+"""For each sort, the values that its variables range over, one in each row."""
+Sizes = Mapping[str, int]
+Values = Mapping[str, Tensor]
+
+
+class _Limit(NamedTuple):
+    assignments: int
+    entries: int
+
+
+_WHOLE_NUMBERS, _FRACTIONS = _Limit(2**22, 2**25), _Limit(2**15, 2**20)
+"""How much of one law is enumerated. Whole numbers are worth more, as they index tables."""
+
+
+def read_pools(latents: Any, algebra: Interpretation[Any]) -> Pools:
+    """A user's `latents` by sort."""
+    sorts = [sort.name for sort in algebra.theory.sorts]
+    if not isinstance(latents, Mapping):
+        latents = dict.fromkeys(sorts, latents)
+    pools = {}
+    for sort, given in latents.items():
+        if sort not in sorts:
+            message = f"`latents` has `{sort}`, which is not a sort of {algebra.theory.name}"
+            raise AlgebraError(message, hint=suggest(str(sort), sorts))
+        pool = algebra.read_latents(given)
+        if pool.ndim == 0 or pool.numel() == 0:
+            raise AlgebraError(
+                f"the latents of sort {sort} have the shape {list(pool.shape)}",
+                hint="Give a tensor with one in each row; for several sorts, a dictionary of them.",
+            )
+        pools[sort] = pool
+    needed = {variable.sort.name for law in algebra.theory.laws for variable in law.variables}
+    if missing := sorted(needed - set(pools)):
+        raise AlgebraError(f"the laws need latents of sort {listing(missing)}")
+    return pools
+
+
+def small_domains(algebra: Interpretation[Any]) -> Pools:
+    """All the values of the sorts whose samples keep to a few whole numbers, as a table's do."""
+    pools, rng = {}, torch.Generator().manual_seed(0)
+    for sort in algebra.theory.sorts:
+        if (
+            algebra.can_sample
+            and not sort.extents
+            and _is_whole(algebra.sample(sort.name, (), 8, rng))
+        ):
+            pool = distinct_rows(algebra.sample(sort.name, (), _DRAWS_FOR_A_DOMAIN, rng))
+            if len(pool) <= _LARGEST_DOMAIN:
+                pools[sort.name] = pool
+    return pools
+
+
+def pool_rows(ranges: Values, count: int | None, rng: torch.Generator) -> Iterator[Values]:
+    """Batches of rows of each variable's range: every assignment if they are few enough.
+
+    Otherwise any two variables take every pair of values, which reaches each entry of a table.
+    Where those too are many, there are about `count` random assignments.
+    """
+    entries = max(pool[0].numel() for pool in ranges.values())
+    limit = _WHOLE_NUMBERS if all(map(_is_whole, ranges.values())) else _FRACTIONS
+    most = count or min(limit.assignments, limit.entries // entries)
+
+    def size(names: tuple[str, ...]) -> int:
+        return math.prod(len(ranges[name]) for name in names)
+
+    plans = ([tuple(ranges)], list(combinations(ranges, 2)))
+    plan = next((each for each in plans if 0 < sum(map(size, each)) <= most), [()])
+    step = max(1, _ENTRIES_PER_BATCH // (entries * len(ranges)))
+    for listed in plan:
+        total = size(listed) if listed else count or _RANDOM
+        for start in range(0, total, step):
+            places = np.arange(start, min(start + step, total))
+            shape = [len(ranges[name]) for name in listed]
+            rows = dict(zip(listed, np.unravel_index(places, shape) if listed else (), strict=True))
+            yield {
+                name: torch.from_numpy(np.ascontiguousarray(rows[name]))
+                if name in rows
+                else torch.randint(len(pool), places.shape, generator=rng, device="cpu")
+                for name, pool in ranges.items()
+            }
+
+
+def sampled(
+    algebra: Interpretation[Any], law: Law, count: int | None, rng: torch.Generator
+) -> Iterator[tuple[Sizes, Values]]:
+    """Batches of the algebra's own random values, with the extents that each batch has."""
+    names, turn, left = law_sizes(law), 0, count or _RANDOM
+    while left > 0:
+        largest = _LARGEST_EXTENTS[turn % len(_LARGEST_EXTENTS)]
+        drawn = torch.randint(1, largest + 1, (len(names),), generator=rng, device="cpu").tolist()
+        sizes = dict(zip(names, drawn, strict=True))
+        sides = algebra.sides(law, algebra.sample_values(law, 1, rng, sizes))
+        room = 2 * _ENTRIES_PER_BATCH // sum(lhs.numel() for lhs, _ in sides)
+        batch = max(1, min(left, _BATCH if names else _RANDOM, room))
+        yield sizes, algebra.sample_values(law, batch, rng, sizes)
+        left, turn = left - batch, turn + 1
+
+
+def distinct_rows(pool: Tensor) -> Tensor:
+    _, first = np.unique(as_rows(pool).contiguous().view(torch.uint8), axis=0, return_index=True)
+    return pool[torch.from_numpy(np.sort(first))]
+
+
+def _is_whole(values: Tensor) -> bool:
+    return bool(is_exact(as_rows(values)).all())

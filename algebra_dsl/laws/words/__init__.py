@@ -1,0 +1,1 @@
+"""The claim that a function of words gives equal words equal outputs."""

@@ -1,1 +1,0 @@
-"""Search for inputs on which a function does not commute with a group."""

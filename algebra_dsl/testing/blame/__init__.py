@@ -1,0 +1,1 @@
+"""Name the layer that breaks a law, but only where two different tests agree on it."""

@@ -1,0 +1,1 @@
+"""Tell an error that is real from one that rounding explains."""

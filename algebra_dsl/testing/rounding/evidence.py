@@ -1,0 +1,63 @@
+"""The rule by which a gap is real, entry by entry.
+
+A gap is real if it is still there when the computation is run again in float64, and stays put when
+the stored numbers are moved by as much as rounding may have moved them.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.nn.precision import largest_rounding
+from algebra_dsl.testing.rounding.gaps import Gaps, dwarfs
+
+_MARGIN = 2
+_CLEAR_MARGIN = 1000
+
+
+class Evidence:
+    """What reruns show of one part of some cases. Each tensor is `[cases, entries]`.
+
+    Args:
+        seen: the gaps as the model computed them, and zero for entries that are not in doubt.
+        unit: the uncertainty of the model's dtype.
+        negligible: gaps that need no explanation.
+        wide: the rerun in float64.
+        left_torch: whether part of that ran outside torch, where nothing can be moved.
+    """
+
+    def __init__(
+        self, seen: Tensor, unit: float, negligible: Tensor, wide: Gaps, left_torch: bool
+    ) -> None:
+        self._wide, self._unit, self._left_torch = wide, unit, left_torch
+        self._stays = (seen > 0) & (wide.gaps >= seen / 2) & wide.gaps.isfinite()
+        self._limit, self._noise = negligible, torch.zeros_like(negligible)
+        if left_torch and self._stays.any():
+            # So the last digits of the entries beside it are allowed.
+            peers = wide.sizes.masked_fill(
+                dwarfs(wide.sizes, float(wide.sizes[self._stays].max())), 0
+            )
+            self._limit = negligible + wide.last_digits(peers.amax(1, keepdim=True))
+
+    def add(self, moved: Gaps) -> None:
+        """A rerun with the stored numbers moved."""
+        changes = [moved.signed - self._wide.signed]
+        if self._left_torch:  # Weights that stay put may be off by as much as the inputs.
+            changes.append(moved.lhs.double() - self._wide.lhs.double())
+            changes.append(moved.rhs.double() - self._wide.rhs.double())
+        self._noise = self._noise.maximum(torch.stack(changes).nan_to_num(0, 0, 0).abs().amax(0))
+
+    @property
+    def real(self) -> Tensor:
+        return self._stays & (self._wide.gaps > self._limit + _MARGIN * self._noise)
+
+    @property
+    def clear(self) -> Tensor:
+        """Real by so wide a margin that a few more draws would not change it."""
+        return self._stays & (self._wide.gaps > _CLEAR_MARGIN * (self._limit + self._noise))
+
+    @property
+    def accurate(self) -> Tensor:
+        """Computed to a few digits. A logarithm can make even garbage stay nearly put."""
+        return self._noise <= largest_rounding(self._unit) * self._wide.sizes

@@ -1,1 +1,0 @@
-"""Search for values at which operations break a law with variables."""

@@ -1,1 +1,0 @@
-"""Search for equal words on which a function differs."""

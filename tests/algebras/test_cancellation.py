@@ -26,6 +26,11 @@ def test_a_long_conjugate_has_the_same_traces():
     torch.testing.assert_close(outputs, outputs[2:].expand_as(outputs), rtol=1e-4, atol=1e-4)
 
 
+def test_a_trace_of_zero_between_large_eigenvalues_is_not_refused():
+    model = model_of("representation(x1=[[9, 0], [0, -9]])", "Free(1)", "invariant conjugation")
+    assert model([[1] * 11])[0, ::2].tolist() == [0] * 4
+
+
 def test_what_float64_cannot_hold_is_refused():
     model, words = model_of(BURAU % "-1.7", "Braid(3)"), [THERE * 40 + BACK_IN_DISGUISE * 40, WORD]
     assert model.represent(words).isnan().all((1, 2)).tolist() == [True, False]

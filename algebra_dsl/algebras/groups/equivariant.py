@@ -39,7 +39,7 @@ _MOST_BLOCKS, _WIDEST = 32, 4_096
 _LOSS_UNIT = 0.01
 """Of the targets' spread. A smooth L1 loss is then linear until the errors are this small."""
 _BOUND = 6.0
-"""Of the features in a block. On their own data, trained networks stay below 4."""
+"""Of the features in a block. On their own data, trained networks seldom reach it."""
 _UNCHANGED = 1e-11
 _CHECKED_ENTRIES = 4_096
 

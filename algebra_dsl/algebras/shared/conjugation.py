@@ -30,11 +30,27 @@ class PowerTraces(Features):
         traces = [power_traces(run, self._powers_of(run.shape[-1])).flatten(-2) for run in runs]
         return torch.cat(traces, dim=-1)
 
+    def relative(self, runs: Iterable[Tensor]) -> Tensor:
+        """The traces over the same powers of the spectral radius, and that radius's logarithm.
+
+        Unlike the features, these hardly move when rounding shifts a trace of 0 between huge
+        eigenvalues, which no precision could prevent.
+        """
+        found = []
+        for run in runs:
+            count = self._powers_of(run.shape[-1])
+            logs = power_traces(run, count).unflatten(-1, (-1, count))
+            powers = torch.arange(1, count + 1, device=run.device)
+            radius = (logs.abs() / powers).amax((-2, -1), keepdim=True)
+            traces = (logs - powers * radius).exp() - (-logs - powers * radius).exp()
+            found += [traces.flatten(1), radius.flatten(1)]
+        return torch.cat(found, 1)
+
     def _powers_of(self, size: int) -> int:
         return self.powers or (1 if size == 1 else max(size, self.fewest))
 
 
-def build_invariant(call: Call, blocks: Sequence[int], is_complex: bool = False) -> Features:
+def build_invariant(call: Call, blocks: Sequence[int], is_complex: bool = False) -> PowerTraces:
     if call.name == "markov":
         raise AlgebraError(
             "`invariant markov` needs an R-matrix, whose trace can gain and lose strands",

@@ -132,7 +132,7 @@ class WordAlgebra(WordReader, GeneratorMatrices):
 
     def invariant(self, call: Call) -> Features:
         invariant = build_invariant(call, self.blocks, self.is_complex)
-        self._traces = invariant.forward
+        self._traces = invariant.relative
         return invariant
 
     def invariant_reason(self, call: Call) -> str:

@@ -33,6 +33,8 @@ MODELS = {
         WORDS,
     ),
     "rotations": (f"{PLANE} {{ algebra rotations(dim=4)", WORDS),
+    "polished angles": (f"{PLANE} {{ algebra rotations(dim=4)", WORDS),
+    "reflections": (f"{PLANE} {{ algebra matrices(dim=2)", WORDS),
     "dft": (f"{PLANE} {{ algebra rotations(dim=6, frequencies=dft, period=7)", WORDS),
     "scalars": (
         f"{PLANE} {{ algebra blocks(matrices(dim=2), "
@@ -111,6 +113,10 @@ def built(name):
     if name == "polished":
         module.algebra.pin(module.algebra.project(module.algebra.generator_blocks())[0])
         module.update_ledger()
+    elif name == "polished angles":
+        module.algebra.pin(module.algebra.constants().double() + 0.1)
+    elif name == "reflections":
+        module.algebra.choose_signs(torch.tensor([1.0, -1.0]))
     elif name == "adapted":
         module.algebra.flow.adapt(Spectrum(torch.randn(20, 4)), 3, 0)
     elif name in ("tensors", "points"):

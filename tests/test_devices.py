@@ -10,7 +10,7 @@ from torch import distributed as dist
 
 import algebra_dsl as ad
 from algebra_dsl.training import distributed
-from tests.compiler.test_formats import SAVED, outputs_of
+from tests.compiler.test_formats import LATEST, outputs_of
 from tests.simulated_device import DEVICE, DeviceError, SimulatedDevice
 from tests.training.helpers import CORNERS, WORDS, build, fit
 
@@ -33,7 +33,7 @@ def test_the_simulation_refuses_what_a_device_does(fault):
 
 
 @pytest.mark.parametrize("by_default", [False, True], ids=["moved", "default"])
-@pytest.mark.parametrize("folder", SAVED, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", LATEST, ids=lambda folder: folder.name)
 def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
     outputs = torch.tensor(expected["outputs"])

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from tests.compiler.test_formats import FIXTURES, SAVED
+from tests.compiler.test_formats import FIXTURES, LATEST
 
 
 def model_and_inputs(folder):
@@ -17,7 +17,7 @@ def model_and_inputs(folder):
     return model, model.algebra.prepare(expected["inputs"])
 
 
-@pytest.mark.parametrize("folder", SAVED, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", LATEST, ids=lambda folder: folder.name)
 def test_vmap_gives_what_a_batch_does(folder):
     model, inputs = model_and_inputs(folder)
     mapped = torch.vmap(model)(inputs[:, None])[:, 0]

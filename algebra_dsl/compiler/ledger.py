@@ -123,6 +123,8 @@ def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand]:
     general: Demand | None = None
     named: dict[str, Demand] = {}
     known = {*names, *spec.theory.empty_laws}
+    unwritten = Demand("regularize", None, (), spec.span)
+    _read_options(unwritten)  # Loading sets `exact` clauses aside, and then needs these defaults.
     for demand in spec.demands:
         _read_options(demand)
         if demand.laws is None:
@@ -136,9 +138,7 @@ def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand]:
             if law.text in named:
                 raise AlgebraError(f"`{law.text}` is named twice", law.span, "Keep one.")
             named[law.text] = demand
-    if general is None:
-        _read_options(general := Demand("regularize", None, (), spec.span))
-    return {name: named.get(name, general) for name in names}
+    return {name: named.get(name, general or unwritten) for name in names}
 
 
 def _read_options(demand: Demand) -> tuple[float, int, float | None, float]:

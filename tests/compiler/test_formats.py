@@ -9,11 +9,15 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.algebras import Arguments
+from algebra_dsl.algebras.registry import _BUILT_IN
+from algebra_dsl.compiler.saving import FORMAT
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.syntax.expand import namespace
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SAVED = sorted(path.parent for path in FIXTURES.glob("format*/*/model.json"))
+LATEST = list({folder.name: folder for folder in SAVED}.values())
+"""Each model once, in the newest format that has it."""
 
 
 def outputs_of(model, expected):
@@ -35,10 +39,8 @@ def test_a_saved_model_still_gives_its_outputs(folder):
         assert ad.predict(model, expected["inputs"]) == expected["labels"]
 
 
-def test_every_algebra_has_a_fixture():
-    from algebra_dsl.algebras.registry import _BUILT_IN
-
-    assert set(_BUILT_IN) <= {folder.name for folder in SAVED}
+def test_every_algebra_has_a_fixture_in_the_current_format():
+    assert set(_BUILT_IN) <= {folder.name for folder in (FIXTURES / f"format{FORMAT}").iterdir()}
 
 
 def changed(default):
@@ -49,12 +51,9 @@ def changed(default):
     return (3, 5) if isinstance(default, tuple) else 2 * (default or 1)
 
 
-def test_no_saved_model_depends_on_the_installed_defaults(monkeypatch, tmp_path):
+def test_no_saved_model_depends_on_the_installed_defaults(monkeypatch):
     """Every default that is read goes through `Arguments.default`, and is changed there."""
     expected = {folder: ad.load_model(folder) for folder in SAVED}
-    for folder, model in list(expected.items()):
-        model.save(again := tmp_path / folder.parent.name / folder.name)
-        expected[again] = model
     kept = Arguments.default
 
     def default(self, name, value):

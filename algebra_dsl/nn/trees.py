@@ -47,7 +47,7 @@ def rebuilt(like: Any, values: Iterable[Any]) -> Any:
     for key, value in parts.items():
         if isinstance(twin, MutableMapping):
             twin[key] = value
-        else:
+        if is_dataclass(twin):
             object.__setattr__(twin, key, value)  # It may be frozen.
     return twin
 

@@ -1,5 +1,7 @@
 import copy
 import io
+from collections import OrderedDict
+from dataclasses import dataclass
 
 import pytest
 import torch
@@ -224,3 +226,24 @@ def test_a_module_may_take_forces_from_its_energy():
 
     points = noise(3, 4, 3)
     assert torch.allclose(ad.symmetrize(forces, TURN, outputs=TURN)(points), forces(points))
+
+
+@dataclass
+class Output(OrderedDict):
+    """Like the `ModelOutput` of transformers, which holds its fields as items too."""
+
+    logits: torch.Tensor = None
+    hidden: tuple = None
+
+    def __post_init__(self):
+        self.update({name: value for name, value in vars(self).items() if value is not None})
+
+
+@pytest.mark.parametrize("action", [SHUFFLE, TURN, actions.flips(1)])
+def test_the_type_of_the_output_is_kept(action):
+    points = noise(2, 2, 3).repeat(1, 2, 1).requires_grad_()
+    result = ad.symmetrize(lambda x: Output(2 * x), action, outputs=action)(points)
+    assert isinstance(result, Output)
+    assert result.hidden is None
+    assert result["logits"] is result.logits
+    assert torch.allclose(result.logits, 2 * points)

@@ -1,4 +1,4 @@
-"""Ready-made actions on images, sequences, point clouds and sets. `*` gives their products."""
+"""Ready-made actions on images, sequences, points, sets and graphs. `*` gives their products."""
 
 from algebra_dsl.actions.ready import (
     flips,
@@ -9,9 +9,15 @@ from algebra_dsl.actions.ready import (
     translations,
     turns,
 )
+from algebra_dsl.actions.renumbering import nodes
+from algebra_dsl.actions.variations import batching, causality, padding
 
 __all__ = [
+    "batching",
+    "causality",
     "flips",
+    "nodes",
+    "padding",
     "permutations",
     "rigid_motions",
     "rotations",

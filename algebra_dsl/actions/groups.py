@@ -198,8 +198,8 @@ class Shuffles(Group):
     is the seed of a random permutation.
     """
 
-    def __init__(self) -> None:
-        super().__init__("permutations", ("swap", "cycle"), "permutations")
+    def __init__(self, name: str = "permutations") -> None:
+        super().__init__(name, ("swap", "cycle"), name)
 
     def draw(self, random: Random) -> Motion:
         return Motion([Step(self, random.randrange(2, 2**31))])

@@ -34,6 +34,8 @@ class Mover(ABC):
     """The relative rounding of the numbers that define it."""
     tolerance = 0.0
     """The relative error with which the user lets it keep its relations."""
+    moves_examples = False
+    """Whether it moves the first axis, whose rows are then not examples on their own."""
     is_verified = True
     """Whether it keeps its relations by construction."""
 
@@ -223,19 +225,23 @@ class Permutes(TensorMover):
     """One permutation on each of `axes`."""
 
     def __init__(self, axes: Sequence[int]) -> None:
-        self.axes = tuple(axes)
+        self.axes, self.moves_examples = tuple(axes), 0 in axes
 
     def sizes(self, tensor: Tensor) -> set[int]:
-        return {tensor.shape[axis] for axis in resolve_axes(self.axes, tensor)}
+        return {tensor.shape[axis] for axis in self._resolved(tensor)}
 
     def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
         for step in steps:
-            for axis in resolve_axes(self.axes, tensor):
+            for axis in self._resolved(tensor):
                 order = Shuffles.order_of(step.generator, tensor.shape[axis])
                 order = order if step.amount > 0 else order.argsort()
                 for _ in range(int(abs(step.amount))):
                     tensor = tensor.index_select(axis, torch.from_numpy(order).to(tensor.device))
         return tensor
+
+    def _resolved(self, tensor: Tensor) -> list[int]:
+        others = resolve_axes([axis for axis in self.axes if axis], tensor)
+        return [0] * (self.moves_examples and tensor.ndim > 0) + others
 
 
 class PartsMover(Mover):

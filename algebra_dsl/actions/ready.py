@@ -71,13 +71,13 @@ def permutations(*axes: int) -> Action:
 
     Args:
         axes: by default 1, the axis after the batch. Several axes get the same permutation, as
-            the rows and columns of an adjacency matrix do.
+            the rows and columns of an adjacency matrix do. With axis 0, the input is one set.
 
     >>> shuffle = permutations(1)
     >>> shuffle(shuffle.draw(), torch.randn(2, 1024, 3)).shape
     torch.Size([2, 1024, 3])
     """
-    return Action({Shuffles(): Permutes(_read_axes(axes or (1,)))})
+    return Action({Shuffles(): Permutes(_read_axes(axes or (1,), may_be_first=True))})
 
 
 def rotations(dimension: int = 3, *, reflections: bool = False) -> Action:
@@ -117,7 +117,10 @@ def rigid_motions(dimension: int = 3, *, reflections: bool = False) -> Action:
     return rotations(dimension, reflections=reflections) * translations(dimension)
 
 
-def _read_axes(axes: Sequence[Any]) -> list[int]:
+def _read_axes(axes: Sequence[Any], may_be_first: bool = False) -> list[int]:
     if len(axes) == 1 and isinstance(axes[0], tuple | list):
         axes = axes[0]
-    return [require_axis(axis) for axis in axes]
+    return [
+        0 if may_be_first and type(axis) is int and not axis else require_axis(axis)
+        for axis in axes
+    ]

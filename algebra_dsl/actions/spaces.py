@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -41,6 +42,8 @@ class OnSpace(MatrixMover):
         return torch.from_numpy(self.space.matrices(*self._counts))
 
     def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        if (axes := self._factor_axes(tensor)) > 1:
+            return self.move_tensor(steps, tensor.flatten(-axes)).view(tensor.shape)
         self.require_fit(tensor)
         element = {atom: each.matrix(steps) for atom, each in self._dense.items()}
         dtype, working = dtypes_for(list(element.values()), tensor)
@@ -51,6 +54,19 @@ class OnSpace(MatrixMover):
         with without_autocast(tensor):
             moved = self.space.move(tensor.to(working).movedim(self.axis, -1), element)
         return cast(moved.movedim(-1, self.axis), dtype).contiguous()
+
+    def _factor_axes(self, tensor: Tensor) -> int:
+        """How many axes at the end hold the space, as `[3, 3]` holds `vector*vector`."""
+        for axes in (
+            range(2, tensor.ndim + 1)
+            if self.axis == -1 and tensor.shape[-1:] != (self.size,)
+            else ()
+        ):
+            shape = tuple(tensor.shape[-axes:])
+            factors = {tuple(atom.size for atom in term) for term in self.space.terms}
+            if math.prod(shape) == self.size and factors in ({shape}, {shape[1:]}) and shape[1:]:
+                return axes
+        return 1
 
 
 def space_action(

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from random import Random
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
+from unittest.mock import patch
 
-from hypothesis import Phase, Verbosity, configuration, control, find, settings
+from hypothesis import Phase, Verbosity, control, find, settings
 from hypothesis import strategies as st
-from hypothesis.errors import NoSuchExample
+from hypothesis.errors import Flaky, NoSuchExample
+from hypothesis.internal.conjecture import providers
+
+from algebra_dsl.errors import AlgebraError
 
 Case = TypeVar("Case")
 Item = TypeVar("Item")
 
 _ORIGIN = 1_000_000_007
-"""Near 0, Hypothesis would also draw the constants of whichever modules happen to be loaded."""
+"""Near 0, Hypothesis would also draw constants that it remembers from other tests."""
 
 
 class Chooser:
@@ -76,7 +79,6 @@ def shrink(
     """The simplest failing case that Hypothesis finds from the given one; None if that passes."""
     # The record also keeps a model that is itself random from looking flaky.
     verdicts: dict[tuple[int, ...], bool] = {}
-    failing: list[Case] = []
 
     @st.composite
     def cases(draw: st.DrawFn) -> tuple[tuple[int, ...], Case]:
@@ -87,15 +89,43 @@ def shrink(
     def verdict(drawn: tuple[tuple[int, ...], Case]) -> bool:
         choices, case = drawn
         if choices not in verdicts:
-            if len(verdicts) >= most_calls:
-                raise _Enough
             verdicts[choices] = fails(case)
-            failing.extend([case] * verdicts[choices])
         return verdicts[choices]
 
-    with suppress(_Enough):
-        found = _find(cases(), verdict, 8, 0)
-        return found and found[1]
+    found = simplest(cases(), verdict, 4, most_calls, 0)
+    return found and found[1]
+
+
+def simplest(
+    strategy: st.SearchStrategy[Case],
+    fails: Callable[[Case], bool],
+    count: int,
+    most_calls: int,
+    seed: int,
+) -> Case | None:
+    """The simplest failing value that Hypothesis finds, if one of `count` draws fails."""
+    failing: list[Case] = []
+    calls = iter(range(count + most_calls))
+
+    def verdict(case: Case) -> bool:
+        if next(calls, None) is None:
+            raise _Enough(None)
+        try:
+            is_failure = fails(case)
+        except AlgebraError as error:
+            if failing:  # A simpler value may be one that the function does not take.
+                return False
+            raise _Enough(error) from error
+        failing.extend([case] * is_failure)
+        return is_failure
+
+    try:
+        return _find(strategy, verdict, count, seed)
+    except _Enough as stop:
+        if stop.args[0] is not None:
+            raise stop.args[0] from stop.args[0].__cause__
+    except Flaky:  # The model is random.
+        pass
     return failing[-1] if failing else None
 
 
@@ -112,19 +142,20 @@ def _find(strategy: Any, condition: Callable[[Any], bool], count: int, seed: int
         phases=(Phase.generate, Phase.shrink),
         verbosity=Verbosity.quiet,
     )
-    # A check may itself run inside a user's `@given`, where Hypothesis refuses to start again.
-    with _scratch_home(), control._current_build_context.with_value(None), suppress(NoSuchExample):
+    with _undisturbed(), suppress(NoSuchExample):
         return find(strategy, condition, settings=options, random=Random(seed))
     return None
 
 
 @contextmanager
-def _scratch_home() -> Iterator[None]:
-    """Even without a database, Hypothesis would leave `.hypothesis/` in the working folder."""
-    before = vars(configuration).get("__hypothesis_home_directory")
-    with TemporaryDirectory() as folder:
-        configuration.set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            configuration.set_hypothesis_home_dir(before)
+def _undisturbed() -> Iterator[None]:
+    """Hypothesis as a library, and not as the runner of a test. It has no public way to say so.
+
+    It would refuse to start inside a user's `@given`, and would parse all of their modules for
+    constants, which takes seconds and leaves `.hypothesis/` in the working folder.
+    """
+    with (
+        control._current_build_context.with_value(None),
+        patch.object(providers, "_get_local_constants", providers.Constants),
+    ):
+        yield

@@ -74,12 +74,15 @@ class Progress(Protocol):
 
 
 class Scales(NamedTuple):
-    outputs: Sequence[float]
+    outputs: Sequence[float] = ()
     """For each part, the size of a typical side. The error of a smaller one is relative to it."""
     operands: float = 0.0
     """The size of what the sides are computed from, where they may cancel to nothing."""
     are_matrices: bool = False
     """Whether the sides are made of given matrices, whose entries all share those scales."""
+
+    def floor(self, part: int) -> float:
+        return self.outputs[part] if self.outputs else 0.0
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,8 @@ class Claim(ABC, Generic[Cases]):
     laws: Sequence[str]
     infinities_agree = False
     """Whether a wholly infinite result is a value, as in a tropical semiring."""
+    is_heavy = False
+    """Whether a call costs so much that the search should make few."""
     ranks_cases = False
     """Whether the cases of a search differ in `rank`, so that the best of them is worth finding."""
     tolerance: float | None = None

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Any
@@ -29,7 +29,8 @@ from algebra_dsl.actions.verification import (
 )
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, listing
 from algebra_dsl.laws.averages import Averages
-from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Role, Scales, Sides
+from algebra_dsl.laws.claim import Batch, Description, Progress, Role, Scales, Sides
+from algebra_dsl.laws.moved import EQUIVARIANCE, Moved, MovedClaim
 from algebra_dsl.laws.simple_values import simplified
 from algebra_dsl.laws.subject import Examples, Subject, take_rows
 from algebra_dsl.nn.precision import magnitude, uncertainty
@@ -45,11 +46,10 @@ from algebra_dsl.nn.trees import (
 if TYPE_CHECKING:
     from algebra_dsl.laws.choices import Chooser
 
-EQUIVARIANCE = "equivariance"
-
 _MOST_EXAMPLES_AT_ONCE = 256
 _EXAMPLES_PER_PRODUCT = 16
 _EXAMPLES_PER_EXTREME = 4
+_HEAVY_PRODUCTS = 2
 _FAR = ((1e2, 3), (1e5, 8))
 """By how much translations, and all other Lie generators, go further than usual."""
 _EXTREME_SCALES = (1, 1, 1 / 16, 16)
@@ -59,29 +59,7 @@ _verified: WeakKeyDictionary[Mover, dict[Hashable, list[Generator]]] = WeakKeyDi
 """The shapes on which training has verified an action, and what it found to move straight."""
 
 
-@dataclass(frozen=True)
-class Moved:
-    """Some examples of a batch of inputs, and the element that moves them."""
-
-    motion: Motion
-    inputs: Any
-    rows: Sequence[int] | None = None
-    """Of the outputs. With None, the whole batch is one case."""
-    is_separable: bool = False
-    outputs: Any = None
-    """The function's outputs for `inputs`, if they are at hand."""
-
-    def __len__(self) -> int:
-        return 1 if self.rows is None else len(self.rows)
-
-    def take(self, rows: Sequence[int]) -> Moved:
-        kept = None if self.rows is None else [self.rows[row] for row in rows]
-        if kept is None or not self.is_separable:
-            return replace(self, rows=kept, outputs=None)
-        return Moved(self.motion, take_rows(self.inputs, kept), range(len(kept)), True)
-
-
-class ActionClaim(Claim[Moved]):
+class ActionClaim(MovedClaim):
     """Each generator is tried on every example, and products of generators on a few.
 
     It refuses an action that breaks a relation of its group by more than `slack`.
@@ -91,8 +69,8 @@ class ActionClaim(Claim[Moved]):
         draws: for a random function, how many calls to average on each side.
     """
 
-    subject: Subject
-    laws = (EQUIVARIANCE,)
+    is_whole = False
+    """Whether the rows of the inputs are the parts of one example."""
 
     def __init__(
         self,
@@ -106,9 +84,10 @@ class ActionClaim(Claim[Moved]):
         max_length: int | None = None,
         slack: float | None = None,
     ) -> None:
-        self.subject, self.moves, self.follows = subject, moves, follows
-        self._inputs = inputs if subject.trains else map_tensors(Tensor.detach, inputs)
-        self._computed, self._max_length = computed, max_length or math.inf
+        super().__init__(subject, moves, inputs, computed)
+        self.follows, self._max_length = follows, max_length or math.inf
+        leaves = (leaf for group in moves.movers for leaf in moves.leaves(group))
+        self.is_whole |= any(leaf.moves_examples for leaf in leaves)
         self._averages = Averages(draws)
         self._notes: list[str] = []
         self._keeps_inputs = False
@@ -119,33 +98,39 @@ class ActionClaim(Claim[Moved]):
         def once() -> dict[str, tuple[Tensor, Tensor]]:
             outputs = self.subject(cases.inputs) if cases.outputs is None else cases.outputs
             moved = self.subject(self.moves(cases.motion, cases.inputs), moved_by=cases.motion)
-            return paired(moved, self.follows(cases.motion, outputs))
+            return paired(moved, self.follows_for(cases.inputs)(cases.motion, outputs))
 
         parts = self._averages.of(once)
         if self.subject.trains:
             return [pair for pair in parts.values() if pair[0].numel()]
         if list(parts) != self._names:
             raise AlgebraError("the function's outputs have other parts for other inputs")
-        rows = None if cases.rows is None else list(cases.rows)
-        return [(lhs[rows], rhs[rows]) for lhs, rhs in parts.values()]
+        return cases.rows_of(parts.values())
+
+    def follows_for(self, inputs: Any) -> Action:
+        """The action on the outputs for these inputs."""
+        return self.follows
 
     def draw(self, rng: torch.Generator | None) -> Moved:
-        inputs = self._inputs
-        outputs = self.subject(inputs) if self._computed is None else self._computed
+        inputs = self.inputs
+        outputs = self.subject(inputs) if self.computed is None else self.computed
         factors = stretches(self.moves, inputs, self._verify_once(outputs))
         return Moved(stretched(self.moves.draw(rng), factors), inputs, outputs=outputs)
 
     def batches(self, random: Random, count: int | None, progress: Progress) -> Iterator[Batch]:
         generators, total = self._generators, self.examples.count
-        blank = scrambled(self._sample.inputs), scrambled(self._sample.outputs)
+        few = self._few
+        actions = self.moves, self.follows_for(few.inputs)
+        blank = scrambled(few.inputs), scrambled(few.outputs)
         products = [
             stretched(motion, self._stretches)
             for motion in dict.fromkeys(self.moves.trials(random))
             if motion not in self._unstretched
             and motion.length <= self._max_length
             # The identity would only water down the rate.
-            and not all(map(is_still, (self.moves, self.follows), (motion, motion), blank))
+            and not all(map(is_still, actions, (motion, motion), blank))
         ]
+        products = products[-_HEAVY_PRODUCTS:] if self.is_heavy else products
         share = count and -(-count // (len(generators) + len(products)))
         if self._averages.draws > 1:
             generators, products = [], (products or generators)[-2:]
@@ -153,7 +138,9 @@ class ActionClaim(Claim[Moved]):
             rows = sorted(random.sample(range(total), min(share or most, total)))
             size = _MOST_EXAMPLES_AT_ONCE if self.examples.is_separable else len(rows)
             for start in range(0, len(rows) * bool(motions), size):
-                cases = self.cases(Motion(), rows[start : start + size], with_outputs=True)
+                cases = self.cases(
+                    Motion(), rows[start : start + size], with_outputs=self._averages.draws == 1
+                )
                 for motion in motions:
                     batch = replace(cases, motion=motion)
                     yield Batch(batch, length=self.length(batch))
@@ -180,16 +167,10 @@ class ActionClaim(Claim[Moved]):
         return Scales(self._floors)
 
     def describe(self, case: Moved, part: int) -> Description:
-        def example(values: Tensor) -> Tensor:
-            has_row = case.rows is not None and values.shape[:1] == first.shape[:1]
-            return (values[case.rows[0]] if case.rows and has_row else values).cpu()
-
-        inputs = tensors_of(case.inputs)
-        first = next(iter(inputs.values()))
         return Description(
             f"the action of g = {case.motion}",
             ("f(g.x)", "g.f(x)"),
-            assignment={f"x{path}": example(values) for path, values in inputs.items()},
+            assignment=case.assignment(),
             part=self._names[part],
             in_theory=False,
         )
@@ -236,14 +217,6 @@ class ActionClaim(Claim[Moved]):
             )
         return notes
 
-    def cases(self, motion: Motion, rows: Sequence[int], with_outputs: bool = False) -> Moved:
-        """These examples of the inputs."""
-        examples = self.examples
-        inputs, apart = examples.select(rows), examples.is_separable
-        kept = range(len(rows)) if apart else rows if examples.has_rows else None
-        is_steady = with_outputs and self._averages.draws == 1
-        return Moved(motion, inputs, kept, apart, self.subject(inputs) if is_steady else None)
-
     @cached_property
     def sample_parts(self) -> dict[str, Tensor]:
         """The outputs for the first examples, with a row for each."""
@@ -251,23 +224,30 @@ class ActionClaim(Claim[Moved]):
         return parts if self.examples.has_rows else {k: part[None] for k, part in parts.items()}
 
     def _prepare_search(self, slack: float) -> None:
-        self.examples = Examples(self.subject, self._inputs, self._averages.draws > 1)
-        first = self.cases(Motion(), range(min(self.examples.count, _EXAMPLES_PER_PRODUCT)))
-        self._sample = sample = replace(first, outputs=self.subject(first.inputs))
+        self.examples = Examples(self.subject, self.inputs, self._averages.draws > 1, self.is_whole)
+        rows = range(min(self.examples.count, _EXAMPLES_PER_PRODUCT))
+        self._sample = sample = self.cases(Motion(), rows, with_outputs=True)
+        if sample.is_separable:  # The actions are tried on these, which is quicker.
+            rows = range(min(len(rows), 2 if self.is_heavy else _EXAMPLES_PER_EXTREME))
+            sample = replace(sample.take(rows), outputs=take_rows(sample.outputs, rows))
+        self._few = sample
         for path, part in parts_of(sample.outputs).items():
-            if part.numel() == 0:
+            if part.numel() == 0 and not self.is_whole:
                 raise AlgebraError(
                     f"the function returned the shape {list(part.shape)}{path and ' at '}{path}",
                     hint="Return tensors or arrays that hold numbers.",
                 )
         self._names = list(self.sample_parts)
-        self._floors = [float(magnitude(part).median()) for part in self.sample_parts.values()]
+        self._floors = [
+            float(magnitude(part).median()) if part.numel() else 0.0
+            for part in self.sample_parts.values()
+        ]
         self._verify(sample.inputs, sample.outputs, slack)
         straight = straight_generators(self.moves, sample.inputs)
         self._symmetric, self._inert = idle_generators(self.moves, sample.inputs, straight)
         if self._symmetric:
-            self._symmetric, _ = idle_generators(self.moves, self._inputs, straight)
-        self._stretches = stretches(self.moves, self._inputs, straight)
+            self._symmetric, _ = idle_generators(self.moves, self.inputs, straight)
+        self._stretches = stretches(self.moves, self.inputs, straight)
         self._unstretched = [motion for group in self.moves.movers for motion in group.basic()]
         self._generators = [stretched(motion, self._stretches) for motion in self._unstretched]
         self._is_local = any(group.is_local for group in self.moves.movers)
@@ -276,8 +256,9 @@ class ActionClaim(Claim[Moved]):
 
     def _verify(self, inputs: Any, outputs: Any, slack: float) -> None:
         inputs, outputs = (map_tensors(Tensor.detach, each) for each in (inputs, outputs))
-        require_examples_apart(self.moves, inputs, "the inputs")
-        require_examples_apart(self.follows, outputs, "the outputs")
+        if not self.is_whole:
+            require_examples_apart(self.moves, inputs, "the inputs")
+            require_examples_apart(self.follows, outputs, "the outputs")
         found = verify_pair(self.moves, inputs, self.follows, outputs, slack)
         precisions = [mover.precision for mover, _ in self._pieces(inputs, outputs)]
         self.uncertainty = min(8 * max([found.defect, *precisions]), _LARGEST_UNCERTAINTY)
@@ -285,16 +266,16 @@ class ActionClaim(Claim[Moved]):
 
     def _verify_once(self, outputs: Any) -> list[Generator]:
         """Gives the `straight_generators`. A step of training can afford neither anew."""
-        pieces = self._pieces(self._inputs, outputs)
+        pieces = self._pieces(self.inputs, outputs)
         key = tuple(
             (id(mover), *(x.ndim for x in tensors_of(data).values())) for mover, data in pieces
         )
         if all(key in _verified.get(mover, ()) for mover, _ in pieces):
             return _verified[pieces[0][0]][key]
         with torch.no_grad():
-            self._verify(self._inputs, outputs, 0.0)
-            straight = straight_generators(self.moves, self._inputs)
-            symmetric, inert = idle_generators(self.moves, self._inputs, straight)
+            self._verify(self.inputs, outputs, 0.0)
+            straight = straight_generators(self.moves, self.inputs)
+            symmetric, inert = idle_generators(self.moves, self.inputs, straight)
         for note in [*self._notes, *[idle_warning(inert)] * bool(inert)]:
             warnings.warn(AlgebraWarning(note), stacklevel=5)
         for mover, _ in () if symmetric else pieces:  # Such inputs verify too little.
@@ -311,7 +292,8 @@ class ActionClaim(Claim[Moved]):
 
     def _beyond_the_inputs(self, random: Random, progress: Progress) -> Iterator[Batch]:
         """Long moves, and the test of whether inputs other than the user's are fair."""
-        few = self.cases(Motion(), range(min(self.examples.count, _EXAMPLES_PER_EXTREME)))
+        few = self._few
+        few = replace(few, outputs=None) if self._averages.draws > 1 else few
         flows = [(group, k) for group in self.moves.movers for k in range(group.continuous)]
         if flows and not self._is_local:
             # The model may have a length of its own, which tiny data do not reach.
@@ -331,9 +313,9 @@ class ActionClaim(Claim[Moved]):
             return (values * (0.75 + noise / 2)).to(values.dtype)
 
         nearby = self._map_moved(jittered, few.inputs)
-        for motion in self._awkward_motions[::-1][:2]:
+        for motion in self._awkward_motions[: 1 if self.is_heavy else 2]:
             if progress.is_open(EQUIVARIANCE) and not self._keeps_inputs:
-                yield Batch(replace(few, motion=motion, inputs=nearby), Role.SCREEN)
+                yield Batch(replace(few, motion=motion, inputs=nearby, outputs=None), Role.SCREEN)
                 self._keeps_inputs = bool(progress.suspects)
         if self._keeps_inputs:
             self._notes.append(
@@ -346,7 +328,7 @@ class ActionClaim(Claim[Moved]):
         """A few elements that together involve every generator."""
         random = Random(0)
         products = (stretched(self.moves.random_element(random), self._stretches) for _ in range(2))
-        few = self._generators if len(self._generators) <= 2 else []
+        few = self._generators if len(self._generators) <= 2 and not self.is_heavy else []
         return [*dict.fromkeys([*products, *few])]
 
     def _map_moved(self, function: Any, data: Any) -> Any:

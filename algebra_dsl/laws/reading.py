@@ -12,9 +12,14 @@ import numpy as np
 from torch import Tensor
 
 from algebra_dsl.actions.reading import read_pair
+from algebra_dsl.actions.renumbering import renumbers
+from algebra_dsl.actions.variations import variations_in
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.equivariance import ActionClaim
+from algebra_dsl.laws.graphs import GraphClaim
+from algebra_dsl.laws.moved import MovedClaim
 from algebra_dsl.laws.subject import Subject
+from algebra_dsl.laws.variations import VariationClaim
 from algebra_dsl.laws.words.adapters import Adapter
 from algebra_dsl.laws.words.alphabet import (
     WORDS_HINT,
@@ -27,6 +32,7 @@ from algebra_dsl.laws.words.calls import WordCalls
 from algebra_dsl.laws.words.claim import WordClaim
 from algebra_dsl.laws.words.moves import Causality, Move, symmetries_of
 from algebra_dsl.laws.words.rewrites import Rewrite, rewrites_of
+from algebra_dsl.nn.graphs import is_graph
 from algebra_dsl.symbolic.other_relations import other_relations
 from algebra_dsl.syntax import parse_theory
 from algebra_dsl.theory import Letters, Theory
@@ -53,7 +59,7 @@ class Options:
 
 def read_claim(
     function: Any, laws: Any, options: Options, trains: bool, slack: float | None = None
-) -> WordClaim | ActionClaim:
+) -> WordClaim | MovedClaim:
     """A theory means its words, unless the inputs are something else. Then it acts on them.
 
     Args:
@@ -75,12 +81,15 @@ def read_claim(
         raise AlgebraError("a function under an action needs a batch of `inputs`", hint=hint)
     moves, follows = read_pair(laws, options.outputs)
     inputs = subject.placed(options.inputs)
-    if isinstance(laws, Theory) and laws.has_words:
+    if variations_in(moves):
+        return VariationClaim(subject, moves, inputs, options.computed)
+    of_graphs = is_graph(inputs) or renumbers(moves)
+    if isinstance(laws, Theory) and laws.has_words and not of_graphs:
         try:
             moves(moves.random_element(Random(0)), inputs)
         except AlgebraError as error:
             raise AlgebraError(error.message, hint=f"{error.hint}\n{WORDS_HINT}") from None
-    return ActionClaim(
+    return (GraphClaim if of_graphs else ActionClaim)(
         subject,
         moves,
         follows,

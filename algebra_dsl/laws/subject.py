@@ -92,7 +92,9 @@ class Subject:
     def _kept(self, leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
             return leaf.clone() if self.trains else leaf.detach().clone()
-        return tensors_of(leaf).get("", leaf)
+        if (tensor := tensors_of(leaf).get("")) is not None:
+            return tensor
+        return map_leaves(self._kept, opened) if (opened := _attributes(leaf)) else leaf
 
 
 class Examples:
@@ -104,12 +106,14 @@ class Examples:
         is_separable: whether the function treats each example on its own.
     """
 
-    def __init__(self, subject: Subject, inputs: Any, is_random: bool = False) -> None:
+    def __init__(
+        self, subject: Subject, inputs: Any, is_random: bool = False, is_whole: bool = False
+    ) -> None:
         self.inputs = inputs
         self._rows = len(next(iter(tensors_of(inputs).values())))
-        self.is_separable = self._runs_apart(subject, is_random)
-        parts = () if self.is_separable else parts_of(subject(inputs)).values()
-        self.has_rows = all(part.shape[:1] == (self._rows,) for part in parts)
+        self.is_separable = not is_whole and self._runs_apart(subject, is_random)
+        parts = () if self.is_separable or is_whole else parts_of(subject(inputs)).values()
+        self.has_rows = not is_whole and all(part.shape[:1] == (self._rows,) for part in parts)
         self.count = self._rows if self.has_rows else 1
 
     def select(self, rows: Sequence[int], data: Any = None) -> Any:
@@ -122,12 +126,12 @@ class Examples:
             return parts_of(subject(take_rows(self.inputs, range(count))))
 
         try:
-            more, alone = outputs(min(self._rows, 5)), outputs(1)
+            more, alone = outputs(min(self._rows, 3)), outputs(1)
         except AlgebraError:
             return False
         return all(
             part.shape[:1] == (2,)
-            and more[path].shape == (max(2, min(self._rows, 5)), *part.shape[1:])
+            and more[path].shape == (max(2, min(self._rows, 3)), *part.shape[1:])
             and (is_random or _alike(part[0], more[path][0]))
             for path, part in alone.items()
         )
@@ -150,6 +154,19 @@ def name_of(function: Any) -> str:
     if name == "<lambda>":
         return "the function"
     return name if isinstance(name, str) else type(function).__name__
+
+
+def _attributes(value: Any, depth: int = 4) -> Any:
+    """The tensors in an object such as a distribution or a cache of keys, by their public names."""
+    if isinstance(value, Tensor):
+        return value if value.numel() else None
+    parts: dict[Any, Any] = {}
+    if isinstance(value, list | tuple):
+        parts = dict(enumerate(value))
+    elif not isinstance(value, type | nn.Module):
+        parts = {key: part for key, part in getattr(value, "__dict__", {}).items() if key[0] != "_"}
+    opened = {key: _attributes(part, depth - 1) for key, part in parts.items() if depth}
+    return {key: part for key, part in opened.items() if part is not None} or None
 
 
 def _alike(first: Tensor, second: Tensor) -> bool:

@@ -25,10 +25,17 @@ class CallError(AlgebraError):
     """A user's function raised an exception, which is the cause of this one."""
 
 
+def is_graph_object(data: Any) -> bool:
+    """Such as torch_geometric's `Data`. The type is asked, since that makes up attributes."""
+    return hasattr(type(data), "num_nodes") and hasattr(type(data), "to_dict")
+
+
 def children(data: Any) -> dict[Any, Any] | None:
     """The parts by key or by position. None for a tensor, or a list of numbers."""
     if isinstance(data, Mapping):
         return dict(data)
+    if is_graph_object(data):
+        return data.to_dict()
     if is_dataclass(data) and not isinstance(data, type):
         return {field.name: getattr(data, field.name) for field in fields(data)}
     if isinstance(data, tuple | list) and any(map(_holds_arrays, data)):
@@ -45,7 +52,7 @@ def rebuilt(like: Any, values: Iterable[Any]) -> Any:
         return parts
     twin = copy(like)
     for key, value in parts.items():
-        if isinstance(twin, MutableMapping):
+        if isinstance(twin, MutableMapping) or is_graph_object(twin):
             twin[key] = value
         if is_dataclass(twin):
             object.__setattr__(twin, key, value)  # It may be frozen.

@@ -7,6 +7,7 @@ from algebra_dsl.testing.checks import check
 from algebra_dsl.testing.equivariance import check_equivariance, check_point_equivariance
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Report
 from algebra_dsl.testing.strategies import distinct_pairs, equal_pairs, words
+from algebra_dsl.testing.tensor_strategies import elements, graphs, tensors
 
 __all__ = [
     "Counterexample",
@@ -22,6 +23,9 @@ __all__ = [
     "check_equivariance",
     "check_point_equivariance",
     "distinct_pairs",
+    "elements",
     "equal_pairs",
+    "graphs",
+    "tensors",
     "words",
 ]

@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
+
+from hypothesis.strategies import SearchStrategy
 
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, require_count
@@ -14,6 +17,7 @@ from algebra_dsl.laws.interpretation import Interpretation
 from algebra_dsl.laws.reading import Options, read_claim
 from algebra_dsl.laws.words.moves import Invariance
 from algebra_dsl.testing.compiled import check_model, check_operations
+from algebra_dsl.testing.drawn import check_drawn
 from algebra_dsl.testing.functions import check_function
 from algebra_dsl.testing.isolation import isolated
 from algebra_dsl.testing.results import Report
@@ -45,7 +49,8 @@ def check(
         theory: a group or monoid, such as `"Sym(5)"`, for a function that maps words
             `[batch, length]` to `[batch, ...]`; or an action, for a function of anything else.
             With `inputs` that are not words, a theory stands for its action.
-        inputs: a batch on which to test the function. An action needs one.
+        inputs: a batch on which to test the function. An action needs one. It may be a Hypothesis
+            strategy that draws batches, and so may `latents`.
         outputs: under an action, how the group moves the outputs. By default they stay put.
         latents: for operations, the values to draw the variables from, one in each row. With
             several sorts, a dictionary of them. A compiled model draws its own by default.
@@ -74,14 +79,27 @@ def check(
     options = Options(
         inputs, outputs, latents, per_position or None, letters, invariances or None, longest
     )
+    for name, given in (("inputs", inputs), ("latents", latents)):
+        if isinstance(given, SearchStrategy):
+            return check_drawn(given, partial(_check_draw, model, theory, options, name), effort)
+    return _check(model, theory, options, effort)
+
+
+def _check_draw(
+    model: Any, theory: Any, options: Options, name: str, drawn: Any, effort: Effort
+) -> Report:
+    return _check(model, theory, replace(options, **{name: drawn}), effort)
+
+
+def _check(model: Any, theory: Any, options: Options, effort: Effort) -> Report:
     with isolated(model, effort.seed):
-        if isinstance(model, Model) and theory is None and inputs is None:
+        if isinstance(model, Model) and theory is None and options.inputs is None:
             return check_model(model, options, effort)
-        if isinstance(model, Interpretation) and inputs is None:
+        if isinstance(model, Interpretation) and options.inputs is None:
             if theory is not None:
                 raise AlgebraError("`theory` does not apply to operations", hint="Leave it out.")
             options.allow("operations", "latents")
-            return check_operations(model, latents, effort)
+            return check_operations(model, options.latents, effort)
         claim = read_claim(model, theory, options, trains=False, slack=effort.tolerance)
         report = check_function(claim, effort)
         return replace(report, faults=(*report.faults, *claim.faults()))

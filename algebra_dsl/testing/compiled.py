@@ -48,7 +48,7 @@ def check_operations(algebra: Interpretation[Any], latents: Any, effort: Effort)
         search = Search(
             EquationClaim(algebra, law, pools), {law.name: effort.tolerance}, effort.seed
         )
-        laws += search.run(effort.pairs)
+        laws += search.run(effort.pairs, effort.explains)
         notes += search.notes
     faults = _weight_faults(algebra) if algebra.can_sample else ()
     if not laws:
@@ -102,7 +102,7 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
         is_relation = algebra.acts_on_latents and not law.variables
         if known is None or (is_relation and known.passed and not known.tolerance):
             (result,) = Search(EquationClaim(algebra, law, pools), tolerances, effort.seed).run(
-                count
+                count, effort.explains
             )
             found[law.name] = known if known and result.passed else result
     for added in algebra.properties():

@@ -8,6 +8,7 @@ from typing import Any
 from algebra_dsl.compiler import Model
 from algebra_dsl.laws.collapse import Separation
 from algebra_dsl.laws.equivariance import ActionClaim
+from algebra_dsl.laws.moved import MovedClaim
 from algebra_dsl.laws.subject import Subject, name_of
 from algebra_dsl.laws.words.claim import PAIRS, WordClaim
 from algebra_dsl.laws.words.moves import Causality, Symmetry
@@ -20,13 +21,13 @@ from algebra_dsl.testing.search import Effort, Search
 from algebra_dsl.testing.separation import separate_words
 
 
-def check_function(claim: WordClaim | ActionClaim, effort: Effort) -> Report:
+def check_function(claim: WordClaim | MovedClaim, effort: Effort) -> Report:
     search = Search(claim, dict.fromkeys(claim.laws, effort.tolerance), effort.seed)
     separation: Separation | None
     if isinstance(claim, WordClaim):
         subject, theory = claim.subject.subject, claim.theory.name
         claim.matrices = _matrices_behind(claim)
-        laws = search.run(effort.pairs)
+        laws = search.run(effort.pairs, effort.explains)
         symmetries = [
             m for m in claim.moves if isinstance(m, Symmetry) and type(m) is not Causality
         ]
@@ -35,9 +36,12 @@ def check_function(claim: WordClaim | ActionClaim, effort: Effort) -> Report:
         notes = [*presentation_notes(claim.theory), *search.notes, *_batch_notes(claim, search)]
     else:
         subject, theory = claim.subject, claim.moves.name
-        laws = search.run(effort.pairs)
-        separation, notes = _constancy(claim), search.notes
-    layer, layer_note = _blame(subject, search) if search.failures else (None, None)
+        laws = search.run(effort.pairs, effort.explains)
+        separation = _constancy(claim) if isinstance(claim, ActionClaim) else None
+        notes = search.notes
+    layer, layer_note = (
+        _blame(subject, search) if search.failures and effort.explains else (None, None)
+    )
     return Report(
         name_of(subject.function),
         theory,

@@ -11,6 +11,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import torch
+from tqdm.auto import tqdm
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.choices import examples, shrink
@@ -24,6 +25,8 @@ _AWKWARD_CASES = 16
 _LAWS_SHRUNK = 4
 _SHRINKING_CALLS = (100, 60, 40)
 """For each round, as long as the rounds help."""
+_HEAVY_SHRINKING_CALLS = (6,)
+_QUIET_SECONDS = 3
 _MOST_RANKED = 4096
 _MOST_SUSPECTS = 8
 
@@ -34,6 +37,8 @@ class Effort(NamedTuple):
     seed: int
     pairs: int | None
     tolerance: float | None
+    explains: bool = True
+    """Whether to go beyond the given cases, shrink a failure, and look for its layer."""
 
 
 @dataclass
@@ -61,26 +66,27 @@ class Search:
     ) -> None:
         self.claim, self.judge = claim, Judge(claim)
         self.suspects: Sequence[Any] = []
-        self._seed = seed
+        self._seed, self._explains = seed, True
         self._found = {}
         for law in claim.laws:
             tolerance = claim.tolerance if tolerances.get(law) is None else tolerances[law]
             self._found[law] = _Findings(Tally(law, tolerance, claim.telling_length(law)))
 
-    def run(self, count: int | None) -> list[LawResult]:
-        claim = self.claim
-        for batch in claim.batches(Random(self._seed), count, self):
-            self._examine(batch)
-        if count != 0 and any(map(self.is_strict, claim.laws)):
-            awkward = examples(
-                claim.strategy(), min(count or _AWKWARD_CASES, _AWKWARD_CASES), self._seed
-            )
-            for cases in claim.joined(awkward):
-                self._examine(Batch(cases, Role.EXTRA))
-        for law, _ in sorted(self.failures.items(), key=lambda each: claim.rank(each[1].case))[
-            :_LAWS_SHRUNK
-        ]:
-            self._shrink(self._found[law])
+    def run(self, count: int | None, explains: bool = True) -> list[LawResult]:
+        claim, self._explains = self.claim, explains
+        with tqdm(desc="check", unit=" cases", delay=_QUIET_SECONDS, leave=False) as self._progress:
+            for batch in claim.batches(Random(self._seed), count, self):
+                self._examine(batch)
+            if count != 0 and any(map(self.is_strict, claim.laws)):
+                most = _AWKWARD_CASES // 4 if claim.is_heavy else _AWKWARD_CASES
+                awkward = examples(claim.strategy(), min(count or most, most), self._seed)
+                for cases in claim.joined(awkward):
+                    self._examine(Batch(cases, Role.EXTRA))
+            failures = self.failures if explains else {}
+            for law in sorted(failures, key=lambda law: claim.rank(failures[law].case))[
+                :_LAWS_SHRUNK
+            ]:
+                self._shrink(self._found[law])
         untested = claim.untested()
         results = [self._result(found, law in untested) for law, found in self._found.items()]
         unknown = (law for law in untested if law not in self._found)
@@ -112,7 +118,7 @@ class Search:
         return self._found[law].failure is None
 
     def is_strict(self, law: str) -> bool:
-        return self.is_open(law) and self._found[law].tally.tolerance is None
+        return self._explains and self.is_open(law) and self._found[law].tally.tolerance is None
 
     def _examine(self, batch: Batch, near: Failure | None = None) -> None:
         """`near` is the failure that these cases were derived from, if any."""
@@ -131,6 +137,7 @@ class Search:
                 if is_counted:
                     raise
                 return  # These cases are outside the function's domain.
+            self._progress.update(len(cases))
             self._excuse_overflows(compared, cases, needs_finite)
             for law, rows in laws.items():
                 self._record(self._found[law], replace(batch, cases=cases), compared, rows, scales)
@@ -176,9 +183,17 @@ class Search:
             self._confirm(found, batch, compared, worst, scales)
         if batch.role is not Role.EXTRA:
             outcomes = compared.outcomes[index]
-            if found.failure is None:  # What was not confirmed is not held against the law.
-                outcomes = outcomes.masked_fill(outcomes == VIOLATED, KEPT)
+            outcomes = outcomes.masked_fill(
+                (outcomes == VIOLATED) & self._is_unsure(found, compared.errors[index]), KEPT
+            )
             found.tally.add(compared.errors[index], outcomes, batch.length)
+
+    def _is_unsure(self, found: _Findings, errors: torch.Tensor) -> torch.Tensor:
+        """What was not confirmed counts only beside what was, and if unmeasured, by its size."""
+        least = math.inf if found.failure is None else 0.0
+        if found.failure and self.claim.is_heavy:
+            least = min(found.failure.example.error / 2, 1e-4)
+        return (errors < least) | (found.failure is None)
 
     def _confirm(
         self, found: _Findings, batch: Batch, compared: Comparison, worst: list[int], scales: Scales
@@ -200,6 +215,7 @@ class Search:
         if row is not None:
             found.failure = self._failure(cases.take([row]), compared, row, scales)
         is_news = batch.role is Role.COUNTED or not found.violated
+        is_news &= not self._is_unsure(found, compared.errors[worst[0]])
         if found.failure and is_news and len(found.violated) < _MOST_SUSPECTS:
             found.violated.append(cases.take([worst[0] if row is None else row]))
 
@@ -219,12 +235,16 @@ class Search:
     def _shrink(self, found: _Findings) -> None:
         """Hypothesis asks the quick question only, so its result is confirmed like any other."""
         claim = self.claim
-        for calls in _SHRINKING_CALLS:
+        for calls in _HEAVY_SHRINKING_CALLS if claim.is_heavy else _SHRINKING_CALLS:
             failure = found.failure
             assert failure is not None
             build = partial(claim.choose, given=failure.case)
             fails = partial(self._still_fails, failure, found.tally.tolerance or 0.0)
-            if (simpler := shrink(build, fails, calls)) is not None:
+            simpler = shrink(build, fails, calls)
+            # Confirming is dear for a heavy claim, so only a case that ranks better gets it.
+            if simpler is not None and (
+                claim.rank(simpler) < claim.rank(failure.case) or not claim.is_heavy
+            ):
                 self._examine(Batch(simpler, Role.EXTRA), failure)
             assert found.failure is not None
             if (near := claim.neighbours(found.failure.case)) is not None:
@@ -233,6 +253,7 @@ class Search:
                 return
 
     def _still_fails(self, failure: Failure, tolerance: float, case: Any) -> bool:
+        self._progress.update()
         try:
             sides = self.claim.sides(case) if len(self.claim.applicable(case)) else None
         except (AlgebraError, CasesRefused):

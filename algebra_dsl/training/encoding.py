@@ -20,7 +20,7 @@ from algebra_dsl.syntax.words import read_letters
 from algebra_dsl.training import distributed
 from algebra_dsl.training.feeds import take_rows
 from algebra_dsl.training.problem import Cause, is_finite
-from algebra_dsl.training.ragged import Ragged, even_parts, is_uneven
+from algebra_dsl.training.ragged import Ragged, as_sets, even_parts, is_uneven
 
 _SCHEMA_ATTRIBUTE = "_algebra_dsl_schema"
 _MOST_ADAPTED_ROWS, _MOST_ADAPTED_ENTRIES = 50_000, 2**26
@@ -71,17 +71,22 @@ class Encoding:
         setattr(self.model, _SCHEMA_ATTRIBUTE, known)
 
     def encode(self, inputs: Any) -> Any:
-        """Tensors with one example in each row."""
-        return map_tensors(Tensor.detach, read_batch(inputs))
+        """Tensors with one example in each row, or sets of different sizes."""
+        return as_sets(inputs) or map_tensors(Tensor.detach, read_batch(inputs))
 
     def encode_batch(self, inputs: Any) -> Any:
         """What a loader gives may be any object that the module takes, such as a graph."""
         is_rows = isinstance(inputs, list) and all(isinstance(row, list | tuple) for row in inputs)
-        return self.encode(inputs) if is_rows and not tensor_list(inputs) else inputs
+        return (
+            self.encode(inputs)
+            if is_rows and not tensor_list(inputs)
+            else as_sets(inputs) or inputs
+        )
 
     def pieces(self, inputs: Any, *others: Any) -> Iterator[tuple[Any, ...]]:
         """A batch in the parts that the model is called on."""
-        yield tuple(_placed_like(self._like, each) for each in (inputs, *others))
+        for _, *piece in even_parts(inputs, *others):
+            yield tuple(_placed_like(self._like, each) for each in piece)
 
     def function(self, per_position: bool) -> Callable[..., Any]:
         return self.model
@@ -93,7 +98,7 @@ class Encoding:
     def outline(self, inputs: Any) -> Any:
         """Tensors in the shape of the outputs. This call also gives lazy layers their weights."""
         with in_eval_mode([self.model]):
-            return self.outputs(placed(self.model, inputs), False)
+            return self.outputs(next(self.pieces(inputs))[0], False)
 
     def adapt(self, examples: Callable[[int], tuple[Any, Any]]) -> None:
         """Let a model that was never trained take the scale of the data."""

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, IterableDataset, default_collate
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import seeded
-from algebra_dsl.nn.trees import map_tensors, tensor_list
+from algebra_dsl.nn.trees import is_graph_object, map_tensors, tensor_list
 from algebra_dsl.training import distributed
 from algebra_dsl.training.ragged import Ragged
 
@@ -211,10 +211,13 @@ def collate(items: list[Any]) -> Any:
 
 
 def as_pair(batch: Any) -> tuple[Any, Any]:
+    if is_graph_object(batch) and getattr(batch, "y", None) is not None:
+        return batch, batch.y
     if not isinstance(batch, tuple | list) or len(batch) < 2:
         raise AlgebraError(
             f"an item of the data must be `(input, target)`, not a {type(batch).__name__}",
-            hint="Several inputs may stand before the target, or be a tuple or a dictionary.",
+            hint="Several inputs may stand before the target, or be a tuple or a dictionary. "
+            "A graph has its target in `y`, and comes in a DataLoader of its own library.",
         )
     *inputs, targets = batch
     return inputs[0] if len(inputs) == 1 else tuple(inputs), targets

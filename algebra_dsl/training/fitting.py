@@ -204,7 +204,7 @@ def _law_loss(
 ) -> Callable[[Any, Any], Tensor]:
     """The public `law_loss`, as a function of a batch of inputs and their outputs."""
     if per_position is None:
-        ((inputs, _),) = problem.training.first(1)
+        inputs, *_ = next(problem.encoding.pieces(*problem.training.sample(1)[0]))
         of_words = is_about_words(laws, Options(inputs, keywords.get("outputs")))
         per_position = of_words and _has_positions(problem)
     if "letters" in keywords:

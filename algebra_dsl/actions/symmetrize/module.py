@@ -10,7 +10,7 @@ from torch import nn
 
 from algebra_dsl.actions.reading import as_action, read_pair
 from algebra_dsl.actions.symmetrize.keywords import require_still, split_arguments
-from algebra_dsl.actions.symmetrize.stage import ONE_GRAPH, count_of
+from algebra_dsl.actions.symmetrize.stage import ONE_GRAPH, count_of, refusal
 from algebra_dsl.actions.symmetrize.symmetrizer import Symmetrizer
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import untraced
@@ -57,6 +57,8 @@ class Symmetrized(nn.Module):
         super().__init__()
         self.module, self.training = module, getattr(module, "training", True)
         moves, follows = read_pair(action, outputs)
+        if any(leaf.moves_examples for group in moves.movers for leaf in moves.leaves(group)):
+            raise refusal(moves.name, "it does not move each example of a batch on its own")
         self._moves, self._parts = moves, []
         if isinstance(action, Mapping | tuple | list):
             self._parts = list(action if isinstance(action, Mapping) else range(len(action)))

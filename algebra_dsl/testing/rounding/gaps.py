@@ -21,7 +21,10 @@ class Gaps:
     def __init__(self, lhs: Tensor, rhs: Tensor) -> None:
         if lhs.is_complex() != rhs.is_complex():
             lhs, rhs = lhs + 0j, rhs + 0j
-        self.lhs, self.rhs = lhs, rhs = as_rows(lhs), as_rows(rhs)
+        lhs, rhs = as_rows(lhs), as_rows(rhs)
+        if not lhs.shape[1]:  # As for the edges of a graph that has none.
+            lhs = rhs = lhs.new_zeros(len(lhs), 1)
+        self.lhs, self.rhs = lhs, rhs
         self.is_float = lhs.is_floating_point() or rhs.is_floating_point()
         # Large integers that differ can round to one float.
         signed = (

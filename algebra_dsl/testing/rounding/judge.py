@@ -24,8 +24,8 @@ KEPT, TOO_NOISY, VIOLATED = range(3)
 
 _SINGLE, _DOUBLE = uncertainty(torch.float32), uncertainty(torch.float64) / 16
 _CONFIRMING_RUNS = 12
-_FIRST_CONFIRMED = 2
-_SPOT_CHECKS = 2
+_RUNS_OF_GROSS_ERRORS = 2
+_DEEP_ROUNDING = 1e-4
 _MOST_BOUNDED = 20
 _LARGEST_CANCELLATION = 256
 _ROWS_FOR_SPREAD = 64
@@ -45,12 +45,14 @@ class Judge:
     def errors(self, parts: Sequence[Gaps], scales: Scales) -> Tensor:
         """`[parts, cases]`: relative errors, infinite where a side is not finite."""
         rows = []
-        for place, (part, floor) in enumerate(zip(parts, scales.outputs, strict=True)):
+        for place, part in enumerate(parts):
             peer = max(part.largest_differing, self._largest_differing.get(place, 0.0))
             self._largest_differing[place] = peer
             # A masked logit may be infinite, but not the whole output.
             has_values = part.lhs.isfinite().any(1) | self.claim.infinities_agree
-            rows.append(part.errors_among_peers(floor, peer).where(has_values, math.inf))
+            rows.append(
+                part.errors_among_peers(scales.floor(place), peer).where(has_values, math.inf)
+            )
         return torch.stack(rows)
 
     def negligible(self, place: int, part: Gaps, scales: Scales) -> Tensor:
@@ -64,7 +66,7 @@ class Judge:
             self._spreads[key] = (some - some.median(0).values).abs().median(0).values
         sizes = self._spreads[key].minimum(_LARGEST_CANCELLATION * part.sizes)
         if scales.are_matrices:
-            return part.last_digits(sizes.clamp(min=scales.outputs[place]))
+            return part.last_digits(sizes.clamp(min=scales.floor(place)))
         # Not even float64 gives a zero more exactly than this beside other entries.
         peers = part.sizes.masked_fill(dwarfs(part.sizes, 0.0), 0).amax(1, keepdim=True)
         return part.last_digits(sizes).maximum(peers * _DOUBLE * (part.unit > 0))
@@ -94,7 +96,7 @@ class Comparison:
         self._parts = parts = [Gaps(*pair) for pair in self.sides]
         self._strict = judge.errors(parts, scales)
         """`[parts, cases]`, like the masks below."""
-        pairs = list(zip(parts, scales.outputs, strict=True))
+        pairs = [(part, scales.floor(place)) for place, part in enumerate(parts)]
         plain = torch.stack([part.errors(floor) for part, floor in pairs])
         self._slight = torch.stack([p.errors(max(floor, scales.operands)) for p, floor in pairs])
         has_unit = torch.tensor([part.is_float for part in parts], device="cpu")[:, None]
@@ -114,7 +116,11 @@ class Comparison:
     def confirm(self, order: Sequence[int]) -> int | None:
         """The first of these cases that is surely violated. If none is, none stays so marked."""
         outcomes = self.outcomes.tolist()
-        left, size, tried = [at for at in order if outcomes[at] == VIOLATED], _FIRST_CONFIRMED, 0
+        left, size, tried = (
+            [at for at in order if outcomes[at] == VIOLATED],
+            1 if self._judge.claim.is_heavy else 2,
+            0,
+        )
         while left:
             rows, left = left[:size], left[size:]
             if not self._certain[:, rows[0]].any():
@@ -154,15 +160,18 @@ class Comparison:
             excesses.append((part.gaps / negligible.clamp(min=1e-300)).where(doubtful, 0).amax(1))
             beyond.append((doubtful & (part.gaps > part.last_digits(part.sizes))).any(1))
         excess, is_large = torch.stack(excesses).amax(0), torch.stack(beyond).any(0)
+        is_heavy = self._judge.claim.is_heavy
+        if is_heavy:  # Among so many entries, some have always cancelled.
+            is_large &= (self._strict > _DEEP_ROUNDING).any(0)
         if not excess.any():
             return
         self._test_randomness(again=False)
         # Gaps in the last digits are real only under an offset, which the worst of them will show.
         by_excess = excess.masked_fill(is_large, 0).sort(descending=True, stable=True)
         faint = by_excess.indices[by_excess.values > 0].tolist()
-        spots, others = faint[:_SPOT_CHECKS], faint[_SPOT_CHECKS:]
+        spots, others = faint[: 2 - is_heavy], faint[2 - is_heavy :]
         self._settle(_places(is_large) + spots)
-        if any(each[spots].any() for each in self._doubtful):
+        if not is_heavy and any(each[spots].any() for each in self._doubtful):
             self._settle(others)
         else:
             for doubtful in self._doubtful:
@@ -174,7 +183,9 @@ class Comparison:
             self._doubtful[place] |= part.differing & ~self._allowed[place][:, None]
 
     def _settle(self, rows: list[int]) -> None:
-        self._measure(self._measure(rows, range(1)), range(1, 4))
+        """For a heavy claim, this is left to `confirm`, which stops at the first violation."""
+        if not self._judge.claim.is_heavy:
+            self._measure(self._measure(rows, range(1)), range(1, 4))
 
     def _measure(self, rows: list[int], seeds: range, confirming: bool = False) -> list[int]:
         """Put down to rounding what reruns explain. Returns the cases that are still unclear."""
@@ -201,8 +212,10 @@ class Comparison:
         unit = min(_SINGLE, *(part.unit or _SINGLE for part in self._parts))
         shapes = [(len(rows), part.gaps.shape[1]) for part in self._parts]
 
+        moves_results = unit < _SINGLE or (confirming and not self._judge.claim.is_heavy)
+
         def rerun(seed: int | None) -> tuple[list[Gaps], Rerun]:
-            sides, how = self._judge.reruns.run(compute, seed, confirming or unit < _SINGLE, unit)
+            sides, how = self._judge.reruns.run(compute, seed, moves_results, unit)
             parts = [Gaps(*pair) for pair in sides or ()]
             return parts if [each.gaps.shape for each in parts] == shapes else [], how
 
@@ -213,9 +226,14 @@ class Comparison:
             negligible = self._negligible[place][rows]
             evidence.append(Evidence(seen, part.unit, negligible, exact, how.left_torch))
         changes: list[bool] = []
+        # A gross error in floats needs little study. Whole numbers may hang on a tie.
+        is_gross = self._judge.claim.is_heavy and all(part.is_float for part in self._parts)
+        enough = _RUNS_OF_GROSS_ERRORS * len(wide) if is_gross else math.inf
         for seed in seeds:
             if not any(each.real.any() for each in evidence):
                 return evidence or None
+            if len(changes) >= enough and any(each.clear.any() for each in evidence):
+                break
             for each, exact, moved in zip(evidence, wide, rerun(seed)[0], strict=False):
                 each.add(moved)
                 changes.append(not (moved.lhs.equal(exact.lhs) and moved.rhs.equal(exact.rhs)))
@@ -228,7 +246,7 @@ class Comparison:
         for place, (part, doubtful) in enumerate(zip(self._parts, self._doubtful, strict=True)):
             if doubtful[row].any():
                 peer = float(part.sizes[row][doubtful[row]].max())
-                counts = partial(_without_masks, self._scales.outputs[place], peer)
+                counts = partial(_without_masks, self._scales.floor(place), peer)
                 bound = math.inf if gives_up else claim.rounding_bound(case, place, counts)
                 doubtful[row] &= part.gaps[row] > bound
                 self._rounded[place, row] = True

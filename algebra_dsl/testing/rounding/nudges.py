@@ -11,10 +11,11 @@ from random import Random
 import torch
 from torch import Tensor
 
-from algebra_dsl.nn.precision import epsilon, uncertainty, working_dtype
+from algebra_dsl.nn.precision import epsilon, is_exact, uncertainty, working_dtype
 
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _SINGLE = uncertainty(torch.float32)
+_LARGE, _PATTERN = 2**16, 4099
 _LARGEST_NEIGHBOUR = 64
 """A larger entry is a mask or in other units, and says nothing of the error of those beside it."""
 
@@ -34,6 +35,8 @@ class Nudges:
                 for each in (values, original)
             )
             return torch.complex(*self.stored(*parts))
+        if values.numel() > _LARGE:
+            return self._moved_quickly(values, original)
         # After `model.double()`, weights still have the errors of float32.
         dtype, sizes = working_dtype(original.detach()), values.detach().abs()
         unit = max(uncertainty(dtype), self._least)
@@ -61,6 +64,19 @@ class Nudges:
             return value
         noise = Random(hash((abs(value), self._multiplier))).uniform(-1, 1)
         return value * (1 + noise * (max(unit, self._least) + float(_may_be_zero(size))))
+
+    def _moved_quickly(self, values: Tensor, original: Tensor) -> Tensor:
+        """By a short pattern, in one pass. In so large a tensor, ties and zeros hardly matter."""
+        some = original.detach().flatten()[:: values.numel() // _PATTERN]
+        if is_exact(some).all():
+            return values
+        unit = max(uncertainty(working_dtype(some)), self._least)
+        rng = torch.Generator().manual_seed(self._multiplier)
+        noise = (2 * torch.rand(_PATTERN, generator=rng, device="cpu") - 1).to(values)
+        flat, whole = values.reshape(-1), values.numel() // _PATTERN * _PATTERN
+        with torch.no_grad():
+            flat[:whole].view(-1, _PATTERN).mul_(1 + unit * noise)
+        return flat.view(values.shape)
 
     def _moved(self, values: Tensor, amounts: Tensor, dtype: torch.dtype) -> Tensor:
         sizes = values.detach().abs()

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.func import debug_unwrap
+from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 from algebra_dsl.errors import AlgebraError
@@ -30,6 +31,7 @@ _WIDER = {
 _CASTS = {"float": "double", "half": "double", "bfloat16": "double", "cfloat": "cdouble"}
 _EXITS = {"numpy", "__array__", "tolist", "data_ptr", "__dlpack__"}
 """The calls by which numbers leave torch."""
+_ABOUT_SHAPE = {"shape", "size", "dim", "ndim", "numel", "device", "__len__"}
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "rdiv", "truediv", "rtruediv", "radd", "rmul"}
 _SPREADING = ("fft_", "linalg_", "matrix_exp", "inverse", "pinverse", "svd")
 """The calls whose results are accurate as a whole, and not entry by entry."""
@@ -39,6 +41,7 @@ _PRODUCTS = {
     **{f"conv{kind}{axes}d": "conv" for kind in ("", "_transpose") for axes in (1, 2, 3)},
     **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), "rnn"),
 }
+_MOST_KEPT_WEIGHTS = 2**16
 _PRODUCT_UNITS = {"tf32": 2.0**-10, "bf16": 2.0**-7}
 
 
@@ -132,6 +135,11 @@ class Rerun(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, given = getattr(func, "__name__", ""), args
+        if (
+            name in _ABOUT_SHAPE
+            or getattr(getattr(func, "__self__", None), "__name__", "") in _ABOUT_SHAPE
+        ):
+            return func(*args, **(kwargs or {}))
         args = self._replaced(args)
         kwargs = {key: self._replaced(value) for key, value in (kwargs or {}).items()}
         if name in _EXITS:
@@ -168,7 +176,9 @@ class Rerun(TorchFunctionMode):
             if id(value) in self._copies:
                 return self._copies[id(value)][1]
             copy = self._copy(value.detach() if value.is_leaf else value)
-            if not _is_wrapped(copy):  # Else it would outlive the transform that made it.
+            # A wrapped copy would outlive its transform, and large weights are cheap to copy anew.
+            is_large = isinstance(value, Parameter) and value.numel() > _MOST_KEPT_WEIGHTS
+            if not (is_large or _is_wrapped(copy)):
                 copy = copy.requires_grad_() if value.requires_grad and copy.is_leaf else copy
                 self._copies[id(value)] = value, copy
             return copy

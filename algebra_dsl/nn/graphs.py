@@ -1,0 +1,136 @@
+"""A batch of graphs under torch_geometric's names, read without importing it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.trees import children, is_graph_object, map_tensors, rebuilt
+
+_NODE_NAMES = ("x", "pos", "z", "batch")
+
+
+def is_graph(data: Any) -> bool:
+    """A `Data` or `Batch`, or a dictionary with names that only a graph has."""
+    names = set(data) if isinstance(data, Mapping) else set()
+    return (
+        is_graph_object(data)
+        or "edge_index" in names
+        or ("pos" in names and bool(names & {"z", "batch"}))
+    )
+
+
+class Graph:
+    """Which tensors of `data` have a row for each node, for each edge or for each graph.
+
+    Attributes:
+        edges: `[2, edges]`, which is empty if the data has none.
+        owners: the graph of each node.
+    """
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        parts = children(data) or {"x": data}
+        tensors = {
+            key: each for key, each in parts.items() if isinstance(each, Tensor) and each.ndim
+        }
+        self._links = [key for key, each in tensors.items() if _holds_links(key, each)]
+        rest = {key: each for key, each in tensors.items() if key not in self._links}
+        named = [rest[key] for key in _NODE_NAMES if key in rest] or [
+            each for key, each in rest.items() if not _is_of_edges(key) and key not in ("y", "ptr")
+        ]
+        self._main = "edge_index" if "edge_index" in self._links else next(iter(self._links), None)
+        none = torch.zeros(2, 0, dtype=torch.int64, device="cpu")
+        self.edges = none if self._main is None else tensors[self._main].cpu().long()
+        reached = int(self.edges.max()) + 1 if self.edges.numel() else 0
+        self.nodes = len(named[0]) if named else parts.get("num_nodes", reached)
+        if not self.nodes or reached > self.nodes:
+            raise AlgebraError(
+                f"the graph has {self.nodes} nodes, and its edges reach {reached}",
+                hint="Give `x`, `pos` or `z` a row for each node; `edge_index` is [2, edges].",
+            )
+        self.owners = rest["batch"].cpu() if "batch" in rest else none.new_zeros(self.nodes)
+        self.count = int(self.owners.max()) + 1
+
+    def renumbered(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """For nodes that take the places in this order: the edges' order, and the new numbers.
+
+        Edges whose nodes are left out go too. A sorted list of edges is sorted again.
+        """
+        numbers = torch.full((self.nodes,), -1, device="cpu")
+        numbers[nodes] = torch.arange(len(nodes), device="cpu")
+        ends = numbers[self.edges]
+        kept = (ends >= 0).all(0).nonzero().flatten()
+        for first in (1, 0):
+            if (self.edges[first].diff() >= 0).all():
+                keys = ends[first, kept] * self.nodes + ends[1 - first, kept]
+                return kept[keys.argsort(stable=True)], numbers
+        return kept, numbers
+
+    def with_nodes(self, nodes: Tensor) -> Any:
+        """The data of these nodes, in this order. Graphs that lose all of theirs are left out."""
+        if isinstance(self.data, Tensor):
+            return self.data[nodes]
+        edges, numbers = self.renumbered(nodes)
+        graphs, owners = self.owners[nodes].unique(return_inverse=True)
+        ptr = torch.nn.functional.pad(owners.bincount().cumsum(0), (1, 0))
+
+        def part(key: Any, values: Any) -> Any:
+            if key == "num_nodes":
+                return len(nodes)
+            if not isinstance(values, Tensor) or not values.ndim:
+                return values
+            if key in self._links:
+                ends = numbers[values.cpu()]
+                ends = ends[:, edges] if key == self._main else ends[:, (ends >= 0).all(0)]
+                return ends.to(values)
+            if key in ("batch", "ptr"):
+                return (owners if key == "batch" else ptr).to(values)
+            rows = self.rows(len(values), nodes, edges, graphs, _is_of_edges(key))
+            return values if rows is None else values[rows]
+
+        parts = children(self.data) or {}
+        smaller = rebuilt(self.data, [part(key, values) for key, values in parts.items()])
+        if hasattr(smaller, "_num_graphs"):
+            smaller._num_graphs = len(graphs)
+        return smaller
+
+    def following(self, nodes: Tensor, outputs: Any) -> Any:
+        """Outputs for this graph's nodes or edges, in the order that `with_nodes` gives them."""
+        edges, _ = self.renumbered(nodes)
+
+        def follow(values: Tensor) -> Tensor:
+            rows = self.rows(len(values), nodes, edges, None) if values.ndim else None
+            if rows is None:
+                raise AlgebraError(
+                    f"an output of shape {list(values.shape)} has no row for each of the "
+                    f"{self.nodes} nodes",
+                    hint="An output for each graph stays put, so it needs no action.",
+                )
+            return values[rows]
+
+        if is_graph(outputs):
+            return Graph(outputs).with_nodes(nodes)
+        return map_tensors(follow, outputs)
+
+    def rows(
+        self, size: int, nodes: Tensor, edges: Tensor, graphs: Tensor | None, of_edges: bool = False
+    ) -> Tensor | None:
+        """Those of the three that an axis of this size is indexed by, if any."""
+        choices = [(self.nodes, nodes), (self.edges.shape[1], edges)]
+        choices = [*(choices[::-1] if of_edges else choices)]
+        found = (rows for count, rows in [*choices, (self.count, graphs)] if count == size)
+        return next(found, None)
+
+
+def _holds_links(key: Any, values: Tensor) -> bool:
+    is_pairs = values.ndim == 2 and len(values) == 2 and values.dtype in (torch.int32, torch.int64)
+    return is_pairs and (not isinstance(key, str) or "index" in key or key == "edges")
+
+
+def _is_of_edges(key: Any) -> bool:
+    return str(key).startswith("edge_")

@@ -1,0 +1,153 @@
+"""Padding, batching and causality, on small transformers with and without a planted fault."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+import algebra_dsl as ad
+from algebra_dsl import actions
+from tests.testing.zoo import noise, seeded
+
+IDS = noise(4, 8).abs().mul(4).long().clamp(max=8) + 1
+RIGHT = (torch.arange(8) < torch.tensor([8, 5, 3, 6])[:, None]).long()
+
+
+def tokens(mask=RIGHT):
+    return {"input_ids": IDS * mask, "attention_mask": mask}
+
+
+class Cache:
+    def __init__(self, keys):
+        self.layers, self.name = [SimpleNamespace(keys=keys, dtype=keys.dtype)], "cache"
+
+
+@dataclass
+class Output:
+    states: torch.Tensor
+    cache: Cache
+
+
+class Attention(nn.Module):
+    def __init__(self, masks, is_causal):
+        super().__init__()
+        self.project, self.masks, self.is_causal = nn.Linear(8, 24), masks, is_causal
+
+    def forward(self, x, mask):
+        queries, keys, values = self.project(x).chunk(3, -1)
+        allowed = mask[:, None].bool() | (not self.masks)
+        allowed = allowed & torch.ones(x.shape[1], x.shape[1]).bool().tril(
+            0 if self.is_causal else 99
+        )
+        return (queries @ keys.mT).masked_fill(~allowed, -1e9).softmax(-1) @ values
+
+
+class Transformer(nn.Module):
+    def __init__(self, masks=True, is_causal=True, norm=None):
+        super().__init__()
+        self.embed, self.first = nn.Embedding(10, 8), Attention(True, True)
+        self.second, self.norm = Attention(masks, is_causal), norm or nn.Identity()
+
+    def forward(self, input_ids, attention_mask):
+        x = self.embed(input_ids)
+        x = x + self.first(x, attention_mask)
+        x = self.norm(x.flatten(0, 1)).view(x.shape) + self.second(x, attention_mask)
+        return Output(x, Cache(x.unflatten(2, (2, 4)).transpose(1, 2)))
+
+
+LAWS = actions.padding() * actions.batching() * actions.causality()
+
+
+@pytest.mark.parametrize(
+    "mask", [RIGHT, RIGHT.flip(1), torch.ones_like(RIGHT)], ids=["right", "left", "none"]
+)
+def test_a_right_transformer_keeps_all_three(mask):
+    report = ad.check(seeded(Transformer), LAWS, inputs=tokens(mask))
+    assert (report.passed, report.warnings) == (True, ())
+    assert max(ad.law_loss(seeded(Transformer), LAWS, tokens(mask)) for _ in range(8)) < 1e-10
+
+
+@pytest.mark.parametrize(
+    ("law", "fault", "mask", "layer"),
+    [
+        (actions.padding(), {"masks": False, "is_causal": False}, RIGHT, "second"),
+        (actions.padding(), {"masks": False}, RIGHT.flip(1), "second"),
+        (actions.padding(side="left"), {"masks": False}, torch.ones_like(RIGHT), "second"),
+        (actions.causality(), {"is_causal": False}, RIGHT, "second"),
+        (actions.batching(), {"norm": nn.BatchNorm1d(8)}, RIGHT, "norm"),
+    ],
+)
+def test_a_planted_fault_is_found_with_its_layer(law, fault, mask, layer):
+    net = seeded(lambda: Transformer(**fault))
+    report = ad.check(net, law, inputs=tokens(mask))
+    assert (report["equivariance"].verdict, report.layer) == ("violated", layer)
+    assert sum(ad.law_loss(net, law, tokens(mask)) for _ in range(4)) > 1e-5
+
+
+@pytest.mark.parametrize(
+    "padded", [RIGHT == 0, torch.zeros(4, 8).masked_fill(RIGHT == 0, -torch.inf)]
+)
+def test_torchs_masks_mark_the_padding(padded):
+    layer = seeded(lambda: nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)).eval()
+    inputs = {"src": noise(4, 8, 4).float(), "src_key_padding_mask": padded}
+    law = actions.padding(mask="src_key_padding_mask")
+    assert ad.check(layer, law, inputs=inputs, outputs=law)
+    assert not ad.check(lambda src, src_key_padding_mask: layer(src), law, inputs=inputs)
+
+
+def test_a_final_state_as_wide_as_the_length_is_not_taken_for_positions():
+    x = noise(3, 6, 2).float()
+    report = ad.check(
+        seeded(lambda: nn.LSTM(2, 6, batch_first=True)), actions.causality(), inputs=x
+    )
+    assert report.passed
+    assert "says nothing of the outputs at `[1][0]`" in report.warnings[0]
+    both_ways = seeded(lambda: nn.LSTM(2, 3, batch_first=True, bidirectional=True))
+    assert not ad.check(both_ways, actions.causality(), inputs=x)
+    assert ad.check(both_ways, actions.batching(), inputs=x)
+
+
+def test_channels_first_and_a_leak_of_one_step():
+    def convolution(left):
+        return seeded(
+            lambda: nn.Sequential(nn.ConstantPad1d((left, 2 - left), 0), nn.Conv1d(2, 2, 3))
+        )
+
+    x, law = noise(1, 2, 9).float(), actions.causality(-1)
+    assert ad.check(convolution(2), law, inputs=x)
+    assert not ad.check(convolution(1), law, inputs=x)
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_an_output_that_depends_on_its_place_or_its_neighbours(count):
+    x = noise(count, 4)
+    assert ad.check(torch.tanh, actions.batching(), inputs=x)
+    for broken in (
+        lambda x: x + torch.arange(len(x))[:, None],
+        lambda x: x.softmax(0),
+        lambda x: x / len(x),
+    ):
+        assert not ad.check(broken, actions.batching(), inputs=x)
+
+
+@pytest.mark.parametrize(
+    ("law", "inputs"), [(actions.batching(), noise(1, 4)), (actions.causality(), torch.ones(2, 4))]
+)
+def test_inputs_that_cannot_test_the_law_do_not_pass(law, inputs):
+    assert ad.check(torch.tanh, law, inputs=inputs)["equivariance"].verdict == "untested"
+
+
+@pytest.mark.parametrize(
+    ("function", "law", "inputs", "message"),
+    [
+        (torch.tanh, actions.padding(), noise(2, 4), "goes by the input 'attention_mask'"),
+        (lambda x: x.sum(1), actions.causality(), noise(2, 4), "an axis of positions"),
+        (torch.tanh, actions.causality(), noise(2, 1), "at least 2 positions"),
+        (torch.tanh, actions.batching() * actions.flips(), noise(2, 4), "cannot be joined"),
+    ],
+)
+def test_bad_input_is_named(function, law, inputs, message):
+    with pytest.raises(ad.AlgebraError, match=message):
+        ad.check(function, law, inputs=inputs)

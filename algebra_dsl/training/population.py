@@ -34,7 +34,7 @@ from algebra_dsl.training.tasks import IGNORED
 
 BATCH = 128
 _LARGEST_GRADIENT = 0.03
-_SIZES = (1.0, 0.5, 0.66)
+_SIZES_FOR_LABELS, _SIZES_FOR_NUMBERS = (1.0, 0.5, 0.66), (1.0, 1.0, 0.45)
 _SHORT_SHARE = 0.15
 """Of the examples, the shortest with which a curriculum begins."""
 _EXPLAINED = 0.02
@@ -91,10 +91,10 @@ class Population(nn.Module):
 
         count, blocks, rows, _ = algebra.shape
         self.identity = torch.eye(rows).expand(1, size, blocks, rows, rows)
-        shares = torch.tensor(_SIZES)[(places // len(RECIPES) + places // 2) % len(_SIZES)]
-        # Labels leave a large copy room to learn their noise by heart.
-        is_whole = self.is_regression or model.invariant is not None
-        self.sizes = torch.full((size,), rows) if is_whole else (shares * rows).ceil().long()
+        # A large copy has room to learn the noise by heart, so some use only a part of their size.
+        shares = torch.tensor(_SIZES_FOR_NUMBERS if self.is_regression else _SIZES_FOR_LABELS)
+        shares = shares[(places // len(RECIPES) + places // 2) % len(shares)]
+        self.sizes = (rows * (shares if model.invariant is None else shares**0)).ceil().long()
         used = torch.arange(rows) < self.sizes[:, None]
         self.mask = (used[:, :, None] & used[:, None])[:, None].expand(-1, blocks, -1, -1)
         self.has_inverses = theory.kind == "group" or algebra.orthogonal
@@ -155,9 +155,9 @@ class Population(nn.Module):
         batches = torch.arange(len(self.inputs)).split(4 * BATCH)
         task = torch.cat([self._losses(table, rows) for rows in batches], 1).mean(1)
         costs = task + _EXPLAINED * self._law_errors(table).log1p()
-        if not self.is_regression:
-            # Half of Akaike's penalty, since polish may yet find dimensions to spare.
-            costs += self.sizes**2 * self.biases[-1].shape[-1] / self.targets.numel()
+        # About Akaike's penalty, but lenient, since polish may yet find dimensions to spare.
+        chance = self.sizes**2 / self.targets.shape[: 2 - self.is_regression].numel()
+        costs += chance * (4 * task if self.is_regression else self.biases[-1].shape[-1])
         return [place for place in costs.argsort().tolist() if costs[place].isfinite()]
 
     @torch.no_grad()

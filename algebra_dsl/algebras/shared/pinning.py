@@ -39,6 +39,7 @@ class Pinnable(GeneratorMatrices):
         if not self.pinned:
             self.pin(constants)
         self.fixed.rounded = table_of(constants, self.fixed.invertible)
+        self.fixed.stretch = 1.0  # There is no finer table to multiply with again.
 
 
 class LearnedWords(WordAlgebra, Pinnable):

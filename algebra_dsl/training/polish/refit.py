@@ -62,6 +62,7 @@ class Solution:
     """Lower is better. It weighs the fit to the training examples against the model's size."""
     error: float = 0.0
     """On those examples, where about 1 is the error of a constant."""
+    unknowns: int = 0
 
 
 class Refit:
@@ -85,7 +86,15 @@ class Refit:
 
     @torch.no_grad()
     def solutions(self, weights: dict[str, Any]) -> list[Solution]:
-        """Those near the trained `weights`, the best first. Small matrices are tried first."""
+        """Those near the trained `weights`, the best first."""
+        found = self._smallest_first(weights, math.inf)
+        if found and found[0].error > 10 * FITTED:
+            # Exact matrices show more clearly which of their dimensions only fit the noise.
+            found += self._smallest_first(found[0].weights, found[0].unknowns)
+        return sorted(found, key=_criterion)
+
+    def _smallest_first(self, weights: dict[str, Any], most: float) -> list[Solution]:
+        """Solutions with fewer than `most` unknowns, for as long as more unknowns help."""
         self.model.load_state_dict(weights)
         rescale(self.layers[-1], -self.origin / self.unit, 1 / self.unit)
         self.regression = Regression(self.model, self.inputs, self.targets)
@@ -95,7 +104,9 @@ class Refit:
         found: list[Solution] = []
         for subspace in (*reversed(reduced), None):
             best = min(found, key=_criterion, default=None)
-            new = list(self._solve(Unknowns(self.parts, constants, subspace), trained))
+            if len((unknowns := Unknowns(self.parts, constants, subspace)).start) >= most:
+                break
+            new = list(self._solve(unknowns, trained))
             found += new
             is_enough = best is not None and best.error <= 1.25 * trained + 0.002
             if is_enough and min(found, key=_criterion) is best:
@@ -186,7 +197,7 @@ class Refit:
         if self.is_classification:
             rescale(self.layers[-1], self.origin, calibration(outputs, self.targets))
         rescale(self.layers[-1], self.origin, self.unit)
-        return Solution(copy_weights(self.model), residual, criterion, error)
+        return Solution(copy_weights(self.model), residual, criterion, error, len(values))
 
     def _features(self) -> Tensor:
         if self.labelled is None:

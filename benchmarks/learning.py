@@ -23,9 +23,9 @@ from benchmarks.learning_problems import TEST, TUNING, Examples, Problem
 
 _SEEDS = (0, 1, 2)
 _LARGEST_ERROR = {"regression": 0.02, "classification": 0.03}
-_WITHOUT_LAWS = [{"rate": rate, "steps": 2_000} for rate in (0.01, 0.03, 0.1)]
+_WITHOUT_LAWS = [{"rate": rate, "steps": 1_000} for rate in (0.01, 0.03, 0.1)]
 _OF_THE_GRU = [
-    {"width": width, "rate": rate, "steps": 2_000, "clip": 1.0, "weight_decay": decay}
+    {"width": width, "rate": rate, "steps": 1_000, "clip": 1.0, "weight_decay": decay}
     for width, rate, decay in ((32, 0.02, 0.1), (64, 0.01, 0.01), (64, 0.02, 0.3))
 ]
 
@@ -105,7 +105,10 @@ def runs(problem: Problem, method: str) -> Iterator[Run]:
         with torch.no_grad():
             given = predict(inputs)
         if is_regression:
-            error = (given - truth).square().mean() / truth.var(0).mean()
+            # In some monoids all long words are one element, and their targets do not vary.
+            error = (given - truth).square().mean() / (
+                truth.var(0).mean() or short[1].var(0).mean()
+            )
         else:
             error = (given.argmax(1) != truth).float().mean()
         is_solved = bool(error <= _LARGEST_ERROR[problem.task]) and metrics.get("exact", True)
@@ -134,12 +137,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--test", action="store_true", help="in place of the tuning problems")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["default"])
+    parser.add_argument("--problems", nargs="+", metavar="NAME", help="only these")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     for method in arguments.methods:
         print(f"{method}: problem, solved runs, median error, longest seconds", flush=True)
         everything: list[Run] = []
         for problem in TEST if arguments.test else TUNING:
+            if problem.name not in (arguments.problems or [problem.name]):
+                continue
             found = list(runs(problem, method))
             everything += found
             solved, slowest = sum(x.is_solved for x in found), max(x.seconds for x in found)

@@ -1,4 +1,7 @@
-"""Where Python users start: read a file or a text, then take theories and models from it."""
+"""Where Python users start: read a file or a text, then take theories and models from it.
+
+Every run of pytest imports this with the plugin, so the parser is imported only when it is needed.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,13 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from algebra_dsl.syntax import Document, parse_document, parse_theory, read_document
 from algebra_dsl.theory import Theory
 
 if TYPE_CHECKING:
     import torch
 
     from algebra_dsl.compiler import Model
+    from algebra_dsl.syntax import Document
 
 
 class Program:
@@ -80,6 +83,8 @@ def load(path: str | PathLike[str]) -> Program:
     >>> load("square.alg").theory_names
     ('Square',)
     """
+    from algebra_dsl.syntax import read_document
+
     return Program(read_document(path))
 
 
@@ -92,6 +97,8 @@ def parse(text: str) -> Program:
     >>> parse("model Traces of Sym(4) { algebra representation() }").model_names
     ('Traces',)
     """
+    from algebra_dsl.syntax import parse_document
+
     return Program(parse_document(text))
 
 
@@ -105,4 +112,6 @@ def theory(text: str, notation: str | None = None) -> Theory:
     >>> theory("<r, f | r^4, f^2, (r f)^2>").generators
     ('r', 'f')
     """
+    from algebra_dsl.syntax import parse_theory
+
     return parse_theory(text, notation)

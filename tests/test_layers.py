@@ -20,6 +20,7 @@ LAYERS = [
     "discovery",
     "report",
     "program",
+    "pytest_plugin",
     "cli",
 ]
 

@@ -26,9 +26,9 @@ def action(theory: Theory | str, space: str | None = None, /, **given: Any) -> A
 
     Args:
         theory: a group, monoid or Lie algebra, or an expression such as `"Dihedral(4)"`.
-        space: a space such as `"5*scalar + 5*vector"`, whose matrices then act. With neither a
-            space nor generators, the theory acts as on `vector`, except that translations and
-            rigid motions move ordinary `"points"`. For those, `"vectors"` only turn.
+        space: a space such as `"5*scalar + 5*vector"` or e3nn's `Irreps`, whose matrices act.
+            With neither a space nor generators, the theory acts as on `vector`, except that
+            translations and rigid motions move `"points"`. For those, `"vectors"` only turn.
         given: without a space, each generator by name: a function of a batch, or a matrix.
             A Lie generator X is its matrix, or a function `(batch, t)` that applies exp(t X).
             With a space, the representations that it names, as in `spin=...`.

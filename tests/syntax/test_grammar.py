@@ -17,6 +17,7 @@ TERMINALS = {
     "NAME": "a a a b b n x ab A e s σ₁ G Grid Tile Cyclic Coxeter SE2 product meet len inf all",
     "NUMBER": "0 1 1 2 3 0.5 99999999999",
     "DECIMAL": "0 1 2 3 1e3 0.5 99999999999",
+    "IRREPS": "0e 2x1o",
     "STRING": '"a" "" "a^2"',
     "SYMBOL": "* * + - / & | ·",
     "NULLARY": "⊤ ∞",

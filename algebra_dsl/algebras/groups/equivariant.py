@@ -26,6 +26,7 @@ from algebra_dsl.laws.interpretation import Property, Verdict
 from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.network import EquivariantNetwork
+from algebra_dsl.representations.spaces.irreps import irreps_as_text
 from algebra_dsl.representations.spaces.named import NamedSpaces
 from algebra_dsl.representations.spaces.reading import layout_of, pointing_at, read_space
 from algebra_dsl.representations.spaces.space import Space
@@ -138,6 +139,7 @@ class Equivariant(SpaceLaws):
 
 
 def build(call: Call, context: Context) -> Equivariant:
+    call = _with_bound_texts(call, context)
     standard = tuple(keyword for keyword in call.keywords if keyword.name in _PARAMETERS)
     arguments = Arguments(replace(call, keywords=standard), *_PARAMETERS)
     with pointing_at(call.span):
@@ -165,6 +167,19 @@ def build(call: Call, context: Context) -> Equivariant:
     algebra = Equivariant(names, inputs, outputs, network)
     algebra.input_layout = layout_of(arguments.expression("inputs"), names)
     return algebra.to(algebra.anchor.device)
+
+
+def _with_bound_texts(call: Call, context: Context) -> Call:
+    """A name that is bound to a space's text, or to an `Irreps` of e3nn, stands for that text."""
+
+    def resolved(value: Expression) -> Expression:
+        if isinstance(value, Items):
+            return replace(value, values=tuple(map(resolved, value.values)))
+        text = irreps_as_text(context.bindings.get(value.text)) if isinstance(value, Name) else None
+        return models.Constant(text, value.span) if isinstance(text, str) else value
+
+    keywords = tuple(replace(each, value=resolved(each.value)) for each in call.keywords)
+    return replace(call, positional=tuple(map(resolved, call.positional)), keywords=keywords)
 
 
 def _given_space(value: Expression, names: NamedSpaces, context: Context) -> Any:

@@ -26,7 +26,7 @@ class EquivariantLinear(nn.Module):
 
     Args:
         theory: a group or Lie algebra, or its text, such as `"Sym(5)"` or `"O(3)"`.
-        inputs: the space of the inputs, such as `"5*scalar + 5*vector"`.
+        inputs: the space of the inputs, such as `"5*scalar + 5*vector"`, or e3nn's `Irreps`.
         outputs: the space of the outputs.
         bias: whether to add a learned vector that the group leaves in place. It starts at zero.
         device, dtype: those of the weights, as for `torch.nn.Linear`.

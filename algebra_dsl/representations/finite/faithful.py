@@ -31,7 +31,10 @@ def from_characters(
     dim: int | None,
     rng: np.random.Generator,
 ) -> Representation | None:
-    """The smallest faithful sum. Of equal pieces, those in the natural `action` come first."""
+    """A faithful irreducible of size `dim`, or else the smallest faithful sum.
+
+    Of equal pieces, those in the natural `action` come first.
+    """
     on_generators = table.values[:, table.group.real_classes[table.group.generators]].sum(axis=1)
     ranked = np.lexsort((-on_generators.round(9), table.sizes, ~table.occurs_in(action)))
     sizes = table.sizes[ranked]
@@ -44,6 +47,10 @@ def from_characters(
     largest = _MOST_ENTRIES // table.group.order
     if sizes[chosen].max() > largest:
         return None
+    whole = np.flatnonzero(
+        (sizes == dim) & (table.kernels[ranked].sum(1) == 1) & (sizes <= largest)
+    )
+    chosen = whole[:1].tolist() or chosen
     chosen += _fill(sizes.tolist(), chosen, dim, largest // 10)
     blocks = [table.matrices(ranked[piece], rng) for piece in chosen]
     reason = "by their characters, the kernels of its pieces share only the identity"

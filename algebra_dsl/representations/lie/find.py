@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from algebra_dsl.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.facts import DEFAULT_BUDGET
+from algebra_dsl.representations.lie.irreducible import find_irreducible
 from algebra_dsl.representations.lie.points import nilpotency, rank
 from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
@@ -22,6 +23,7 @@ from algebra_dsl.theory.realisations import Factors
 
 MAX_LIE_SIZE = 128
 _SIZES_TRIED = 4
+_IRREDUCIBLE = "an irreducible representation"
 
 
 class NoLieRepresentation(NoRepresentation):
@@ -41,7 +43,7 @@ def represent_lie(
     compact: bool | None = None,
     budget: Budget = DEFAULT_BUDGET,
 ) -> LieRepresentation:
-    """The natural matrices or the adjoint if they fit in `dim`, else constructed or solved.
+    """Irreducible matrices of size `dim`, else the natural ones, the adjoint, or solved ones.
 
     Brackets cannot tell rotations that commute from translations, so `compact` chooses. By
     default a lone generator rotates and several translate.
@@ -56,7 +58,12 @@ def represent_lie(
             else f"`compact` is for generators that all commute, and those of {theory.name} do not",
             hint=f"Leave it out: the {'matrices' if theory.given_by else 'brackets'} decide.",
         )
-    if natural := _natural(theory, seed, budget):
+    natural, meter = _natural(theory, seed, budget), Meter(budget)
+    if dim is not None and not _has_size(natural, constants, dim):
+        with suppress(OutOfBudget):
+            if found := find_irreducible(constants, dim, natural, meter):
+                return LieRepresentation.of(theory, found.flows, _IRREDUCIBLE, dim, found.elements)
+    if natural:
         size = natural.size
         if dim is None or size <= dim:
             method = "the matrices that define it"
@@ -68,7 +75,7 @@ def represent_lie(
                 hint=f"Use a size of at least {size}, or leave it open.",
             )
     if constants.any():
-        matrices, method = _noncommuting(theory, constants, dim, seed, Meter(budget))
+        matrices, method = _noncommuting(theory, constants, dim, seed, meter)
     else:
         matrices, method = _commuting(theory, dim, compact)
     return LieRepresentation.of(theory, matrices, method, dim)
@@ -89,6 +96,11 @@ def _natural(theory: Theory, seed: int, budget: Budget) -> Atom | None:
         else:
             parts.append(Atom("vector", found.matrices))
     return side_by_side(parts)
+
+
+def _has_size(natural: Atom | None, constants: np.ndarray, dim: int) -> bool:
+    """Whether `dim` is the size of the natural matrices, or without them of a faithful adjoint."""
+    return natural.size == dim if natural else len(constants) == dim == rank(constants)
 
 
 def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:
@@ -166,6 +178,9 @@ def _noncommuting(
         # Smaller matrices are found faster, and zeros pad them.
         sizes = sorted({*range(least, min(dim, least + _SIZES_TRIED)), dim})
     with suppress(OutOfBudget):
+        for size in range((dim or 0) - 1, least - 1, -1):
+            if smaller := find_irreducible(constants, size, None, meter):
+                return smaller.flows, _IRREDUCIBLE
         for size in sizes:
             if (found := search_brackets(constants, size, seed, meter)) is not None:
                 return found, "solved numerically from the brackets"

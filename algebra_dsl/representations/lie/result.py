@@ -44,6 +44,8 @@ class LieRepresentation(Representation):
         verdict = Faithfulness(
             independent, f"the matrices are linearly {'in' * independent}dependent"
         )
+        if spare := dim - size:
+            method += f", beside {spare} trivial dimension{'s' * (spare > 1)}"
         padded = np.pad(matrices, ((0, 0), (0, dim - size), (0, dim - size)))
         return cls(theory, [padded + 0.0], method, verdict, discrete=further)  # No negative zeros.
 

@@ -12,7 +12,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.descent import levenberg_marquardt
 from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
-from algebra_dsl.representations.lie.semisimple import cartan_starts, real_partner
+from algebra_dsl.representations.lie.semisimple import cartan_starts
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import bracket_table
 
@@ -76,7 +76,7 @@ def search_brackets(constants: np.ndarray, dim: int, seed: int, meter: Meter) ->
     starts = cartan_starts(constants, dim, rng) if count * dim**2 <= _MOST_UNKNOWNS else ()
     for start in islice(starts, _STARTS):
         if (found := _solve(start, full, constants / scale, meter)) is not None:
-            return real_partner(found * scale, constants)
+            return found * scale
     return None
 
 

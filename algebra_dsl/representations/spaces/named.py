@@ -18,7 +18,9 @@ from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.find import find_representation
 from algebra_dsl.representations.given import read_generators, read_matrix, require_laws
 from algebra_dsl.representations.homomorphisms import is_representation
+from algebra_dsl.representations.lie.harmonics import harmonic_matrices, turns_space
 from algebra_dsl.representations.natural import natural_matrices
+from algebra_dsl.representations.spaces.irreps import Irrep
 from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT
 from algebra_dsl.representations.spaces.space import Atom, Space, gathered, scalars
 from algebra_dsl.theory import Theory
@@ -81,6 +83,22 @@ class NamedSpaces:
         duals = {atom: self._unique(atom.dual()) for atom in space.atoms}
         terms = space.terms.items()
         return gathered((tuple(duals[atom] for atom in atoms), places) for atoms, places in terms)
+
+    def harmonics(self, irrep: Irrep) -> Space:
+        """Those of `vector`, or in a product, of the one factor that turns space."""
+        numbers = [at for at, each in enumerate(self._factors, 1) if each.kind == "lie"]
+        spaces = (self._named(f"vector{at}" if self.theory.factors else "vector") for at in numbers)
+        moves = (each.matrices(self.count, self.continuous) for each in spaces if each.size == 3)
+        vectors = (Atom("vector", each, self.continuous) for each in moves)
+        turning = list(filter(turns_space, vectors))
+        if len(turning) != 1:
+            fault = "has several such factors" if turning else "is neither"
+            raise AlgebraError(
+                f"`{irrep}` is a space of O(3) or SO(3), and {self.theory.name} {fault}",
+                hint="Use `scalar`, `vector` and their products.",
+            )
+        matrices = harmonic_matrices(turning[0], *irrep)
+        return self._space_of(Atom.of(str(irrep), matrices, self.continuous))
 
     def _given(self, name: str, value: Any) -> Space:
         if isinstance(value, Space):

@@ -9,6 +9,7 @@ from operator import add, mul
 from typing import Any
 
 from algebra_dsl.errors import AlgebraError, Span, listing, pointing_at, suggest
+from algebra_dsl.representations.spaces.irreps import irreps_as_text, read_irreps
 from algebra_dsl.representations.spaces.named import NamedSpaces
 from algebra_dsl.representations.spaces.space import Space, scalars
 from algebra_dsl.syntax import parse_expression, parse_theory
@@ -18,7 +19,7 @@ from algebra_dsl.theory.models import Arithmetic, Call, Constant, Expression, Na
 LARGEST_SPACE = 2**22
 MOST_FACTORS = 12
 
-_EXAMPLE = "A space is written like `5*scalar + 2*vector + vector*vector`."
+_EXAMPLE = "A space is written like `5*scalar + 2*vector + vector*vector` or `2x0e + 1x1o`."
 
 
 def named_spaces(theory: Theory | str, given: Mapping[str, Any] | None = None) -> NamedSpaces:
@@ -32,12 +33,17 @@ def named_spaces(theory: Theory | str, given: Mapping[str, Any] | None = None) -
 
 
 def read_space(source: str | Expression, names: NamedSpaces) -> Space:
-    """The space that a text or an expression describes."""
+    """The space that a text, an expression or an `Irreps` of e3nn describes."""
     if isinstance(source, Constant) and isinstance(source.value, str):
-        source = source.value
+        return _read_quoted(source.value, source.span, names)
+    if not isinstance(source, Expression):
+        source = irreps_as_text(source)
     if not isinstance(source, str | Expression):
         raise AlgebraError(f"a space is a text, not {type(source).__name__}", hint=_EXAMPLE)
-    expression = parse_expression(source) if isinstance(source, str) else source
+    try:
+        expression = parse_expression(source) if isinstance(source, str) else source
+    except AlgebraError as error:
+        raise AlgebraError(error.message, error.span, error.hint or _EXAMPLE) from None
     space = _read(expression, names)
     if not space.size:
         raise AlgebraError("this space has no coordinates", expression.span, _EXAMPLE)
@@ -61,11 +67,30 @@ def layout_of(source: Expression, names: NamedSpaces) -> str:
 
 
 def _given(value: Any, names: NamedSpaces) -> Any:
+    value = irreps_as_text(value)
     return read_space(value, names) if isinstance(value, str) else value
+
+
+def _read_quoted(text: str, span: Span, names: NamedSpaces) -> Space:
+    """An error points into the file that holds the text."""
+    try:
+        return read_space(text, names)
+    except AlgebraError as error:
+        inner = error.span
+        if inner and inner.source.text != text:
+            raise
+        if inner and span.text[1:-1] == text:
+            span = Span(span.source, span.start + 1 + inner.start, span.start + 1 + inner.end)
+        raise type(error)(error.message, span, error.hint) from None
 
 
 def _read(expression: Expression, names: NamedSpaces) -> Space:
     match expression:
+        case Name(text, span, None) if text[0].isdigit():
+            with pointing_at(span):
+                copies, irrep = read_irreps(text)
+                _require_room(copies * (2 * irrep.degree + 1), span)
+                return scalars(copies) * names.harmonics(irrep)
         case Name(text, span, None):
             with pointing_at(span):
                 space = names.get(text)

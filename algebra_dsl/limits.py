@@ -1,5 +1,9 @@
 """Limits on input. Each is set above real use, so that a slip is refused before it costs much."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from algebra_dsl.errors import AlgebraError, Span
 
 MAX_FILE_BYTES = 1_000_000
@@ -39,9 +43,23 @@ MAX_ORBIT = 1_100_000
 """The vectors that a group of matrices is made to permute, to find its order."""
 
 
+_counted: ContextVar[list[int]] = ContextVar("counted")
+
+
+@contextmanager
+def counting_weights() -> Iterator[None]:
+    """Within this, `limit_weights` holds all parts together to the limit."""
+    token = _counted.set([])
+    try:
+        yield
+    finally:
+        _counted.reset(token)
+
+
 def limit_weights(count: int, span: Span | None = None) -> None:
     """Refuse a module of `count` weights that is past the limit, before it is allocated."""
-    if count > MAX_PARAMETERS:
+    (parts := _counted.get([])).append(count)
+    if (count := sum(parts)) > MAX_PARAMETERS:
         raise AlgebraError(
             f"this needs {count:,} weights, and the limit is {MAX_PARAMETERS:,}",
             span,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from algebra_dsl.algebras.defaults import EarlierDefaults, keeping_defaults
 from algebra_dsl.compiler.ledger import build_ledger
 from algebra_dsl.compiler.model import Model, Origin
 from algebra_dsl.errors import AlgebraError, Span, listing, suggest
+from algebra_dsl.limits import counting_weights
 from algebra_dsl.nn.modes import cpu_by_default, seeded
 from algebra_dsl.syntax import Document
 from algebra_dsl.theory.models import ModelSpec
@@ -38,7 +40,9 @@ def build_model(
     spec, seed = origin.models[origin.name], origin.seed
     context = Context(spec.theory, seed, origin.models, bind or {}, origin.notes, (spec.name,))
     with seeded(seed), cpu_by_default() as device, keeping_defaults(origin.defaults, earlier):
-        algebra = context.algebra(spec.algebra)
+        # Format 1 limited only each part.
+        with nullcontext() if earlier else counting_weights():
+            algebra = context.algebra(spec.algebra)
         used = {name: origin.models[name] for name in (spec.name, *context.borrowed)}
         model = Model(spec, algebra, replace(origin, models=used))
         # A model that lends its algebra has demands too, and they must hold as well.

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 import algebra_dsl as ad
+from algebra_dsl import limits
 from algebra_dsl.algebras import registry
 from algebra_dsl.cli import main
 
@@ -58,3 +59,11 @@ def test_an_algebra_that_a_program_registers_wins_except_in_saved_models(monkeyp
 def test_an_unknown_algebra_gets_a_suggestion():
     with pytest.raises(ad.AlgebraError, match="Did you mean `matrices`"):
         ad.parse("model M of Braid(3) { algebra matrixes(dim=2) }").compile()
+
+
+def test_the_parts_of_an_algebra_count_together_towards_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PARAMETERS", 100)
+    text = "model M of Free(2) { algebra blocks(%s) }"
+    ad.parse(text % "matrices(dim=4), matrices(dim=4)").compile()
+    with pytest.raises(ad.AlgebraError, match="needs 144 weights"):
+        ad.parse(text % "matrices(dim=4), matrices(dim=4), matrices(dim=4)").compile()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -39,10 +41,13 @@ class FixedTable(ConstantTable):
         entries = self.exact()
         return table_of(from_pairs(entries) if self.is_complex else entries, self.invertible)
 
+    @cached_property
+    def stretch(self) -> float:
+        return largest_stretch(self.exact_table())
+
     def _cast(self, other: Tensor) -> Tensor:
-        table = self.exact_table()
-        self.stretch = largest_stretch(table)
-        return like(as_pairs(table), other)
+        vars(self).pop("stretch", None)
+        return like(as_pairs(self.exact_table()), other)
 
 
 def largest_stretch(table: Tensor) -> float:

@@ -21,7 +21,7 @@ _RIDGE = 1_000
 """In units of rounding. It leaves out the translations that do not move an input."""
 
 
-class Translations(nn.Module):
+class RowTranslations(nn.Module):
     """Moves rows `[batch, size]` of one space by amounts `[batch, translations]`."""
 
     def __init__(self, space: Space, translations: Mapping[Atom, np.ndarray]) -> None:

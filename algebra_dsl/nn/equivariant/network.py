@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.nn.constants import read_integer_tables
 from algebra_dsl.nn.equivariant.blocks import ResidualBlock
-from algebra_dsl.nn.equivariant.centring import Translations
+from algebra_dsl.nn.equivariant.centring import RowTranslations
 from algebra_dsl.nn.equivariant.extrapolation import Extrapolation, by_example, scaled
 from algebra_dsl.nn.equivariant.inputs import InputFeatures
 from algebra_dsl.nn.equivariant.layout import NetworkLayout, copies_of, describe
@@ -51,8 +51,8 @@ class EquivariantNetwork(nn.Module):
         """False for boosts and translations, whose invariants are differences of large numbers."""
         atoms = [] if self.keeps_lengths else list(dict.fromkeys([*inputs.atoms, *outputs.atoms]))
         found = find_translations(atoms)
-        self.of_inputs = Translations(inputs, found) if found else None
-        self.of_outputs = Translations(outputs, found) if found else None
+        self.of_inputs = RowTranslations(inputs, found) if found else None
+        self.of_outputs = RowTranslations(outputs, found) if found else None
         self.register_load_state_dict_pre_hook(_read_format1)
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -193,7 +193,8 @@ def _given_space(value: Expression, names: NamedSpaces, context: Context) -> Any
         raise AlgebraError(
             "a space needs fixed matrices", value.span, "Write `representation(...)`."
         )
-    return algebra.cpu().double().generator_matrices().numpy()
+    matrices = algebra.cpu().double().generator_matrices().numpy()
+    return np.array([*matrices, *getattr(algebra, "discrete", ())])
 
 
 def _read_hidden(arguments: Arguments, names: NamedSpaces) -> Sequence[Space | int]:

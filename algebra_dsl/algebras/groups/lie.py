@@ -130,10 +130,12 @@ class LieMatrices(Algebra[Tensor], GeneratorMatrices):
 
 
 class FixedLieMatrices(LieMatrices):
-    def __init__(self, theory: Theory, matrices: Any, method: str) -> None:
+    def __init__(self, theory: Theory, matrices: Any, method: str, discrete: Any = ()) -> None:
         group = LieGroup(matrices)
         super().__init__(theory, group.size)
         self.group, self.method = group, method
+        self.discrete = discrete
+        """The matrices of a group's discrete generators, which only a space has a use for."""
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"method": self.method}
@@ -192,7 +194,8 @@ def build_representation(call: Call, context: Context) -> FixedLieMatrices:
         if arguments.given.keys() - _SETTINGS:
             return {"matrices": _given(arguments, context, dim).tolist(), "method": "given"}
         found = represent_lie(theory, dim, context.seed, compact)
-        return {"matrices": found.matrices.tolist(), "method": found.method}
+        matrices, discrete = found.matrices.tolist(), found.discrete.tolist()
+        return {"matrices": matrices, "method": found.method, "discrete": discrete}
 
     try:
         return FixedLieMatrices(theory, **context.remember("lie representation", search))

@@ -29,22 +29,21 @@ def turns_space(vector: Atom) -> bool:
     return np.allclose(elements @ elements.mT, np.eye(3), rtol=0, atol=EXACT_RESIDUAL)
 
 
-def harmonic_matrices(vector: Atom, degree: int, is_odd: bool) -> Floats:
-    """The generators on the harmonics of a `vector` that `turns_space`. If odd, -1 negates them."""
-    signs = np.sign(np.linalg.det(vector.elements))[:, None, None]
+def harmonic_matrices(vector: Atom, degree: int) -> Floats:
+    """The generators on the harmonic polynomials of a `vector` that `turns_space`."""
     if degree == 1:
-        flows, turns = vector.flows, signs * vector.elements
-    else:
-        flows, elements = np.split(_in_orthonormal_basis(vector), [vector.continuous])
-        about_axes = _generators(degree)
-        flows = np.tensordot(flows[:, [2, 0, 1], [1, 2, 0]], about_axes, 1)
-        axes = (Rotation.from_matrix(turn).as_rotvec() for turn in signs * elements)
-        turns = np.reshape(
-            [expm(np.tensordot(axis, about_axes, 1)) for axis in axes], (-1, *flows.shape[1:])
-        )
+        return vector.matrices()
+    skew, elements = np.split(_in_orthonormal_basis(vector), [vector.continuous])
+    about_axes = _generators(degree)
+    matrices = list(np.tensordot(skew[:, [2, 0, 1], [1, 2, 0]], about_axes, 1))
+    for element in elements:
+        sign = np.sign(np.linalg.det(element))
+        axis = Rotation.from_matrix(sign * element).as_rotvec()
+        matrix = sign**degree * expm(np.tensordot(axis, about_axes, 1))
         # A mirror in a coordinate plane only changes signs, and should do so exactly.
-        turns = np.where(np.abs(turns - turns.round()) < _ROUNDING, turns.round(), turns)
-    return np.concatenate([flows, signs * turns if is_odd else turns]) + 0.0
+        is_whole = np.abs(matrix - matrix.round()) < _ROUNDING
+        matrices.append(np.where(is_whole, matrix.round(), matrix))
+    return np.array(matrices) + 0.0
 
 
 def _generators(degree: int) -> Floats:

@@ -29,7 +29,7 @@ def find_irreducible(
     count = len(constants)
     vector = natural or Atom("vector", constants.transpose(0, 2, 1), count)
     if count == 3 and dim % 2 and dim > 1 and turns_space(vector):
-        return Atom("harmonics", harmonic_matrices(vector, dim // 2, dim % 4 == 3), count)
+        return Atom("harmonics", harmonic_matrices(vector, dim // 2), count)
     for flows in _candidates(constants, dim, natural, meter):
         sizes = np.abs(flows).max((1, 2), keepdims=True)
         is_faithful = sizes.min() > TOLERANCE * sizes.max() and rank(flows / sizes) == count

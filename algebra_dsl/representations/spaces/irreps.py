@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from algebra_dsl.errors import AlgebraError
 
-HIGHEST_DEGREE = 32
+HIGHEST_DEGREE = 20
+"""From about 28, a space can no longer be split to within rounding, which layers need."""
 
 _IRREPS = re.compile(r"(?:([0-9]{1,18})x)?([0-9]{1,18})([eoy])")
-_SUM = re.compile(rf"{_IRREPS.pattern}( *\+ *{_IRREPS.pattern})*")
+_SUM = re.compile(rf"({_IRREPS.pattern}( *\+ *{_IRREPS.pattern})*)?")
 
 
 class Irrep(NamedTuple):

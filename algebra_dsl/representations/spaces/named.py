@@ -86,19 +86,24 @@ class NamedSpaces:
 
     def harmonics(self, irrep: Irrep) -> Space:
         """Those of `vector`, or in a product, of the one factor that turns space."""
-        numbers = [at for at, each in enumerate(self._factors, 1) if each.kind == "lie"]
-        spaces = (self._named(f"vector{at}" if self.theory.factors else "vector") for at in numbers)
-        moves = (each.matrices(self.count, self.continuous) for each in spaces if each.size == 3)
-        vectors = (Atom("vector", each, self.continuous) for each in moves)
-        turning = list(filter(turns_space, vectors))
+        turning = {}
+        for number, factor in enumerate(self._factors, 1):
+            suffix = str(number) if self.theory.factors else ""
+            if factor.kind == "lie" and (space := self._named(f"vector{suffix}")).size == 3:
+                vector = Atom("", space.matrices(self.count, self.continuous), self.continuous)
+                if turns_space(vector):
+                    turning[suffix] = vector
         if len(turning) != 1:
             fault = "has several such factors" if turning else "is neither"
             raise AlgebraError(
                 f"`{irrep}` is a space of O(3) or SO(3), and {self.theory.name} {fault}",
                 hint="Use `scalar`, `vector` and their products.",
             )
-        matrices = harmonic_matrices(turning[0], *irrep)
-        return self._space_of(Atom.of(str(irrep), matrices, self.continuous))
+        [(suffix, vector)] = turning.items()
+        proper = Irrep(irrep.degree, irrep.degree % 2 == 1)
+        matrices = harmonic_matrices(vector, irrep.degree)
+        space = self._space_of(Atom.of(str(proper), matrices, self.continuous))
+        return space if irrep == proper else self._named(f"det{suffix}") * space
 
     def _given(self, name: str, value: Any) -> Space:
         if isinstance(value, Space):

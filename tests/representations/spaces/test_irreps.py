@@ -37,7 +37,7 @@ def test_degree_2_has_the_known_polynomials():
         assert np.allclose(quadratics(POINTS @ turn.T), quadratics(POINTS) @ matrix.T, atol=1e-12)
 
 
-@pytest.mark.parametrize("degree", [0, 1, 2, 3, 6, 32])
+@pytest.mark.parametrize("degree", [0, 1, 2, 3, 6, 20])
 @pytest.mark.parametrize("group", ["O(3)", "SO3", INVERSION])
 def test_the_matrices_move_the_spherical_harmonics(group, degree):
     pairs = zip(elements_of(group, "vector"), elements_of(group, f"{degree}y"), strict=True)
@@ -76,6 +76,22 @@ def test_an_object_is_read_by_its_text():
     assert program.compile(bind={"mine": Irreps()})(torch.randn(2, 10)).shape == (2, 1)
 
 
+def test_layers_reach_the_highest_degree():
+    assert ad.nn.EquivariantLinear("O(3)", "20e + 20o + 19o + 1o", "2x20e + 19o").dimension == 3
+
+
+def test_a_pseudovector_can_be_symmetrized():
+    action, rows = ad.action("O(3)", "0o + 2x1o + 1e"), torch.from_numpy(POINTS.reshape(-1, 10)[:4])
+    exact = ad.symmetrize(torch.nn.Linear(10, 10).double(), action, outputs=action)
+    assert ad.check(exact, action, inputs=rows, outputs=action, pairs=16).passed
+
+
+def test_a_found_representation_is_a_space_with_its_mirror():
+    block = "equivariant(inputs=2e, outputs=found, hidden=[4], found=representation(dim=5))"
+    algebra = ad.parse(f"model M of O(3) {{ algebra {block} }}").compile().algebra
+    assert algebra.inputs.atoms == algebra.outputs.atoms
+
+
 def test_numbers_with_exponents_are_still_numbers():
     text = "model M of Sym(3) { algebra matrices(dim=2) regularize all with weight=1e+2 }"
     assert set(ad.parse(text).compile().ledger.weights().values()) == {100}
@@ -102,7 +118,7 @@ def test_a_model_keeps_the_law_and_reloads(group, quote, tmp_path):
         ("O(3)", "2x0e + 1x1p", "1:8: error: `1x1p` is not a space(.|\n)*parity"),
         ("O(3)", "2x0e + 1x1", "`1x1` is not a space"),
         ("O(3)", "2x0e 1x1o", "unexpected `1x1o`(.|\n)*A space is written like"),
-        ("O(3)", "33e", "the limit is 32"),
+        ("O(3)", "21e", "the limit is 20"),
         ("O(3)", "99999999999x0e", "the limit is 4,194,304"),
         ("O(3)", "0x1o", "no coordinates"),
         ("product(O(3), O(3))", "1o", "several such factors"),
@@ -166,7 +182,7 @@ def test_layers_of_e3nn_pass_and_broken_ones_fail(o3, dtype):
 
     def passes(function, outputs=wanted, group="O(3)"):
         moves, follows = ad.action(group, given), ad.action(group, outputs)
-        return ad.check(function, moves, inputs=rows, outputs=follows).passed
+        return ad.check(function, moves, inputs=rows, outputs=follows, pairs=32).passed
 
     def square(x):
         return product(x, x)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from random import Random
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from algebra_dsl.answers import Order
-from algebra_dsl.symbolic.knowledge import engine_for
+from algebra_dsl.symbolic.knowledge import element_words, engine_for
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.words import padded
 
@@ -21,8 +21,6 @@ MOST_LISTED = 1024
 """The order up to which a group's elements are listed."""
 LONGEST_SHIFT = 32
 _WORD_LENGTHS = (2, 2, 2, 3, 3, 4, 5, 7, 8)
-
-Keys = Callable[[list[Letters]], Sequence[Hashable]]
 
 
 class Step(NamedTuple):
@@ -128,11 +126,9 @@ class PresentedGroup(Group):
 
     @cached_property
     def listed(self) -> list[Letters] | None:
-        """`list_elements`, if there are few."""
-        if self.theory.kind != "group" or not isinstance(self.order, int):
-            return None
-        words = list_elements(self._letters, self.keys) if self.order <= MOST_LISTED else []
-        return words if len(words) == self.order else None
+        """A word without inverses for each element of a group, if there are few."""
+        is_group = self.theory.kind == "group"
+        return element_words(self.theory, self._letters, MOST_LISTED) if is_group else None
 
     def keys(self, words: list[Letters]) -> Sequence[Hashable]:
         """Equal exactly for equal elements. There are none if the engine cannot tell."""
@@ -146,7 +142,10 @@ class PresentedGroup(Group):
         words = [(), *((letter,) for letter in self._letters)]
         for _ in range(MOST_LISTED):
             words.append(tuple(random.choices(self._letters, k=random.randint(2, longest))))
-        return _unseen(words, self.keys, set())[1:] or words[1:]
+        distinct: dict[Hashable, Letters] = {}
+        for key, word in zip(self.keys(words), words, strict=False):
+            distinct.setdefault(key, word)
+        return list(distinct.values())[1:] or words[1:]
 
 
 class ShiftGroup(PresentedGroup):
@@ -218,29 +217,6 @@ class Shuffles(Group):
             return np.roll(items, 1)
         order = np.random.default_rng(generator).permutation(count)
         return np.roll(items, 1) if (order == items).all() else order
-
-
-def list_elements(letters: Sequence[int], keys: Keys) -> list[Letters]:
-    """A word without inverses for each element of a finite group, the shortest first.
-
-    Any run of letters in one of these words is itself in the list.
-    """
-    seen: set[Hashable] = set()
-    words, sphere = [], _unseen([()], keys, seen)
-    while sphere:
-        words += sphere
-        sphere = _unseen([(letter, *word) for word in sphere for letter in letters], keys, seen)
-    return words
-
-
-def _unseen(words: list[Letters], keys: Keys, seen: set[Hashable]) -> list[Letters]:
-    """The first word of each element that is not `seen`."""
-    fresh = []
-    for word, key in zip(words, keys(words), strict=False):
-        if key not in seen:
-            seen.add(key)
-            fresh.append(word)
-    return fresh
 
 
 def _reach(matrix: np.ndarray) -> float:

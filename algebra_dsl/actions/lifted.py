@@ -100,7 +100,7 @@ def euclidean_geometry(theory: Theory) -> PointGeometry | None:
     if theory.kind != "lie" or theory.discrete_count or natural_matrices(theory) is not None:
         return None
     size = rigid_size(theory)
-    if size is None and any(any(map(any, row)) for row in structure_constants(theory)):
+    if size is None and structure_constants(theory).any():
         return None
     geometry = find_geometry(represent_lie(theory, size).matrices)
     return geometry if geometry.translates else None

@@ -9,7 +9,6 @@ from itertools import combinations, islice, product
 from random import Random
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -249,7 +248,7 @@ def _bracket_tests(
     group: Group, theory: Theory, mover: MatrixMover | FunctionMover, data: Any
 ) -> Iterator[_Test]:
     count, names = group.continuous, group.generators
-    constants = torch.from_numpy(np.array(structure_constants(theory), dtype=float))
+    constants = torch.from_numpy(structure_constants(theory))
     if isinstance(mover, MatrixMover):
         speeds = mover.matrices[:count]
         allowed = 32 * max(_SINGLE, mover.precision)

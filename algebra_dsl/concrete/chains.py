@@ -20,7 +20,10 @@ _CHUNK = 500_000
 
 
 class Level:
-    """The orbit of a point, with a shallow tree that leads each of its points back to it."""
+    """The orbit of a point, with a shallow tree that leads each of its points back to it.
+
+    Unlike a `SchreierTree`, it keeps the points' numbers. Its order fixes the elements' numbers.
+    """
 
     orbit: np.ndarray
     places: np.ndarray

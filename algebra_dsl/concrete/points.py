@@ -79,3 +79,9 @@ def random_elements(action: PointMaps) -> Iterator[np.ndarray]:
             pool[one] = pool[other][pool[one]]
             element = pool[one][element]
         yield element
+
+
+def disjoint_union(actions: Sequence[PointMaps]) -> PointMaps:
+    starts = np.cumsum([0, *(action.shape[1] for action in actions)])
+    shifted = [action + start for action, start in zip(actions, starts, strict=False)]
+    return np.concatenate(shifted, axis=1)

@@ -8,11 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.symbolic import Engine
-from algebra_dsl.symbolic.permutations.tables import SchreierTree, unpadded
 from algebra_dsl.symbolic.spheres import spheres
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import unpadded
 
 _LARGEST_RADIUS = 24
 _CANDIDATES = 12

@@ -8,6 +8,7 @@ from itertools import combinations, islice
 import numpy as np
 from scipy.spatial import KDTree
 
+from algebra_dsl.concrete.points import disjoint_union
 from algebra_dsl.representations.ball import images
 from algebra_dsl.representations.blocks import balanced
 from algebra_dsl.representations.evaluation import Floats, word_matrix
@@ -17,7 +18,6 @@ from algebra_dsl.representations.finite.components import components_of
 from algebra_dsl.representations.finite.orbits import image_order, kernel_word, short_orbit
 from algebra_dsl.representations.result import Faithfulness
 from algebra_dsl.symbolic import Answer
-from algebra_dsl.symbolic.permutations.tables import disjoint_union
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.letter_matrices import letter_matrices

@@ -33,7 +33,7 @@ from algebra_dsl.representations.result import (
 )
 from algebra_dsl.representations.search import search
 from algebra_dsl.symbolic import Budget
-from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
+from algebra_dsl.symbolic.presentation import Presentation, embed
 from algebra_dsl.symbolic.solvers.factors import is_commutative
 from algebra_dsl.symbolic.solvers.identities import identities_of, with_simple_instances
 from algebra_dsl.theory import Theory
@@ -259,9 +259,8 @@ def _block_sum(
 def _renamed(verdict: Faithfulness, generators: Sequence[int]) -> Faithfulness:
     if verdict.witness is None:
         return verdict
-    names = {new: old for old, new in renumbering(generators).items()}
     left, right = verdict.witness
-    return replace(verdict, witness=(project(left, names), project(right, names)))
+    return replace(verdict, witness=(embed(left, generators), embed(right, generators)))
 
 
 def _none_found(facts: TheoryFacts, dim: int | None, because: str) -> NoRepresentation:

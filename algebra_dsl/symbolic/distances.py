@@ -111,7 +111,10 @@ class _WordSpheres(Spheres):
 
 
 class _PointSpheres(Spheres):
-    """An element is the images of a base, and a sphere keeps those as sorted codes."""
+    """An element is the images of a base, and a sphere keeps those as sorted codes.
+
+    `Orbit` has a dictionary entry for each element, which is too much for millions of them.
+    """
 
     def __init__(
         self, group: PermutationGroup, base: np.ndarray, letters: tuple[int, ...], meter: Meter

@@ -12,13 +12,13 @@ import numpy as np
 from algebra_dsl.answers import INFINITE, UNKNOWN, Answer, Order, Size
 from algebra_dsl.budget import Budget, Meter, OutOfBudget, Result, charged_seconds
 from algebra_dsl.concrete.points import PointMaps
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic.concrete_search import concrete_abelian_invariants, search_for
 from algebra_dsl.symbolic.cosets.covers import abelianisation
 from algebra_dsl.symbolic.cosets.enumeration import enumerate_cosets
 from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.graphs import cayley_ball
-from algebra_dsl.symbolic.permutations.tables import SchreierTree, unpadded
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.search import Search
@@ -33,7 +33,7 @@ from algebra_dsl.symbolic.verify.actions import check_action
 from algebra_dsl.syntax import read_word
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.numbers import InexactError
-from algebra_dsl.theory.words import free_reduce, padded
+from algebra_dsl.theory.words import free_reduce, padded, unpadded
 
 if TYPE_CHECKING:
     import networkx

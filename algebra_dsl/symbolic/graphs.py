@@ -3,39 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algebra_dsl.answers import INFINITE, Order
-from algebra_dsl.budget import Budget, Meter, OutOfBudget
+from algebra_dsl.answers import INFINITE
+from algebra_dsl.budget import Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.symbolic.permutations.tables import unpadded
-from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.spheres import extended, spheres
-from algebra_dsl.theory import Letters, Theory
+from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import unpadded
 
 if TYPE_CHECKING:
     import networkx
 
+    from algebra_dsl.symbolic.engine import Engine
+
 _BYTES_FOR_AN_EDGE = 600
 
 
-class Oracle(Protocol):
-    """What a graph needs from the engine."""
-
-    theory: Theory
-    budget: Budget
-    presentation: Presentation
-
-    def order(self) -> Order: ...
-
-    def element_keys(self, words: np.ndarray) -> list[Hashable] | None: ...
-
-
-def ball_words(engine: Oracle, radius: int | None) -> list[np.ndarray]:
-    """By length up to `radius`, the shortlex-least word of each element."""
+def ball_words(engine: Engine, radius: int | None, letters: Sequence[int] = ()) -> list[np.ndarray]:
+    """By length up to `radius`, the shortlex-least word of each element, in any `letters`."""
     if radius is not None and radius < 0:
         raise AlgebraError(f"a radius is 0 or more, not {radius}")
     name, meter = engine.theory.name, Meter(engine.budget)
@@ -43,7 +33,7 @@ def ball_words(engine: Oracle, radius: int | None) -> list[np.ndarray]:
         raise AlgebraError(f"{name} is infinite", hint="Ask for a ball of some radius.")
     required_keys(engine, np.zeros((0, 0), dtype=np.int64))
     meter.restart()
-    layers = spheres(lambda words: required_keys(engine, words), engine.presentation.letters, meter)
+    layers = spheres(partial(required_keys, engine), letters or engine.presentation.letters, meter)
     first = int(engine.theory.kind == "semigroup")
     try:
         return [words for words, _ in islice(layers, first, None if radius is None else radius + 1)]
@@ -51,7 +41,7 @@ def ball_words(engine: Oracle, radius: int | None) -> list[np.ndarray]:
         raise too_large(engine) from None
 
 
-def cayley_ball(engine: Oracle, radius: int | None) -> networkx.MultiDiGraph:
+def cayley_ball(engine: Engine, radius: int | None) -> networkx.MultiDiGraph:
     import networkx
 
     layers, names = ball_words(engine, radius), engine.theory.generators
@@ -71,7 +61,7 @@ def cayley_ball(engine: Oracle, radius: int | None) -> networkx.MultiDiGraph:
     return graph
 
 
-def required_keys(engine: Oracle, words: np.ndarray) -> Sequence[Hashable]:
+def required_keys(engine: Engine, words: np.ndarray) -> Sequence[Hashable]:
     keys = engine.element_keys(words)
     if keys is None:
         raise AlgebraError(
@@ -82,7 +72,7 @@ def required_keys(engine: Oracle, words: np.ndarray) -> Sequence[Hashable]:
     return keys
 
 
-def too_large(engine: Oracle) -> AlgebraError:
+def too_large(engine: Engine) -> AlgebraError:
     return AlgebraError(
         f"this much of {engine.theory.name} does not fit the budget of "
         f"{engine.budget.seconds:g} s and {engine.budget.megabytes:g} MB",

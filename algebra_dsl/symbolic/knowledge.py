@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import time
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import combinations, islice
 
 from algebra_dsl.answers import Answer
 from algebra_dsl.budget import Budget
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic.engine import Engine
+from algebra_dsl.symbolic.graphs import ball_words
 from algebra_dsl.theory import Letters, Theory
-from algebra_dsl.theory.words import padded
+from algebra_dsl.theory.words import padded, unpadded
 
 _SECONDS = 1.0
 _MOST_PAIRS = 32
@@ -58,27 +59,21 @@ def _find_distinct_generators(theory: Theory) -> tuple[Pairs, Pairs]:
 
 
 def element_words(
-    theory: Theory, alphabet: Letters, most: int, longest: float = math.inf
+    theory: Theory, alphabet: Sequence[int], most: int, longest: int | None = None
 ) -> list[Letters] | None:
-    """A shortest word in `alphabet` for each element, unless there are more than `most`."""
+    """A shortest word in `alphabet` for each element, unless there are more than `most`.
+
+    The shortest come first, and any run of letters in one of them is itself in the list.
+    """
     engine = engine_for(theory)
     order = engine.order()
     if not isinstance(order, int) or order > most:
         return None
-    found: dict[Hashable, Letters] = {}
-    level: list[Letters] = (
-        [(letter,) for letter in alphabet] if theory.kind == "semigroup" else [()]
-    )
-    while level and len(level[0]) <= longest:
-        if (keys := engine.element_keys(padded(level))) is None:
-            return None
-        new = [
-            word
-            for word, key in zip(level, keys, strict=True)
-            if found.setdefault(key, word) is word
-        ]
-        level = [(*word, letter) for word in new for letter in alphabet]
-    return list(found.values())
+    try:
+        layers = ball_words(engine, longest, alphabet)
+    except AlgebraError:
+        return None
+    return [word for layer in layers for word in unpadded(layer)]
 
 
 class Distinctions:

@@ -9,6 +9,7 @@ import numpy as np
 from algebra_dsl.concrete.groups import ConcreteGroup, concrete_group
 from algebra_dsl.concrete.relations import within
 from algebra_dsl.symbolic.concrete_search import factor_parts
+from algebra_dsl.symbolic.presentation import embed
 from algebra_dsl.theory import Letters, Relation, Theory
 from algebra_dsl.theory.realisations import Factors, Realisation
 from algebra_dsl.theory.theory import ALL_RELATIONS
@@ -32,7 +33,7 @@ def _relators(theory: Theory) -> list[Letters]:
     if not isinstance(given, Factors):
         return list(_powers(given))
     return [
-        tuple(part[k - 1] if k > 0 else -part[-k - 1] for k in word)
+        embed(word, part)
         for part, factor in zip(factor_parts(given), given.theories, strict=True)
         for word in _relators(factor)
     ]

@@ -123,6 +123,11 @@ def project(word: Iterable[int], names: dict[int, int]) -> Letters:
     return tuple(names[letter] for letter in word if letter in names)
 
 
+def embed(word: Iterable[int], generators: Sequence[int]) -> Letters:
+    """`word` with `generators[k - 1]` in place of generator k, which undoes a `renumbering`."""
+    return tuple(generators[k - 1] if k > 0 else -generators[-k - 1] for k in word)
+
+
 def cyclic_reduce(word: Iterable[int], involutions: frozenset[int] = frozenset()) -> Letters:
     """A shortest conjugate of `word` in the free product of infinite cycles and `involutions`."""
 

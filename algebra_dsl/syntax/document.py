@@ -189,9 +189,9 @@ def read_source(path: Path, span: Span | None = None) -> Source:
         raise AlgebraError(f"can't read {path}: {error.strerror}", span) from None
 
 
-def parse_document(text: str, name: str = "<text>", folder: str | Path | None = None) -> Document:
-    """`use` looks for files in `folder`, or in the working folder."""
-    return _Files().parse(Source.given(name, text), Path(folder or ""))
+def parse_document(text: str) -> Document:
+    """`use` looks for files in the working folder."""
+    return _Files().parse(Source.given("<text>", text), Path())
 
 
 def read_document(path: str | PathLike[str]) -> Document:

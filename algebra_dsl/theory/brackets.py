@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory.laws import Equation, Law
@@ -14,6 +15,9 @@ from algebra_dsl.theory.printing import format_equation, format_term
 from algebra_dsl.theory.signature import Operation, Parameter
 from algebra_dsl.theory.terms import Apply, Combination, Generator, Term, Variable
 from algebra_dsl.theory.theory import BRACKET, ZERO_BRACKETS, Theory
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Vector = dict[int, Fraction]
 """The nonzero coefficients, by the number of the generator."""
@@ -39,15 +43,17 @@ def _axioms() -> Theory:
 LIE_AXIOMS = _axioms()
 
 
-def structure_constants(theory: Theory) -> list[list[list[Fraction]]]:
-    """c with [X_i, X_j] = sum over k of c[i][j][k] X_k, counted from 0."""
+def structure_constants(theory: Theory) -> np.ndarray:
+    """c with [X_i, X_j] = sum over k of c[i, j, k] X_k, counted from 0, in float64."""
+    import numpy as np  # Reading a presentation does not wait for it.
+
     if theory.kind != "lie":
         raise AlgebraError(f"{theory.name} is not a Lie algebra")
-    table, zero = bracket_table(theory), Fraction(0)
-    numbers = range(1, len(theory.generators) + 1)
-    return [
-        [[table.get((i, j), {}).get(k, zero) for k in numbers] for j in numbers] for i in numbers
-    ]
+    constants = np.zeros((len(theory.generators),) * 3)
+    for (i, j), value in bracket_table(theory).items():
+        for k, coefficient in value.items():
+            constants[i - 1, j - 1, k - 1] = coefficient
+    return constants
 
 
 def completed_lie_algebra(theory: Theory, spend: Callable[[int], None]) -> Theory:

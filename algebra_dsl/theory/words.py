@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
@@ -16,8 +16,6 @@ from algebra_dsl.theory.terms import (
     Product,
     Term,
     Variable,
-    children,
-    with_children,
 )
 
 if TYPE_CHECKING:
@@ -58,22 +56,6 @@ class WordOperations:
             case Product(parts) | Apply(self.product | self.identity, parts):
                 return tuple(chain.from_iterable(self.letters(part, variables) for part in parts))
         raise AlgebraError("this term is not a word in the generators")
-
-    def applications(self, term: Term) -> Term:
-        """`term` with these operations applied in place of its products and powers."""
-        parts = [self.applications(part) for part in children(term)]
-        if isinstance(term, Power):
-            if self.inverse and term.exponent < 0:
-                parts = [Apply(self.inverse, (parts[0],))]
-            return self._balanced(parts * abs(term.exponent))
-        return self._balanced(parts) if isinstance(term, Product) else with_children(term, parts)
-
-    def _balanced(self, factors: Sequence[Term]) -> Term:
-        if len(factors) < 2:
-            return factors[0] if factors else Apply(self.identity or "")
-        middle = (len(factors) + 1) // 2
-        halves = self._balanced(factors[:middle]), self._balanced(factors[middle:])
-        return Apply(self.product, halves)
 
 
 def invert(word: Sequence[int]) -> Letters:
@@ -138,6 +120,10 @@ def padded(words: Sequence[Sequence[int]]) -> np.ndarray:
     for row, word in zip(batch, words, strict=True):
         row[: len(word)] = word
     return batch
+
+
+def unpadded(words: np.ndarray) -> Iterator[Letters]:
+    return (tuple(filter(None, word)) for word in words.tolist())
 
 
 def period(word: Sequence[int]) -> int:

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from algebra_dsl.budget import Meter
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic import Budget, native
 from algebra_dsl.symbolic.cosets import enumeration as cosets
 from algebra_dsl.symbolic.cosets.cyclic import enumerate_over_cycle
 from algebra_dsl.symbolic.cosets.monoids import enumerate_monoid
 from algebra_dsl.symbolic.cosets.towers import climb
-from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.rewriting.knuth_bendix import rewriting_systems
 from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from algebra_dsl.syntax import parse_theory
-from algebra_dsl.theory.brackets import structure_constants
+from algebra_dsl.theory.brackets import bracket_table, structure_constants
 from algebra_dsl.theory.printing import format_equation
 from tests.syntax.reading import assert_refused
 
@@ -15,7 +15,7 @@ def test_se3_has_the_brackets_of_its_matrices():
     for axis in range(3):
         basis[axis, :3, :3] = np.cross(np.eye(3)[axis], np.eye(3)).T
         basis[3 + axis, axis, 3] = 1
-    constants = np.array(structure_constants(parse_theory("SE3")), dtype=float)
+    constants = structure_constants(parse_theory("SE3"))
     for i, j in product(range(6), repeat=2):
         bracket = basis[i] @ basis[j] - basis[j] @ basis[i]
         assert np.array_equal(bracket, np.tensordot(constants[i, j], basis, 1))
@@ -33,9 +33,9 @@ def test_se3_has_the_brackets_of_its_matrices():
 )
 def test_coefficients_are_exact(equation):
     theory = parse_theory(f"lie L {{ generators X, Y law only: {equation} }}")
-    constants = structure_constants(theory)
-    assert constants[0][1] == [Fraction(1, 2), Fraction(-2, 3)]
-    assert constants[1][0] == [Fraction(-1, 2), Fraction(2, 3)]
+    table = bracket_table(theory)
+    assert table[1, 2] == {1: Fraction(1, 2), 2: Fraction(-2, 3)}
+    assert table[2, 1] == {1: Fraction(-1, 2), 2: Fraction(2, 3)}
     assert parse_theory(str(theory)) == theory
 
 
@@ -49,14 +49,14 @@ def test_brackets_left_out_are_a_law():
 
 def test_an_extension_may_state_what_its_base_left_out():
     theory = parse_theory("lie Affine extends T(2) { law scale: [P1, P2] = P2 }")
-    assert structure_constants(theory)[0][1] == [0, 1]
+    assert structure_constants(theory)[0, 1].tolist() == [0, 1]
     assert theory.empty_laws == ("zero_brackets",)
 
 
 def test_a_product_is_the_direct_sum():
     theory = parse_theory("product(SO2, SE2)")
     assert theory.generators == ("J1", "J2", "P", "Q")
-    assert structure_constants(theory)[1][2] == [0, 0, 0, 1]
+    assert structure_constants(theory)[1, 2].tolist() == [0, 0, 0, 1]
     assert len(theory.law("zero_brackets").equations) == 4
 
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from algebra_dsl.cli.files.overlap import count_overlap
 from algebra_dsl.compiler import Model, load_model
 from algebra_dsl.compiler.saving import MANIFEST
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.outputs import is_draft
+from algebra_dsl.symbolic import Budget, Engine, count_leaks
 from algebra_dsl.training.attempts import Job, run_job
 from algebra_dsl.training.checkpoint import FILE_NAME, Checkpoint
 from algebra_dsl.training.distributed import announce, from_first_rank
@@ -25,6 +25,7 @@ from algebra_dsl.training.ragged import even_parts
 from algebra_dsl.training.supervised import Supervised
 
 _LOCK_NAME = ".train.lock"
+_OVERLAP_BUDGET = Budget(seconds=2, megabytes=200)
 _ON_OVERLAP = """
   On those, the score shows only that new spellings of known elements are handled.
   To score new elements, give `--validation` a file that shares none with the training data.
@@ -141,7 +142,8 @@ def _finished_metrics(folder: Path, run: str, force: bool) -> dict[str, Any] | N
 def _report_overlap(model: Model, training: Any = None, validation: Any = None) -> int | None:
     if validation is None or training.is_floating_point():
         return None
-    count = count_overlap(model.theory, training, validation)
+    batches = ([part.cpu().numpy() for _, part in even_parts(x)] for x in (training, validation))
+    count = count_leaks(Engine(model.theory, _OVERLAP_BUDGET), *batches)
     words, theory = f"{len(validation):,} validation words", model.theory.name
     if count is None:
         announce(f"it is unknown how many of the {words} equal a training word in {theory}")

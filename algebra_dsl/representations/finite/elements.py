@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -12,8 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.concrete.orbits import regular_action
 from algebra_dsl.concrete.points import PointMaps, letter_moves
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.representations.evaluation import Integers
-from algebra_dsl.symbolic.permutations.tables import SchreierTree
 
 MOST_ELEMENTS = 200_000
 
@@ -31,22 +30,16 @@ class Elements:
         self.tree = SchreierTree.of(regular, letters)
         self.moves = letter_moves(self.tree.action)
         self.generators = self.tree.action[:, 0]
-        self._layers = [slice(*ends) for ends in pairwise(self.tree.layer_ends)]
 
     def products(self, factors: Sequence[int] | Integers) -> Integers:
         """Row i holds `factors[i] x` for every element x."""
-        table = np.empty((self.order, len(factors)), dtype=self.moves.dtype)
-        table[0] = factors
-        for layer in self._layers:
-            letters = self.tree.last_letters[layer, None]
-            table[layer] = self.moves[letters, table[self.tree.parents[layer]]]
-        return table.T
+        return self.tree.images(self.moves, factors).T
 
     @cached_property
     def inverses(self) -> Integers:
         by_letter = self.products(self.moves[:, 0])
         inverses = np.zeros(self.order, dtype=np.int64)
-        for layer in self._layers:
+        for layer in self.tree.layers:
             letters = self.tree.last_letters[layer]
             inverses[layer] = by_letter[-letters, inverses[self.tree.parents[layer]]]
         return inverses
@@ -54,8 +47,7 @@ class Elements:
     @cached_property
     def real_classes(self) -> Integers:
         """Each element's conjugacy class, joined with that of its inverse. The identity's is 0."""
-        undone = self.products(self.inverses[self.generators])
-        targets = np.vstack([np.take_along_axis(self.tree.action, undone, axis=1), self.inverses])
+        targets = np.vstack([self.tree.conjugations(), self.inverses])
         sources = np.broadcast_to(np.arange(self.order), targets.shape)
         links = (np.ones(targets.size, dtype=bool), (sources.ravel(), targets.ravel()))
         return connected_components(coo_array(links), directed=False)[1]

@@ -9,10 +9,15 @@ import numpy as np
 from algebra_dsl.budget import Meter
 from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.orbits import orbit_action
-from algebra_dsl.concrete.points import PointMaps, letter_moves, permutation_orders, word_map
+from algebra_dsl.concrete.points import (
+    PointMaps,
+    disjoint_union,
+    letter_moves,
+    permutation_orders,
+    word_map,
+)
 from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.representations.finite.components import Component
-from algebra_dsl.symbolic.permutations.tables import disjoint_union
 from algebra_dsl.theory import Letters
 
 _LONGEST_ORBIT = 2_500

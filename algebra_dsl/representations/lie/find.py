@@ -16,7 +16,7 @@ from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
 from algebra_dsl.representations.lie.semisimple import killing_form
 from algebra_dsl.representations.natural import natural_matrices, side_by_side
-from algebra_dsl.representations.result import NoRepresentation
+from algebra_dsl.representations.result import ImpossibleRepresentation, NoRepresentation
 from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.realisations import Factors
@@ -24,16 +24,6 @@ from algebra_dsl.theory.realisations import Factors
 MAX_LIE_SIZE = 128
 _SIZES_TRIED = 4
 _IRREDUCIBLE = "an irreducible representation"
-
-
-class NoLieRepresentation(NoRepresentation):
-    """The request was understood, but there are no such matrices, or none were found."""
-
-    impossible = True
-
-
-class LieSearchFailed(NoLieRepresentation):
-    impossible = False
 
 
 def represent_lie(
@@ -70,7 +60,7 @@ def represent_lie(
             return LieRepresentation.of(theory, natural.flows, method, dim, natural.elements)
         require_room(theory, constants, dim)
         if len(natural.elements) or len(constants) > MAX_LIE_GENERATORS:
-            raise LieSearchFailed(
+            raise NoRepresentation(
                 f"{theory.name} is given by matrices of size {size}, and no smaller are sought",
                 hint=f"Use a size of at least {size}, or leave it open.",
             )
@@ -107,7 +97,7 @@ def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:
     """Refuse a size at which no independent matrices can exist, and say why."""
     if obstacle := _obstacle(constants, dim):
         least = _least_size(constants)
-        raise NoLieRepresentation(
+        raise ImpossibleRepresentation(
             f"{theory.name} has no independent matrices of size {dim}: {obstacle}",
             hint=f"Use a size of at least {least}.",
         )
@@ -142,7 +132,7 @@ def _commuting(theory: Theory, dim: int | None, compact: bool | None) -> tuple[n
     if dim is not None and dim < needed:
         require_room(theory, np.zeros((count, count, count)), dim)
         if compact is not None:
-            raise NoLieRepresentation(
+            raise ImpossibleRepresentation(
                 f"{count} independent {'rotations' if compact else 'translations'} do not fit in "
                 f"matrices of size {dim}",
                 hint=f"Use a size of at least {needed}.",
@@ -186,7 +176,7 @@ def _noncommuting(
                 return found, "solved numerically from the brackets"
     if dim is None and (affine := _two_step(constants)) is not None:
         return affine, "the action of the group on its own coordinates"
-    raise LieSearchFailed(
+    raise NoRepresentation(
         f"found no independent matrices of size up to {sizes[-1]} that satisfy the brackets of "
         f"{theory.name}; there may be none",
         hint=f"Size {known[0].shape[-1]} works." if known else "Try another size, seed or budget.",

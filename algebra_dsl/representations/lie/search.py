@@ -14,7 +14,7 @@ from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
 from algebra_dsl.representations.lie.semisimple import cartan_starts
 from algebra_dsl.theory import Theory
-from algebra_dsl.theory.brackets import bracket_table
+from algebra_dsl.theory.brackets import structure_constants
 
 MAX_LIE_GENERATORS = 64
 MAX_GIVEN_LIE_GENERATORS = 256
@@ -28,22 +28,16 @@ _LONGEST = 100
 
 
 def constants_of(theory: Theory) -> np.ndarray:
-    """The structure constants in float64."""
-    if theory.kind != "lie":
-        raise AlgebraError(f"{theory.name} is not a Lie algebra")
+    """The structure constants, unless there are too many generators to make matrices for."""
     count = len(theory.generators)
     most = MAX_GIVEN_LIE_GENERATORS if theory.given_by else MAX_LIE_GENERATORS
-    if not 1 <= count <= most:
+    if theory.kind == "lie" and not 1 <= count <= most:
         raise AlgebraError(
             f"{theory.name} has {count} generators, and matrices are made for "
             f"Lie algebras of 1 to {most}",
             theory.span,
         )
-    constants = np.zeros((count, count, count))
-    for (i, j), value in bracket_table(theory).items():
-        for k, coefficient in value.items():
-            constants[i - 1, j - 1, k - 1] = coefficient
-    return constants
+    return structure_constants(theory)
 
 
 def bracket_errors(matrices: np.ndarray, constants: np.ndarray) -> np.ndarray:

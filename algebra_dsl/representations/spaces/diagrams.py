@@ -10,18 +10,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations, product
-from math import factorial
 
 import numpy as np
 
-from algebra_dsl.concrete.orbits import orbit_action
 from algebra_dsl.concrete.points import are_odd
 from algebra_dsl.representations.evaluation import Integers
 from algebra_dsl.representations.spaces.space import Atom, Monomial
+from algebra_dsl.symbolic.permutations.structure import contains_alternating
 
 MOST_FREE_AXES = 4
 
-_JORDAN_TRIES = 400
 
 Axes = tuple[str, ...]
 """The name of the atom on each free axis, sorted."""
@@ -64,7 +62,7 @@ def free_atoms(sources: Sequence[Monomial], targets: Sequence[Monomial]) -> list
             moves = atom.moves[movers].astype(np.int64)
             whole = not others and are_odd(moves).any()
             needed = _most_axes(sources, [atom]) + _most_axes(targets, [atom]) + 2 * (not whole)
-            if needed <= atom.size and _contains_alternating(moves):
+            if needed <= atom.size and contains_alternating(moves):
                 free.append(atom)
     return free
 
@@ -78,33 +76,3 @@ def _only_signs(atom: Atom, generators: Integers) -> bool:
         return False
     matrices = atom.matrices(generators)
     return np.array_equal(matrices, np.sign(matrices[:, :1, :1]) * np.eye(atom.size))
-
-
-def _contains_alternating(moves: Integers) -> bool:
-    """True is proved. The points are one orbit, as those of every permuted atom are."""
-    size = moves.shape[1]
-    if size < 8:
-        count = factorial(size) // 2
-        start = np.arange(max(size - 2, 1))
-        orbit = orbit_action(start, lambda rows: moves[:, rows], np.asarray, 2 * count)
-        return orbit is not None and orbit.shape[1] >= count
-    # Jordan: so does a transitive group with a cycle of prime length between n/2 and n - 2.
-    primes = {p for p in range(size // 2 + 1, size - 2) if (p % np.arange(2, p)).all()}
-    rng = np.random.default_rng(0)
-    pool = [np.arange(size) for _ in range(8)]
-    for place in range(len(pool)):
-        for move in rng.permutation(moves)[place % 2 :]:
-            pool[place] = pool[place][move]
-    for step in range(_JORDAN_TRIES):
-        place, other = step % len(pool), (step + rng.integers(1, len(pool))) % len(pool)
-        pool[place] = pool[place][pool[other]][moves[rng.integers(len(moves))]]
-        if _cycle_length(pool[place].tolist()) in primes:
-            return True
-    return False
-
-
-def _cycle_length(move: list[int]) -> int:
-    point, length = move[0], 1
-    while point:
-        point, length = move[point], length + 1
-    return length

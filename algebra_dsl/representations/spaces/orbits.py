@@ -56,7 +56,10 @@ def _require_small_orbits(factors: list[Atom]) -> None:
 
 
 def _orbits(factors: list[Atom]) -> list[tuple[Integers, Integers]]:
-    """Each orbit's points and moves, numbered as the generators reach them, so like ones agree."""
+    """Each orbit's points and moves, numbered as the generators reach them, so like ones agree.
+
+    One pass finds them all, where a `SchreierTree` for each would read the whole table each time.
+    """
     _require_small_orbits(factors)
     moves = factors[0].moves.astype(np.int64)
     for atom in factors[1:]:

@@ -11,7 +11,7 @@ import numpy as np
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter, Work
 from algebra_dsl.concrete.points import PointMaps, letter_moves, permutation_orders, word_map
-from algebra_dsl.symbolic.permutations.tables import SchreierTree
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.lattice import IntegerLattice, Vector
 from algebra_dsl.symbolic.verify.actions import check_action, check_infinite

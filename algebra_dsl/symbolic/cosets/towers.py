@@ -15,11 +15,12 @@ import numpy as np
 
 from algebra_dsl.budget import Meter, Work
 from algebra_dsl.concrete.chains import StabiliserChain
-from algebra_dsl.concrete.points import PointMaps, word_map
+from algebra_dsl.concrete.groups import PermutationGroup
+from algebra_dsl.concrete.points import PointMaps, disjoint_union
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic.cosets.enumeration import bytes_for_cosets, enumerate_cosets
 from algebra_dsl.symbolic.permutations.groups import PermutationSolver
-from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
-from algebra_dsl.symbolic.presentation import Presentation, project
+from algebra_dsl.symbolic.presentation import Presentation, embed
 from algebra_dsl.symbolic.verify.actions import least_order
 from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
@@ -38,12 +39,12 @@ class Tower(PermutationSolver):
     def __init__(
         self, action: PointMaps, sequence: Sequence[int], steps: Sequence[PointMaps], meter: Meter
     ) -> None:
-        super().__init__(action, prod(step.shape[1] for step in steps), meter)
+        super().__init__(PermutationGroup(action), prod(step.shape[1] for step in steps), meter)
         self._sequence = sequence
         self._steps = steps
 
     def normal_form(self, word: Letters) -> Letters:
-        element = word_map(self._moves, word)
+        element = self._group.element(word)
         form: Letters = ()
         for below, representatives in reversed(self._levels):
             for representative, undo in representatives:
@@ -55,12 +56,11 @@ class Tower(PermutationSolver):
     @cached_property
     def _levels(self) -> list[tuple[StabiliserChain, list[tuple[Letters, np.ndarray]]]]:
         levels, order = [], 1
-        names = dict(enumerate(self._sequence, 1))
         for count, step in enumerate(self._steps):
-            below = self._whole_chain(self._action[[k - 1 for k in self._sequence[:count]]], order)
+            below = self._ascending_chain(self._group.letters[list(self._sequence[:count])], order)
             tree = SchreierTree.of(step, range(1, count + 2))
-            words = [project(tree.word(point), names) for point in range(step.shape[1])]
-            levels.append((below, [(word, word_map(self._moves, invert(word))) for word in words]))
+            words = [embed(tree.word(point), self._sequence) for point in range(step.shape[1])]
+            levels.append((below, [(word, self._group.element(invert(word))) for word in words]))
             order *= step.shape[1]
         return levels
 

@@ -12,10 +12,9 @@ from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter
 from algebra_dsl.concrete.groups import MatrixGroup
 from algebra_dsl.concrete.orbits import Orbit, distinct_letters
-from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import free_reduce, invert
+from algebra_dsl.theory.words import free_reduce, invert, unpadded
 
 
 class MatrixSolver(Solver):

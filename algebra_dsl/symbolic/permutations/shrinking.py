@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 from math import log
 
 import numpy as np
 
 from algebra_dsl.budget import Meter
-from algebra_dsl.concrete.points import PointMaps, random_elements
-from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
+from algebra_dsl.concrete.groups import PermutationGroup
+from algebra_dsl.concrete.points import PointMaps, disjoint_union, random_elements
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.theory.primes import prime_powers
 
 _MOST_TRIES = 200
@@ -24,10 +25,9 @@ Subset = np.ndarray
 """One boolean for each element."""
 
 
-def small_faithful_action(tree: SchreierTree, moves: np.ndarray, meter: Meter) -> PointMaps:
+def small_faithful_action(tree: SchreierTree, meter: Meter) -> PointMaps:
     """The action on the cosets of a few subgroups whose cores meet in the identity alone."""
-    order = moves.shape[1]
-    conjugations = _conjugations(tree, moves)
+    order, conjugations = len(tree.parents), tree.conjugations()
     best: dict[bytes, tuple[int, Subset, Subset]] = {}
     for subgroup in _subgroups(tree.action, meter):
         core, index = _core(subgroup, conjugations), order // int(subgroup.sum())
@@ -52,7 +52,7 @@ def _subgroups(regular: PointMaps, meter: Meter) -> Iterator[Subset]:
     yield _generated([], order)
     for left_out in range(min(rank, _FEWEST_TRIES)):
         yield _generated(list(np.delete(regular, left_out, axis=0)), order)
-    draw = random.Random(0)
+    group, draw = PermutationGroup(regular), random.Random(0)
     tries = min(_MOST_TRIES, max(_FEWEST_TRIES, _ELEMENTS_VISITED // order), 4 * order)
     generators: list[np.ndarray] = []
     size = 1
@@ -63,19 +63,12 @@ def _subgroups(regular: PointMaps, meter: Meter) -> Iterator[Subset]:
         # Elements of smaller order lie in more of the proper subgroups.
         powers = prime_powers(int(_generated([element], order).sum()))
         for power in draw.sample(powers, draw.randrange(max(1, len(powers)))):
-            element = _power(element, power)
-        element = _power(element, draw.choice((1, 1, 2, 3)))
+            element = group.power(element, power)
+        element = group.power(element, draw.choice((1, 1, 2, 3)))
         subgroup = _generated([*generators, element], order)
         if size < subgroup.sum() < order:
             generators, size = [*generators, element], int(subgroup.sum())
             yield subgroup
-
-
-def _power(element: np.ndarray, exponent: int) -> np.ndarray:
-    if exponent == 1:
-        return element
-    half = _power(element[element], exponent // 2)
-    return element[half] if exponent % 2 else half
 
 
 def _generated(generators: Sequence[np.ndarray], order: int) -> Subset:
@@ -87,17 +80,6 @@ def _generated(generators: Sequence[np.ndarray], order: int) -> Subset:
     graph = csr_array((np.ones(targets.size), targets, starts), shape=(order, order))
     members[csgraph.breadth_first_order(graph, 0, return_predecessors=False)] = True
     return members
-
-
-def _conjugations(tree: SchreierTree, moves: np.ndarray) -> np.ndarray:
-    """Row g maps x to g^-1 x g."""
-    left = np.empty_like(tree.action)
-    left[:, 0] = moves[: -len(left) - 1 : -1, 0]
-    for start, stop in pairwise(tree.layer_ends):
-        left[:, start:stop] = moves[
-            tree.last_letters[start:stop], left[:, tree.parents[start:stop]]
-        ]
-    return np.take_along_axis(tree.action, left, axis=1)
 
 
 def _core(subgroup: Subset, conjugations: np.ndarray) -> Subset:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import combinations, islice
-from math import factorial
+from math import factorial, inf
 
 import numpy as np
 
 from algebra_dsl.budget import Work
 from algebra_dsl.concrete.chains import Level, StabiliserChain
 from algebra_dsl.concrete.groups import PermutationGroup
-from algebra_dsl.concrete.points import are_odd, cycle_lengths, random_elements
+from algebra_dsl.concrete.points import PointMaps, are_odd, cycle_lengths, random_elements
+from algebra_dsl.concrete.relations import within
 from algebra_dsl.theory.primes import prime_factors
 
 _JORDAN_TRIES = 100
+_LEAST_JORDAN_DEGREE = 8
 
 
 def proved_order(chain: StabiliserChain) -> Work[tuple[int, str]]:
@@ -27,6 +29,14 @@ def proved_order(chain: StabiliserChain) -> Work[tuple[int, str]]:
     return (yield from chain.prove()), "a stabiliser chain, verified by Schreier's lemma"
 
 
+def contains_alternating(action: PointMaps) -> bool:
+    """Whether the group has all even permutations of the points. True is proved."""
+    group, degree = PermutationGroup(action), action.shape[1]
+    if degree < _LEAST_JORDAN_DEGREE:
+        return 2 * (within(StabiliserChain(group).prove(), inf) or 0) >= factorial(degree)
+    return within(_giant_degree(group), inf) == degree
+
+
 def _giant_degree(group: PermutationGroup) -> Work[int | None]:
     """n, if the group is shown to hold all even permutations of the n points that it moves.
 
@@ -34,7 +44,7 @@ def _giant_degree(group: PermutationGroup) -> Work[int | None]:
     """
     moved = np.flatnonzero((group.action != group.letters[0]).any(axis=0))
     degree = len(moved)
-    if degree < 8 or len(group.base) < degree - 2:
+    if degree < _LEAST_JORDAN_DEGREE or len(group.base) < degree - 2:
         return None
     if len(Level(int(moved[0]), list(group.action)).orbit) < degree:
         return None

@@ -10,7 +10,7 @@ from typing import Any
 from algebra_dsl.budget import Meter, OutOfBudget, Work
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.verify.rejection import require
-from algebra_dsl.symbolic.verify.rewriting import Derivation, Greater, KnownEquations, Steps
+from algebra_dsl.symbolic.verify.rewriting import Derivation, DerivedEquations, Greater, Steps
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
 
@@ -41,7 +41,7 @@ def wreath(one: str, other: str) -> bool:
 class RewritingSystem:
     """Rules that follow from the relations. Letter `letters[k]` is the character k.
 
-    Each equation carries its derivation, which `KnownEquations` checks before it becomes a rule.
+    Each equation carries its derivation, which `DerivedEquations` checks before it becomes a rule.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class RewritingSystem:
         self._characters = {letter: chr(place) for place, letter in enumerate(letters)}
         if presentation.is_group:
             self._characters |= {-k: self._characters[k] for k in presentation.involutions}
-        self._known = KnownEquations(presentation, self._encode)
+        self._known = DerivedEquations(presentation, self._encode)
         self._numbers: dict[str, int] = {}
         """For each left side, the number of its rule among the known equations."""
         self._greater = greater

@@ -10,13 +10,13 @@ import numpy as np
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter, Work
 from algebra_dsl.concrete.points import PointMaps
-from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.rewriting.knuth_bendix import LONGEST_RULE, RewritingSystem
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.tables import TableSolver
 from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import unpadded
 
 
 def count_avoiding(forbidden: Collection[str], letters: int) -> Work[Size]:

@@ -11,7 +11,7 @@ import numpy as np
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Work
 from algebra_dsl.concrete.points import PointMaps, letter_moves, word_map
-from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
+from algebra_dsl.symbolic.presentation import Presentation, embed, project, renumbering
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.verify.rewriting import check_definition
 from algebra_dsl.theory import Letters
@@ -84,13 +84,12 @@ class Substituted(Solver):
         self.order, self.method = inner.order, inner.method
         self._inner = inner
         self._elimination = elimination
-        self._old_names = {new: old for old, new in renumbering(elimination.kept).items()}
         images = list(elimination.images.values())
         self._blocks = padded([(0,), *images, *map(invert, reversed(images))])
         """Indexed by letter, its image, padded to one width."""
 
     def normal_form(self, word: Letters) -> Letters:
-        return project(self._inner.normal_form(self._elimination.apply(word)), self._old_names)
+        return embed(self._inner.normal_form(self._elimination.apply(word)), self._elimination.kept)
 
     def equal(self, left: Letters, right: Letters) -> bool:
         return self._inner.equal(self._elimination.apply(left), self._elimination.apply(right))

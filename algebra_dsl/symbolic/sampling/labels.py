@@ -13,9 +13,9 @@ from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.symbolic.distances import spheres_of
 from algebra_dsl.symbolic.engine import Engine
 from algebra_dsl.symbolic.graphs import required_keys
-from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.printing import format_word
+from algebra_dsl.theory.words import unpadded
 
 Label = str | Callable[[Letters], Any]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -10,12 +10,18 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.symbolic.engine import Engine
 
 
-def count_leaks(engine: Engine, training: np.ndarray, validation: np.ndarray) -> int | None:
-    """How many padded `validation` words equal a `training` word. None if that is undecided."""
-    seen, keys = engine.element_keys(training), engine.element_keys(validation)
-    if seen is None or keys is None:
-        return None
-    return sum(map(set(seen).__contains__, keys))
+def count_leaks(
+    engine: Engine, training: Iterable[np.ndarray], validation: Iterable[np.ndarray]
+) -> int | None:
+    """How many words in the `validation` batches equal a `training` word; None if undecided."""
+    seen: list[Hashable] = []
+    held_out: list[Hashable] = []
+    for keys, batches in ((seen, training), (held_out, validation)):
+        for found in map(engine.element_keys, batches):
+            if found is None:
+                return None
+            keys += found
+    return sum(map(set(seen).__contains__, held_out))
 
 
 def parts_by_group(groups: np.ndarray, shares: Sequence[float], what: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any, Literal, TextIO
 import numpy as np
 
 from algebra_dsl.budget import Budget
-from algebra_dsl.errors import AlgebraError, suggest
+from algebra_dsl.errors import AlgebraError, require_count, suggest
 from algebra_dsl.outputs import guard_formula, replacing
 from algebra_dsl.symbolic.distances import shortest_words
 from algebra_dsl.symbolic.engine import Engine
@@ -234,9 +234,7 @@ def _require_room(count: int, longest: int) -> None:
 
 
 def _generator(seed: int) -> np.random.Generator:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise AlgebraError(f"a seed is a whole number from 0 up, not {seed!r}")
-    return np.random.default_rng(seed)
+    return np.random.default_rng(require_count("seed", seed, least=0))
 
 
 def _cell(value: Any) -> Any:

@@ -9,15 +9,14 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter, OutOfBudget
-from algebra_dsl.concrete.points import PointMaps
-from algebra_dsl.symbolic.permutations.tables import disjoint_union, unpadded
+from algebra_dsl.concrete.points import PointMaps, disjoint_union
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.lattice import IntegerLattice
 from algebra_dsl.symbolic.solvers.tables import TableSolver
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.primes import prime_powers
-from algebra_dsl.theory.words import exponent_sums, free_reduce
+from algebra_dsl.theory.words import exponent_sums, free_reduce, unpadded
 
 
 class Free(Solver):

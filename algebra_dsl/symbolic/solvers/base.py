@@ -9,8 +9,8 @@ import numpy as np
 
 from algebra_dsl.answers import Size
 from algebra_dsl.concrete.points import PointMaps
-from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.words import unpadded
 
 
 class Solver(ABC):

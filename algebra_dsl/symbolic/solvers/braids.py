@@ -10,7 +10,7 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter
-from algebra_dsl.symbolic.presentation import Presentation
+from algebra_dsl.symbolic.presentation import Presentation, embed
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import Diagram, arm
 from algebra_dsl.theory import Letters
@@ -91,7 +91,7 @@ class BraidSolver(Solver):
                 crossings += invert(_spelled(_inverse(factor)[::-1]))
             else:
                 crossings += _spelled(factor)
-        return tuple(self._chain[abs(k) - 1] * (1 if k > 0 else -1) for k in crossings)
+        return embed(crossings, self._chain)
 
     def _left_normal_form(self, crossings: list[int]) -> tuple[int, list[Simple]]:
         """(k, factors) for the half twist to the power -k times the factors; k is least."""

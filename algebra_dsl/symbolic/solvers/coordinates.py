@@ -11,7 +11,7 @@ import numpy as np
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Meter
 from algebra_dsl.concrete.points import PointMaps, letter_moves
-from algebra_dsl.symbolic.permutations.tables import SchreierTree
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver, number_type
 from algebra_dsl.symbolic.solvers.tables import TableSolver

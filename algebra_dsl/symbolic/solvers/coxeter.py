@@ -10,9 +10,9 @@ import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Meter
+from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.symbolic.permutations.groups import PermutationSolver
-from algebra_dsl.symbolic.permutations.tables import unpadded
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import (
@@ -22,7 +22,7 @@ from algebra_dsl.symbolic.solvers.coxeter_diagrams import (
     largest_element_order,
 )
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import free_reduce, padded, period
+from algebra_dsl.theory.words import free_reduce, padded, period, unpadded
 
 _LARGEST_RANK_FOR_TORSION = 12
 _Neighbours = dict[int, list[tuple[int, int]]]
@@ -99,7 +99,7 @@ class Coxeter(Solver):
 
 class FiniteCoxeter(PermutationSolver):
     def __init__(self, reflections: Coxeter, action: PointMaps, order: int, meter: Meter) -> None:
-        super().__init__(action, order, meter)
+        super().__init__(PermutationGroup(action), order, meter)
         self._reflections = reflections
 
     def normal_form(self, word: Letters) -> Letters:

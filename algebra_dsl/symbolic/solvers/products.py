@@ -9,13 +9,12 @@ from math import lcm, prod
 import numpy as np
 
 from algebra_dsl.answers import INFINITE, Size
-from algebra_dsl.concrete.points import PointMaps
-from algebra_dsl.symbolic.permutations.tables import disjoint_union, unpadded
-from algebra_dsl.symbolic.presentation import project, renumbering
+from algebra_dsl.concrete.points import PointMaps, disjoint_union
+from algebra_dsl.symbolic.presentation import embed, project, renumbering
 from algebra_dsl.symbolic.solvers.base import Solver, number_type
 from algebra_dsl.symbolic.solvers.factors import Parts
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import padded
+from algebra_dsl.theory.words import padded, unpadded
 
 Syllable = tuple[int, Letters]
 """A factor's place, and a normal form in that factor's own letters."""
@@ -34,11 +33,7 @@ class _Product(Solver):
         self.method = "; ".join(dict.fromkeys(factor.method for factor in factors))
 
     def _spell(self, syllables: Sequence[Syllable]) -> Letters:
-        return tuple(
-            self._parts[place][abs(letter) - 1] * (1 if letter > 0 else -1)
-            for place, word in syllables
-            for letter in word
-        )
+        return tuple(k for place, word in syllables for k in embed(word, self._parts[place]))
 
 
 class DirectProduct(_Product):

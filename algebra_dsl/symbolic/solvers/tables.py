@@ -9,8 +9,8 @@ import numpy as np
 from algebra_dsl.answers import Size
 from algebra_dsl.budget import Meter
 from algebra_dsl.concrete.points import PointMaps, follow, letter_moves
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic.permutations.shrinking import small_faithful_action
-from algebra_dsl.symbolic.permutations.tables import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.verify.actions import check_action, check_faithful
@@ -62,7 +62,7 @@ class TableSolver(Solver):
 
     def faithful_action(self) -> PointMaps:
         if self._is_group and self.order > 1:
-            action = small_faithful_action(self.tree, self.moves, self._meter)
+            action = small_faithful_action(self.tree, self._meter)
             check_faithful(self.tree, action)
             return action
         return self.tree.action

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from math import gcd, prod
 
 import numpy as np
 
 from algebra_dsl.budget import Work
 from algebra_dsl.concrete.points import PointMaps, letter_moves, word_map
-from algebra_dsl.symbolic.permutations.tables import SchreierTree
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
@@ -102,11 +101,7 @@ def check_faithful(elements: SchreierTree, action: PointMaps) -> None:
     while unmoving.size:
         moved = np.flatnonzero(word_map(moves, elements.word(unmoving[0])) != moves[0])
         require(moved.size, "an action is not faithful")
-        images = np.full(len(elements.parents), moved[0])
-        for start, stop in pairwise(elements.layer_ends):
-            before = images[elements.parents[start:stop]]
-            images[start:stop] = moves[elements.last_letters[start:stop], before]
-        unmoving = unmoving[images[unmoving] == moved[0]]
+        unmoving = unmoving[elements.images(moves, moved[:1])[unmoving, 0] == moved[0]]
 
 
 def letter_exponents(moves: np.ndarray, exponents: np.ndarray) -> np.ndarray:

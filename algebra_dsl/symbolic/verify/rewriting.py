@@ -22,7 +22,7 @@ Derivation = tuple[str, Steps, Steps]
 """A string, and two ways to rewrite it. The two results are equal."""
 
 
-class KnownEquations:
+class DerivedEquations:
     """The defining equations, and then those derived from them."""
 
     def __init__(self, presentation: Presentation, encode: Callable[[Letters], str]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_GENERATORS, MAX_RELATIONS
@@ -22,6 +23,7 @@ from algebra_dsl.syntax.parse.spelling import default_names
 from algebra_dsl.syntax.values.scope import Allowance, Scope
 from algebra_dsl.theory import ELEMENT, Law, Operation, Sort, Theory
 from algebra_dsl.theory.brackets import completed_lie_algebra
+from algebra_dsl.theory.rewriting import unfold
 from algebra_dsl.theory.terms import measure
 from algebra_dsl.theory.theory import ZERO_BRACKETS
 from algebra_dsl.theory.words import WordOperations
@@ -221,9 +223,10 @@ def _may_gain_roles(theory: Theory) -> bool:
 
 def _spelled_out(base: Theory, at: Node, scope: Scope) -> Theory:
     """In a theory with more operations, an unmarked product or power would no longer say which."""
-    roles = base.word_operations
-    if roles is None:
+    if base.word_operations is None:
         return base
     equations = (equation for law in base.laws for equation in law.equations)
     scope.spend(20 * sum(measure(equation.lhs, equation.rhs)[0] for equation in equations), at)
-    return replace(base, laws=tuple(law.with_terms(roles.applications) for law in base.laws))
+    return replace(
+        base, laws=tuple(law.with_terms(partial(unfold, theory=base)) for law in base.laws)
+    )

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 import algebra_dsl as ad
-from algebra_dsl.representations.lie.find import NoLieRepresentation, represent_lie
+from algebra_dsl.representations import NoRepresentation
+from algebra_dsl.representations.lie.find import represent_lie
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
 from algebra_dsl.theory.brackets import structure_constants
 from tests.lie_algebras import lie
 
 
 def assert_faithful(found, theory):
-    matrices, constants = found.matrices, np.array(structure_constants(theory), dtype=float)
+    matrices, constants = found.matrices, structure_constants(theory)
     for (i, x), (j, y) in product(enumerate(matrices), repeat=2):
         expected = sum(c * z for c, z in zip(constants[i, j], matrices, strict=True))
         assert np.abs(x @ y - y @ x - expected).max() < 1e-10
@@ -59,7 +60,7 @@ def test_the_heisenberg_algebra_is_triangular_at_every_seed(seed):
 
 
 def test_the_search_stops_with_its_budget():
-    with pytest.raises(NoLieRepresentation, match="Size 6 works"):
+    with pytest.raises(NoRepresentation, match="Size 6 works"):
         represent_lie(lie("SE3"), 4, budget=ad.Budget(seconds=1e-9))
 
 
@@ -83,7 +84,7 @@ def test_the_scale_of_the_brackets_does_not_matter(scale):
     ],
 )
 def test_an_impossible_size_is_explained(name, options, cause):
-    with pytest.raises(NoLieRepresentation, match=cause) as caught:
+    with pytest.raises(NoRepresentation, match=cause) as caught:
         represent_lie(lie(name), **options)
     assert caught.value.impossible == (name != "SE2")
 

@@ -70,9 +70,9 @@ def test_balls_and_all_words():
 def test_no_element_is_on_two_sides(by):
     whole = sample(BRAID3, 600, (1, 10), label=sum)
     parts = whole.split(by, [0.2, 0.1])
-    assert count_leaks(whole.engine, whole.words[:400], whole.words[400:]) > 0
+    assert count_leaks(whole.engine, [whole.words[:400]], [whole.words[400:]]) > 0
     for one, other in combinations(parts, 2):
-        assert count_leaks(whole.engine, one.words, other.words) == 0
+        assert count_leaks(whole.engine, [one.words], [other.words]) == 0
         assert by == "element" or one.lengths.max() < other.lengths.min()
     for part in parts:
         assert part.labels["label"] == part.words.sum(axis=1).tolist()
@@ -92,7 +92,7 @@ def test_undecided_words_are_neither_labelled_nor_split():
     with pytest.raises(AlgebraError, match="no way to decide"):
         sample(theory, 5, budget=budget)
     data = sample(theory, 5, label=len, budget=budget)
-    assert count_leaks(data.engine, data.words, data.words) is None
+    assert count_leaks(data.engine, [data.words], [data.words]) is None
     with pytest.raises(AlgebraError, match="no way to decide"):
         data.split()
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from algebra_dsl.concrete.chains import StabiliserChain
-from algebra_dsl.symbolic.permutations.tables import SchreierTree, disjoint_union
+from algebra_dsl.concrete.points import disjoint_union
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic.verify.actions import (
     check_action,
     check_faithful,

@@ -4,13 +4,13 @@ import pytest
 
 from algebra_dsl.budget import Budget, Meter
 from algebra_dsl.symbolic.rewriting.knuth_bendix import RewritingSystem, rewriting_systems, shortlex
-from algebra_dsl.symbolic.verify.rewriting import KnownEquations, check_definition
+from algebra_dsl.symbolic.verify.rewriting import DerivedEquations, check_definition
 from tests.symbolic.presentations import PSL27, Q8, engine, finish, rejected
 
 
 def known(relations):
     presentation = engine(f"monoid M = <a, b | {relations}>").presentation
-    return KnownEquations(presentation, lambda word: "".join(" ab"[k] for k in word))
+    return DerivedEquations(presentation, lambda word: "".join(" ab"[k] for k in word))
 
 
 def check(equations, rules):

@@ -1,24 +1,18 @@
-"""Orbits: new actions made from old ones, and a shortest word for each point."""
+"""A shortest word for each point of an action that is given as a table.
+
+`Orbit` searches where there is no table yet, and must look each member up. This needs only arrays.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from algebra_dsl.concrete.points import PointMaps, letter_moves
 from algebra_dsl.theory import Letters
-
-
-def disjoint_union(actions: Sequence[PointMaps]) -> PointMaps:
-    starts = np.cumsum([0, *(action.shape[1] for action in actions)])
-    shifted = [action + start for action, start in zip(actions, starts, strict=False)]
-    return np.concatenate(shifted, axis=1)
-
-
-def unpadded(words: np.ndarray) -> Iterator[Letters]:
-    return (tuple(filter(None, word)) for word in words.tolist())
 
 
 @dataclass(frozen=True)
@@ -55,3 +49,22 @@ class SchreierTree:
             letters.append(int(self.last_letters[point]))
             point = self.parents[point]
         return tuple(reversed(letters))
+
+    @property
+    def layers(self) -> list[slice]:
+        """The points whose words have 1, 2, ... letters."""
+        return [slice(*ends) for ends in pairwise(self.layer_ends)]
+
+    def images(self, moves: np.ndarray, starts: Sequence[int] | np.ndarray) -> np.ndarray:
+        """`[points, starts]`: where each point's word takes `starts`, by any letters' `moves`."""
+        images = np.empty((len(self.parents), len(starts)), dtype=moves.dtype)
+        images[0] = starts
+        for layer in self.layers:
+            images[layer] = moves[self.last_letters[layer, None], images[self.parents[layer]]]
+        return images
+
+    def conjugations(self) -> np.ndarray:
+        """If the points are the elements of a group: row g maps x to g^-1 x g."""
+        moves = letter_moves(self.action)
+        inverses = moves[: len(self.action) : -1, 0]
+        return np.take_along_axis(self.action, self.images(moves, inverses).T, axis=1)

@@ -21,9 +21,10 @@ from algebra_dsl.representations import (
 )
 from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.files import file_format, read_matrices
-from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
+from algebra_dsl.representations.given import read_generators
 from algebra_dsl.representations.lie.find import represent_lie
 from algebra_dsl.representations.lie.result import LieRepresentation
+from algebra_dsl.representations.verification import BrokenLaw, require_laws
 from algebra_dsl.theory import Theory
 
 NOTHING_FOUND = 1

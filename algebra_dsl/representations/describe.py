@@ -9,15 +9,16 @@ import numpy as np
 
 from algebra_dsl.budget import OutOfBudget
 from algebra_dsl.representations.blocks import balanced
-from algebra_dsl.representations.evaluation import residual
+from algebra_dsl.representations.evaluation import Floats, residual
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
 from algebra_dsl.representations.finite.components import components_of
-from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
-from algebra_dsl.representations.homomorphisms import is_representation
+from algebra_dsl.representations.given import read_generators
 from algebra_dsl.representations.lie.result import LieRepresentation
+from algebra_dsl.representations.lie.search import project_brackets
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import Faithfulness, Representation
+from algebra_dsl.representations.verification import BrokenLaw, is_representation, require_laws
 from algebra_dsl.symbolic import Budget
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
@@ -45,17 +46,15 @@ def describe_representation(
     (False, 3)
     """
     if theory.kind == "lie":
-        return LieRepresentation.of(theory, read_generators(theory, matrices), "given")
+        return _describe_lie(theory, read_generators(theory, matrices))
     facts = TheoryFacts(theory, budget=budget)
-    generators = read_generators(theory, matrices)
-    exact = generators
+    exact = generators = read_generators(theory, matrices)
     if (
         residual(theory, generators) > EXACT_RESIDUAL / 100
         and generators.shape[-1] <= _LARGEST_PROJECTED
     ):
         exact, _ = project(theory, generators, seconds=facts.seconds_left / 4)
-    if np.linalg.norm(exact - generators) > _NEARBY * np.linalg.norm(generators):
-        exact = generators
+    exact = _if_nearby(exact, generators)
     try:
         require_laws(theory, exact)
         if not is_representation(facts, exact):
@@ -67,11 +66,32 @@ def describe_representation(
         return Representation(theory, [generators], "given", verdict, doubtful=not theory.presented)
     except OutOfBudget:
         verdict = Faithfulness("unknown", "the budget ran out", radius=0)
-    method = "given"
-    if residual(theory, generators) > EXACT_RESIDUAL:
-        method += f"; described by exact matrices within {np.abs(exact - generators).max():.1g}"
+    method = "given" if residual(theory, generators) <= EXACT_RESIDUAL else _via(exact, generators)
     described = with_pieces(facts, Representation(theory, [exact], method, verdict))
     return replace(described, blocks=[generators])
+
+
+def _describe_lie(theory: Theory, generators: Floats) -> Representation:
+    given = LieRepresentation.of(theory, generators, "given")
+    if given.residual <= EXACT_RESIDUAL:
+        return given
+    exact = _if_nearby(project_brackets(theory, generators)[0], generators)
+    try:
+        require_laws(theory, exact)
+    except BrokenLaw as error:
+        return replace(given, verdict=Faithfulness("unknown", error.message))
+    return replace(
+        LieRepresentation.of(theory, exact, _via(exact, generators)), blocks=[generators]
+    )
+
+
+def _if_nearby(exact: Floats, generators: Floats) -> Floats:
+    is_near = np.linalg.norm(exact - generators) <= _NEARBY * np.linalg.norm(generators)
+    return exact if is_near else generators
+
+
+def _via(exact: Floats, generators: Floats) -> str:
+    return f"given; described by exact matrices within {np.abs(exact - generators).max():.1g}"
 
 
 def with_pieces(facts: TheoryFacts, found: Representation) -> Representation:

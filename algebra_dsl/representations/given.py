@@ -1,40 +1,18 @@
-"""Read and verify matrices or permutations that a user gives."""
+"""Read the matrices or permutations that a user gives."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from itertools import chain, compress
-from textwrap import shorten
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from algebra_dsl.answers import Answer
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.evaluation import (
     Floats,
-    residual,
 )
-from algebra_dsl.representations.exactness import RelationTest, bracket_residual
-from algebra_dsl.representations.facts import TheoryFacts
-from algebra_dsl.representations.homomorphisms import represents_group
-from algebra_dsl.representations.lie.search import bracket_errors, constants_of
-from algebra_dsl.symbolic.other_relations import other_relations
-from algebra_dsl.symbolic.solvers.identities import Identity
-from algebra_dsl.theory import Relation, Theory
-from algebra_dsl.theory.brackets import bracket_equation, bracket_table
-from algebra_dsl.theory.laws import EXACT_RESIDUAL
-from algebra_dsl.theory.printing import format_equation, format_word
-from algebra_dsl.theory.theory import ALL_RELATIONS
-
-_SHOWN_LETTERS = 60
-_INSTANCES = 200
-_ROUNDED = 0.01
-
-
-class BrokenLaw(AlgebraError):
-    """Well-formed matrices that are not a representation."""
+from algebra_dsl.theory import Theory
 
 
 def read_generators(theory: Theory, matrices: Any) -> Floats:
@@ -83,79 +61,6 @@ def read_matrix(name: str, value: Any, permutations: bool = True) -> Floats:
     if len(array) > MAX_MATRIX_SIZE:
         raise AlgebraError(f"`{name}` is past the limit of {MAX_MATRIX_SIZE:,} rows")
     return array.astype(np.float64) if array.ndim == 2 else _map_matrix(name, array)
-
-
-def require_laws(theory: Theory, generators: Floats) -> None:
-    """Raise BrokenLaw, naming the first relation or bracket that `generators` miss."""
-    if theory.kind == "lie":
-        _require_brackets(theory, generators)
-        return
-    test = RelationTest(generators, theory.kind == "group")
-    for name in compress(theory.generators, test.faulty):
-        raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
-    for relation in chain(theory.relations, _instances(theory), other_relations(theory)):
-        if (error := test.residual(relation.lhs, relation.rhs)) > EXACT_RESIDUAL:
-            sides = (format_word(word, theory) for word in (relation.lhs, relation.rhs))
-            equation = " = ".join(
-                shorten(side, _SHOWN_LETTERS, placeholder=" ...") for side in sides
-            )
-            what = "a relation" if relation.law == ALL_RELATIONS else f"the law `{relation.law}`"
-            message = (
-                f"the matrices break {what}: {equation} is off by {error:.2g} "
-                "times the size of its sides"
-            )
-            raise BrokenLaw(message, hint=_mend(theory, generators, error))
-    if not theory.presented and represents_group(TheoryFacts(theory), generators) is Answer.NO:
-        raise BrokenLaw(f"the matrices keep the laws, but break a relation of {theory.name}")
-
-
-def _require_brackets(theory: Theory, generators: Floats) -> None:
-    constants = constants_of(theory)
-    if (error := bracket_residual(generators, constants)) <= EXACT_RESIDUAL:
-        return
-    sizes = np.abs(generators).max(axis=(1, 2))
-    first, second = np.triu_indices(len(generators), 1)
-    scales = sizes[first] * sizes[second] + np.abs(constants[first, second]) @ sizes
-    errors = np.abs(bracket_errors(generators, constants)).max(axis=(1, 2))
-    worst = np.argmax(errors / np.where(scales, scales, 1))
-    i, j = int(first[worst]) + 1, int(second[worst]) + 1
-    equation = bracket_equation(i, j, bracket_table(theory).get((i, j), {}))
-    hint = _mend(theory, generators, error) if error < _ROUNDED else None
-    if bracket_residual(-generators, constants) <= EXACT_RESIDUAL:
-        hint = "Their negatives would do: [X, Y] is X @ Y - Y @ X."
-    raise BrokenLaw(
-        f"the matrices break the bracket {format_equation(equation, theory)[:120]}: it is off by "
-        f"{error:.2g} times the size of its terms",
-        hint=hint,
-    )
-
-
-def _instances(theory: Theory) -> Iterator[Relation]:
-    """Of the laws with variables, on random words. They can refute a law, but never prove it."""
-    rng, first = np.random.default_rng(0), len(theory.generators) + 1
-    for law in theory.identities:
-        variables = range(first, first + len(law.variables))
-        for identity in (Identity(*pair, variables) for pair in theory.word_pairs(law)):
-            for attempt in range(_INSTANCES):
-                shape = (len(identity.variables), 1 + attempt * 5 // _INSTANCES)
-                words = list(map(tuple, rng.choice(theory.alphabet, shape).tolist()))
-                yield Relation(law.name, *identity.instance(words))
-
-
-def _mend(theory: Theory, generators: Floats, error: float) -> str | None:
-    if error < _ROUNDED:
-        return (
-            f"A relation must hold to {EXACT_RESIDUAL:.0e}. Give entries in float64, "
-            "or in a model as formulas such as `sqrt(3)/2` and `cos(2*pi/5)`. "
-            "A badly conditioned basis magnifies their rounding."
-        )
-    if (
-        theory.presented
-        and not theory.identities
-        and residual(theory, generators.mT) <= EXACT_RESIDUAL
-    ):
-        return "Their transposes would do: `u v` is M(u) @ M(v), and permutations apply u first."
-    return None
 
 
 def _map_matrix(name: str, images: np.ndarray) -> Floats:

@@ -4,7 +4,8 @@ import pytest
 import algebra_dsl as ad
 from algebra_dsl.representations import describe_representation
 from algebra_dsl.representations.files import read_matrices
-from algebra_dsl.representations.given import BrokenLaw, read_generators, require_laws
+from algebra_dsl.representations.given import read_generators
+from algebra_dsl.representations.verification import BrokenLaw, require_laws
 
 SWAP, TURN = [2, 1, 3], [2, 3, 1]
 
@@ -133,3 +134,12 @@ def test_a_difference_that_rounding_lets_through_proves_nothing():
     theory = ad.theory("monoid <a | a^3 = a^2>")
     assert describe_representation(theory, [[[1e-7]]]).faithful == "unknown"
     assert describe_representation(theory, [[[0, 1], [0, 0]]]).faithful is True
+
+
+@pytest.mark.parametrize(("noise", "faithful"), [(0, True), (1e-4, True), (1, "unknown")])
+def test_independent_matrices_are_faithful_only_near_the_brackets(noise, faithful):
+    theory = ad.theory("SO(3)")
+    matrices = ad.find_representation(theory).matrices
+    matrices = matrices + noise * np.random.default_rng(0).normal(size=matrices.shape)
+    described = describe_representation(theory, matrices)
+    assert (described.faithful, described.residual > 1e-10) == (faithful, noise > 0)

@@ -126,3 +126,15 @@ def test_a_kernel_is_found_among_small_matrices():
 def test_a_lopsided_basis_hides_no_kernel():
     for matrices in in_other_bases([turn(2 * np.pi / 3)]):
         assert ad.describe_representation(ad.theory("Cyclic(6)"), matrices).kernel_order == 2
+
+
+def test_the_root_of_an_exponential_is_known_only_up_to_sign():
+    def compiled(relation):
+        algebra = "representation(a=[[sqrt(exp(I*x))]], b=[[exp(I*x/2)]], x=learned(real))"
+        return ad.parse(
+            f"model M of <a, b | {relation}> {{ algebra {algebra} exact all }}"
+        ).compile()
+
+    assert compiled("a^2 = b^2").ledger["r1"].status == "exact"
+    with pytest.raises(ad.AlgebraError, match="r1"):
+        compiled("a = b")

@@ -10,7 +10,7 @@ from scipy.linalg import expm
 import algebra_dsl as ad
 from algebra_dsl.cli import main
 from algebra_dsl.representations.facts import TheoryFacts
-from algebra_dsl.representations.homomorphisms import represents_group
+from algebra_dsl.representations.verification import represents_group
 from tests.given_groups import MODULAR, SQUARE, puzzle
 
 FREE = "matrices(a=[[1, 2], [0, 1]], b=[[1, 0], [2, 1]])"

@@ -85,3 +85,10 @@ def test_sympys_permutation_groups_go_there_and_back():
     theory = ad.from_sympy(DihedralGroup(6), "Hexagon")
     assert (theory.name, ad.Engine(theory).order()) == ("Hexagon", 12)
     assert ad.to_sympy(theory).generators == DihedralGroup(6).generators
+
+
+def test_a_product_has_no_numbers_if_a_factor_has_none(monkeypatch):
+    monkeypatch.setattr("algebra_dsl.symbolic.concrete_search._ORBIT_WORK", 0)
+    factor = "matrices(mod=5, a=[[1, 1], [0, 1]], b=[[1, 0], [1, 1]])"
+    engine = ad.Engine(ad.theory(f"product({factor}, Cyclic(2))"))
+    assert (engine.order(), engine.element_numbers(np.array([[1, 2, 3]]))) == (240, None)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
-from algebra_dsl.representations.given import require_laws
+from algebra_dsl.representations.verification import require_laws
 from algebra_dsl.training import search
 from benchmarks.learning_problems import PROBLEMS, TUNING
 from tests.training.helpers import CORNERS, WORDS, build, fit

@@ -24,7 +24,7 @@ from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.lie.groups import LearnedGroup, LieGroup
 from algebra_dsl.representations.exactness import bracket_residual
-from algebra_dsl.representations.given import read_generators, require_laws
+from algebra_dsl.representations.given import read_generators
 from algebra_dsl.representations.lie.find import (
     MAX_LIE_SIZE,
     constants_of,
@@ -32,6 +32,7 @@ from algebra_dsl.representations.lie.find import (
     require_room,
 )
 from algebra_dsl.representations.lie.search import independence_floor
+from algebra_dsl.representations.verification import require_laws
 from algebra_dsl.syntax import parse_theory, read_words
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS

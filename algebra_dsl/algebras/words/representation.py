@@ -176,7 +176,7 @@ def _read_given(named: Mapping[str, Expression], reader: Literals, theory: Theor
 
 def _verified(theory: Theory, generators: np.ndarray) -> dict[str, Any]:
     """Complex matrices are faithful if their real form is, but do not split as it does."""
-    from algebra_dsl.representations.given import require_laws
+    from algebra_dsl.representations.verification import require_laws
 
     if not generators.imag.any():
         require_laws(theory, generators.real)

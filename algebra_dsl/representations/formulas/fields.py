@@ -169,7 +169,8 @@ def _in_variables(formula: Expr, power: Callable[[Expr, sympy.Rational], Expr]) 
         return formula.func(*(_in_variables(part, power) for part in formula.args))
     if formula.is_Pow and formula.exp.is_Integer:
         return _in_variables(formula.base, power) ** formula.exp
-    if formula.is_Pow and formula.exp.is_Rational:
+    # The root of exp(x) is exp(x/2) only up to sign, so it is a variable apart.
+    if formula.is_Pow and formula.exp.is_Rational and not isinstance(formula.base, sympy.exp):
         return power(formula.base, formula.exp)
     if isinstance(formula, sympy.cos | sympy.sin | sympy.cosh | sympy.sinh):
         return _in_variables(formula.rewrite(sympy.exp), power)

@@ -11,7 +11,7 @@ from algebra_dsl.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.lie.irreducible import find_irreducible
-from algebra_dsl.representations.lie.points import nilpotency, rank
+from algebra_dsl.representations.lie.points import are_independent, nilpotency, nonzero_powers, rank
 from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
 from algebra_dsl.representations.lie.semisimple import killing_form
@@ -19,6 +19,7 @@ from algebra_dsl.representations.natural import natural_matrices, side_by_side
 from algebra_dsl.representations.result import ImpossibleRepresentation, NoRepresentation
 from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.realisations import Factors
 
 MAX_LIE_SIZE = 128
@@ -68,7 +69,14 @@ def represent_lie(
         matrices, method = _noncommuting(theory, constants, dim, seed, meter)
     else:
         matrices, method = _commuting(theory, dim, compact)
-    return LieRepresentation.of(theory, matrices, method, dim)
+    found = LieRepresentation.of(theory, matrices, method, dim)
+    if not found.residual <= EXACT_RESIDUAL:
+        raise NoRepresentation(
+            f"found no matrices for {theory.name}: rounding leaves a residual of "
+            f"{found.residual:.0e}",
+            hint="Rescale the generators, so that the coefficients are alike in size.",
+        )
+    return found
 
 
 def _natural(theory: Theory, seed: int, budget: Budget) -> Atom | None:
@@ -105,21 +113,27 @@ def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:
 
 def _obstacle(constants: np.ndarray, dim: int) -> str | None:
     count = len(constants)
-    brackets = rank(constants.reshape(-1, count))
     if count > dim * dim:
         return f"it has {count} generators, and such matrices span only {dim * dim} dimensions"
-    if not brackets:
+    if not constants.any():
         most = dim * dim // 4 + 1
         return f"at most {most} of them commute (Schur's bound)" if count > most else None
-    if brackets >= dim * dim:
+    constants = constants / np.abs(constants).max()
+    if rank(constants.reshape(-1, count)) >= dim * dim:
         return f"brackets have trace zero, so they span under {dim * dim} dimensions"
     steps = nilpotency(constants.transpose(0, 2, 1))
-    if steps is not None and steps >= dim:
+    if steps is not None and steps >= dim and _is_nilpotent(constants):
         return f"it is nilpotent, and a bracket of {steps} such matrices would then be zero"
     killing = killing_form(constants)
     if dim == 2 and (np.linalg.eigvalsh(killing) < -1e-9 * np.abs(killing).max()).sum() > 1:
         return "it has several independent rotations, and the plane has only one"
     return None
+
+
+def _is_nilpotent(constants: np.ndarray) -> bool:
+    """By Engel's theorem. Unlike `nilpotency`, it does not take a small coefficient for zero."""
+    adjoint = np.tensordot(np.random.default_rng(0).normal(size=len(constants)), constants, 1)
+    return len(list(nonzero_powers(adjoint))) < len(adjoint)
 
 
 def _least_size(constants: np.ndarray) -> int:
@@ -187,13 +201,13 @@ def _constructed(constants: np.ndarray) -> tuple[np.ndarray, str] | None:
     """The adjoint, beside translations that show its kernel if that holds no bracket."""
     count = len(constants)
     adjoint = constants.transpose(0, 2, 1)
-    if rank(adjoint) == count:
+    if are_independent(adjoint):
         return adjoint, "the adjoint representation"
     characters = null_space(constants.reshape(-1, count))
     size = count + characters.shape[1] + 1
     matrices = np.zeros((count, size, size))
     matrices[:, :count, :count], matrices[:, count:-1, -1] = adjoint, characters
-    if rank(matrices) < count or size > MAX_LIE_SIZE:
+    if not are_independent(matrices) or size > MAX_LIE_SIZE:
         return None
     return matrices, "the adjoint representation beside translations for the centre"
 

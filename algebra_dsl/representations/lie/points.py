@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import null_space, orth, sqrtm
 
 TOLERANCE = 1e-9
+_CANCELLED = 1e-10
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,23 @@ def nilpotency(generators: np.ndarray) -> int | None:
             return length
         image = orth(columns, rcond=TOLERANCE)
     return None
+
+
+def nonzero_powers(matrix: np.ndarray) -> Iterator[np.ndarray]:
+    """The first powers, with what cancels to rounding set to zero, until nothing is left."""
+    power = matrix
+    for _ in matrix:
+        if not power.any():
+            return
+        yield power
+        product = power @ matrix
+        power = product * (abs(product) > _CANCELLED * (abs(power) @ abs(matrix)))
+
+
+def are_independent(matrices: np.ndarray) -> bool:
+    """Whatever the scale of each."""
+    sizes = np.abs(matrices).max(axis=(1, 2), keepdims=True)
+    return rank(matrices / np.where(sizes, sizes, 1)) == len(matrices)
 
 
 def rank(matrices: np.ndarray) -> int:

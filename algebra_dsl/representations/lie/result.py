@@ -11,7 +11,7 @@ import numpy as np
 
 from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.files import write_matrices
-from algebra_dsl.representations.lie.points import rank
+from algebra_dsl.representations.lie.points import are_independent
 from algebra_dsl.representations.lie.search import constants_of
 from algebra_dsl.representations.result import Faithfulness, Representation
 from algebra_dsl.theory import Theory
@@ -39,8 +39,7 @@ class LieRepresentation(Representation):
         further = np.tile(np.eye(dim), (0 if discrete is None else len(discrete), 1, 1))
         if discrete is not None:
             further[:, :size, :size] = discrete
-        sizes = np.abs(matrices).max(axis=(1, 2), keepdims=True)
-        independent = rank(matrices / np.where(sizes, sizes, 1)) == len(matrices)
+        independent = are_independent(matrices)
         verdict = Faithfulness(
             independent, f"the matrices are linearly {'in' * independent}dependent"
         )

@@ -16,13 +16,13 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.evaluation import Floats, Integers
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.find import find_representation
-from algebra_dsl.representations.given import read_generators, read_matrix, require_laws
-from algebra_dsl.representations.homomorphisms import is_representation
+from algebra_dsl.representations.given import read_generators, read_matrix
 from algebra_dsl.representations.lie.harmonics import harmonic_matrices, turns_space
 from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.representations.spaces.irreps import Irrep
 from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT
 from algebra_dsl.representations.spaces.space import Atom, Space, gathered, scalars
+from algebra_dsl.representations.verification import is_representation, require_laws
 from algebra_dsl.theory import Theory
 
 Remember = Callable[[str, Callable[[], Any]], Any]

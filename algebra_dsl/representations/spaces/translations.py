@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from algebra_dsl.representations.evaluation import Floats, block_sum
+from algebra_dsl.representations.lie.points import nonzero_powers
 from algebra_dsl.representations.spaces.generators import working_generators
 from algebra_dsl.representations.spaces.space import Atom, Space, tensor_matrices
 
@@ -64,7 +65,9 @@ def on_rows(space: Space, translations: Mapping[Atom, Floats]) -> tuple[np.ndarr
         rows.append(fibres[:, down].ravel())
         columns.append(fibres[:, across].ravel())
         values.append(np.tile(matrices[:, down, across], len(fibres)))
-        degrees[fibres] = sum(power.any(1) for power in _powers(np.tensordot(shares, matrices, 1)))
+        degrees[fibres] = sum(
+            power.any(1) for power in nonzero_powers(np.tensordot(shares, matrices, 1))
+        )
     return np.concatenate(rows), np.concatenate(columns), np.hstack(values), degrees
 
 
@@ -76,21 +79,10 @@ def _logarithms(elements: Floats) -> Iterator[Floats]:
         with np.errstate(all="ignore"):
             step = np.linalg.matrix_power(word, _CRYSTAL_EXPONENT) - np.eye(size)
         if _ROUNDING**0.5 < abs(step).max() < 1 / _ROUNDING and _is_nilpotent(step):
-            log = sum(-((-1) ** k) * power / k for k, power in enumerate(_powers(step), 1))
+            log = sum(-((-1) ** k) * power / k for k, power in enumerate(nonzero_powers(step), 1))
             yield log / np.linalg.norm(log)
-
-
-def _powers(matrix: Floats) -> Iterator[Floats]:
-    """The first powers, with what cancels to rounding set to zero, until nothing is left."""
-    power = matrix
-    for _ in matrix:
-        if not power.any():
-            return
-        yield power
-        product = power @ matrix
-        power = product * (abs(product) > _ROUNDING * (abs(power) @ abs(matrix)))
 
 
 def _is_nilpotent(matrix: Floats) -> bool:
     scaled = matrix / abs(matrix).max()
-    return sum(1 for _ in _powers(scaled * (abs(scaled) > _ROUNDING / 1000))) < len(matrix)
+    return sum(1 for _ in nonzero_powers(scaled * (abs(scaled) > _ROUNDING / 1000))) < len(matrix)

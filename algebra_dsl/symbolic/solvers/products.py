@@ -57,6 +57,8 @@ class DirectProduct(_Product):
 
     def numbers(self, words: np.ndarray, ends: Sequence[int]) -> np.ndarray | None:
         sizes = [factor.order for factor in self._factors if factor.order != INFINITE]
+        if len(sizes) < len(self._factors):  # As for matrices that are too many to act on vectors.
+            return None
         total: np.ndarray = np.zeros((len(ends), len(words)), dtype=number_type(prod(sizes)))
         for (factor, part), size in zip(self._split(words), sizes, strict=True):
             if (digits := factor.numbers(part, ends)) is None:

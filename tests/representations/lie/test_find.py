@@ -1,3 +1,4 @@
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -5,7 +6,8 @@ import pytest
 
 import algebra_dsl as ad
 from algebra_dsl.representations import NoRepresentation
-from algebra_dsl.representations.lie.find import represent_lie
+from algebra_dsl.representations.lie import find
+from algebra_dsl.representations.lie.find import represent_lie, require_room
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
 from algebra_dsl.theory.brackets import structure_constants
 from tests.lie_algebras import lie
@@ -70,6 +72,25 @@ def test_the_scale_of_the_brackets_does_not_matter(scale):
     found = represent_lie(theory, 3)
     assert found.faithful
     assert found.residual < 1e-10
+
+
+@pytest.mark.parametrize("scales", [(10, 10), (10, 0), (0, 10), (-10, 0), (20, -5)])
+def test_small_coefficients_are_not_taken_for_zero(scales):
+    """Each is sl(2), which has matrices of size 2, in other units."""
+    h, ef = (Fraction(10) ** -digits for digits in scales)
+    theory = ad.theory(
+        f"lie L = <E, F, H | [H, E] = {2 * h} E, [H, F] = -{2 * h} F, [E, F] = {ef} H>"
+    )
+    require_room(theory, structure_constants(theory), 2)
+    found = represent_lie(theory)
+    assert (found.faithful, found.dim) == (True, 3)
+    assert found.residual < 1e-10
+
+
+def test_a_construction_that_misses_a_bracket_is_not_returned(monkeypatch):
+    monkeypatch.setattr(find, "_constructed", lambda constants: (constants, "transposed"))
+    with pytest.raises(NoRepresentation, match="residual"):
+        represent_lie(lie("SO3"))
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def unfold(term: Term, theory: Theory) -> Term:
         square = parts[0] if term.exponent >= 0 else Apply(str(roles.inverse), (parts[0],))
         parts = []
         for bit in reversed(f"{abs(term.exponent):b}"):
-            parts += [square] * int(bit)
+            parts = [square] * int(bit) + parts
             square = times(square, square)
     # Pairs first, so that a long word makes a shallow tree.
     while len(parts) > 3:

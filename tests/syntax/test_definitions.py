@@ -105,8 +105,8 @@ def test_a_theory_can_be_an_argument():
 
 def test_a_message_has_place_line_caret_and_mend():
     text = "group B {\n  generators s[1..2]\n  law braid: s[1] s[3] s[1] = s[2]\n}"
-    assert str(refusal(parse_document, text, "model.alg")).splitlines() == [
-        "model.alg:3:19: error: `s[3]` is not a generator of B",
+    assert str(refusal(parse_document, text)).splitlines() == [
+        "<text>:3:19: error: `s[3]` is not a generator of B",
         "    law braid: s[1] s[3] s[1] = s[2]",
         "                    ^^^^",
         "  B has `s1` and `s2`.",

@@ -70,7 +70,7 @@ def test_files_that_cannot_be_read(tmp_path):
     assert "UTF-8" in refusal(read_document, tmp_path / "wide.alg").message
     assert "not a file" in refusal(read_document, tmp_path).message
     assert "no such file" in refusal(read_theory, str(tmp_path / "none.alg")).message
-    assert refusal(parse_document, 'use "none.alg"', "a", tmp_path).span.text == '"none.alg"'
+    assert refusal(read_document, write(tmp_path, main='use "none.alg"')).span.text == '"none.alg"'
     assert "limit" in refusal(read_document, write(tmp_path, big="#" * 1_000_001)).message
 
 

@@ -1,15 +1,13 @@
 import json
 import os
 import signal
-import socket
-import subprocess
-import sys
 
 import pytest
 
 import algebra_dsl as ad
 from algebra_dsl.cli.files.runs import claimed_folder
 from algebra_dsl.training import checkpoint, loop
+from tests.processes import run_script
 from tests.training.helpers import (
     CORNERS,
     WORDS,
@@ -142,7 +140,7 @@ loop.one_cycle = lambda step, steps: (
 checkpoint.Checkpoint.due = True
 main({[*TRAIN, "run"]})
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    assert run_script(script)[0] == -signal.SIGKILL
     command(capsys, *TRAIN, "whole")
     (project / "run" / ".model.json.0123abcd.partial").touch()
     assert "7/10" in command(capsys, *TRAIN, "run", "--resume")[2]
@@ -223,21 +221,12 @@ def test_two_ranks_reach_the_weights_of_one_process(capsys, project):
     # 77 training words in batches of 19 leave one word, so that one rank has none in that step.
     write_polishable(project, "train epochs=20, batch=19, rate=0.05, restarts=1, goal=0")
     flags = ["--dtype", "float64", "--json"]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    address = ["--master-addr", "127.0.0.1", "--master-port", port]
-    ranks = subprocess.run(
-        [*torchrun, *address, "-m", "algebra_dsl", *TRAIN, "two", *flags],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert ranks.returncode == 0, ranks.stderr
+    script = f"from algebra_dsl.cli import main; assert main({[*TRAIN, 'two', *flags]}) == 0"
+    status, printed = run_script(script, ranks=2)
+    assert status == 0
     command(capsys, *TRAIN, "one", *flags)
     one, two = ad.load_model("one"), ad.load_model("two")
-    assert json.loads(ranks.stdout)["attempts"] == 2  # Also fails if both ranks print.
+    assert json.loads(printed)["attempts"] == 2  # Also fails if both ranks print.
     assert two.ledger["braid"].status == "exact"
     assert same_weights(one.algebra.block, two.algebra.block, 1e-9)
     assert (one(WORDS) - two(WORDS)).abs().max() < 1e-5

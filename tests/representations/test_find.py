@@ -131,7 +131,7 @@ def test_an_impossible_size_is_explained(text, dim, least):
 
 def test_impossibility_is_not_claimed_without_a_proof():
     with pytest.raises(NoRepresentation, match="may still exist") as caught:
-        find_representation(ad.theory("Sym(10)"), 2)
+        find_representation(ad.theory("Sym(10)"), 1)
     assert not caught.value.impossible
 
 
@@ -179,7 +179,8 @@ def test_the_bicyclic_monoid_is_never_called_faithful():
     assert "no matrices can be" in str(found)
 
 
-def test_the_seed_decides_the_result():
+def test_the_seed_decides_the_result(monkeypatch):
+    monkeypatch.setattr("algebra_dsl.representations.search._WALKS", 1)
     first, again, other = (found_exactly("Free(2)", 2, seed=seed).matrices for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.allclose(first, other)

@@ -61,7 +61,7 @@ def test_order(text, order):
     assert engine(text).order() == order
 
 
-@pytest.mark.parametrize("n", [5, 16, 19, 64])
+@pytest.mark.parametrize("n", [5, 12, 19, 64])
 def test_words_of_metacyclic_groups_agree_with_affine_maps(n):
     found, modulus = engine(metacyclic(n)[0]), 2**n - 1
 

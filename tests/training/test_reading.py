@@ -3,8 +3,6 @@
 import copy
 import itertools
 import pickle
-import subprocess
-import sys
 
 import polars as pl
 import pytest
@@ -15,6 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset, StackDataset, TensorDa
 import algebra_dsl as ad
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.training.reading import ExampleReader
+from tests.processes import run_script
 from tests.training.helpers import WORDS, WRITHES, build, same_weights
 
 X = torch.randn(96, 4, generator=torch.Generator().manual_seed(0))
@@ -317,10 +316,5 @@ torch.distributed.destroy_process_group()
 """
 
 
-def test_two_ranks_reach_the_weights_of_one_process(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    (tmp_path / "ranks.py").write_text(RANKS)
-    launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [sys.executable, *launch, "--nproc-per-node=2", tmp_path / "ranks.py"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+def test_two_ranks_reach_the_weights_of_one_process():
+    assert run_script(RANKS, ranks=2)[0] == 0

@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 import time
 from types import SimpleNamespace
 
@@ -14,6 +12,7 @@ from algebra_dsl.symbolic.prover import effort, proofs
 from algebra_dsl.symbolic.prover.formulas import evaluate, read_formula
 from algebra_dsl.symbolic.prover.proofs import FormulaAlgebra
 from algebra_dsl.syntax import parse_expression
+from tests.processes import run_script
 
 COMMUTES = "f(a, b) = f(b, a)"
 ASSOCIATES = "f(f(a, b), c) = f(a, f(b, c))"
@@ -201,4 +200,4 @@ with ThreadPoolExecutor(2) as pool:
 
 def test_vectors_compile_in_two_threads():
     """In a process of its own, because a shared context ends it."""
-    assert subprocess.run([sys.executable, "-c", THREADS], check=False).returncode == 0
+    assert run_script(THREADS)[0] == 0

@@ -52,8 +52,8 @@ def represent_lie(
     natural, meter = _natural(theory, seed, budget), Meter(budget)
     if dim is not None and not _has_size(natural, constants, dim):
         with suppress(OutOfBudget):
-            if found := find_irreducible(constants, dim, natural, meter):
-                return LieRepresentation.of(theory, found.flows, _IRREDUCIBLE, dim, found.elements)
+            if atom := find_irreducible(constants, dim, natural, meter):
+                return LieRepresentation.of(theory, atom.flows, _IRREDUCIBLE, dim, atom.elements)
     if natural:
         size = natural.size
         if dim is None or size <= dim:

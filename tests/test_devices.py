@@ -51,7 +51,10 @@ def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_
             if any(weights.requires_grad for weights in model.parameters()):
                 fit(model, inputs, targets, epochs=1, validation=0, polish=False, restarts=0)
             assert len(ad.predict(model, inputs)) == len(inputs)
-        assert ad.check(model, pairs=8, max_length=4).laws
+        exact = [
+            law for law in ad.check(model, pairs=8, max_length=4).laws if law.status == "exact"
+        ]
+        assert [law.name for law in exact if not law.passed] == []
         model.save(tmp_path)
 
 
@@ -65,6 +68,13 @@ def test_training_on_a_device_reaches_what_it_does_on_the_cpu(by_default):
     with SimulatedDevice(), DEVICE if by_default else nullcontext():
         metrics = trained(DEVICE)
     assert metrics["validation_loss"] == pytest.approx(on_cpu["validation_loss"], rel=1e-3)
+
+
+def test_a_lambda_gets_its_words_on_the_device_of_what_it_holds():
+    with SimulatedDevice():
+        net, signs = torch.nn.Embedding(3, 2).to(DEVICE), torch.tensor([0, 1, 1, -1, -1]).to(DEVICE)
+        assert ad.check(lambda w: w.sign().sum(1, True) * net.weight[0], "Braid(3)", pairs=8)
+        assert ad.check(lambda w: (signs[w] * w.abs().sign()).sum(1), "Braid(3)", pairs=8)
 
 
 @pytest.mark.parametrize(("backends", "place"), [("mps:nccl", "mps"), ("cpu:gloo,mps:nccl", "cpu")])

@@ -21,7 +21,7 @@ from algebra_dsl.actions.groups import Group, Motion, Step
 from algebra_dsl.actions.movers import Mover
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.nn.graphs import Graph, is_graph
-from algebra_dsl.nn.trees import children, map_tensors, rebuilt, shapes_of, tensor_list
+from algebra_dsl.nn.trees import children, map_tensors, rebuilt, shapes_of, take_rows, tensor_list
 
 Aligned = tuple[Tensor, Tensor] | None
 
@@ -104,8 +104,12 @@ class Padding(Variation):
             return None
         for axis in grown:
             after = after.narrow(axis, count if self.side == "left" else 0, length)
-        is_padding = mask == (self._fillers or {})[self.mask].to(mask)
-        return _without(is_padding, grown, before, after)
+        return _without(self.places(inputs), grown, before, after)
+
+    def places(self, inputs: Any) -> Tensor:
+        """Where the padding is, `[batch, length]`. It must have been `fitted`."""
+        mask = _mask_of(inputs, self.mask)
+        return mask == (self._fillers or {})[self.mask].to(mask)
 
 
 class Causality(Variation):
@@ -140,13 +144,10 @@ class Causality(Variation):
             else rebuilt(data, map(changed, parts, parts.values()))
         )
 
-    def shortened(self, data: Any) -> Any:
-        """Without its last position, which shows the axes of the outputs that are positions."""
-        rows, length = len(tensor_list(data)[0]), self.length(data)
+    def prefix(self, data: Any, kept: int) -> Any:
+        rows, length = len(tensor_list(data)[0]), tensor_list(data)[0].shape[self.axis]
         return map_tensors(
-            lambda x: (
-                x.narrow(self.axis, 0, length - 1) if self._has_positions(x, rows, length) else x
-            ),
+            lambda x: x.narrow(self.axis, 0, kept) if self._has_positions(x, rows, length) else x,
             data,
         )
 
@@ -199,11 +200,7 @@ class Batching(Variation):
                 graph = Graph(data)
                 data = graph.with_nodes(self._nodes(step, graph))
             else:
-                count = len(tensor_list(data)[0])
-                rows = self._rows(step, count)
-                data = map_tensors(
-                    lambda x, n=count, rows=rows: x[rows] if x.shape[:1] == (n,) else x, data
-                )  # type: ignore[misc]
+                data = take_rows(data, self._rows(step, len(tensor_list(data)[0])))
         return data
 
     def aligned(self, step: Step, inputs: Any, before: Tensor, after: Tensor) -> Aligned:

@@ -107,6 +107,8 @@ class Claim(ABC, Generic[Cases]):
     laws: Sequence[str]
     infinities_agree = False
     """Whether a wholly infinite result is a value, as in a tropical semiring."""
+    has_given_inputs = False
+    """Whether the counted cases are made of the user's own inputs."""
     is_heavy = False
     """Whether a call costs so much that the search should make few."""
     ranks_cases = False
@@ -188,6 +190,10 @@ class Claim(ABC, Generic[Cases]):
     def overflowed(self, cases: Cases, part: int) -> Sequence[int]:
         """Of cases that are not finite, those whose outputs merely outgrew their dtype."""
         return ()
+
+    def rescaled(self, cases: Cases, factor: float) -> Cases | None:
+        """The cases with their inputs a little larger, if they are numbers that allow it."""
+        return None
 
     def rounding_bound(self, case: Cases, part: int, counts: Callable[[Tensor], Tensor]) -> float:
         """For code that no rerun reaches into. `counts` leaves out masks, given typical outputs."""

@@ -71,7 +71,8 @@ class EquationClaim(Claim[Assignments]):
     def draw(self, rng: torch.Generator | None) -> Assignments:
         if self._latents is None:
             return Assignments(self.subject.random_values(self.law, _TRAINING_SAMPLES, rng, None))
-        return Assignments(draw_from(self._latents, self.law, rng))
+        # The elements of a user's own operations may be single numbers.
+        return Assignments(draw_from(self._latents, self.law, rng, 1 + self.subject.can_sample))
 
     def batches(self, random: Random, count: int | None, progress: Progress) -> Iterator[Batch]:
         rng = torch.Generator().manual_seed(random.getrandbits(62))

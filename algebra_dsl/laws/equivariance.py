@@ -32,12 +32,13 @@ from algebra_dsl.laws.averages import Averages
 from algebra_dsl.laws.claim import Batch, Description, Progress, Role, Scales, Sides
 from algebra_dsl.laws.moved import EQUIVARIANCE, Moved, MovedClaim
 from algebra_dsl.laws.simple_values import simplified
-from algebra_dsl.laws.subject import Examples, Subject, take_rows
-from algebra_dsl.nn.precision import magnitude, uncertainty
+from algebra_dsl.laws.subject import Examples, Subject
+from algebra_dsl.nn.precision import as_rows, is_exact, magnitude, uncertainty
 from algebra_dsl.nn.trees import (
     map_tensors,
     paired,
     parts_of,
+    take_rows,
     tensor_list,
     tensors_of,
     with_tensors,
@@ -52,7 +53,8 @@ _EXAMPLES_PER_EXTREME = 4
 _HEAVY_PRODUCTS = 2
 _FAR = ((1e2, 3), (1e5, 8))
 """By how much translations, and all other Lie generators, go further than usual."""
-_EXTREME_SCALES = (1, 1, 1 / 16, 16)
+_EXTREME_SCALES = tuple(each * math.pi / 3 for each in (1, 1, 1 / 16, 16))
+"""Not round, since whole numbers count as exact, and a singular matrix would show no rounding."""
 _LARGEST_UNCERTAINTY = 1e-3
 
 _verified: WeakKeyDictionary[Mover, dict[Hashable, list[Generator]]] = WeakKeyDictionary()
@@ -162,6 +164,12 @@ class ActionClaim(MovedClaim):
             return torch.stack([simplified(chooser, values[0]) * scale] * len(values))
 
         return replace(given, inputs=self._map_moved(simpler, given.inputs))
+
+    def rescaled(self, cases: Moved, factor: float) -> Moved:
+        def scaled(values: Tensor) -> Tensor:
+            return values if is_exact(as_rows(values[None])).all() else values * factor
+
+        return replace(cases, inputs=self._map_moved(scaled, cases.inputs), outputs=None)
 
     def scales(self, cases: Moved) -> Scales:
         return Scales(self._floors)

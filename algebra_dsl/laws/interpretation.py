@@ -278,12 +278,14 @@ def law_sizes(law: Law) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for extent in extents for name, _ in extent.multiples))
 
 
-def draw_from(latents: Latents, law: Law, rng: torch.Generator | None = None) -> dict[str, Tensor]:
+def draw_from(
+    latents: Latents, law: Law, rng: torch.Generator | None, least_axes: int
+) -> dict[str, Tensor]:
     """For each variable of `law`, the latents of its sort in a random order."""
     pools = {}
     for variable in law.variables:
         pool = latents.get(variable.sort.name) if isinstance(latents, Mapping) else latents
-        if not isinstance(pool, Tensor) or pool.ndim == 0 or len(pool) == 0:
+        if not isinstance(pool, Tensor) or pool.ndim < least_axes or len(pool) == 0:
             raise AlgebraError(
                 f"the law `{law.name}` needs latents of sort {variable.sort.name}",
                 hint="Give a tensor with one in each row; for several sorts, a dictionary of them.",

@@ -11,8 +11,8 @@ from torch import Tensor
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Motion
 from algebra_dsl.laws.claim import Claim, Sides
-from algebra_dsl.laws.subject import Examples, Subject, take_rows
-from algebra_dsl.nn.trees import map_tensors, tensor_list, tensors_of
+from algebra_dsl.laws.subject import Examples, Subject
+from algebra_dsl.nn.trees import map_tensors, take_rows, tensor_list, tensors_of
 
 EQUIVARIANCE = "equivariance"
 
@@ -65,6 +65,7 @@ class MovedClaim(Claim[Moved]):
     examples: Examples
     """Only a search has these."""
     laws = (EQUIVARIANCE,)
+    has_given_inputs = True
 
     def __init__(self, subject: Subject, moves: Action, inputs: Any, computed: Any) -> None:
         self.subject, self.moves, self.computed = subject, moves, computed

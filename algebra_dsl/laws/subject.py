@@ -20,6 +20,7 @@ from algebra_dsl.nn.trees import (
     map_tensors,
     parts_of,
     read_batch,
+    take_rows,
     tensors_of,
 )
 
@@ -135,12 +136,6 @@ class Examples:
             and (is_random or _alike(part[0], more[path][0]))
             for path, part in alone.items()
         )
-
-
-def take_rows(data: Any, rows: Sequence[int]) -> Any:
-    """Of each tensor that is as long as the first. A lone row is doubled, to spare `squeeze()`."""
-    count, places = len(next(iter(tensors_of(data).values()))), [*rows] * (1 + (len(rows) == 1))
-    return map_tensors(lambda each: each[places] if each.shape[:1] == (count,) else each, data)
 
 
 def modules_in(function: Any) -> list[nn.Module]:

@@ -149,7 +149,7 @@ class VariationClaim(MovedClaim):
         if self._position_axes is None:
             try:
                 with torch.no_grad():
-                    shorter = parts_of(self.subject(variation.shortened(cases.inputs)))
+                    shorter = parts_of(self.subject(variation.prefix(cases.inputs, length - 1)))
             except AlgebraError:  # The model takes one length only.
                 shorter = {}
             self._position_axes = {

@@ -7,7 +7,7 @@ does not know.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import fields, is_dataclass
@@ -85,6 +85,12 @@ def with_tensors(data: Any, tensors: Iterable[Tensor]) -> Any:
     """`data` with these in place of its tensors, in order."""
     remaining = iter(tensors)
     return map_tensors(lambda _: next(remaining), data)
+
+
+def take_rows(data: Any, rows: Sequence[int]) -> Any:
+    """Of each tensor that is as long as the first. A lone row is doubled, to spare `squeeze()`."""
+    count, places = len(next(iter(tensors_of(data).values()))), [*rows] * (1 + (len(rows) == 1))
+    return map_tensors(lambda each: each[places] if each.shape[:1] == (count,) else each, data)
 
 
 def tensors_of(data: Any) -> dict[str, Tensor]:

@@ -56,6 +56,7 @@ class _Findings:
     tally: Tally
     failure: Failure | None = None
     violated: list[Any] = field(default_factory=list)
+    is_on_given_inputs: bool = False
 
 
 class Search:
@@ -74,7 +75,9 @@ class Search:
 
     def run(self, count: int | None, explains: bool = True) -> list[LawResult]:
         claim, self._explains = self.claim, explains
-        with tqdm(desc="check", unit=" cases", delay=_QUIET_SECONDS, leave=False) as self._progress:
+        with tqdm(
+            desc="check", unit=" cases", delay=_QUIET_SECONDS, mininterval=1, leave=False
+        ) as self._progress:
             for batch in claim.batches(Random(self._seed), count, self):
                 self._examine(batch)
             if count != 0 and any(map(self.is_strict, claim.laws)):
@@ -107,6 +110,14 @@ class Search:
         if self.judge.is_random and self.failures:
             notes.append(
                 "The same inputs get different outputs on two calls. Is dropout on? Try eval()."
+            )
+        if (
+            any(not found.is_on_given_inputs and found.failure for found in self._found.values())
+            and self.claim.has_given_inputs
+        ):
+            notes.append(
+                "The law held on the inputs as they are. It failed on ties, zeros, another scale "
+                "or a long move, which the check adds. With a `tolerance`, it adds none."
             )
         if self.judge.reruns.refusal:
             notes.append(
@@ -211,9 +222,10 @@ class Search:
             order += worst[_MOST_RANKED:] * (found.failure is None)
         elif found.failure:
             order = []
-        row = compared.confirm(order)
+        row = compared.confirm(order, is_known=found.failure is not None)
         if row is not None:
             found.failure = self._failure(cases.take([row]), compared, row, scales)
+        found.is_on_given_inputs |= row is not None and batch.role is Role.COUNTED
         is_news = batch.role is Role.COUNTED or not found.violated
         is_news &= not self._is_unsure(found, compared.errors[worst[0]])
         if found.failure and is_news and len(found.violated) < _MOST_SUSPECTS:

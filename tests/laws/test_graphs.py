@@ -140,3 +140,17 @@ def test_fit_takes_sets_of_different_sizes():
         net, sets, sums, laws=actions.permutations(1), steps=100, batch=40, rate=0.2, progress=False
     )
     torch.testing.assert_close(ad.predict(net, sets), sums, atol=0.15, rtol=0)
+
+
+def test_symmetrize_moves_each_graph_and_leaves_a_right_network_as_it_is():
+    net = seeded(Network)
+
+    def absolute(**graph):
+        return net(**graph) + graph["pos"][:, :2].tanh()
+
+    exact = ad.symmetrize(absolute, RIGID)
+    assert not ad.check(absolute, RIGID, inputs=GRAPH, tolerance=1e-4, max_length=1)
+    assert ad.check(exact, RIGID, inputs=GRAPH, tolerance=1e-4, max_length=1)
+    torch.testing.assert_close(ad.symmetrize(net, RIGID)(**GRAPH), net(**GRAPH), atol=1e-4, rtol=0)
+    with pytest.raises(ad.AlgebraError, match="cannot make the module exact"):
+        ad.symmetrize(net, NODES)

@@ -151,3 +151,19 @@ def test_inputs_that_cannot_test_the_law_do_not_pass(law, inputs):
 def test_bad_input_is_named(function, law, inputs, message):
     with pytest.raises(ad.AlgebraError, match=message):
         ad.check(function, law, inputs=inputs)
+
+
+def test_symmetrize_mends_all_three_and_leaves_a_right_model_as_it_is():
+    def states(net):
+        return lambda input_ids, attention_mask: net(input_ids, attention_mask).states
+
+    broken = states(seeded(lambda: Transformer(False, False)))
+    exact = ad.symmetrize(broken, LAWS, outputs=actions.padding())
+    for law in (actions.padding(), actions.causality()):
+        assert not ad.check(broken, law, inputs=tokens())
+        assert ad.check(exact, law, inputs=tokens())
+    right, real = states(seeded(Transformer)), RIGHT.bool()
+    same = ad.symmetrize(right, LAWS, outputs=actions.padding())
+    torch.testing.assert_close(same(IDS, attention_mask=RIGHT)[real], right(IDS, RIGHT)[real])
+    centred = ad.symmetrize(lambda x: x.cumsum(0), actions.batching())
+    assert ad.check(centred, actions.batching(), inputs=noise(4, 2))

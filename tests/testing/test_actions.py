@@ -226,6 +226,7 @@ def test_hypothesis_finds_a_fault_that_only_ties_show():
     law = ad.check(sorted_by_first_coordinate, actions.permutations(1), inputs=noise(8, 6, 3))
     firsts = law["equivariance"].counterexample.assignment["x"][:, 0]
     assert len(firsts.unique()) < len(firsts)
+    assert "held on the inputs as they are" in law.warnings[-1]
 
 
 def test_a_function_of_special_inputs_is_not_blamed_for_others():
@@ -240,3 +241,28 @@ def test_a_function_of_special_inputs_is_not_blamed_for_others():
     assert ad.check(
         lambda x: x / x.norm(dim=1, keepdim=True), TURN, inputs=directions, outputs=TURN
     )
+
+
+POSITIONS = torch.arange(6)[:, None]
+
+
+@pytest.mark.parametrize(
+    ("between", "innocent"),
+    [
+        (lambda h: h.masked_fill(torch.arange(8) > POSITIONS, -1e9), nn.Softmax(-1)),
+        (lambda h: h + 1e4 * noise(6, 8, seed=1), nn.Tanh()),
+        (lambda h: 100 + h + 1e-3 * noise(6, 8, seed=1), nn.LayerNorm(8)),
+        (lambda h: h * (-1) ** POSITIONS, nn.ReLU()),
+    ],
+)
+def test_a_layer_that_only_brings_a_fault_to_light_is_not_named(between, innocent):
+    net, order = Wired(lambda net, h: net.second(between(h))), actions.permutations(1)
+    net.second = innocent
+    report = ad.check(net, order, inputs=noise(8, 6, 8), outputs=order)
+    assert (report.passed, report.layer) == (False, None)
+
+
+def test_a_nonlinearity_on_mixed_channels_is_named():
+    layer = ad.nn.EquivariantLinear("SO(3)", "vector", "2*scalar + 3*vector")
+    report = ad.check(nn.Sequential(layer, nn.ReLU(), nn.Linear(11, 1)), TURN, inputs=noise(8, 3))
+    assert report.layer == "1"

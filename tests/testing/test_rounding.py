@@ -272,3 +272,37 @@ def test_gradients_can_be_taken_inside_and_the_module_keeps_its_own_tensors():
     law = ad.check(net, actions.shifts(), inputs=noise(32, 5).float())["equivariance"]
     assert (law.verdict, law.error > 1e-6) == ("rounding", True)
     assert net.weights is weights
+
+
+@pytest.mark.parametrize("function", [torch.linalg.cond, lambda a: np.linalg.slogdet(a.numpy())[1]])
+def test_what_is_left_of_a_singular_matrix_is_noise(function):
+    for seed in range(3):
+        assert ad.check(
+            function, actions.permutations(1, 2), inputs=IMAGES[:4], seed=seed, max_length=1
+        )
+
+
+@pytest.mark.parametrize("fault", [0, 0.1])
+def test_coarse_rounding_inside_numpy_is_told_from_a_fault(fault):
+    def lengths(x):
+        return (
+            np.linalg.norm(x.numpy().astype("f2"), axis=-1).astype("f4") + fault * x[..., 0].numpy()
+        )
+
+    found = verdict(lengths, actions.rotations(3), inputs=noise(4, 6, 3).float(), max_length=1)
+    assert found == ("violated" if fault else "rounding")
+
+
+def test_an_output_that_is_zero_but_for_rounding_passes():
+    def net_force(x):
+        return (x[:, :, None] - x[:, None]).pow(3).sum((1, 2))
+
+    assert ad.check(net_force, actions.permutations(1), inputs=IMAGES)
+
+
+def test_a_constant_that_was_typed_too_short_is_a_fault():
+    def wave(pi):
+        return lambda words: torch.cos(words.sign().sum(1) * 2 * pi / 7)
+
+    assert ad.check(wave(math.pi), "Cyclic(7)", pairs=200)
+    assert not ad.check(wave(3.1415), "Cyclic(7)", pairs=200)

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from torch import nn
 
+from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.reading import as_action, read_pair
+from algebra_dsl.actions.renumbering import on_graph
+from algebra_dsl.actions.symmetrize.apart import by_graphs, without_variations
 from algebra_dsl.actions.symmetrize.keywords import require_still, split_arguments
 from algebra_dsl.actions.symmetrize.stage import ONE_GRAPH, count_of, refusal
 from algebra_dsl.actions.symmetrize.symmetrizer import Symmetrizer
+from algebra_dsl.actions.variations import variations_in
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.graphs import is_graph
 from algebra_dsl.nn.modes import untraced
-from algebra_dsl.nn.trees import explained, parts_of, shapes_of, tensor_list
+from algebra_dsl.nn.trees import call_or_explain, explained, parts_of, shapes_of, tensor_list
 
 
 def symmetrize(
@@ -27,6 +33,9 @@ def symmetrize(
     for each element. Rotations need four in space, or eight with reflections. Translations,
     shifts, permutations and large finite groups need one, in a canonical position. Whatever cannot
     be made exact is refused with an `AlgebraError`: at once, or at a call if the data decide.
+
+    On graphs, a group moves each graph's `pos`. Under `padding` and `batching` the module runs on
+    each example alone, and under `causality` on each prefix.
 
     Args:
         module: a module or function of a batch. Every tensor that it takes or returns has the
@@ -45,7 +54,28 @@ def symmetrize(
         raise AlgebraError(f"expected a module or a function, not a {type(module).__name__}")
     if not (average is None or isinstance(average, bool)):
         raise AlgebraError(f"`average` is True, False or None, not {average!r}")
+    moves, follows = read_pair(action, outputs)
+    if (variations := variations_in(moves)) and len(variations) == len(moves.movers):
+        return RunApart(module, moves, follows)
     return Symmetrized(module, action, outputs, average)
+
+
+class RunApart(nn.Module):
+    """What `symmetrize` returns for padding, batching and causality."""
+
+    def __init__(self, module: Callable[..., Any], moves: Action, follows: Action) -> None:
+        super().__init__()
+        self.module, self.training = module, getattr(module, "training", True)
+        self._moves, self._follows = moves, follows
+
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        data = _as_one(self.module, arguments, keywords)
+        return without_variations(
+            self._moves, self._follows, partial(call_or_explain, self.module)
+        )(data)
+
+    def extra_repr(self) -> str:
+        return self._moves.name
 
 
 class Symmetrized(nn.Module):
@@ -58,7 +88,8 @@ class Symmetrized(nn.Module):
         self.module, self.training = module, getattr(module, "training", True)
         moves, follows = read_pair(action, outputs)
         if any(leaf.moves_examples for group in moves.movers for leaf in moves.leaves(group)):
-            raise refusal(moves.name, "it does not move each example of a batch on its own")
+            hint = "Wrap it once for a group, and once for padding, batching and causality."
+            raise refusal(moves.name, "it does not move each example on its own", hint)
         self._moves, self._parts = moves, []
         if isinstance(action, Mapping | tuple | list):
             self._parts = list(action if isinstance(action, Mapping) else range(len(action)))
@@ -67,6 +98,10 @@ class Symmetrized(nn.Module):
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         """The action moves the arguments, and those keywords that it names or that come alone."""
+        is_one = len(arguments) + bool(keywords) == 1 and not self._parts
+        if is_one and is_graph(graph := keywords or arguments[0]):
+            on_graph(self._moves, graph)  # It refuses a graph without `pos`.
+            return by_graphs(untraced(self._plain), partial(call_or_explain, self.module), graph)
         moved, still = split_arguments(self.module, self._parts, arguments, keywords)
         count = len(moved) if isinstance(moved, tuple) else 0
         symmetrizer, data = self._plain, arguments[0] if count == 1 else moved
@@ -101,3 +136,10 @@ class Symmetrized(nn.Module):
                 hint=f"It must return tensors [batch, ...], alone or in a container. {ONE_GRAPH}",
             )
         return outputs
+
+
+def _as_one(module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if arguments and keywords:
+        names = inspect.signature(getattr(module, "forward", module)).parameters
+        return dict(zip(names, arguments, strict=False)) | keywords
+    return keywords or (arguments[0] if len(arguments) == 1 else arguments)

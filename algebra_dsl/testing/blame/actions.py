@@ -1,12 +1,13 @@
 """Name the layer that breaks an equivariance, without being told how hidden layers transform.
 
 A layer is suspected if its inputs keep the law and its outputs do not, as far as a lens shows. It
-is named if, besides, its inputs are seen to follow the action itself, and a disturbance of its
-outputs reaches the result unmended.
+is named if a disturbance of its outputs reaches the result unmended, and if it still breaks the law
+when it is handed inputs that the action itself has moved.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +23,7 @@ from algebra_dsl.nn.trees import tensor_list, with_tensors
 from algebra_dsl.testing.blame.lenses import lens_for
 from algebra_dsl.testing.search import Search
 
-_BATCH_SIZES = (2, 3, 5, 7, 11, 13)
+_BATCH_SIZES = (3, 5, 7, 11, 13)
 """Sizes that few other axes have, so that a layer's batch axis can be told."""
 _MOST_MOTIONS = 4
 _MOST_SUSPECTS = 8
@@ -40,7 +41,8 @@ def find_layer(module: nn.Module, search: Search) -> tuple[str | None, str]:
     chosen = [case for motion, case in cases.items() if motion.length == shortest]
     chosen = chosen[-(2 if claim.is_heavy else _MOST_MOTIONS) :]
     found = [_Inquiry(module, claim, claim.for_layers(case)).answer() for case in chosen]
-    _, name, note = min(found, key=lambda each: (each[1] is None, each[0]))
+    # A doubt about a layer outweighs another motion's verdict on it, or on a later one.
+    _, name, note = min(found, key=lambda each: (each[0], each[1] is not None))
     return name, note
 
 
@@ -50,7 +52,7 @@ class _Inquiry:
         self._batch = case.inputs
         if case.is_separable and isinstance(claim, ActionClaim):
             taken = {size for each in tensor_list(case.inputs) for size in each.shape[1:]}
-            sizes = _BATCH_SIZES[0 if claim.is_heavy else 2 :]
+            sizes = _BATCH_SIZES[0 if claim.is_heavy else 1 :]
             size = next((size for size in sizes if size not in taken), sizes[0])
             others = claim.examples.select([k % claim.examples.count for k in range(size)])
             pairs = zip(tensor_list(case.inputs), tensor_list(others), strict=True)
@@ -62,19 +64,27 @@ class _Inquiry:
             self._before = self._record(self._batch, self._lens.summary)
             self._after = self._record(self._moved, self._lens.summary)
 
-    def answer(self) -> tuple[int, str | None, str]:
-        """The place of the guilty call, its layer and the evidence; or 0, None and the reason."""
+    def answer(self) -> tuple[float, str | None, str]:
+        """The place of the guilty call, its layer and the evidence; or None and the reason."""
         readings = self._compared(self._after, self._lens.read)
         if not readings:
-            return 0, None, "the layers could not be compared: they are hidden, or others ran."
+            return (
+                math.inf,
+                None,
+                "the layers could not be compared: they are hidden, or others ran.",
+            )
         for place in [at for at, call in enumerate(readings) if _breaks(call)][:_MOST_SUSPECTS]:
             call = readings[place]
             if not self._reaches_output(place, readings):
                 continue
             if not call.name and next(self._module.children(), None) is not None:
-                return 0, None, "no layer is singled out, so look at the model's own `forward`."
-            if self._lens.needs_second_test and not self._gets_moved_inputs(place):
-                return 0, None, f"the fault shows at `{call.name}`, but may lie before it."
+                return (
+                    math.inf,
+                    None,
+                    "no layer is singled out, so look at the model's own `forward`.",
+                )
+            if self._lens.needs_second_test and not self._breaks_on_right_inputs(place, readings):
+                return place, None, f"the fault shows at `{call.name}`, but may lie before it."
             before, after = (max(x.change for x in side) for side in (call.inputs, call.outputs))
             evidence = (
                 f"under g = {self._motion}, {self._lens.measure} change by {before:.1g} at its "
@@ -82,8 +92,8 @@ class _Inquiry:
             )
             return place, call.name, evidence
         if not all(each.is_kept for each in readings[0].inputs):
-            return 0, None, "what reaches the first layer is not moved by an orthogonal map."
-        return 0, None, "no layer can be seen to break it. Check the action on the outputs."
+            return math.inf, None, "what reaches the first layer is not moved by an orthogonal map."
+        return math.inf, None, "no layer can be seen to break it. Check the action on the outputs."
 
     def _compared(self, calls: list[LayerCall], read: Any) -> list[LayerCall]:
         """With a `Reading` of each tensor against the unmoved run. Empty, if they don't match."""
@@ -133,7 +143,23 @@ class _Inquiry:
         )
         return not mended and (place == len(readings) - 1 or any(moved[-1].outputs))
 
-    def _gets_moved_inputs(self, place: int) -> bool:
+    def _breaks_on_right_inputs(self, place: int, readings: list[LayerCall]) -> bool:
+        """An earlier fault may be too small for the lens, or masked, and only show here."""
+        suspect, inputs = readings[place], self._right_inputs(place)
+        if inputs is None:
+            return False
+
+        def alter(name: str, turn: int, given: list[Tensor]) -> list[Tensor] | None:
+            is_there = (name, turn, len(given)) == (suspect.name, suspect.turn, len(inputs))
+            return [each.contiguous() for each in inputs] if is_there else None
+
+        with seeded(0), recorded(self._module, self._lens.summary, alter_inputs=alter) as calls:
+            self._claim.subject(self._moved)
+        again = map(self._lens.read, self._before[place].outputs, calls[place].outputs)
+        least = max(each.change for each in suspect.outputs) / _JUMP
+        return any(not each.is_kept and each.change > least for each in again)
+
+    def _right_inputs(self, place: int) -> list[Tensor] | None:
         """A flat input is judged in the shape that it had before it was flattened."""
         sizes: list[int] = [*self._record(self._batch, Tensor.numel)[place].inputs]
         before, after = (
@@ -146,16 +172,19 @@ class _Inquiry:
             for u, v in zip(a.inputs + a.outputs, b.inputs + b.outputs, strict=True)
             if u is not None and v is not None and u.ndim > 2
         ]
+        inputs = []
         for first, second in zip(before[place].inputs, after[place].inputs, strict=True):
             if second is None:
-                return False
+                return None
             flat = first.flatten()
             shaped = (
                 pair for pair in earlier if first.ndim == 2 and torch.equal(pair[0].flatten(), flat)
             )
-            if not self._lens.follows(*next(shaped, (first, second))):
-                return False
-        return True
+            expected = self._lens.expected(*next(shaped, (first, second)))
+            if expected is None:
+                return None
+            inputs.append(expected.reshape(second.shape))
+        return inputs
 
     def _record(self, batch: Any, summary: Any, alter: Alter | None = None) -> list[LayerCall]:
         with recorded(self._module, summary, alter_outputs=alter) as calls:

@@ -1,4 +1,4 @@
-"""Whether a hidden tensor moves as the inputs do, up to a mixing of its channels."""
+"""What a hidden tensor would be if it moved just as the inputs do, up to a mixing of channels."""
 
 from __future__ import annotations
 
@@ -16,29 +16,41 @@ from algebra_dsl.nn.precision import as_rows, epsilon
 
 Move = Callable[[Tensor], Tensor]
 
-_PROJECTIONS = 16
 
+def expected_after(action: Action, motion: Motion, before: Tensor, after: Tensor) -> Tensor | None:
+    """`before` moved by the action, in the way that comes close to `after`; None if none does.
 
-def follows(action: Action, motion: Motion, before: Tensor, after: Tensor) -> bool:
-    """Any orthogonal map keeps inner products, also one that puts the positions out of step.
-
-    A shift by one pixel or a rotary encoding does that, and it shows only in the right layer that
-    comes next. So `after` must be `before` moved by the action, with every position's channels
-    mixed in one and the same way.
+    Any orthogonal map keeps inner products, also one that puts the positions out of step. A shift
+    by one pixel or a rotary encoding does that, and it shows only in the right layer that comes
+    next. So every position's channels must be mixed in one and the same way.
     """
     allowed = max(1e-3, 8 * epsilon(before.dtype.to_real()))
-    if gap(before, after) <= allowed:
-        return True
+    return next(
+        (
+            each
+            for each in _candidates(action, motion, before, after, allowed)
+            if gap(each, after) <= allowed
+        ),
+        None,
+    )
+
+
+def _candidates(
+    action: Action, motion: Motion, before: Tensor, after: Tensor, allowed: float
+) -> Iterator[Tensor]:
     axes, applies = range(1, before.ndim), False
-    for swapped in [(0, 0), *combinations(axes, 2)]:
+    yield before
+    for swapped in [(0, 0), *combinations(axes, 2)] if axes else ():
         first, second = before.transpose(*swapped), after.transpose(*swapped)
         for move in _moves(action, motion, first):
             applies |= swapped == (0, 0)
-            expected, channels = move(first), [k for k in axes if _leaves_axis(move, first, k)]
-            mixed = [(), *combinations(channels, 1), *combinations(channels, 2)]
-            if any(_differ_by_mixing(expected, second, each, allowed) for each in mixed):
-                return True
-    return not applies and any(_differ_by_mixing(before, after, (k,), allowed) for k in axes)
+            moved = move(first)
+            yield moved.transpose(*swapped)
+            channels = [k for k in axes if _leaves_axis(move, first, k)]
+            for mixed in [*combinations(channels, 1), *combinations(channels, 2)]:
+                yield _mixed_like(moved, second, mixed, allowed).transpose(*swapped)
+    if not applies:
+        yield from (_mixed_like(before, after, (k,), allowed) for k in axes)
 
 
 def _moves(action: Action, motion: Motion, values: Tensor) -> Iterator[Move]:
@@ -67,17 +79,20 @@ def _leaves_axis(move: Move, values: Tensor, axis: int) -> bool:
         return False
 
 
-def _differ_by_mixing(first: Tensor, second: Tensor, axes: tuple[int, ...], allowed: float) -> bool:
-    """Whether one orthogonal map of `axes` takes `first` to `second`."""
-    if first.shape != second.shape or not axes:
-        return gap(first, second) <= allowed
+def _mixed_like(first: Tensor, second: Tensor, axes: tuple[int, ...], allowed: float) -> Tensor:
+    """`first` under the one orthogonal map of `axes` that brings it nearest to `second`."""
+    if first.shape != second.shape or not first.is_floating_point():
+        return first
+    lengths = (torch.linalg.vector_norm(each, dim=axes) for each in (first, second))
+    if not gap(*lengths) <= allowed or not (first.isfinite() & second.isfinite()).all():
+        return first
     last = tuple(range(-len(axes), 0))
-    rows = [
+    shaped = first.movedim(axes, last)
+    one, other = (
         as_rows(x.movedim(axes, last).flatten(0, -len(axes) - 1)).double() for x in (first, second)
-    ]
-    rng = torch.Generator().manual_seed(0)
-    weights = torch.randn(
-        _PROJECTIONS, len(rows[0]), generator=rng, dtype=torch.float64, device="cpu"
     )
-    one, other = (weights @ each.nan_to_num(0, 0, 0) for each in rows)
-    return gap(one @ one.T, other @ other.T) <= allowed
+    # In the span of the rows, which may be far fewer than the channels.
+    (_, small), (basis, target) = torch.linalg.qr(one.T), torch.linalg.qr(other.T)
+    left, _, right = torch.linalg.svd(small @ target.T)
+    mixed = small.T @ left @ right @ basis.T
+    return mixed.to(first.dtype).to(first.device).view(shaped.shape).movedim(last, axes)

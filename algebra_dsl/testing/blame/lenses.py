@@ -17,7 +17,7 @@ from algebra_dsl.laws.moved import Moved, MovedClaim
 from algebra_dsl.nn.graphs import Graph
 from algebra_dsl.nn.precision import as_rows, epsilon
 from algebra_dsl.nn.trees import tensor_list
-from algebra_dsl.testing.blame.hidden_actions import follows
+from algebra_dsl.testing.blame.hidden_actions import expected_after
 
 _MOST_ROWS = 32
 
@@ -54,9 +54,9 @@ class Lens(ABC):
     def read(self, before: Tensor, after: Tensor) -> Reading:
         """From the summaries for the inputs and for the moved inputs."""
 
-    def follows(self, before: Tensor, after: Tensor) -> bool:
-        """The second test, on a suspect's input itself: whether it has moved as the inputs have."""
-        return follows(self._claim.moves, self._case.motion, before, after)
+    def expected(self, before: Tensor, after: Tensor) -> Tensor | None:
+        """A suspect's input as the action would have moved it; None if `after` is not near that."""
+        return expected_after(self._claim.moves, self._case.motion, before, after)
 
     @abstractmethod
     def _summary(self, values: Tensor) -> Tensor: ...
@@ -97,14 +97,15 @@ class SortedRows(Lens):
     def read(self, before: Tensor, after: Tensor) -> Reading:
         return Reading(gap(before, after), self._noise)
 
-    def follows(self, before: Tensor, after: Tensor) -> bool:
+    def expected(self, before: Tensor, after: Tensor) -> Tensor | None:
         if not renumbers(self._claim.moves):
-            return super().follows(before, after)
+            return super().expected(before, after)
         graph = Graph(self._case.inputs)
         if not before.is_floating_point() or before.shape[:1] != (graph.nodes,):
-            return True
+            return after
         mover = on_outputs(self._claim.moves, graph).movers[self._case.motion[0].group]
-        return gap(mover.move(self._case.motion, before), after) <= self._noise
+        moved = mover.move(self._case.motion, before)
+        return moved if gap(moved, after) <= self._noise else None
 
     def _summary(self, values: Tensor) -> Tensor:
         if not (values.is_floating_point() and values.ndim):  # Indices change with the numbering.

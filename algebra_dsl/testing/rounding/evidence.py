@@ -14,6 +14,7 @@ from algebra_dsl.testing.rounding.gaps import Gaps, dwarfs
 
 _MARGIN = 2
 _CLEAR_MARGIN = 1000
+_VANISHED = 1e-6
 
 
 class Evidence:
@@ -47,6 +48,17 @@ class Evidence:
             changes.append(moved.lhs.double() - self._wide.lhs.double())
             changes.append(moved.rhs.double() - self._wide.rhs.double())
         self._noise = self._noise.maximum(torch.stack(changes).nan_to_num(0, 0, 0).abs().amax(0))
+
+    def add_nearby(self, nearby: Gaps) -> None:
+        """A rerun on slightly larger inputs, which changes rounding but hardly a real gap."""
+        self._noise = self._noise.maximum(
+            (nearby.signed - self._wide.signed).nan_to_num(0, 0, 0).abs()
+        )
+
+    def vanishes(self, sizes: Tensor) -> Tensor:
+        """The cases whose whole output, of these `sizes`, is what rounding left of a zero."""
+        wide = self._wide.sizes.amax(1)
+        return (wide <= _VANISHED * sizes.amax(1)) & (self._wide.gaps.amax(1) >= wide / 100)
 
     @property
     def real(self) -> Tensor:

@@ -26,6 +26,7 @@ _SINGLE, _DOUBLE = uncertainty(torch.float32), uncertainty(torch.float64) / 16
 _CONFIRMING_RUNS = 12
 _RUNS_OF_GROSS_ERRORS = 2
 _DEEP_ROUNDING = 1e-4
+_NEARBY_FACTORS = [1 + step * 4.1e-4 for step in range(-6, 7) if step]
 _MOST_BOUNDED = 20
 _LARGEST_CANCELLATION = 256
 _ROWS_FOR_SPREAD = 64
@@ -113,8 +114,12 @@ class Comparison:
             self._weigh()
         self._update()
 
-    def confirm(self, order: Sequence[int]) -> int | None:
-        """The first of these cases that is surely violated. If none is, none stays so marked."""
+    def confirm(self, order: Sequence[int], is_known: bool = False) -> int | None:
+        """The first of these cases that is surely violated. If none is, none stays so marked.
+
+        Where the law `is_known` to be broken, only a better example is at stake, so less will do.
+        """
+        seeds = range(4, 4 + (_RUNS_OF_GROSS_ERRORS if is_known else _CONFIRMING_RUNS))
         outcomes = self.outcomes.tolist()
         left, size, tried = (
             [at for at in order if outcomes[at] == VIOLATED],
@@ -124,7 +129,7 @@ class Comparison:
         while left:
             rows, left = left[:size], left[size:]
             if not self._certain[:, rows[0]].any():
-                self._measure(rows, range(4, 4 + _CONFIRMING_RUNS), confirming=True)
+                self._measure(rows, seeds, confirming=True)
             for row in rows:
                 tried += 1
                 if self._is_blind and not self._judge.is_random:
@@ -197,6 +202,7 @@ class Comparison:
             return []
         for place, each in enumerate(evidence):
             real = each.real
+            self._slight[place, rows] *= ~each.vanishes(self._parts[place].sizes[rows])
             self._rounded[place, rows] |= (self._doubtful[place][rows] & ~real).any(1)
             if confirming:
                 self._undecided[place, rows] |= (real & ~each.accurate).any(1)
@@ -208,14 +214,16 @@ class Comparison:
 
     def _gather(self, rows: list[int], seeds: range, confirming: bool) -> list[Evidence] | None:
         """None if the function refuses the reruns that it would take."""
-        compute = partial(self._judge.claim.sides, self._cases.take(rows))
+        claim, cases = self._judge.claim, self._cases.take(rows)
         unit = min(_SINGLE, *(part.unit or _SINGLE for part in self._parts))
         shapes = [(len(rows), part.gaps.shape[1]) for part in self._parts]
 
         moves_results = unit < _SINGLE or (confirming and not self._judge.claim.is_heavy)
 
-        def rerun(seed: int | None) -> tuple[list[Gaps], Rerun]:
-            sides, how = self._judge.reruns.run(compute, seed, moves_results, unit)
+        def rerun(seed: int | None, cases: Any = cases) -> tuple[list[Gaps], Rerun]:
+            sides, how = self._judge.reruns.run(
+                partial(claim.sides, cases), seed, moves_results, unit
+            )
             parts = [Gaps(*pair) for pair in sides or ()]
             return parts if [each.gaps.shape for each in parts] == shapes else [], how
 
@@ -237,6 +245,11 @@ class Comparison:
             for each, exact, moved in zip(evidence, wide, rerun(seed)[0], strict=False):
                 each.add(moved)
                 changes.append(not (moved.lhs.equal(exact.lhs) and moved.rhs.equal(exact.rhs)))
+        # Code outside torch may round more coarsely than any nudge can show.
+        for factor in _NEARBY_FACTORS if confirming and how.left_torch else ():
+            if (nearby := claim.rescaled(cases, factor)) is not None:
+                for each, moved in zip(evidence, rerun(None, nearby)[0], strict=False):
+                    each.add_nearby(moved)
         self._is_blind |= how.is_blind or not any(changes)
         return evidence if changes or not confirming else None
 

@@ -56,7 +56,7 @@ def project(
         return start, float("inf")
     if orthogonal:
         start = nearest_orthogonal(start)
-    moved = descend(theory, start, skew if orthogonal else None, seconds, most_steps=300)
+    moved = descend(theory, start, skew if orthogonal else None, seconds, most_steps=120)
     return moved, residual(theory, moved)
 
 

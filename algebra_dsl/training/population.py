@@ -37,7 +37,7 @@ _LARGEST_GRADIENT = 0.03
 _SIZES_FOR_LABELS, _SIZES_FOR_NUMBERS = (1.0, 0.5, 0.66), (1.0, 1.0, 0.45)
 _SHORT_SHARE = 0.15
 """Of the examples, the shortest with which a curriculum begins."""
-_EXPLAINED = 0.02
+_WEIGHT_IN_RANKING = 0.1
 """What a unit of the laws' error counts for beside the task's loss, when copies are ranked."""
 
 
@@ -84,7 +84,7 @@ class Population(nn.Module):
         self.recipes = [RECIPES[place % len(RECIPES)] for place in range(size)]
         self.rates = self._each("rate").view(-1, 1, 1)
         # Where a perceptron can hold a linear map, half of the copies look for one.
-        may_be_linear = self.is_regression and holds_linear_maps(model.readout)
+        may_be_linear = holds_linear_maps(model.readout)
         places = torch.arange(size)
         self.is_linear = ((places + places // len(RECIPES)) % 2 == 1) & may_be_linear
         self.activation = [*model.readout.children(), nn.Identity()][1]
@@ -154,7 +154,7 @@ class Population(nn.Module):
         table = self._table()
         batches = torch.arange(len(self.inputs)).split(4 * BATCH)
         task = torch.cat([self._losses(table, rows) for rows in batches], 1).mean(1)
-        costs = task + _EXPLAINED * self._law_errors(table).log1p()
+        costs = task + _WEIGHT_IN_RANKING * self._law_errors(table).log1p()
         # About Akaike's penalty, but lenient, since polish may yet find dimensions to spare.
         chance = self.sizes**2 / self.targets.shape[: 2 - self.is_regression].numel()
         costs += chance * (4 * task if self.is_regression else self.biases[-1].shape[-1])

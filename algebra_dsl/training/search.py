@@ -26,7 +26,7 @@ from algebra_dsl.training.skill import Yardstick
 _ROUNDS = ((500, 12, 6e9), (700, 24, 12e9), (1_000, 30, 20e9), (1_500, 30, 28e9))
 """Steps, copies, and the most multiplications. One core does about 6e9 in a second."""
 _FEWEST_COPIES = 3
-_MOST_TRIED, _MOST_POLISHED = 5, 2
+_MOST_TRIED, _MOST_POLISHED = 4, 2
 
 
 class Round(NamedTuple):
@@ -40,7 +40,9 @@ def rounds_for(model: Model, words: Tensor, per_prefix: bool) -> list[Round]:
     if not (isinstance(algebra, LearnedMatrices) and layers and algebra.signs is None):
         return []
     letters = float((words != 0).sum()) / len(words)
-    readout = sum(layer.weight.numel() + 20 * layer.out_features for layer in layers)
+    # Large products take a quarter of the time of small ones.
+    readout = sum(layer.weight.numel() / 4 + 5 * layer.out_features for layer in layers)
+    readout += 15 * model.out_size
     step = (
         3
         * BATCH

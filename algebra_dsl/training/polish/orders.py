@@ -16,14 +16,14 @@ from algebra_dsl.theory import Equation, Generator, Law, Power, Product
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
 _HIGHEST_ORDER = 60
-_TURN, _STRETCH = 0.1, 0.35
+_TURN, _STRETCH = 0.1, 1.0
 """How far the angle of a power's eigenvalue, and the logarithm of a size, may be from zero."""
 
 
 def with_finite_orders(part: Pinnable, blocks: Tensor) -> Tensor | None:
-    """Nearby blocks that keep the laws and have finite orders, unless `blocks` need no change."""
+    """Nearby blocks that keep the laws and have finite orders, if there are any."""
     theory = part.solved_theory
-    if theory.kind != "group":
+    if theory.kind != "group" or not blocks.isfinite().all():
         return None
     eigenvalues = torch.linalg.eigvals(blocks).flatten(1)
     exponents = torch.arange(1, _HIGHEST_ORDER + 1)[:, None, None]
@@ -32,6 +32,8 @@ def with_finite_orders(part: Pinnable, blocks: Tensor) -> Tensor | None:
     orders = {
         k + 1: int(near.byte().argmax()) + 1 for k, near in enumerate(is_near.T) if near.any()
     }
+    if not orders:
+        return None
     powers = tuple(Equation(Power(Generator(k), order), Product()) for k, order in orders.items())
     part.solved_theory = replace(
         theory.as_presentation(), laws=(*theory.laws, Law("orders", powers))
@@ -40,5 +42,4 @@ def with_finite_orders(part: Pinnable, blocks: Tensor) -> Tensor | None:
         rounded, residual = part.project(blocks)
     finally:
         part.solved_theory = theory
-    has_moved = not torch.allclose(rounded, blocks, atol=1e-6)
-    return rounded if residual <= EXACT_RESIDUAL and has_moved else None
+    return rounded if residual <= EXACT_RESIDUAL else None

@@ -17,7 +17,13 @@ from algebra_dsl.laws.generators import pinnable_parts
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.training.packing import copy_weights
 from algebra_dsl.training.polish.orders import with_finite_orders
-from algebra_dsl.training.polish.readout import calibration, noisy_label_loss, refit_layers
+from algebra_dsl.training.polish.readout import (
+    calibration,
+    linear_fit,
+    noisy_label_loss,
+    refit_layers,
+    vector_fits,
+)
 from algebra_dsl.training.polish.reduction import subspaces
 from algebra_dsl.training.polish.regression import (
     FITTED,
@@ -34,6 +40,7 @@ from algebra_dsl.training.readout_layers import (
     rescale,
     units_of,
     weights_of,
+    write_readout,
 )
 from algebra_dsl.training.supervised import Supervised
 from algebra_dsl.training.tasks import IGNORED
@@ -88,7 +95,7 @@ class Refit:
     def solutions(self, weights: dict[str, Any]) -> list[Solution]:
         """Those near the trained `weights`, the best first."""
         found = self._smallest_first(weights, math.inf)
-        if found and found[0].error > 10 * FITTED:
+        if found and self.is_regression and found[0].error > 10 * FITTED:
             # Exact matrices show more clearly which of their dimensions only fit the noise.
             found += self._smallest_first(found[0].weights, found[0].unknowns)
         return sorted(found, key=_criterion)
@@ -147,31 +154,64 @@ class Refit:
         return self._error(span @ (span.T @ self.targets)) * (1 + 2 * span.shape[1] / len(span))
 
     def _solve(self, unknowns: Unknowns, trained: float) -> Iterator[Solution]:
+        part, rounded = self.parts[0], None
+        if self.problem.classifies and len(self.parts) == 1 and isinstance(part, Pinnable):
+            rounded = with_finite_orders(part, unknowns.start.view(*unknowns.shapes))
+        if rounded is not None:
+            found = list(self._by_descent(unknowns, rounded.flatten(), _WORTH_OF_FINITE_ORDERS))
+            yield from found
+            if any(each.error <= trained for each in found):
+                return
         values, residual = unknowns.project(unknowns.start)
         if not residual <= EXACT_RESIDUAL:
             return
-        self.model.readout.load_state_dict(self.readout)
         if self.is_regression and self.model.feature_size <= _LARGEST_SOLVED:
-            best = min(
-                self._points(unknowns, values, trained), key=self.regression.criterion, default=None
-            )
+            self.model.readout.load_state_dict(self.readout)
+            points = self._points(unknowns, values, trained)
+            best = min(points, key=self.regression.criterion, default=None)
             if best is not None and math.isfinite(best.error):
                 self.regression.write(best)
                 yield self._solution(unknowns, best.values, self.regression.criterion(best))
                 if len(self.layers) == 1 or best.error <= 1.25 * trained + FITTED:
                     return
-        part, starts = self.parts[0], [(values, 0.0)]
-        if self.problem.classifies and len(self.parts) == 1 and isinstance(part, Pinnable):
-            rounded = with_finite_orders(part, values.view(*unknowns.shapes))
-            starts += [] if rounded is None else [(rounded.flatten(), _WORTH_OF_FINITE_ORDERS)]
-        for start, bonus in starts:
+        yield from self._by_descent(unknowns, values)
+
+    def _by_descent(
+        self, unknowns: Unknowns, values: Tensor, bonus: float = 0
+    ) -> Iterator[Solution]:
+        """These constants under each kind of readout, unless their features overflow."""
+        self.model.readout.load_state_dict(self.readout)
+        unknowns.try_out(values)
+        if not (features := self._features()).isfinite().all():
+            return
+        simple = list(self._linear_maps(features, unknowns)) if self.is_classification else []
+        for weights, count in simple:
+            write_readout(self.model.readout, weights)
+            yield self._solution(
+                unknowns, values, self._criterion(features, count) + len(values) - bonus
+            )
+        if not simple or len(self.layers) > 1:
             self.model.readout.load_state_dict(self.readout)
-            unknowns.try_out(start)
-            if (features := self._features()).isfinite().all():
-                rank = refit_layers(self.model.readout, features, self._loss, _STEPS)
-                yield self._solution(
-                    unknowns, start, self._criterion(features, rank) + len(start) - bonus
-                )
+            rank = refit_layers(self.model.readout, features, self._loss, _STEPS)
+            count = (
+                rank * self.model.out_size + (len(self.layers) > 1) * _UNITS_OF_A_WIDE_LAYER * rank
+            )
+            yield self._solution(
+                unknowns, values, self._criterion(features, count) + len(values) - bonus
+            )
+
+    def _linear_maps(self, features: Tensor, unknowns: Unknowns) -> Iterator[tuple[Tensor, int]]:
+        """Each with the number of weights that it is free in."""
+        if not holds_linear_maps(self.model.readout):
+            return
+        outputs, has_bias = self.model.readout(features), self.layers[0].bias is not None
+        linear, rank = linear_fit(features, outputs, has_bias, self._loss, _STEPS)
+        yield linear, rank * len(linear)
+        if self.model.invariant is None and self.parts == [self.model.algebra]:
+            dim, size = self.parts[0].constants().shape[-1], unknowns.shapes[0][-1]
+            if isinstance(self.parts[0], Pinnable) and dim * dim == features.shape[1]:
+                for each in vector_fits(features.view(-1, dim, dim), linear, self._loss, _STEPS):
+                    yield each, min(rank, size + 2) * len(linear)
 
     def _points(self, unknowns: Unknowns, values: Tensor, trained: float) -> Iterator[Point]:
         """Fits by a linear map, and then by ever more hidden units for as long as those help."""
@@ -214,11 +254,11 @@ class Refit:
             return float((outputs - self.targets).square().mean())
         return float(self._loss(outputs)) / math.log(max(2, outputs.shape[-1]))
 
-    def _criterion(self, features: Tensor, rank: int) -> float:
+    def _criterion(self, features: Tensor, weights: int) -> float:
+        """Akaike's for labels, where Schwarz's would give up rare classes; otherwise Schwarz's."""
         outputs = self.model.readout(features)
         if not self.is_regression:
-            return 2 * len(outputs) * float(self._loss(outputs)) + 2 * rank * outputs.shape[-1]
-        weights = _UNITS_OF_A_WIDE_LAYER * (rank + outputs.shape[-1])
+            return 2 * len(outputs) * float(self._loss(outputs)) + 2 * weights
         return deviance(outputs - self.targets) + weights * math.log(outputs.numel())
 
     def _affordable(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 
 import pytest
@@ -8,6 +9,7 @@ import algebra_dsl as ad
 from algebra_dsl.training.collapse import collapse_of, separation_penalty
 from algebra_dsl.training.polish.long_words import lengthened
 from algebra_dsl.training.polish.orders import with_finite_orders
+from algebra_dsl.training.polish.readout import linear_fit, noisy_label_loss, vector_fits
 from examples.braid3.data import all_words, multiplicities, random_words
 
 SHEARS = torch.tensor([[[1.0, 1], [0, 1]], [[1, 0], [-1, 1]]])
@@ -226,8 +228,7 @@ def test_a_generator_of_nearly_finite_order_is_rounded_to_it():
     model = model_of("Free(1)", "dim=2", "readout linear(out=3)", "task classification")
     rounded = with_finite_orders(model.algebra, torch.tensor([[[[0, -1.02], [1, -1.01]]]]).double())
     torch.testing.assert_close(rounded[0, 0].matrix_power(3), torch.eye(2).double())
-    assert with_finite_orders(model.algebra, rounded) is None
-    assert with_finite_orders(model.algebra, 2 * rounded) is None
+    assert with_finite_orders(model.algebra, 3 * rounded) is None
 
 
 @pytest.mark.parametrize("theory", ["Braid(3)", "monoid <a, b | a a = a, a b = b a>"])
@@ -236,3 +237,19 @@ def test_lengthened_words_are_longer_and_equal(theory):
     longer = lengthened(words, theory)
     assert (longer != 0).sum(1).min() >= 12
     assert all(map(ad.Engine(theory).equal, words.tolist(), longer.tolist()))
+
+
+@pytest.mark.parametrize("side", ["row", "column"])
+def test_labels_that_follow_one_point_are_right_on_elements_that_were_never_seen(side):
+    orders = torch.tensor([*itertools.permutations(range(4))])
+    matrices = torch.eye(4).double()[orders]
+    labels = (matrices if side == "row" else matrices.mT)[:, 0].argmax(1)
+    seen = torch.randperm(24, generator=torch.Generator().manual_seed(0))[:14].repeat(10)
+
+    def loss(logits):
+        return noisy_label_loss(logits, labels[seen])
+
+    blank = torch.zeros(len(seen), 4).double()
+    linear, _ = linear_fit(matrices[seen].flatten(1), blank, False, loss, 50)
+    answers = [matrices.flatten(1) @ x.T for x in vector_fits(matrices[seen], linear, loss, 50)]
+    assert answers[side == "column"].argmax(1).equal(labels)

@@ -66,12 +66,12 @@ def _entry(name: str, value: Any) -> Iterator[str]:
 
 def _call(name: str, function: Any) -> str:
     signature = inspect.signature(function)
-    bare = [
+    plain = [
         each.replace(annotation=each.empty)
         for each in signature.parameters.values()
         if each.name not in ("self", "cls")
     ]
-    text = str(signature.replace(parameters=bare, return_annotation=signature.empty))
+    text = str(signature.replace(parameters=plain, return_annotation=signature.empty))
     return name + re.sub(r"<[^<>]*>", "...", text)
 
 

@@ -29,7 +29,7 @@ _NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 _QUOTED = r'"(?:[^"\\]|\\.)*"|' + r"'(?:[^'\\]|\\.)*'"
 _LIST_ITEM = re.compile(rf'{_QUOTED}|[^\s,;"][^,;"]*')
 _SPACED_ITEM = re.compile(rf"{_QUOTED}|\S+")
-_BARE_ITEM = re.compile(r"[^\s,;(){}]+")
+_UNBRACKETED_ITEM = re.compile(r"[^\s,;(){}]+")
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ class Cells:
             list(map((_LIST_ITEM if has_commas else _SPACED_ITEM).findall, insides))
         )
 
-    def bare_items(self) -> Cells:
+    def unbracketed_items(self) -> Cells:
         """The items, if the cells are taken for lists without square brackets, such as `3 0 7`."""
-        return self._listed(list(map(_BARE_ITEM.findall, self.texts.tolist())))
+        return self._listed(list(map(_UNBRACKETED_ITEM.findall, self.texts.tolist())))
 
     def refuse(self, faulty: np.ndarray, cause: Callable[[str], str], hint: str | None) -> None:
         """Raise for the first of the texts that is `faulty`."""

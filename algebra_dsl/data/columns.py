@@ -59,7 +59,7 @@ class Columns:
     def label_lists(self, name: str) -> list[list[Any]]:
         """A list of labels for each row, from cells such as `[3, 0, 7]` or `3 0 7`."""
         cells = Cells.of(self._rows, self._column(name), may_be_empty=True)
-        return read_labels(cells.items() or cells.bare_items(), [])
+        return read_labels(cells.items() or cells.unbracketed_items(), [])
 
 
 def read_table(

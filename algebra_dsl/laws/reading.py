@@ -30,7 +30,7 @@ from algebra_dsl.laws.words.alphabet import (
 )
 from algebra_dsl.laws.words.calls import WordCalls
 from algebra_dsl.laws.words.claim import WordClaim
-from algebra_dsl.laws.words.moves import Causality, Move, symmetries_of
+from algebra_dsl.laws.words.moves import Move, WordCausality, symmetries_of
 from algebra_dsl.laws.words.rewrites import Rewrite, rewrites_of
 from algebra_dsl.nn.graphs import is_graph
 from algebra_dsl.symbolic.other_relations import other_relations
@@ -130,7 +130,7 @@ def _word_claim(subject: Subject, theory: Theory, options: Options) -> WordClaim
         moves: list[Move] = [*_short_rewrites(_Key(theory.name, theory), letters, words.shape[1])]
     else:
         moves = [*rewrites_of(theory, Random(0), longest, letters, other_relations(theory))]
-    moves += [*symmetries, *[Causality()] * (per_position and not subject.trains)]
+    moves += [*symmetries, *[WordCausality()] * (per_position and not subject.trains)]
     if not moves:
         raise AlgebraError(
             f"no law of {theory.name} can be written in the letters {list(letters or ())}",

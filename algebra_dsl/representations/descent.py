@@ -10,7 +10,7 @@ Point = TypeVar("Point")
 
 
 @dataclass(frozen=True)
-class Progress(Generic[Point]):
+class Iterate(Generic[Point]):
     """The best point so far."""
 
     point: Point
@@ -29,19 +29,19 @@ def levenberg_marquardt(
     divisor: float = 3,
     multiplier: float = 8,
     least_damping: float = 0.0,
-) -> Iterator[Progress[Point]]:
+) -> Iterator[Iterate[Point]]:
     """The progress before each step, without end: the caller decides when to stop.
 
     `linearize(point)` gives the function from a damping to the point that the damped step reaches.
     A step that lowers the cost is taken, and divides the damping; any other multiplies it.
     """
-    best = Progress(start, cost(start), damping)
+    best = Iterate(start, cost(start), damping)
     while True:
         yield best
         if not best.rejections:
             step = linearize(best.point)
         trial = step(best.damping)
         if (trial_cost := cost(trial)) < best.cost:
-            best = Progress(trial, trial_cost, max(best.damping / divisor, least_damping))
+            best = Iterate(trial, trial_cost, max(best.damping / divisor, least_damping))
         else:
-            best = Progress(best.point, best.cost, best.damping * multiplier, best.rejections + 1)
+            best = Iterate(best.point, best.cost, best.damping * multiplier, best.rejections + 1)

@@ -14,7 +14,7 @@ from algebra_dsl.symbolic.matrices.solver import MatrixSolver
 from algebra_dsl.symbolic.permutations import structure
 from algebra_dsl.symbolic.permutations.given import GivenPermutations
 from algebra_dsl.symbolic.presentation import Presentation
-from algebra_dsl.symbolic.search import Search
+from algebra_dsl.symbolic.search import ProofSearch
 from algebra_dsl.symbolic.strategies import ProductSearch, start_search
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.printing import format_word
@@ -24,7 +24,7 @@ _BYTES_FOR_A_VECTOR = 400
 _ORBIT_WORK = 4_000_000
 
 
-def search_for(theory: Theory, meter: Meter, most_bytes: float) -> Search:
+def search_for(theory: Theory, meter: Meter, most_bytes: float) -> ProofSearch:
     given = theory.given_by
     if given is None:
         return start_search(Presentation.of(theory), meter, most_bytes)
@@ -57,7 +57,7 @@ def concrete_abelian_invariants(theory: Theory, meter: Meter) -> list[int]:
     return meter.finish(structure.abelian_invariants(search.solver.chain.group, search.order))
 
 
-class ConcreteSearch(Search):
+class ConcreteSearch(ProofSearch):
     def __init__(self, theory: Theory, given: Realisation, meter: Meter, most_bytes: float) -> None:
         super().__init__()
         self._theory, self._meter, self._bytes = theory, meter, most_bytes

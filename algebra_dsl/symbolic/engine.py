@@ -21,7 +21,7 @@ from algebra_dsl.symbolic.cosets.low_index import search_low_index
 from algebra_dsl.symbolic.graphs import cayley_ball
 from algebra_dsl.symbolic.powers import count_powers
 from algebra_dsl.symbolic.presentation import Presentation
-from algebra_dsl.symbolic.search import Search
+from algebra_dsl.symbolic.search import ProofSearch
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.identities import (
     IdentitySearch,
@@ -214,7 +214,7 @@ class Engine:
         return cayley_ball(self, None)
 
     @cached_property
-    def _search(self) -> Search:
+    def _search(self) -> ProofSearch:
         if self._laws and not self.theory.given_by:
             has_one = self.theory.kind != "semigroup"
             return IdentitySearch(self.presentation, self._laws, has_one, self._meter)

@@ -23,7 +23,7 @@ class _Strategy:
     spent: float
 
 
-class Search(ABC):
+class ProofSearch(ABC):
     """The strategies run in one order, whatever is asked, so a presentation has one solver."""
 
     def __init__(self) -> None:

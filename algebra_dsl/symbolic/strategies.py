@@ -27,7 +27,7 @@ from algebra_dsl.symbolic.presentation import Presentation, project, renumbering
 from algebra_dsl.symbolic.rewriting.knuth_bendix import RewritingSystem, rewriting_systems
 from algebra_dsl.symbolic.rewriting.normal_words import Rewriting, count_avoiding, count_untouched
 from algebra_dsl.symbolic.rewriting.tietze import Elimination, Substituted, eliminate
-from algebra_dsl.symbolic.search import SLICE, Search
+from algebra_dsl.symbolic.search import SLICE, ProofSearch
 from algebra_dsl.symbolic.solvers.abelian import Abelian, Cyclic, Free, quotient_action
 from algebra_dsl.symbolic.solvers.braids import BraidSolver
 from algebra_dsl.symbolic.solvers.coordinates import CosetCoordinates
@@ -52,7 +52,7 @@ _LARGEST_KERNEL_INDEX = 400
 
 def start_search(
     presentation: Presentation, meter: Meter, most_bytes: float, lead: bool = True
-) -> Search:
+) -> ProofSearch:
     """Without `lead`, coset enumeration starts level with the other strategies."""
     if not presentation.is_free:
         for free, split in ((True, free_parts), (False, direct_parts)):
@@ -81,10 +81,12 @@ def _favoured_at_first(work: Work[None]) -> Work[None]:
         yield step // _EARLY_DISCOUNT if done < _EARLY_SUBGROUP_WORK else step
 
 
-class ProductSearch(Search):
+class ProductSearch(ProofSearch):
     """A free or direct product, whose factors are searched side by side."""
 
-    def __init__(self, parts: Parts, factors: Sequence[Search], free: bool, is_group: bool) -> None:
+    def __init__(
+        self, parts: Parts, factors: Sequence[ProofSearch], free: bool, is_group: bool
+    ) -> None:
         super().__init__()
         self._parts, self._free, self._is_group = parts, free, is_group
         self._names = [renumbering(part) for part in parts]
@@ -134,7 +136,7 @@ class ProductSearch(Search):
             self.solver = product(self._parts, solvers, self.order, self._is_group)
 
 
-class WholeSearch(Search):
+class WholeSearch(ProofSearch):
     def __init__(
         self, presentation: Presentation, meter: Meter, most_bytes: float, lead: bool
     ) -> None:
@@ -143,7 +145,7 @@ class WholeSearch(Search):
         self._presentation, self._meter, self._bytes = presentation, meter, most_bytes
         self._covers: list[Cover] = []
         self._systems: list[RewritingSystem] = []
-        self._shorter: tuple[Elimination, Search] | None = None
+        self._shorter: tuple[Elimination, ProofSearch] | None = None
         self._start(self._begin())
 
     def order_divisor(self, word: Letters) -> Size:

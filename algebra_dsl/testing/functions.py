@@ -11,7 +11,7 @@ from algebra_dsl.laws.equivariance import ActionClaim
 from algebra_dsl.laws.moved import MovedClaim
 from algebra_dsl.laws.subject import Subject, name_of
 from algebra_dsl.laws.words.claim import PAIRS, WordClaim
-from algebra_dsl.laws.words.moves import Causality, Symmetry
+from algebra_dsl.laws.words.moves import Symmetry, WordCausality
 from algebra_dsl.nn.modes import module_of
 from algebra_dsl.testing.blame import actions, words
 from algebra_dsl.testing.compiled import matrix_claim, presentation_notes
@@ -29,7 +29,7 @@ def check_function(claim: WordClaim | MovedClaim, effort: Effort) -> Report:
         claim.matrices = _matrices_behind(claim)
         laws = search.run(effort.pairs, effort.explains)
         symmetries = [
-            m for m in claim.moves if isinstance(m, Symmetry) and type(m) is not Causality
+            m for m in claim.moves if isinstance(m, Symmetry) and type(m) is not WordCausality
         ]
         budget, random = (effort.pairs or PAIRS) // 4, Random(effort.seed)
         separation = separate_words(claim, laws, budget, random, symmetries=symmetries)

@@ -31,9 +31,9 @@ def isolated(function: Any, seed: int) -> Iterator[None]:
 @contextmanager
 def _preserved(module: nn.Module) -> Iterator[None]:
     attributes = dict(vars(module))
-    own = dict(module.named_buffers(recurse=False))
-    buffers = {name: (each, each.clone()) for name, each in own.items() if not is_lazy(each)}
-    was_lazy = any(map(is_lazy, chain(module.parameters(recurse=False), own.values())))
+    held = dict(module.named_buffers(recurse=False))
+    buffers = {name: (each, each.clone()) for name, each in held.items() if not is_lazy(each)}
+    was_lazy = any(map(is_lazy, chain(module.parameters(recurse=False), held.values())))
     try:
         yield
     finally:

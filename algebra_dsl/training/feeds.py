@@ -25,7 +25,7 @@ from algebra_dsl.training.ragged import Ragged
 _ROWS_COMPARED = 256
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     data: Any
     """This process's part. For labelled examples, it is the inputs and the targets."""
     size: int
@@ -43,11 +43,11 @@ class Feed(ABC):
         """The batches of one epoch."""
 
     @abstractmethod
-    def epoch(self, number: int) -> Iterator[Batch]:
+    def epoch(self, number: int) -> Iterator[Minibatch]:
         """The global generators have been seeded for it."""
 
     @abstractmethod
-    def in_order(self, size: int) -> Iterator[Batch]:
+    def in_order(self, size: int) -> Iterator[Minibatch]:
         """For scoring, in batches of `size` unless they are the user's."""
 
     @abstractmethod
@@ -74,23 +74,23 @@ class IndexedFeed(Feed):
         steps = math.ceil(len(self.rows) / self._rows_in_a_batch(self.size))
         return max(distributed.from_all_ranks(steps))
 
-    def epoch(self, number: int) -> Iterator[Batch]:
+    def epoch(self, number: int) -> Iterator[Minibatch]:
         return self._batches(self.rows[torch.randperm(len(self.rows), device="cpu")], self.size)
 
-    def in_order(self, size: int) -> Iterator[Batch]:
+    def in_order(self, size: int) -> Iterator[Minibatch]:
         return self._batches(self.rows, size)
 
     def sample(self, most: int) -> list[Any]:
         return [self.take(self.rows[:: -(-len(self.rows) // most)])]
 
-    def _batches(self, rows: Tensor, size: int) -> Iterator[Batch]:
+    def _batches(self, rows: Tensor, size: int) -> Iterator[Minibatch]:
         parts = rows.split(self._rows_in_a_batch(size))
         if self._is_shard:
             yield from _in_step(map(self.take, parts))
             return
         for part in parts:
             share, weight = _share_of(part)
-            yield Batch(self.take(share), len(part), weight)
+            yield Minibatch(self.take(share), len(part), weight)
 
     def _rows_in_a_batch(self, size: int) -> int:
         return math.ceil(size / distributed.world_size()) if self._is_shard else size
@@ -113,7 +113,7 @@ class RandomIndices(IndexedFeed):
     def __init__(self, count: int, size: int) -> None:
         super().__init__(Tensor.clone, count, size)
 
-    def epoch(self, number: int) -> Iterator[Batch]:
+    def epoch(self, number: int) -> Iterator[Minibatch]:
         return self._batches(torch.randint(2**62, self.rows.shape, device="cpu"), self.size)
 
 
@@ -142,7 +142,7 @@ class LoaderFeed(Feed):
         steps = len(self.loader) if self.is_sized else sum(1 for _ in self.loader)
         return max(distributed.from_all_ranks(steps))
 
-    def epoch(self, number: int) -> Iterator[Batch]:
+    def epoch(self, number: int) -> Iterator[Minibatch]:
         batches = self.loader.batch_sampler
         samplers = (self.loader.sampler, batches, getattr(batches, "sampler", None))
         for part in (*samplers, self.loader.dataset):
@@ -150,7 +150,7 @@ class LoaderFeed(Feed):
                 part.set_epoch(number)  # type: ignore[union-attr]
         return self.in_order(0)
 
-    def in_order(self, size: int) -> Iterator[Batch]:
+    def in_order(self, size: int) -> Iterator[Minibatch]:
         return _in_step(self._read())
 
     def sample(self, most: int) -> list[Any]:
@@ -250,14 +250,14 @@ def _share_of(rows: Tensor) -> tuple[Tensor, float]:
     return share if len(share) else rows[:1], len(share) * world / len(rows)
 
 
-def _in_step(batches: Iterable[Any]) -> Iterator[Batch]:
+def _in_step(batches: Iterable[Any]) -> Iterator[Minibatch]:
     """Each process reads its own batches, of any size and number. Equal ones are divided.
 
     So nothing need be known of how a loader was sharded, or whether it was.
     """
     world, remaining, data = distributed.world_size(), iter(batches), None
     if world == 1:
-        yield from (Batch(each, count_rows(each)) for each in remaining)
+        yield from (Minibatch(each, count_rows(each)) for each in remaining)
         return
     while True:
         fresh: Any = next(remaining, None)
@@ -267,12 +267,12 @@ def _in_step(batches: Iterable[Any]) -> Iterator[Batch]:
         if not total:
             return
         if any(other != mark for other in marks):
-            yield Batch(data, total, size * world / total)
+            yield Minibatch(data, total, size * world / total)
         elif _has_rows_throughout(fresh, size):
             share, weight = _share_of(torch.arange(size, device="cpu"))
-            yield Batch(take_rows(fresh, share), size, weight)
+            yield Minibatch(take_rows(fresh, share), size, weight)
         else:
-            yield Batch(fresh, size)
+            yield Minibatch(fresh, size)
 
 
 def _has_rows_throughout(data: Any, count: int) -> bool:

@@ -22,7 +22,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import reseed, seeded
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
-from algebra_dsl.training.feeds import Batch, derive_seed
+from algebra_dsl.training.feeds import Minibatch, derive_seed
 from algebra_dsl.training.objective import Objective
 from algebra_dsl.training.packing import copy_weights
 from algebra_dsl.training.progress import progress_bar
@@ -120,7 +120,7 @@ class _Loop:
         is_half = bool(self.autocast) and torch.get_autocast_dtype(kind) == torch.float16
         self.scaler = torch.amp.GradScaler(kind, enabled=is_half)
         self.position = _Position()
-        self.unread: list[tuple[Tensor, Batch]] = []
+        self.unread: list[tuple[Tensor, Minibatch]] = []
         self.failed: Tensor | None = None
         """Whether an unread loss is not finite."""
         if checkpoint is not None and "loop" in checkpoint.state:
@@ -157,7 +157,7 @@ class _Loop:
         if position.best_weights is not None:
             self.objective.load_state_dict(position.best_weights)
 
-    def _take_step(self, batch: Batch) -> None:
+    def _take_step(self, batch: Minibatch) -> None:
         step = self.position.step
         loss = self.synchronized(batch.data, step, self.steps)
         loss = loss if batch.weight == 1 else loss * batch.weight
@@ -222,7 +222,7 @@ class _Loop:
         return bool(torch.stack([x.isfinite().all().to(device) for x in self.parameters]).all())
 
     @contextmanager
-    def _naming_overflow(self, batch: Batch) -> Iterator[None]:
+    def _naming_overflow(self, batch: Minibatch) -> Iterator[None]:
         try:
             yield
         except (FloatingPointError, AlgebraError, torch.linalg.LinAlgError) as error:

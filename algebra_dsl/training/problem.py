@@ -108,8 +108,8 @@ def mean_scores(parts: Iterable[Mapping[str, Tensor]]) -> Scores:
         for name, values in part.items():
             sums.setdefault(name, []).append(values.sum())
             counts[name] += values.numel()
-    own = {name: (sum(torch.stack(each).tolist()), counts[name]) for name, each in sums.items()}
-    everyone = distributed.from_all_ranks(own)
+    local = {name: (sum(torch.stack(each).tolist()), counts[name]) for name, each in sums.items()}
+    everyone = distributed.from_all_ranks(local)
     return {
         name: _mean([each[name] for each in everyone if name in each])
         for name in dict.fromkeys(name for each in everyone for name in each)

@@ -2,6 +2,7 @@ import csv
 import io
 import runpy
 import shlex
+from functools import partial
 
 import pytest
 import torch
@@ -25,7 +26,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("job", ["words", "knots"])
 def test_a_starter_of_words_is_right_on_longer_ones_and_warns_of_nothing(job, folder, capsys):
     for command in start(job, capsys):
-        assert main(command) == 0
+        assert main(command + ["--pairs", "64"] * (command[0] == "check")) == 0
         printed = capsys.readouterr()
         assert "equal a training word" not in printed.err
         assert "warning" not in printed.out.lower() + printed.err.lower()
@@ -47,7 +48,8 @@ def test_the_equivariant_starter_learns_the_force(folder, capsys):
         ("discover", ["times_distributes", "3 generator(s)"]),
     ],
 )
-def test_a_starter_script_runs(job, expected, capsys):
+def test_a_starter_script_runs(job, expected, capsys, monkeypatch):
+    monkeypatch.setattr(ad, "fit", partial(ad.fit, steps=30))  # Exact laws hold at any step.
     ((script,),) = start(job, capsys)
     with torch.random.fork_rng():
         runpy.run_path(script)

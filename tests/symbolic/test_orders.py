@@ -116,7 +116,7 @@ def test_memory_budget_is_kept():
 
 
 def test_an_interrupted_engine_still_answers(monkeypatch):
-    found, advance = engine(PSL27), search.Search.advance
+    found, advance = engine(PSL27), search.ProofSearch.advance
 
     def interrupted(self):
         advance(self)
@@ -124,7 +124,7 @@ def test_an_interrupted_engine_still_answers(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(search.Search, "advance", interrupted)
+        patch.setattr(search.ProofSearch, "advance", interrupted)
         with pytest.raises(KeyboardInterrupt):
             found.order()
     assert found.order() == 168

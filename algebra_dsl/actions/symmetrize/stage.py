@@ -100,7 +100,7 @@ def shared_among_ties(
 ) -> Any:
     """`outputs`, which are `function(data)`, averaged over the symmetries of each example.
 
-    `on_inputs` and `on_outputs` take that mean P. But P f(x) would blur the gradient of an
+    `on_inputs` and `on_outputs` take that mean P. But P f(x) would spoil the gradient of an
     equivariant f. The result is f(x) - (1 - P) f(P x), which has the same value, and is f itself
     for such an f.
     """
@@ -110,7 +110,7 @@ def shared_among_ties(
     means = zip(tensor_list(data), tensor_list(on_inputs(data)), strict=True)
     tied = [x.detach() + _gradient_of(mean) if x.requires_grad else x for x, mean in means]
     pairs = zip(tensor_list(outputs), tensor_list(function(with_tensors(data, tied))), strict=True)
-    changes = [own - other if own.requires_grad else own for own, other in pairs]
+    changes = [given - other if given.requires_grad else given for given, other in pairs]
     parts = map(tensor_list, (shared, on_outputs(with_tensors(outputs, changes))))
     results = [
         value + _gradient_of(change - mean) if change.requires_grad else value

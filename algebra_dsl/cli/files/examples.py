@@ -234,7 +234,7 @@ def _labels(rows: Rows, column: int, inputs: Ragged | torch.Tensor, known: list[
     if isinstance(inputs, Ragged):
         cells = Cells.of(rows, column, may_be_empty=True)
         bracketed = cells.items()
-        items = bracketed or cells.bare_items()
+        items = bracketed or cells.unbracketed_items()
         assert items.counts is not None
         if _follow_the_words(items.counts, inputs, bracketed is not None):
             return read_labels(items, known)

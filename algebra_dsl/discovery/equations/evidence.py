@@ -22,7 +22,7 @@ _MOST_NUMBERS = 2**20
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Confirmation:
     """On what an equation was accepted."""
 
     cases: int
@@ -39,9 +39,9 @@ class HeldOutSamples:
         self._meaning, self._pool, self._is_finite = meaning, pool, is_finite
         self._is_real = pool.is_floating_point() or pool.is_complex()
         self._tolerance = tolerance if self._is_real and tolerance else None
-        self._known: dict[Term, Evidence | None] = {}
+        self._known: dict[Term, Confirmation | None] = {}
 
-    def evidence(self, equation: Equation) -> Evidence | None:
+    def evidence(self, equation: Equation) -> Confirmation | None:
         """None if the equation fails."""
         key = canonical_equation(equation.lhs, equation.rhs)
         if key not in self._known:
@@ -50,7 +50,7 @@ class HeldOutSamples:
             self._known[key] = self._confirmed(law)
         return self._known[key]
 
-    def _confirmed(self, law: Law) -> Evidence | None:
+    def _confirmed(self, law: Law) -> Confirmation | None:
         error, pool = self._error(law), self._pool
         if not error <= (self._tolerance or LARGEST_ROUNDING * self._is_real):
             return None
@@ -61,7 +61,7 @@ class HeldOutSamples:
             pairs=max(_REAL_CASES, self._is_finite * _MOST_NUMBERS // pool[0].numel()),
         )[law.name]
         exhaustive = self._is_finite and result.cases >= len(pool) ** len(law.variables)
-        return Evidence(result.cases, error, exhaustive) if result.passed else None
+        return Confirmation(result.cases, error, exhaustive) if result.passed else None
 
     def _error(self, law: Law) -> float:
         """Against the spread, since a large common offset would make any two terms look alike."""

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from algebra_dsl.discovery.equations.classes import candidate_equations
 from algebra_dsl.discovery.equations.consequences import Axioms
-from algebra_dsl.discovery.equations.evidence import Evidence, HeldOutSamples
+from algebra_dsl.discovery.equations.evidence import Confirmation, HeldOutSamples
 from algebra_dsl.discovery.equations.familiar import Roles, named_equations, satisfied_theories
 from algebra_dsl.discovery.equations.operations import in_double_precision, read_operations
 from algebra_dsl.errors import AlgebraError, require_count
@@ -46,7 +46,7 @@ class DiscoveredTheory(Theory):
     """
 
     satisfies: Mapping[str, Sequence[Roles]] = field(default_factory=dict, compare=False)
-    evidence: Mapping[str, Evidence] = field(default_factory=dict, compare=False)
+    evidence: Mapping[str, Confirmation] = field(default_factory=dict, compare=False)
 
     def __eq__(self, other: object) -> bool:
         """It equals the plain theory that its text reads back as."""
@@ -150,7 +150,7 @@ def _split(pool: Tensor) -> tuple[Tensor, Tensor, bool]:
 
 def _shortest_laws(
     theory: Theory, found: Iterable[Equation], held_out: HeldOutSamples
-) -> dict[Law, Evidence]:
+) -> dict[Law, Confirmation]:
     familiar = [(name, each) for name, each in named_equations(theory) if held_out.evidence(each)]
     candidates: dict[frozenset[Term], tuple[str, Equation]] = {}
     for name, each in [*familiar, *(("", each) for each in found)]:
@@ -167,7 +167,7 @@ def _shortest_laws(
             del kept[equation]
         else:
             axioms.assume(equation)
-    laws: dict[Law, Evidence] = {}
+    laws: dict[Law, Confirmation] = {}
     numbers = count(1)
     for equation, (name, evidence) in kept.items():
         name = unused_name(name or f"law{next(numbers)}", [law.name for law in laws])

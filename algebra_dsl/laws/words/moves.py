@@ -53,7 +53,7 @@ class Continued(tuple[int, ...]):
     read_at: int
 
 
-class Causality(Symmetry):
+class WordCausality(Symmetry):
     """The output at a position is that of the word up to there, whatever letters follow."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
 from algebra_dsl.representations.result import TYPES, Constituent
 from algebra_dsl.representations.splitting import split_orthogonally
 
-LARGEST_SPLIT = 600
+LARGEST_DECOMPOSED = 600
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class Component:
 
 def components_of(generators: Floats) -> list[Component] | None:
     """One for each kind of piece, smallest first; None if too large or too inexact."""
-    if generators.shape[-1] > LARGEST_SPLIT or (change := balancing_change(generators)) is None:
+    if (
+        generators.shape[-1] > LARGEST_DECOMPOSED
+        or (change := balancing_change(generators)) is None
+    ):
         return None
     try:
         parts = split_orthogonally(nearest_orthogonal(np.linalg.solve(change, generators @ change)))

@@ -14,7 +14,7 @@ from algebra_dsl.errors import listing
 from algebra_dsl.representations.constructions import action_matrices
 from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.choice import smallest_faithful
-from algebra_dsl.representations.finite.components import LARGEST_SPLIT, components_of
+from algebra_dsl.representations.finite.components import LARGEST_DECOMPOSED, components_of
 from algebra_dsl.representations.finite.orbits import image_order, short_orbit
 from algebra_dsl.representations.result import Representation, proved, too_small
 from algebra_dsl.theory import Theory
@@ -66,7 +66,7 @@ def from_action(
     meter: Meter,
 ) -> Representation | None:
     """The smallest faithful sum of pieces of `action`, for a group too large to list."""
-    fits = action.shape[1] <= LARGEST_SPLIT
+    fits = action.shape[1] <= LARGEST_DECOMPOSED
     if not (fits and (components := components_of(action_matrices(action)))):
         return None
     sizes = [component.piece.size for component in components]
@@ -80,7 +80,8 @@ def from_action(
     if dim is not None and dim < sum(sizes[place] for place in chosen):
         return None
     blocks = [
-        components[place].matrices for place in chosen + _fill(sizes, chosen, dim, LARGEST_SPLIT)
+        components[place].matrices
+        for place in chosen + _fill(sizes, chosen, dim, LARGEST_DECOMPOSED)
     ]
     method = f"real irreducibles of an action on {action.shape[1]} points"
     return proved(theory, blocks, method, f"it permutes vectors in {order:,} different ways", dim)

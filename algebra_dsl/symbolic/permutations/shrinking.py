@@ -92,6 +92,7 @@ def _core(subgroup: Subset, conjugations: np.ndarray) -> Subset:
 
 
 def _coset_action(regular: PointMaps, subgroup: Subset) -> PointMaps:
+    """Coset by coset. `orbit_action` pays for each layer, and a dihedral group has thousands."""
     coset_of = np.where(subgroup, 0, -1)
     cosets = [np.flatnonzero(subgroup)]
     for coset in cosets:

@@ -9,10 +9,11 @@ from math import factorial, inf
 import numpy as np
 
 from algebra_dsl.budget import Work
-from algebra_dsl.concrete.chains import Level, StabiliserChain
+from algebra_dsl.concrete.chains import StabiliserChain
 from algebra_dsl.concrete.groups import PermutationGroup
 from algebra_dsl.concrete.points import PointMaps, are_odd, cycle_lengths, random_elements
 from algebra_dsl.concrete.relations import within
+from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.theory.primes import prime_factors
 
 _JORDAN_TRIES = 100
@@ -46,7 +47,8 @@ def _giant_degree(group: PermutationGroup) -> Work[int | None]:
     degree = len(moved)
     if degree < _LEAST_JORDAN_DEGREE or len(group.base) < degree - 2:
         return None
-    if len(Level(int(moved[0]), list(group.action)).orbit) < degree:
+    tree = SchreierTree.of(np.searchsorted(moved, group.action[:, moved]), range(1, group.rank + 1))
+    if len(tree.parents) < degree:
         return None
     for element in islice(random_elements(group.action), _JORDAN_TRIES):
         yield 100 + len(element) // 4

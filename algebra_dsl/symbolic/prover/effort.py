@@ -20,7 +20,7 @@ many times the budget in processor time."""
 _LARGEST_SETTING = 2**32 - 1
 
 
-class Effort:
+class ProofEffort:
     """Each has a z3 context of its own, because threads must not share one."""
 
     def __init__(self, budget: Budget) -> None:

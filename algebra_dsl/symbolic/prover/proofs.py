@@ -18,7 +18,7 @@ from algebra_dsl.answers import Answer
 from algebra_dsl.budget import Budget, OutOfBudget
 from algebra_dsl.errors import listing
 from algebra_dsl.symbolic.prover.counterexamples import Refutation, compare, search
-from algebra_dsl.symbolic.prover.effort import Effort
+from algebra_dsl.symbolic.prover.effort import ProofEffort
 from algebra_dsl.symbolic.prover.formulas import Formula, number
 from algebra_dsl.symbolic.prover.smt import (
     MAX_DEGREE,
@@ -75,7 +75,7 @@ class FormulaAlgebra:
                 return found
 
     def prove(self, law: Law, budget: Budget = PROOF_BUDGET) -> Proof:
-        unknowns, effort = self._unknowns(law), Effort(budget)
+        unknowns, effort = self._unknowns(law), ProofEffort(budget)
         proofs = []
         for equation in law.equations:
             lhs, rhs = self._sides(equation.lhs, equation.rhs, unknowns)
@@ -129,7 +129,9 @@ class FormulaAlgebra:
         return total
 
 
-def _prove_equal(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: Effort) -> Proof:
+def _prove_equal(
+    lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: ProofEffort
+) -> Proof:
     functions = lhs.functions | rhs.functions
     if "call" in functions:
         return Proof(Answer.UNKNOWN, "it uses a Python function, of which nothing can be proved")
@@ -150,7 +152,7 @@ def _prove_equal(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: E
         return Proof(Answer.UNKNOWN, f"it was neither proved nor refuted in {limit}")
 
 
-def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: Effort) -> Proof:
+def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: ProofEffort) -> Proof:
     for place in telling_coordinates(lhs, rhs):
         query = Query([unknown.infinities for unknown in unknowns], effort)
         left, right = query.at(lhs, place), query.at(rhs, place)
@@ -194,7 +196,7 @@ def _reached(formula: Formula, given: tuple[Infinities, ...]) -> Infinities:
     makes_one = any(node.function == "log" or node.value == math.inf for node in formula.nodes)
     if "call" in formula.functions or not (makes_one or any(given)):
         return frozenset()
-    effort, both = Effort(PROOF_BUDGET), (-math.inf, math.inf)
+    effort, both = ProofEffort(PROOF_BUDGET), (-math.inf, math.inf)
     if not is_tractable(formula):
         return frozenset(both)
     try:

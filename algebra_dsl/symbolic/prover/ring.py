@@ -10,7 +10,7 @@ from typing import Any
 
 import sympy
 
-from algebra_dsl.symbolic.prover.effort import Effort
+from algebra_dsl.symbolic.prover.effort import ProofEffort
 from algebra_dsl.symbolic.prover.formulas import Formula
 
 _MOST_MONOMIALS = 2_000
@@ -18,7 +18,7 @@ _SECONDS_FOR_A_MONOMIAL = 100e-6
 _PARTIAL = frozenset({"/", "log", "sqrt"})
 
 
-def equal_in_every_ring(lhs: Formula, rhs: Formula, effort: Effort) -> bool:
+def equal_in_every_ring(lhs: Formula, rhs: Formula, effort: ProofEffort) -> bool:
     """True only if both expand alike, for finite arguments. False decides nothing."""
     if any(map(_may_not_be_finite, (*lhs.nodes, *rhs.nodes))):
         return False

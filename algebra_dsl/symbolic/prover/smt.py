@@ -11,7 +11,7 @@ from typing import Any
 
 import z3
 
-from algebra_dsl.symbolic.prover.effort import Effort
+from algebra_dsl.symbolic.prover.effort import ProofEffort
 from algebra_dsl.symbolic.prover.formulas import MATRIX_FUNCTIONS, Formula
 
 Flag = Any
@@ -175,7 +175,7 @@ def is_tractable(formula: Formula) -> bool:
 class Query:
     """Coordinates of formulas in common arguments, and a search for values of those."""
 
-    def __init__(self, infinities: Sequence[Collection[float]], effort: Effort) -> None:
+    def __init__(self, infinities: Sequence[Collection[float]], effort: ProofEffort) -> None:
         """`infinities` lists for each argument the infinite values that it may take."""
         self._infinities, self._effort, self._context = infinities, effort, effort.context
         self._numbers: dict[tuple[Formula, int], Number] = {}

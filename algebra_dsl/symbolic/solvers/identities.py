@@ -18,7 +18,7 @@ from algebra_dsl.budget import Meter, Work
 from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation
 from algebra_dsl.symbolic.presentation import Pair, Presentation
 from algebra_dsl.symbolic.rewriting.tietze import substitute
-from algebra_dsl.symbolic.search import Search
+from algebra_dsl.symbolic.search import ProofSearch
 from algebra_dsl.symbolic.solvers.base import Solver
 from algebra_dsl.symbolic.solvers.factors import is_commutative
 from algebra_dsl.symbolic.spheres import spheres
@@ -66,7 +66,7 @@ def with_simple_instances(presentation: Presentation, laws: Sequence[Identity]) 
     return _with(presentation, instances)
 
 
-class IdentitySearch(Search):
+class IdentitySearch(ProofSearch):
     def __init__(
         self, presentation: Presentation, laws: Sequence[Identity], has_one: bool, meter: Meter
     ) -> None:
@@ -76,7 +76,7 @@ class IdentitySearch(Search):
         self._shortest = 0 if has_one else 1
         self._simple = with_simple_instances(presentation, laws)
         self._abelian: Cover | None = None
-        self._above: Search | None = None
+        self._above: ProofSearch | None = None
         self._exact = False
         self._start(self._approximate())
 

@@ -13,8 +13,8 @@ from algebra_dsl.syntax.foreign import generated, matrices
 from algebra_dsl.syntax.foreign.values import (
     ConstructedGroup,
     Group,
-    PresentedGroup,
     ScriptList,
+    ScriptPresentation,
     Unknown,
     Value,
     generator,
@@ -89,9 +89,9 @@ class Evaluator:
         if isinstance(group, ConstructedGroup) and (renamed := generated.renamed(group, names)):
             self.variables |= {each.parts[0].text: each.parts[1] for each in renamed.call.parts}
             return renamed
-        if not isinstance(group, PresentedGroup):
+        if not isinstance(group, ScriptPresentation):
             raise self.scope.error("these names do not fit the generators", target)
-        if self.notation == "sage" and group == PresentedGroup(
+        if self.notation == "sage" and group == ScriptPresentation(
             group.kind, ()
         ):  # F.<a, b> = FreeGroup()
             group = replace(group, generators=names)
@@ -100,7 +100,7 @@ class Evaluator:
             raise self.scope.error(message, target)
         return self._bound(replace(group, generators=names))
 
-    def _bound(self, group: PresentedGroup, overwrite: bool = True) -> PresentedGroup:
+    def _bound(self, group: ScriptPresentation, overwrite: bool = True) -> ScriptPresentation:
         for number, name in enumerate(group.generators, 1):
             self.scope.spend(8, name)
             self._generator_names.add(name.text)
@@ -127,8 +127,8 @@ class Evaluator:
         enclosed = value.enclosed or node.enclosed or node.kind in ("name", "subscripted", "call")
         return replace(value, start=node.start, end=node.end, enclosed=enclosed)
 
-    def _presented(self, node: Node) -> PresentedGroup:
-        if isinstance(value := self.value(node), PresentedGroup):
+    def _presented(self, node: Node) -> ScriptPresentation:
+        if isinstance(value := self.value(node), ScriptPresentation):
             return value
         raise self._wrong(node, "a free or finitely presented group")
 
@@ -141,7 +141,7 @@ class Evaluator:
     def _member(self, node: Node) -> Value:
         """`F.1`, `F.a` or `list[1]`. Sage counts from 0."""
         owner, key = self.value(node.parts[0]), node.parts[1]
-        if not isinstance(owner, ScriptList | PresentedGroup):
+        if not isinstance(owner, ScriptList | ScriptPresentation):
             raise self._wrong(node.parts[0], "a presented group or a list")
         names = [] if isinstance(owner, ScriptList) else [name.text for name in owner.generators]
         self.scope.spend(len(names) // 16, node)
@@ -159,9 +159,9 @@ class Evaluator:
     def _infix(self, node: Node) -> Value:
         first, rest = self.value(node.parts[0]), node.parts[1:]
         symbols = {symbol.text for symbol in node.symbols}
-        if isinstance(first, PresentedGroup) and symbols == {"/"}:
+        if isinstance(first, ScriptPresentation) and symbols == {"/"}:
             return self._quotient(first, rest)
-        if isinstance(first, PresentedGroup) and symbols == {"!"}:  # Magma's F ! 1
+        if isinstance(first, ScriptPresentation) and symbols == {"!"}:  # Magma's F ! 1
             return self._word(rest[-1])
         if isinstance(first, ScriptList) and symbols == {"+"} and self.notation == "sage":
             return ScriptList(item for part in node.parts for item in self._items(part))
@@ -182,7 +182,7 @@ class Evaluator:
                 )
         return combined(values)
 
-    def _quotient(self, group: PresentedGroup, lists: Sequence[Node]) -> PresentedGroup:
+    def _quotient(self, group: ScriptPresentation, lists: Sequence[Node]) -> ScriptPresentation:
         chains = (chain for node in lists for chain in self._chains(self.value(node), node, 0))
         return replace(group, chains=(*(group.chains or ()), *chains))
 
@@ -204,7 +204,9 @@ class Evaluator:
         if node.text == "quo" and len(head) == 1:
             return self._quotient(self._presented(head[0]), relations)
         if kind := _KINDS.get(node.text.removeprefix("FP")):
-            return self._quotient(self._bound(PresentedGroup(kind, self._names(head))), relations)
+            return self._quotient(
+                self._bound(ScriptPresentation(kind, self._names(head))), relations
+            )
         if group := generated.from_constructor(
             self._with_surroundings(node), self.value, self.scope
         ):
@@ -231,7 +233,9 @@ class Evaluator:
             case name, _ if isinstance(self.variables.get(name), Unknown):  # The script's own.
                 pass
             case name, _ if name.startswith("Free") and name[4:] in _KINDS:
-                free = PresentedGroup(_KINDS[name[4:]], self._free_names(_KINDS[name[4:]], node))
+                free = ScriptPresentation(
+                    _KINDS[name[4:]], self._free_names(_KINDS[name[4:]], node)
+                )
                 return self._bound(free, overwrite=False)
             case name, [group, relations] if _QUOTIENT.fullmatch(name):
                 return self._quotient(self._presented(group), [relations])
@@ -288,7 +292,7 @@ class Evaluator:
                 name = "Sqrt" if node.text == "ER" else node.text
                 return replace(node, text=name, parts=(self._word(number),))
             case name, [letters] if isinstance(
-                self.variables.get(name), PresentedGroup
+                self.variables.get(name), ScriptPresentation
             ):  # F([1, -2])
                 return node_at(
                     "brackets", node, [self._word(letters, x) for x in self._items(letters)]
@@ -323,7 +327,7 @@ class Evaluator:
             return theory_node(group, node)
         raise self._wrong(node, "a group or monoid")
 
-    def _generators(self, group: PresentedGroup, call: Node) -> ScriptList:
+    def _generators(self, group: ScriptPresentation, call: Node) -> ScriptList:
         """As a monoid, a group needs the inverses too; as a semigroup, the identity."""
         numbers = range(1, len(group.generators) + 1)
         self.scope.spend(8 * len(numbers), call)

@@ -45,7 +45,7 @@ class _Role(Enum):
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _DefinedGroup:
     name: str | None
     group: Group | Unknown
     role: _Role
@@ -84,8 +84,8 @@ class _Session:
         self._evaluator = Evaluator(self._scope, notation)
         self._variables = self._evaluator.variables
         self._functions: dict[str, Effects] = {}
-        self._last: _Candidate | None = None
-        self._passed_over: _Candidate | None = None
+        self._last: _DefinedGroup | None = None
+        self._passed_over: _DefinedGroup | None = None
 
     def run(self, command: Command) -> None:
         if command.text.startswith("from sympy"):  # Its names mean what they mean here.
@@ -98,7 +98,7 @@ class _Session:
         elif unknown := self._attempt(command.targets, command.value):
             self._pass_over(command, unknown)
 
-    def last(self) -> _Candidate:
+    def last(self) -> _DefinedGroup:
         if self._last is None:
             raise AlgebraError(f"{self._source.name} defines no group or monoid", hint=WHAT_IS_READ)
         if (later := self._passed_over) and not _MAPS.search(self._source.text):
@@ -108,13 +108,13 @@ class _Session:
             raise AlgebraError(message, later.span, hint)
         return self._last
 
-    def named(self, name: str) -> _Candidate:
+    def named(self, name: str) -> _DefinedGroup:
         group = self._variables.get(name)
         if not isinstance(group, Group | Unknown):
             known = [key for key, value in self._variables.items() if isinstance(value, Group)]
             message = f"{self._source.name} has no group `{name}`"
             raise AlgebraError(message, hint=suggest(name, known))
-        return _Candidate(name, group, _Role.PRESENTED, Span(self._source, 0, 0))
+        return _DefinedGroup(name, group, _Role.PRESENTED, Span(self._source, 0, 0))
 
     def _attempt(self, targets: tuple[Node, ...], node: Node) -> Unknown | None:
         """Carry out a command, or give what stands in for its result."""
@@ -156,9 +156,9 @@ class _Session:
         if name:
             self._variables[name] = value
         if isinstance(value, Group):
-            self._offer(_Candidate(name, value, _role(value), node.span(self._source)))
+            self._offer(_DefinedGroup(name, value, _role(value), node.span(self._source)))
 
-    def _offer(self, new: _Candidate) -> None:
+    def _offer(self, new: _DefinedGroup) -> None:
         """After a presentation, permutations may be just the images of a homomorphism."""
         old = self._last
         if (
@@ -176,14 +176,14 @@ class _Session:
             self._look_inside(command.value, effects.only_asks)
         last, name = self._last, command.targets[0].text if command.targets else None
         if effects.presents or any(self._is_quotient(*pair) for pair in effects.divisions):
-            self._offer(_Candidate(name, unknown, _Role.PRESENTED, command.span))
+            self._offer(_DefinedGroup(name, unknown, _Role.PRESENTED, command.span))
         elif last and last.name in effects.assigned:
-            self._offer(_Candidate(last.name, unknown, last.role, command.span))
+            self._offer(_DefinedGroup(last.name, unknown, last.role, command.span))
         elif effects.generates:
-            self._offer(_Candidate(name, unknown, _Role.GENERATED, command.span))
+            self._offer(_DefinedGroup(name, unknown, _Role.GENERATED, command.span))
         elif effects.assigned and not effects.only_asks and self._has_only_started():
             # A free group is rarely the aim, so what is made after it may well be the group.
-            self._offer(_Candidate(name, unknown, _Role.FREE, command.span))
+            self._offer(_DefinedGroup(name, unknown, _Role.FREE, command.span))
         rebound = {target.text for target in command.targets if target.kind == "name"}
         changed = effects.assigned - rebound | (
             effects.mentioned if effects.changes_lists else set()
@@ -220,7 +220,9 @@ class _Session:
             if counts and (argument.kind == "presentation" or self._divides_a_group(argument)):
                 unknown = self._attempt((), argument)
                 if unknown and self._has_only_started():
-                    self._offer(_Candidate(None, unknown, _Role.FREE, argument.span(self._source)))
+                    self._offer(
+                        _DefinedGroup(None, unknown, _Role.FREE, argument.span(self._source))
+                    )
             elif argument.text == "Group" and self._last is None:
                 self._attempt((), argument)
             self._look_inside(argument, False)

@@ -19,7 +19,7 @@ class Unknown(Exception):
 
 
 @dataclass(frozen=True)
-class PresentedGroup:
+class ScriptPresentation:
     kind: str
     generators: tuple[Node, ...]
     chains: tuple[Node, ...] | None = None
@@ -53,7 +53,7 @@ class ScriptList(list["Value"]):
         return self
 
 
-Group = PresentedGroup | ConstructedGroup
+Group = ScriptPresentation | ConstructedGroup
 Value = Node | Group | ScriptList
 """A node is a word, a relation, a permutation, a formula for a matrix, a number or a text."""
 

@@ -39,6 +39,12 @@ MAX_EXACT_SIZE = 64
 """The rows of the matrices that give a group, which are multiplied exactly."""
 MAX_LISTED_ORDER = 50_000
 """Up to this order, a group given by what it does is listed to find relations that define it."""
+MAX_TABLE_SIZE = 128
+"""The elements of a `table`."""
+MAX_TABLE_ASSIGNMENTS = 2**22
+"""The choices of elements on which one law of a `table` is tried."""
+MAX_STATES, MAX_LABELS = 256, 1_024
+"""Of an `automaton`."""
 MAX_ORBIT = 1_100_000
 """The vectors that a group of matrices is made to permute, to find its order."""
 

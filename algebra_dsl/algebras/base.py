@@ -119,6 +119,10 @@ class Algebra(Interpretation[Element]):
         """By sort, the map that latents pass through first. Training may adapt it to them."""
         return {}
 
+    def unfamiliar(self, prepared: Tensor) -> tuple[int, str] | None:
+        """The row of an input for which training has left no answer, and why. `predict` asks."""
+        return None
+
     def diagnose(self, prepared: Tensor) -> tuple[str, str] | None:
         """Why the embedding of these inputs is not finite, and what would mend it, if known."""
         return None

@@ -32,6 +32,8 @@ _BUILT_IN = {
     "local": "words.local:build",
     "blocks": "words.blocks:build",
     "equivariant": "groups.equivariant:build",
+    "table": "finite.table:build",
+    "automaton": "finite.automaton:build",
 }
 _BUILT_IN_FOR_LIE = {
     "matrices": "groups.lie:build_matrices",

@@ -24,7 +24,7 @@ COMMANDS = {
     "check": "property-test every law of a model",
     "represent": "find matrices that satisfy the laws",
     "sample": "write a labelled data set of words",
-    "discover": "find the symmetry of a table of numbers, and write it as a model",
+    "discover": "find the symmetry of numbers or the relations of words, as a model",
     "rank": "rank choices of operations on vectors by the laws of a theory that they keep",
     "report": "write one self-contained HTML page about a model",
 }

@@ -1,4 +1,4 @@
-"""`algebra-dsl discover`: find the symmetry of a table of numbers, and write it as a model."""
+"""`algebra-dsl discover`: find the symmetry of numbers or the relations of words, as a model."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.cli import common
 from algebra_dsl.cli.data import add_data, reading_options
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.outputs import write_atomically
 
 if TYPE_CHECKING:
     from algebra_dsl.discovery.symmetries.tables import TableSymmetry
+    from algebra_dsl.theory import Theory
 
 _NOTHING_FOUND = 1
 _MODEL = """
@@ -25,14 +26,14 @@ model Invariant of {name} {{
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_data(parser, "a table of numbers")
+    add_data(parser, "a table of numbers, or of words and their labels")
     parser.add_argument(
         "--target",
         metavar="NAME",
         nargs="+",
         action="extend",
         required=True,
-        help="the columns that the symmetry should leave unchanged",
+        help="the columns that the symmetry should leave unchanged, or the labels of the words",
     )
     parser.add_argument(
         "--vectors",
@@ -40,6 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=1,
         metavar="N",
         help="how many vectors a row holds, one after another; they move alike (default: 1)",
+    )
+    parser.add_argument(
+        "--size",
+        type=int,
+        metavar="N",
+        help="for words: the most states (default: 64), or elements of a table (default: 32)",
     )
     parser.add_argument(
         "--out",
@@ -60,6 +67,10 @@ def run(arguments: argparse.Namespace) -> int:
     out, vectors = arguments.out, arguments.vectors
     if out.is_dir() or (out.is_file() and not arguments.force):
         raise AlgebraError(f"{out} exists already", hint="Name another `--out`, or add `--force`.")
+    if words := _read_words(arguments):
+        return _run_on_words(arguments, *words)
+    if arguments.size is not None:
+        raise AlgebraError("`--size` is for a table of words", hint="Leave it out.")
     inputs, targets = _read(arguments)
 
     from algebra_dsl.discovery.symmetries import tables
@@ -74,13 +85,44 @@ def run(arguments: argparse.Namespace) -> int:
     text += f"{result.symmetry}\n" if learned else "# That is too large to conjecture anything.\n"
     if theory is not None:
         text += _MODEL.format(name=theory.name, vectors=vectors, targets=targets.shape[1])
+    return _finish(arguments, text, theory is not None, _facts(result, learned))
+
+
+def _run_on_words(arguments: argparse.Namespace, free: Theory, words: Any, labels: Any) -> int:
+    from algebra_dsl.discovery.presentations import discover_presentation
+
+    size = None if arguments.size is None else require_count("--size", arguments.size, 1)
+    found = discover_presentation(free, words, labels, size, arguments.seed)
+    facts = {
+        "generators": list(free.generators),
+        "relations": found.equations() if found.is_learned else [],
+        "algebra": found.algebra,
+        "held_out": found.held_out,
+        "error": found.error,
+        "baseline_error": found.baseline,
+    }
+    return _finish(arguments, str(found), found.is_learned, facts)
+
+
+def _finish(arguments: argparse.Namespace, text: str, is_found: bool, facts: dict[str, Any]) -> int:
+    out = arguments.out
+    if is_found:
         out.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(out, text.encode())
     if arguments.json:
-        common.print_json({"out": theory and str(out), **_facts(result, learned)})
+        common.print_json({"out": str(out) if is_found else None, **facts})
     else:
-        print(text, f"wrote {out}" if theory else "nothing was written", sep="\n")
-    return 0 if theory else _NOTHING_FOUND
+        print(text, f"wrote {out}" if is_found else "nothing was written", sep="\n")
+    return 0 if is_found else _NOTHING_FOUND
+
+
+def _read_words(arguments: argparse.Namespace) -> tuple[Theory, Any, Any] | None:
+    from algebra_dsl.cli.files.alphabets import find_words
+    from algebra_dsl.data.records import Request
+
+    named = [*arguments.input, *arguments.target]
+    request = Request(**reading_options(arguments), columns=named, of_words=True)
+    return find_words(arguments.data, request, arguments.input, arguments.target)
 
 
 def _read(arguments: argparse.Namespace) -> tuple[Any, Any]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from algebra_dsl.cli import common
 from algebra_dsl.cli.budgets import add_budget, read_budget
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.outputs import write_atomically
 from algebra_dsl.representations import (
     NoRepresentation,
     Representation,
@@ -26,6 +29,9 @@ from algebra_dsl.representations.lie.find import represent_lie
 from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.verification import BrokenLaw, require_laws
 from algebra_dsl.theory import Theory
+
+if TYPE_CHECKING:
+    from algebra_dsl.compiler import Model
 
 NOTHING_FOUND = 1
 _MOST_PRINTED_ENTRIES = 2_000
@@ -49,14 +55,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(**asdict(DEFAULT_BUDGET))
     common.add_seed(parser)
     common.add_json_flag(parser)
-    parser.epilog = "Given a saved model's folder as SOURCE, it describes that model's matrices."
+    parser.epilog = (
+        "Given a saved model's folder as SOURCE, it shows its matrices, tables or automaton."
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         file_format(arguments.out)
+    saved = _saved_model(arguments) if os.path.isdir(arguments.source) else None
+    if saved is not None and _show_finite(saved, arguments):
+        return 0
     try:
-        found = _result(arguments)
+        found = _result(arguments, saved)
     except (NoRepresentation, BrokenLaw) as error:
         print(error, file=sys.stderr)
         if arguments.json:
@@ -75,11 +86,10 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _result(arguments: argparse.Namespace) -> Representation:
+def _result(arguments: argparse.Namespace, saved: Model | None) -> Representation:
     budget = read_budget(arguments)
-    if os.path.isdir(arguments.source):
-        _refuse(arguments, "a saved model", "dim", "given", "compact")
-        found = describe_representation(*_saved_generators(arguments.source), budget)
+    if saved is not None:
+        found = describe_representation(*_saved_generators(saved, arguments.source), budget)
         return replace(found, method=found.method.replace("given", "the model's", 1))
     theory = common.open_source(arguments)
     if arguments.given:
@@ -93,13 +103,41 @@ def _result(arguments: argparse.Namespace) -> Representation:
     return find_representation(theory, arguments.dim, arguments.seed, budget)
 
 
-def _saved_generators(folder: str) -> tuple[Theory, np.ndarray]:
+def _saved_model(arguments: argparse.Namespace) -> Model:
+    _refuse(arguments, "a saved model", "dim", "given", "compact")
+
     import torch
 
     from algebra_dsl.compiler import load_model
+
+    return load_model(arguments.source, dtype=torch.float64)
+
+
+def _show_finite(model: Model, arguments: argparse.Namespace) -> bool:
+    """Whether the model is a table or an automaton, which this has then shown."""
+    from algebra_dsl.algebras.finite.base import FiniteAlgebra
+
+    algebra, classes, out = model.algebra, model.record.classes or (), arguments.out
+    if not isinstance(algebra, FiniteAlgebra):
+        return False
+    classes = () if algebra.has_readout else classes
+    facts = algebra.to_json(classes) | {"rounded": algebra.is_rounded}
+    if out and file_format(out) != ".json":
+        raise AlgebraError("tables and automata are exported as JSON", hint="Try `--out x.json`.")
+    if out:
+        write_atomically(out, json.dumps(facts).encode())
+    if arguments.json:
+        common.print_json(facts)
+    else:
+        print(
+            algebra.caption(), *[f"It is in {out}."] if out else algebra.grids(classes), sep="\n\n"
+        )
+    return True
+
+
+def _saved_generators(model: Model, folder: str) -> tuple[Theory, np.ndarray]:
     from algebra_dsl.laws.generators import GeneratorMatrices
 
-    model = load_model(folder, dtype=torch.float64)
     theory = model.theory
     if not isinstance(model.algebra, GeneratorMatrices) or not (
         theory.has_words or theory.kind == "lie"

@@ -99,6 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _plan(model: Model, arguments: argparse.Namespace) -> Job:
+    from algebra_dsl.algebras.shared.self_fitting import SelfFitting
     from algebra_dsl.training.attempts import Job
     from algebra_dsl.training.distributed import announce
     from algebra_dsl.training.from_laws import NoData
@@ -111,7 +112,8 @@ def _plan(model: Model, arguments: argparse.Namespace) -> Job:
     share = None if from_file else arguments.validation
     settings = model.settings.override(**chosen, validation=share)
     if settings.polish is None:
-        settings = settings.override(polish=bool(solvable_laws(model)))
+        rounds = isinstance(model.algebra, SelfFitting)
+        settings = settings.override(polish=bool(solvable_laws(model)) or rounds)
     if arguments.data is None:
         if arguments.validation or arguments.target or arguments.input:
             message = "`--validation`, `--target` and `--input` need `--data`"

@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 
+from algebra_dsl.algebras.finite.automaton import Automaton
+from algebra_dsl.algebras.finite.base import FiniteAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.description import describe_algebra
 from algebra_dsl.errors import AlgebraError
@@ -99,6 +101,11 @@ def _figures(
         return
     yield "training", plots.training_curves(model.record.history)
     yield "generators", _generators(model)
+    if isinstance(algebra := model.algebra, FiniteAlgebra):
+        classes = () if algebra.has_readout else model.record.classes or ()
+        yield "tables", plots.grids(algebra.grids(classes), algebra.caption())
+        if isinstance(algebra, Automaton):
+            yield "machine", plots.state_diagram(algebra.machine().targets, algebra.letter_names())
     if small is not None:
         try:
             yield "cayley", plots.cayley_graph(small.cayley_graph(), model.theory)

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
+from algebra_dsl.algebras.finite.base import Grid
 from algebra_dsl.testing import LawResult, Separation
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.printing import format_word
@@ -35,6 +36,8 @@ MOST_HEAT_MAPS = 12
 
 _MOST_LINES = 10
 _MOST_LABELLED_NODES = 30
+_MOST_DRAWN_STATES, _MOST_LABELLED_EDGES = 64, 80
+_MOST_DRAWN_ROWS, _MOST_CHARACTERS_ACROSS = 1_024, 110
 
 
 def as_data_url(figure: Figure) -> str:
@@ -140,6 +143,70 @@ def cayley_graph(graph: networkx.MultiDiGraph, theory: Theory) -> Figure:
         axes.annotate(format_word(word, theory), place, (5, 5), textcoords="offset points", size=8)
     axes.set_axis_off()
     figure.legend(handles=keys, loc="outside right upper")
+    return figure
+
+
+def grids(tables: Sequence[Grid], caption: str) -> Figure | None:
+    """Small tables have their entries written in them, and the others only colours."""
+    tables = [each for each in tables if max(each.values.shape) <= _MOST_DRAWN_ROWS][
+        :MOST_HEAT_MAPS
+    ]
+    if not tables:
+        return None
+    heights = [1.2 + 0.17 * min(len(each.rows), 64) for each in tables]
+    figure = Figure(figsize=(8.4, sum(heights) + 0.3), layout="constrained")
+    figure.supxlabel(caption, size=7)
+    largest = max(each.values.max() for each in tables)
+    panels = figure.subplots(len(tables), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, table in zip(panels, tables, strict=True):
+        axes.imshow(
+            table.values,
+            "turbo",
+            aspect="auto",
+            vmin=0,
+            vmax=largest,
+            alpha=0.55,
+            interpolation="none",
+        )
+        axes.set_title(table.title)
+        if max(table.values.shape) <= 64:
+            axes.set_xticks(range(len(table.columns)), table.columns, rotation=90, size=7)
+            axes.set_yticks(range(len(table.rows)), table.rows, size=7)
+        width = max(len(cell) for row in table.cells for cell in row) * len(table.columns)
+        for row, column in np.ndindex(table.values.shape if table.values.size <= 1_024 else (0, 0)):
+            if width <= _MOST_CHARACTERS_ACROSS:
+                axes.text(column, row, table.cells[row][column], ha="center", va="center", size=7)
+    return figure
+
+
+def state_diagram(targets: np.ndarray, letters: Sequence[str]) -> Figure | None:
+    if len(targets) > _MOST_DRAWN_STATES:
+        return None
+    graph = networkx.DiGraph()
+    for state, row in enumerate(targets.tolist()):
+        commonest = max(row, key=row.count)
+        for target in dict.fromkeys(row):
+            names = [name for name, its in zip(letters, row, strict=True) if its == target]
+            label = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
+            graph.add_edge(
+                state, target, label="else" if target == commonest and len(names) > 2 else label
+            )
+    figure = Figure(figsize=(8.4, 6.5), layout="constrained")
+    axes, curve = figure.subplots(), 0.15
+    places = networkx.kamada_kawai_layout(networkx.Graph(graph))
+    networkx.draw_networkx(
+        graph, places, ax=axes, node_color="#ddd", edge_color="#888", font_size=8,
+        connectionstyle=f"arc3,rad={curve}",
+    )  # fmt: skip
+    for source, target, label in (
+        graph.edges(data="label") if graph.size() <= _MOST_LABELLED_EDGES else ()
+    ):
+        across = places[target] - places[source]
+        middle = places[source] + across / 2 + curve / 2 * np.array([across[1], -across[0]])
+        offset = (0, 26 * (source == target))
+        axes.annotate(label, middle, offset, textcoords="offset points", ha="center", size=7)
+    axes.margins(0.1)
+    axes.set_axis_off()
     return figure
 
 

@@ -12,11 +12,12 @@ import torch
 from torch import nn
 
 from algebra_dsl.algebras.base import Features
+from algebra_dsl.algebras.shared.self_fitting import SelfFitting
 from algebra_dsl.compiler import Model, build_model
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError, AlgebraWarning
 from algebra_dsl.nn.modes import seeded
-from algebra_dsl.training import distributed
+from algebra_dsl.training import distributed, self_fitting
 from algebra_dsl.training.checkpoint import Checkpoint
 from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.feeds import derive_seed
@@ -82,7 +83,9 @@ def run_job(job: Job, progress: bool = True, checkpoint: Checkpoint | None = Non
     model = job.problem.model
     with _restored_on_error(model):
         solved = _solve_laws(job)
-        if solved is not None and isinstance(job.problem, NoData):
+        if not job.added.loss and (fitted := _fit_itself(job)):
+            plan, best = fitted
+        elif solved is not None and isinstance(job.problem, NoData):
             plan, best = TrainingPlan(job.settings), _scored(job, None, job.seed, [], solved[0])
             best["metrics"]["attempts"] = solved[1]
         else:
@@ -195,6 +198,24 @@ def _solve_laws(job: Job) -> tuple[dict[str, Any], int] | None:
         return None
     with seeded(job.seed):
         return _in_first_rank(model, lambda: solve_laws(model, job.seed))
+
+
+def _fit_itself(job: Job) -> tuple[TrainingPlan, Attempt] | None:
+    """For an algebra with a search of its own. None if it is to be trained by descent."""
+    problem, model = job.problem, job.problem.model
+    if not (isinstance(model, Model) and isinstance(model.algebra, SelfFitting)):
+        return None
+    model.algebra.release()
+    model.update_ledger()
+    if not self_fitting.serves(problem, job.settings):
+        return None
+    with seeded(job.seed):
+        problem.prepare(job.settings)
+        polished = _in_first_rank(model, lambda: self_fitting.fit(problem, job.settings, job.seed))
+    yardstick = Yardstick(problem) if isinstance(problem, Supervised) else None
+    attempt = _scored(job, yardstick, job.seed, [], polished)
+    attempt["metrics"]["attempts"] = 1
+    return TrainingPlan(job.settings, judges=yardstick is not None), attempt
 
 
 def _in_first_rank(model: nn.Module, change: Callable[[], Any]) -> Any:

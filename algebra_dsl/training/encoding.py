@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl.algebras.shared.self_fitting import SelfFitting
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import LOSSES, Task, TrainSettings
 from algebra_dsl.nn.modes import in_eval_mode
@@ -103,6 +104,10 @@ class Encoding:
     def adapt(self, examples: Callable[[int], tuple[Any, Any]]) -> None:
         """Let a model that was never trained take the scale of the data."""
 
+    def unfamiliar(self, inputs: Any) -> tuple[int, str] | None:
+        """The row of an input for which training has left no answer, and why."""
+        return None
+
     def diagnose(self, inputs: Any) -> Cause | None:
         """The first stage at which the numbers stop being finite."""
         with recorded(self.model, is_finite) as calls:
@@ -181,6 +186,9 @@ class CompiledEncoding(Encoding):
             self.model.algebra.cover(inputs)
         self.target_scale = distributed.from_first_rank(lambda: self.model.algebra.target_scale)
 
+    def unfamiliar(self, inputs: Tensor) -> tuple[int, str] | None:
+        return self.model.algebra.unfamiliar(inputs)
+
     def diagnose(self, inputs: Tensor) -> Cause | None:
         if cause := self.model.algebra.diagnose(inputs):
             return cause
@@ -192,6 +200,12 @@ class CompiledEncoding(Encoding):
 
 def encoding_of(model: nn.Module, batch: int = TrainSettings.batch) -> Encoding:
     return CompiledEncoding(model, batch) if isinstance(model, Model) else Encoding(model, batch)
+
+
+def direct_classifier(model: nn.Module) -> SelfFitting | None:
+    """The model's algebra, if that scores the classes itself."""
+    algebra = model.algebra if isinstance(model, Model) else None
+    return algebra if isinstance(algebra, SelfFitting) and not algebra.has_readout else None
 
 
 def classification() -> Task:

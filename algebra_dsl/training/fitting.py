@@ -21,6 +21,7 @@ from algebra_dsl.training.from_laws import NoData
 from algebra_dsl.training.loop import fresh_casts
 from algebra_dsl.training.objective import AddedLaws
 from algebra_dsl.training.operations.codec import Codec, is_collection
+from algebra_dsl.training.operations.entries import EntryProblem, takes_entries
 from algebra_dsl.training.operations.examples import ExampleProblem
 from algebra_dsl.training.operations.terms import TermProblem
 from algebra_dsl.training.operations.truth import read_pools
@@ -121,6 +122,12 @@ def fit(
             for name in _given(validation=validation, task=task, loss=loss, laws=laws):
                 raise AlgebraError(f"without examples there is no `{name}`", hint="Leave it out.")
             return run_job(Job(NoData(model), settings, seed), progress)
+        if examples is not None and isinstance(model, Model) and takes_entries(model):
+            others = _given(inputs=inputs, targets=targets, task=task, loss=loss, laws=laws)
+            for name in (others | on_latents).keys() - {"examples"}:
+                raise AlgebraError(f"the `examples` of a table are numbers, and take no `{name}`")
+            problem = EntryProblem(model, examples, held_out, settings, seed)
+            return run_job(Job(problem, settings, seed), progress)
         if on_latents or (_has_latents(model) and targets is None and not holds_pairs(inputs)):
             for name in _given(targets=targets, task=task, laws=laws):
                 message = "with `operations` or `examples`, the targets are computed or among them"

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from algebra_dsl.algebras.shared.entries import LearnedEntries
 from algebra_dsl.algebras.shared.pinning import Pinnable
+from algebra_dsl.algebras.shared.self_fitting import SelfFitting
 from algebra_dsl.algebras.words.local import Local
 from algebra_dsl.algebras.words.matrices import LearnedMatrices
 from algebra_dsl.budget import Budget
@@ -55,7 +56,7 @@ class NoData(LawsAlone):
     model: Model
 
     def __init__(self, model: Model) -> None:
-        if not model.ledger.weights():
+        if not (model.ledger.weights() or isinstance(model.algebra, SelfFitting)):
             raise AlgebraError(
                 f"{model.name} has no law to learn, and there are no examples",
                 hint="Give inputs and targets. Without them, only regularized laws are learned.",

@@ -77,7 +77,7 @@ def score(
     require_module(model, "score")
     with seeded(0), distributed.alone():
         reader = ExampleReader(model, TrainSettings(), task, loss)
-        is_known = reader.schema.classes is not None
+        reader.is_trained = is_known = reader.schema.classes is not None
         examples = reader.read(inputs, targets)
         if not is_known and reader.guesses_outputs():
             raise AlgebraError(
@@ -105,6 +105,8 @@ def predicted_parts(encoding: Encoding, encoded: Any) -> tuple[list[tuple[Any, A
     schema, classes, parts, taken = encoding.recall(), classes_of(encoding), [], []
     with torch.no_grad(), in_eval_mode([encoding.model]):
         for inputs, rows in _pieces(encoding, encoded):
+            if found := encoding.unfamiliar(inputs):
+                raise ExampleError("inputs", int(rows[found[0]]), found[1], "Train on it first.")
             answers = encoding.outputs(inputs, schema.per_position)
             _refuse_overflow(answers, rows, encoding.takes_infinity)
             if classes is not None:

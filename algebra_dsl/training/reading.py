@@ -15,7 +15,7 @@ from algebra_dsl.compiler.settings import LOSSES, Task, TrainSettings
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.trees import map_tensors, shapes_of, tensor_list, tensors_of, with_tensors
 from algebra_dsl.training import distributed, targets
-from algebra_dsl.training.encoding import encoding_of, placed
+from algebra_dsl.training.encoding import direct_classifier, encoding_of, placed
 from algebra_dsl.training.feeds import Feed, IndexedFeed, LoaderFeed, as_pair, collate, take_rows
 from algebra_dsl.training.frames import column_names, read_frame
 from algebra_dsl.training.ragged import Ragged
@@ -49,6 +49,8 @@ class ExampleReader:
         self._widths: list[int] = []
         """For each part of the labels, how many classes the model scores."""
         self._maps_labels = False
+        self.is_trained = False
+        """Whether the training examples have been read, so that any more are only scored."""
 
     def read(self, inputs: Any, wanted: Any = None, ends: bool = True) -> Feed:
         """Unless a stream surely `ends`, it is read for no more batches than training takes."""
@@ -108,8 +110,11 @@ class ExampleReader:
             first = torch.arange(min(count, self.settings.batch), device="cpu")
             self._settle(take_rows((inputs,), first)[0], wanted, numbers)
         if self._maps_labels:
-            self._add_classes(set(chain.from_iterable(self._label_rows(inputs, wanted))))
-        examples = self._encode(inputs, wanted)
+            rows = self._label_rows(inputs, wanted)
+            if self.is_trained and direct_classifier(self.encoding.model):
+                targets.require_known(rows, schema.classes or [])
+            self._add_classes(set(chain.from_iterable(rows)))
+        examples, self.is_trained = self._encode(inputs, wanted), True
         targets.require_finite("targets", examples[1], self.loss_function is not None)
         return examples
 
@@ -184,9 +189,11 @@ class ExampleReader:
     def _add_classes(self, labels: set[Any]) -> None:
         labels = set(chain.from_iterable(distributed.from_all_ranks(list(labels))))
         labels -= {IGNORED} if self.schema.per_position else set()
-        self.schema.classes = targets.assign_outputs(
-            labels, self.schema.classes or [], *self._widths
-        )
+        known = self.schema.classes or []
+        if algebra := direct_classifier(self.encoding.model):
+            self.schema.classes = algebra.assign_outputs(targets.new_labels(labels, known), known)
+        else:
+            self.schema.classes = targets.assign_outputs(labels, known, *self._widths)
 
     def _encode(self, inputs: Any, wanted: Any) -> tuple[Any, Any]:
         if self._maps_labels:

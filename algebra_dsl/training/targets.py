@@ -63,9 +63,8 @@ def label_rows(rows: list[Any], per_position: bool, words: Any = None) -> list[l
     return [[_label(label, at) for label in row] for at, row in enumerate(rows)]
 
 
-def assign_outputs(labels: set[Any], known: Sequence[Any], outputs: int) -> list[Any]:
-    """Labels from 0 to outputs - 1 get the output of their number; others go in sorted order."""
-    classes = [*known, *[None] * (outputs - len(known))]
+def new_labels(labels: set[Any], known: Sequence[Any]) -> list[Any]:
+    """Those that are not `known`, sorted."""
     new = sorted(labels - set(known), key=lambda label: (isinstance(label, str), label))
     spellings = {_loosely(label): label for label in known if label is not None}
     for label in (each for each in new if _loosely(each) in spellings):
@@ -73,6 +72,20 @@ def assign_outputs(labels: set[Any], known: Sequence[Any], outputs: int) -> list
             f"the label {label!r} is new, but looks like the class {spellings[_loosely(label)]!r}",
             hint="Spell each class in one way throughout.",
         )
+    return new
+
+
+def require_known(rows: list[list[Any]], classes: Sequence[Any]) -> None:
+    known = {*classes, IGNORED}
+    for at, row in enumerate(rows):
+        for label in (each for each in row if each not in known):
+            cause = f"has the label `{label}`, which training never saw"
+            raise ExampleError("targets", at, cause, "Train on it too, or remove that example.")
+
+
+def assign_outputs(labels: set[Any], known: Sequence[Any], outputs: int) -> list[Any]:
+    """Labels from 0 to outputs - 1 get the output of their number; others go in sorted order."""
+    classes, new = [*known, *[None] * (outputs - len(known))], new_labels(labels, known)
     free = [index for index, label in enumerate(classes) if label is None]
     if len(new) > len(free):
         count = len(classes) - len(free) + len(new)

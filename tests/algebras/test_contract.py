@@ -51,6 +51,10 @@ MODELS = {
     "transport": (f"{PLANE} {{ algebra transport({SUMS})", WORDS),
     "adapted": (f"{PLANE} {{ algebra transport({SUMS})", WORDS),
     "networks": (f"{PLANE} {{ algebra networks(4, hidden=[4])", WORDS),
+    "table": (f"{PLANE} {{ algebra table(size=3)", WORDS),
+    "rounded table": (f"{PLANE} {{ algebra table(size=3)", WORDS),
+    "automaton": (f"{PLANE} {{ algebra automaton(states=3, labels=4)", WORDS),
+    "rounded automaton": (f"{PLANE} {{ algebra automaton(states=3, labels=4)", WORDS),
     "lie": ("of SO3 { algebra matrices(dim=3)", (2, 3)),
     "clouds": (f"of SE2 {CONVOLUTION}neighbours=3)", (2, 6, 2)),
     "sequences": (f"of T(2) {CONVOLUTION}window=3, features=3, lift=learned)", (2, 6, 3)),
@@ -115,6 +119,8 @@ def built(name):
         module.update_ledger()
     elif name == "polished angles":
         module.algebra.pin(module.algebra.constants().double() + 0.1)
+    elif name.startswith("rounded"):
+        assert ad.fit(module).metrics["polish"]["applied"]
     elif name == "reflections":
         module.algebra.choose_signs(torch.tensor([1.0, -1.0]))
     elif name == "adapted":

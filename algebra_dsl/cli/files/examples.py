@@ -92,7 +92,7 @@ def read_examples(
     try:
         known = schema.classes or []
         return reader.read(
-            given, numbers if regression else _labels(rows, columns[0], given, known)
+            given, numbers if regression else read_label_column(rows, columns[0], given, known)
         )
     except ExampleError as error:
         raise placed(error, rows, sources if error.part == "inputs" else columns) from None
@@ -229,7 +229,9 @@ def _refuse_total(rows: Rows, column: int, parts: list[Any]) -> None:
         raise rows.error(len(rows) - 1, column, cause, hint)
 
 
-def _labels(rows: Rows, column: int, inputs: Ragged | torch.Tensor, known: list[Any]) -> list[Any]:
+def read_label_column(
+    rows: Rows, column: int, inputs: Ragged | torch.Tensor, known: list[Any]
+) -> list[Any]:
     """Lists as long as their words label the prefixes. Any other list is the name of a class."""
     if isinstance(inputs, Ragged):
         cells = Cells.of(rows, column, may_be_empty=True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError, listing, suggest
-from algebra_dsl.theory import Apply, Generator, Term, Variable
+from algebra_dsl.theory import Apply, Generator, Term, Theory, Variable
 from algebra_dsl.training.feeds import split_indices
 from algebra_dsl.training.operations.codec import Codec, Elements, Pool, is_collection
 from algebra_dsl.training.operations.latents import MOST_LATENTS, distinct_latents
@@ -94,16 +94,25 @@ class ExampleProblem(OperationProblem):
 
 
 def read_tables(given: Any, codec: Codec, role: str) -> list[OperationExamples]:
+    signatures = signatures_of(codec.theory, codec.acts)
+    return [
+        _read_table(name, signatures[name], columns, codec, f"{role} of `{name}`")
+        for name, columns in columns_by_name(given, codec.theory, signatures, role).items()
+    ]
+
+
+def columns_by_name(
+    given: Any, theory: Theory, signatures: Mapping[str, Sequence[str]], role: str
+) -> dict[str, Sequence[Any]]:
     """An operation may be named by its symbol, and need not have examples at all."""
-    signatures = _signatures(codec)
     if not isinstance(given, Mapping) or not given:
         name, sorts = next(iter(signatures.items()))
         raise AlgebraError(
             f"the {role} must be a dictionary with some of the keys {listing(signatures)}",
             hint=f'Write {{"{name}": {_form(sorts)}}}, with one row for each example.',
         )
-    symbols = {operation.symbol: operation.name for operation in codec.theory.operations}
-    tables: dict[str, OperationExamples] = {}
+    symbols = {operation.symbol: operation.name for operation in theory.operations}
+    tables: dict[str, Sequence[Any]] = {}
     for key, columns in given.items():
         name = key if key in signatures else symbols.get(key) or key
         if name not in signatures:
@@ -111,14 +120,15 @@ def read_tables(given: Any, codec: Codec, role: str) -> list[OperationExamples]:
             raise AlgebraError(message, hint=suggest(str(key), signatures))
         if name in tables:
             raise AlgebraError(f"the {role} have `{name}` twice, by name and by symbol")
-        tables[name] = _read_table(name, signatures[name], columns, codec, f"{role} of `{name}`")
-    return [tables[name] for name in signatures if name in tables]
+        _require_columns(name, signatures[name], columns, f"{role} of `{name}`")
+        tables[name] = columns
+    return {name: tables[name] for name in signatures if name in tables}
 
 
-def _signatures(codec: Codec) -> dict[str, list[str]]:
+def signatures_of(theory: Theory, acts: bool = False) -> dict[str, list[str]]:
     """The sort of each column. A generator that acts on latents has one argument."""
-    theory, first = codec.theory, codec.theory.sorts[0].name
-    if codec.acts:
+    first = theory.sorts[0].name
+    if acts:
         return {name: [first, first] for name in theory.generators}
     return {
         operation.name: [*(each.sort.name for each in operation.parameters), operation.result.name]
@@ -126,9 +136,7 @@ def _signatures(codec: Codec) -> dict[str, list[str]]:
     } | {name: [first] for name in theory.generators}
 
 
-def _read_table(
-    name: str, sorts: Sequence[str], given: Any, codec: Codec, role: str
-) -> OperationExamples:
+def _require_columns(name: str, sorts: Sequence[str], given: Any, role: str) -> None:
     if not isinstance(given, tuple | list) or len(given) != len(sorts):
         found = len(given) if isinstance(given, tuple | list) else f"a {type(given).__name__}"
         raise AlgebraError(
@@ -137,6 +145,11 @@ def _read_table(
             hint=f"Write {_form(sorts)}, where each has one row for each example. "
             "For a list of examples, write `tuple(zip(*rows))`.",
         )
+
+
+def _read_table(
+    name: str, sorts: Sequence[str], given: Any, codec: Codec, role: str
+) -> OperationExamples:
     parts = [*(f"argument {place}" for place in range(1, len(sorts))), "the result"]
     roles = [f"{part} in the {role}" for part in parts]
     batches = [_batch(codec, *each) for each in zip(sorts, given, roles, strict=True)]

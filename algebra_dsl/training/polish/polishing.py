@@ -10,10 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from algebra_dsl.algebras.shared.self_fitting import SelfFitting
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.generators import GeneratorMatrices, pinnable_parts
 from algebra_dsl.nn.modes import cpu_by_default
+from algebra_dsl.training import self_fitting
 from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.packing import copy_weights
 from algebra_dsl.training.polish.long_words import lengthened
@@ -83,6 +85,8 @@ def solvable_laws(model: Model) -> list[str]:
 @cpu_by_default()
 def polish_model(model: Model, problem: Supervised | None) -> PolishResult:
     """Only labelled examples refit the model, and can refuse the result."""
+    if isinstance(model.algebra, SelfFitting):
+        return PolishResult(*self_fitting.polish(model, problem))
     if not solvable_laws(model):
         if any(part.pinned for part in pinnable_parts(model)):
             return PolishResult(True, "the model is polished already")

@@ -1,0 +1,1 @@
+"""Algebras with finitely many elements or states: `table` and `automaton`."""

@@ -142,9 +142,11 @@ class Claim(ABC, Generic[Cases]):
 
     def loss(self, rng: torch.Generator | None = None) -> Tensor:
         """The mean squared difference of the sides on fresh cases, summed over their parts."""
+        if not (sides := list(self.sides(self.draw(rng)))):  # No move may apply to a small batch.
+            return torch.zeros((), requires_grad=torch.is_grad_enabled())
         losses = [
             mean_square(lhs, rhs)
-            for lhs, rhs in self.sides(self.draw(rng))
+            for lhs, rhs in sides
             if lhs.is_floating_point() or lhs.is_complex()
         ]
         if not losses:

@@ -23,6 +23,10 @@ from algebra_dsl.training import distributed
 from algebra_dsl.training.ragged import Ragged
 
 _ROWS_COMPARED = 256
+FOR_EVERY_PASS = (
+    "They must be there again for every pass. A loader that can be read only once goes in as "
+    "`iter(loader)`, which is kept in memory."
+)
 
 
 class Minibatch(NamedTuple):
@@ -71,8 +75,7 @@ class IndexedFeed(Feed):
 
     @property
     def steps(self) -> int:
-        steps = math.ceil(len(self.rows) / self._rows_in_a_batch(self.size))
-        return max(distributed.from_all_ranks(steps))
+        return max(distributed.from_all_ranks(len(self._cuts(self.size)) + 1))
 
     def epoch(self, number: int) -> Iterator[Minibatch]:
         return self._batches(self.rows[torch.randperm(len(self.rows), device="cpu")], self.size)
@@ -84,7 +87,7 @@ class IndexedFeed(Feed):
         return [self.take(self.rows[:: -(-len(self.rows) // most)])]
 
     def _batches(self, rows: Tensor, size: int) -> Iterator[Minibatch]:
-        parts = rows.split(self._rows_in_a_batch(size))
+        parts = rows.tensor_split(list(self._cuts(size)))
         if self._is_shard:
             yield from _in_step(map(self.take, parts))
             return
@@ -92,8 +95,11 @@ class IndexedFeed(Feed):
             share, weight = _share_of(part)
             yield Minibatch(self.take(share), len(part), weight)
 
-    def _rows_in_a_batch(self, size: int) -> int:
-        return math.ceil(size / distributed.world_size()) if self._is_shard else size
+    def _cuts(self, size: int) -> range:
+        """A rest that would leave a process one row, as BatchNorm forbids, joins the last batch."""
+        world = distributed.world_size()
+        size, sharing = (math.ceil(size / world), 1) if self._is_shard else (size, world)
+        return range(size, len(self.rows) - min(size, 2 * sharing) + 1, size)
 
     @property
     def _is_shard(self) -> bool:

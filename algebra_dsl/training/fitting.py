@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -42,6 +42,7 @@ def fit(
     outputs: Any = None,
     letters: Iterable[int] | None = None,
     per_position: bool | None = None,
+    invariances: Any = None,
     examples: Mapping[str, Any] | None = None,
     operations: Mapping[str, Any] | None = None,
     encoder: Any = None,
@@ -73,12 +74,12 @@ def fit(
         model: any `nn.Module`. A compiled model, or the result of `ad.interpret`, also learns its
             own laws.
         inputs: whatever the model takes, one example in each row; a pandas or polars frame; or a
-            `Dataset` or `DataLoader` of pairs `(input, target)`.
+            `Dataset`, `DataLoader`, list or generator of pairs `(input, target)`.
         targets: numbers `[n, out]`, class labels `[n]`, or a label for each position.
         task, loss: `"regression"` or `"classification"`; and the name of a loss, or a function
             of the outputs and the targets. By default the targets decide.
-        laws, law_weight, outputs, letters, per_position: more laws, whose `ad.law_loss` on each
-            batch is added with that weight.
+        laws, law_weight, outputs, letters, per_position, invariances: more laws, whose
+            `ad.law_loss` on each batch is added with that weight.
         examples, operations, encoder, decoder, sizes, adapt: to learn the operations of a theory
             on latents, from examples of them or from functions that compute them.
         epochs, steps, batch, rate, weight_decay, clip, patience: how long and how fast to train.
@@ -98,7 +99,9 @@ def fit(
     """
     require_module(model, "fit")
     is_data = (
-        isinstance(validation, Mapping) or is_collection(validation) or holds_pairs(validation)
+        isinstance(validation, Mapping | Iterator)
+        or is_collection(validation)
+        or holds_pairs(validation)
     )
     keywords = _given(
         epochs=epochs, steps=steps, batch=batch, rate=rate, weight_decay=weight_decay, clip=clip,
@@ -109,7 +112,9 @@ def fit(
         examples=examples, operations=operations, encoder=encoder, decoder=decoder, sizes=sizes,
         adapt=adapt,
     )  # fmt: skip
-    of_laws = _given(outputs=outputs, letters=letters, per_position=per_position)
+    of_laws = _given(
+        outputs=outputs, letters=letters, per_position=per_position, invariances=invariances
+    )
     for name in of_laws if laws is None else ():
         raise AlgebraError(f"`{name}` belongs to `laws`, and there are none")
     settings = (model.settings if isinstance(model, Model) else TrainSettings()).override(
@@ -138,7 +143,7 @@ def fit(
             )
             return run_job(Job(problem, settings, seed, AddedLaws(weight=law_weight)), progress)
         problem = read_problem(model, inputs, targets, held_out, task, loss, settings, seed)
-        if keywords.get("validation") and not problem.validates and holds_pairs(inputs):
+        if keywords.get("validation") and not problem.validates and targets is None:
             message = f"no share of this {type(inputs).__name__} can be held out"
             raise AlgebraError(message, hint="Pass a second one as `validation`.")
         problem.law_loss = None if laws is None else _law_loss(problem, laws, **of_laws)

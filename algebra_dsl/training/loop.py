@@ -22,7 +22,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import reseed, seeded
 from algebra_dsl.training import distributed
 from algebra_dsl.training.checkpoint import Checkpoint
-from algebra_dsl.training.feeds import Minibatch, derive_seed
+from algebra_dsl.training.feeds import FOR_EVERY_PASS, Minibatch, derive_seed
 from algebra_dsl.training.objective import Objective
 from algebra_dsl.training.packing import copy_weights
 from algebra_dsl.training.progress import progress_bar
@@ -145,7 +145,7 @@ class _Loop:
                     self._read_losses()
             if batch is None:
                 message = f"the data ran out after {position.step:,} steps"
-                raise AlgebraError(message, hint="They must be there again for every pass.")
+                raise AlgebraError(message, hint=FOR_EVERY_PASS)
             self._read_losses()
             with self._naming_overflow(batch):
                 self._end_epoch(evaluate)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -18,6 +18,8 @@ from algebra_dsl.training import distributed, targets
 from algebra_dsl.training.encoding import direct_classifier, encoding_of, placed
 from algebra_dsl.training.feeds import Feed, IndexedFeed, LoaderFeed, as_pair, collate, take_rows
 from algebra_dsl.training.frames import column_names, read_frame
+from algebra_dsl.training.loss_functions import PairedLoss
+from algebra_dsl.training.pairs import read_pairs
 from algebra_dsl.training.ragged import Ragged
 from algebra_dsl.training.tasks import (
     IGNORED,
@@ -42,7 +44,7 @@ class ExampleReader:
     ) -> None:
         self.encoding, self.settings = encoding_of(model, settings.batch), settings
         self.schema = self.encoding.recall()
-        self.loss_function = loss if callable(loss) else None
+        self.loss_function = PairedLoss(loss) if callable(loss) else None
         self._named, self._names_loss = read_task(task, loss), isinstance(loss, str)
         self.outline: Any = None
         """Tensors in the shape of the outputs of the first batch."""
@@ -54,12 +56,10 @@ class ExampleReader:
 
     def read(self, inputs: Any, wanted: Any = None, ends: bool = True) -> Feed:
         """Unless a stream surely `ends`, it is read for no more batches than training takes."""
-        size = self.settings.batch
+        size, most_batches = self.settings.batch, None if ends else self.settings.steps
+        if wanted is None and not holds_pairs(inputs):
+            inputs = read_pairs(inputs, most_batches)
         if not holds_pairs(inputs):
-            if wanted is None:
-                raise AlgebraError(
-                    "`fit` needs targets", hint="Write `fit(model, inputs, targets)`."
-                )
             examples = self._read_arrays(inputs, wanted)
             return IndexedFeed(partial(take_rows, examples), count_inputs(examples[0]), size)
         if wanted is not None:
@@ -70,17 +70,18 @@ class ExampleReader:
         make: Callable[..., Feed]
         if keeps_its_batches(source):
             loader = source if isinstance(source, DataLoader) else DataLoader(source, size)
-            make = partial(LoaderFeed, loader, most_batches=None if ends else self.settings.steps)
+            make = partial(LoaderFeed, loader, most_batches=most_batches)
         else:
             make = partial(_dataset_feed, source, size)
         self._survey(make(self._with_inputs_encoded))
         return make(lambda batch: self._encode(*self._with_inputs_encoded(batch)))
 
     def read_validation(self, data: Any) -> Feed:
-        if not (holds_pairs(data) or (isinstance(data, tuple | list) and len(data) == 2)):
+        is_pair = isinstance(data, tuple | list) and len(data) == 2
+        if not (is_pair or holds_pairs(data) or isinstance(data, list | Iterator)):
             raise AlgebraError("`validation` is a share such as 0.1, or a pair `(inputs, targets)`")
         try:
-            return self.read(data) if holds_pairs(data) else self.read(*data)
+            return self.read(*data) if is_pair else self.read(data)
         except AlgebraError as error:
             message = f"in the validation data, {error.message}"
             raise AlgebraError(message, error.span, error.hint) from None

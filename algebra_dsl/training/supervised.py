@@ -14,7 +14,7 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.modes import in_eval_mode
 from algebra_dsl.nn.trees import tensor_list
 from algebra_dsl.training.encoding import encoding_of, placed
-from algebra_dsl.training.feeds import Feed, IndexedFeed, count_rows
+from algebra_dsl.training.feeds import FOR_EVERY_PASS, Feed, IndexedFeed, count_rows
 from algebra_dsl.training.problem import Cause, Problem, Scores, TaskLoss, is_finite, mean_scores
 from algebra_dsl.training.ragged import shorter_part
 from algebra_dsl.training.reading import ExampleReader
@@ -108,7 +108,7 @@ class Supervised(Problem):
         with in_eval_mode([self.model]):
             scores = mean_scores(parts())
         if not sizes:
-            raise AlgebraError("the data ran out", hint="They must be there again for every pass.")
+            raise AlgebraError("the data ran out", hint=FOR_EVERY_PASS)
         if scores.pop("whole", 1) != 1:
             del scores["accuracy"]
         return scores | {"examples": sum(sizes)}

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, StackDataset, TensorDa
 
 import algebra_dsl as ad
 from algebra_dsl.compiler.settings import TrainSettings
+from algebra_dsl.training import pairs
 from algebra_dsl.training.reading import ExampleReader
 from tests.processes import run_script
 from tests.training.helpers import WORDS, WRITHES, build, same_weights
@@ -47,8 +48,9 @@ class Stream(IterableDataset):
         (TensorDataset(X, LABELS),),
         (DataLoader(TensorDataset(X, LABELS), 20, shuffle=True, drop_last=True),),
         (Stream(),),
+        (list(zip(X, LABELS.tolist(), strict=True)),),
     ],
-    ids=["tensors", "arrays", "lists", "dataset", "loader", "stream"],
+    ids=["tensors", "arrays", "lists", "dataset", "loader", "stream", "pairs"],
 )
 def test_a_classifier_learns_from_any_form_of_data(data):
     net, state = linear(), torch.get_rng_state()
@@ -121,8 +123,8 @@ def test_laws_of_words_follow_the_labels_of_each_position():
 def test_a_compiled_model_takes_a_dataset_a_task_and_laws():
     first, second = build(), build()
     fit(first, WORDS, WRITHES, epochs=1, rate=0.01, loss="mse")
-    pairs = torch.utils.data.StackDataset(WORDS, WRITHES)
-    fit(second, pairs, epochs=1, rate=0.01, loss="mse")
+    dataset = torch.utils.data.StackDataset(WORDS, WRITHES)
+    fit(second, dataset, epochs=1, rate=0.01, loss="mse")
     assert same_weights(first, second)
     assert first.task.loss == "mse"
     third = build()
@@ -318,3 +320,53 @@ torch.distributed.destroy_process_group()
 
 def test_two_ranks_reach_the_weights_of_one_process():
     assert run_script(RANKS, ranks=2)[0] == 0
+
+
+def test_a_generator_trains_as_the_data_that_it_gives():
+    loader = DataLoader(TensorDataset(X, LABELS), 16)
+    for once, again in [
+        (iter(loader), loader),
+        (((x, y) for x, y in itertools.cycle(loader)), loader),
+        (zip(X, LABELS, strict=True), TensorDataset(X, LABELS)),
+    ]:
+        first, second = linear(), linear()
+        fit(first, once, epochs=None, steps=8)
+        fit(second, again, epochs=None, steps=8)
+        assert same_weights(first, second)
+
+
+def test_pairs_that_cannot_be_read_are_refused(monkeypatch):
+    batches = list(DataLoader(TensorDataset(X, LABELS), 16))
+
+    class Once(IterableDataset):
+        rest = iter(batches)
+
+        def __iter__(self):
+            return self.rest
+
+    monkeypatch.setattr(pairs, "_MOST_KEPT_BYTES", 10**4)
+    for data, message in [
+        (batches, "one example, or a batch"),
+        (DataLoader(Once(), None), r"iter\(loader\)"),
+        (itertools.cycle(batches), "kept in memory"),
+        ([(1, 2), (2, 1)], "needs targets"),
+    ]:
+        with pytest.raises(ad.AlgebraError, match=message):
+            fit(linear(), data, epochs=1)
+
+
+def test_a_last_row_joins_the_batch_before_it():
+    net, sizes = nn.Sequential(nn.BatchNorm1d(4), linear()), []
+    net.register_forward_hook(lambda net, _, out: sizes.extend([len(out)] * net.training))
+    fit(net, X[:33], LABELS[:33], epochs=2, validation=0)
+    assert sizes == [16, 17, 16, 17]
+
+
+def test_laws_take_invariances():
+    class Positions(nn.Linear):
+        def forward(self, words):
+            return super().forward(1.0 * (words * torch.arange(words.shape[1])).sum(1, True))
+
+    data = torch.tensor([[1, 2], [2, 1]] * 8), torch.ones(16)
+    result = fit(Positions(1, 1), *data, laws="Free(2)", invariances="conjugation", epochs=1)
+    assert result.metrics["train_law_loss"] > 0

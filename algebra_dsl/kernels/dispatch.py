@@ -32,6 +32,12 @@ def is_eager(tensor: Tensor) -> bool:
         return False
 
 
+def is_under_vmap() -> bool:
+    """There no code can branch on the values of a batched tensor."""
+    transforms = torch._C._functorch.get_interpreter_stack() or ()
+    return any(each.key() == torch._C._functorch.TransformType.Vmap for each in transforms)
+
+
 def without_autocast(tensor: Tensor) -> AbstractContextManager[object]:
     """Autocast or TF32 would round every factor to a few bits, and errors add up in a product."""
     if tensor.is_meta:

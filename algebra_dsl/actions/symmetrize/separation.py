@@ -23,22 +23,24 @@ def require_separate_examples(function: Function, data: Any) -> None:
     rows = torch.arange(count_of(data), device="cpu") // 2 * 2
     if len(rows) == 1:
         return
+    every = torch.arange(len(rows), device="cpu")
+    plain, changed = (trial_outputs(function, copies(data, each)) for each in (every, rows))
+    if all(map(_agree, plain, changed, [rows] * len(plain))):
+        return
+    again = trial_outputs(function, copies(data, every), seed=1)
+    if all(map(_agree, plain, again, [every] * len(plain))):  # Else it is random.
+        raise AlgebraError(
+            "the module's output for one row of the batch depends on the other rows, or on "
+            "its place among them, so the rows cannot be moved one by one",
+            hint=ONE_GRAPH,
+        )
+
+
+def trial_outputs(function: Function, data: Any, seed: int = 0) -> list[Tensor]:
+    """Of a call that leaves no trace in the module or in the random state."""
     # Gradients stay as they are, since a module may take forces from an energy.
-    with seeded(0), in_eval_mode([function]), _WithoutBatchEffects():
-
-        def outputs(owners: Tensor) -> list[Tensor]:
-            return [each.detach().clone() for each in tensor_list(function(copies(data, owners)))]
-
-        every = torch.arange(len(rows), device="cpu")
-        plain = outputs(every)
-        if all(map(_agree, plain, outputs(rows), [rows] * len(plain))):
-            return
-        if all(map(_agree, plain, outputs(every), [every] * len(plain))):  # Else it is random.
-            raise AlgebraError(
-                "the module's output for one row of the batch depends on the other rows, or on "
-                "its place among them, so the rows cannot be moved one by one",
-                hint=ONE_GRAPH,
-            )
+    with seeded(seed), in_eval_mode([function]), _WithoutBatchEffects():
+        return [each.detach().clone() for each in tensor_list(function(data))]
 
 
 def _agree(plain: Tensor, changed: Tensor, rows: Tensor) -> bool:

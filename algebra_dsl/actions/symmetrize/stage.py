@@ -17,6 +17,7 @@ from torch import Tensor
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels.dispatch import is_under_vmap
 from algebra_dsl.nn.trees import map_tensors, tensor_list, with_tensors
 
 MOST_COPIES = 4096
@@ -63,6 +64,11 @@ def require_few_copies(count: int, name: str) -> None:
 
 def count_of(data: Any) -> int:
     return next(len(each) for each in tensor_list(data) if each.ndim)
+
+
+def has_values(data: Any) -> bool:
+    """Whether a test can read them."""
+    return not (tensor_list(data)[0].is_meta or is_under_vmap())
 
 
 def copies(data: Any, owners: Tensor) -> Any:

@@ -21,7 +21,7 @@ from algebra_dsl.actions.symmetrize.rearranging import Rearranging
 from algebra_dsl.actions.symmetrize.separation import require_separate_examples
 from algebra_dsl.actions.symmetrize.shifting import Shifting
 from algebra_dsl.actions.symmetrize.sorting import Sorting
-from algebra_dsl.actions.symmetrize.stage import Function, Stage, count_of, refusal
+from algebra_dsl.actions.symmetrize.stage import Function, Stage, count_of, has_values, refusal
 from algebra_dsl.actions.symmetrize.turning import Turning
 from algebra_dsl.actions.verification import (
     gap,
@@ -31,6 +31,7 @@ from algebra_dsl.actions.verification import (
 )
 from algebra_dsl.answers import INFINITE
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels.dispatch import is_under_vmap
 from algebra_dsl.nn.trees import map_tensors, tensor_list
 
 _MOST_AVERAGED = 128
@@ -66,13 +67,27 @@ class Symmetrizer:
         self._calls = 0
 
     def __call__(self, function: Function, data: Any) -> Any:
+        try:
+            return self._call(function, data)
+        except RuntimeError as error:
+            if not is_under_vmap():
+                raise
+            raise refusal(
+                self._moves.name,
+                "under `vmap` it cannot look at the values of its inputs",
+                "The examples of a batch are separate, so the gradient of `net(x).sum()` holds "
+                "that of each input. For gradients of the weights, loop over the examples. An "
+                "average over a finite group, or centring, works after one call outside `vmap`.",
+            ) from error
+
+    def _call(self, function: Function, data: Any) -> Any:
         # A user's function may be an action on one shape only. For others, long axes are alike.
         longest = math.inf if self._has_functions else _LONG_AXIS
         shapes = (tuple(min(size, longest) for size in each) for each in _shapes(data))
         signature = (count_of(data) > 1, *shapes)
         self._calls += 1
         if signature in self._proved:
-            if not self._calls % _CALLS_BETWEEN_TESTS and not tensor_list(data)[0].is_meta:
+            if not self._calls % _CALLS_BETWEEN_TESTS and has_values(data):
                 require_separate_examples(function, data)
             return _run(self._proved[signature], function, data)
         sample = map_tensors(Tensor.detach, data)

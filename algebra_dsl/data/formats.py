@@ -124,7 +124,7 @@ def _read(file: Any, name: str, request: Request, opened: ExitStack, depth: int 
         return _columnar(_on_disk(file, opened), name, kind, opened)
     if opening.startswith(b"\x93NUMPY"):
         return _array(_on_disk(file, opened), name)
-    return _text(file, name, opening, request)
+    return _text(file, name, opening, request, opened)
 
 
 def _kind_of(opening: bytes, kinds: dict[bytes, Any]) -> Any:
@@ -143,10 +143,10 @@ def _on_disk(file: Any, opened: ExitStack) -> str:
     return str(path)
 
 
-def _text(file: Any, name: str, opening: bytes, request: Request) -> Records:
+def _text(file: Any, name: str, opening: bytes, request: Request, opened: ExitStack) -> Records:
     marked = (encoding for mark, encoding in _MARKS.items() if opening.startswith(mark))
     encoding = next(marked, request.encoding or "utf-8")
-    text = io.TextIOWrapper(file, encoding)
+    text = opened.enter_context(io.TextIOWrapper(file, encoding))
     if _JSON_ARRAY.match(opening.decode(encoding, "ignore")):
         return read_objects(name, _decoded(array_items(name, text), name, encoding))
     lines = _decoded(_lines(text, name), name, encoding)

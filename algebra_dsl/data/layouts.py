@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, takewhile
 
 from algebra_dsl.data.delimited import HeadRow, cut_records, head_rows
 from algebra_dsl.data.records import Records, Request, has_columns, numbered, row_error
@@ -57,8 +57,26 @@ def _header(
         header = rows[0]
     if not is_named and len(header.cells) == 1 and _is_grid([row.cells for row in spaced[1:]]):
         header = spaced[0] if len(spaced[0].cells) > 1 else header
+    if not is_named:
+        header = _below_comments(head, rows, spaced) or header
     _require_only_a_title(name, head, header, is_named)
     return header
+
+
+def _below_comments(head: list[str], rows: list[HeadRow], spaced: list[HeadRow]) -> HeadRow | None:
+    """For numbers under `#` lines: their own header, or else the last such line that fits them."""
+    comments = list(takewhile(lambda row: head[row.start].startswith("#"), spaced))
+    body = spaced[len(comments) :]
+    if not comments or not body:
+        return None
+    first = next((row for row in rows if row.start == body[0].start and len(row.cells) > 1), None)
+    table = list(head_rows(head, (first or body[0]).separator))
+    above = [row for row in table if row.start < body[0].start]
+    below = table[len(above) :]
+    if not (_is_grid([row.cells for row in below]) and _is_mostly_numbers(below[-1].cells)):
+        return None
+    fitting = [row for row in above if len(row.cells) == len(below[0].cells)]
+    return fitting[-1] if fitting and any(map(_NUMBER.fullmatch, below[0].cells)) else below[0]
 
 
 def _require_only_a_title(name: str, head: list[str], header: HeadRow, is_named: bool) -> None:

@@ -195,3 +195,20 @@ def test_words_in_the_notations_of_other_data_sets(read):
 
 def test_lists_of_labels(read):
     assert read("word,y\na,1 2\nb,\n").label_lists("y") == [[1, 2], []]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Averages for fix 1\n# step x\n1 2.5\n2 3.5\n",
+        "# Averages, smoothed\n#\n# step x\n1 2.5\n2 3.5\n",
+        "# two words\nstep x\n1 2.5\n2 3.5\n",
+        "# made by a, b and c\nstep,x\n1,2.5\n2,3.5\n",
+        "# step,x\n1,2.5\n2,3.5\n",
+    ],
+)
+def test_the_header_among_comments_is_found_and_the_file_is_closed(tmp_path, text):
+    (path := tmp_path / "log.txt").write_text(text)
+    table = read_table(path)
+    assert (table.names, table.numbers().tolist()) == (("step", "x"), [[1, 2.5], [2, 3.5]])

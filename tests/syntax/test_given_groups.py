@@ -176,3 +176,16 @@ def test_irrational_coefficients_are_rounded_but_not_excused():
     assert "[a, b] = 0.70710678118655 c" in str(theory)
     with pytest.raises(ad.AlgebraError, match="break the bracket"):
         parse_theory(str(theory).replace("0.70710678118655 c", "0.7071068 c"))
+
+
+@pytest.mark.parametrize("cycles", ["(123)", "(12)(34)", "(12)*(23)", "(123)(4)"])
+def test_cycles_without_commas_are_refused(cycles):
+    assert_refused(f"permutations((1,2), {cycles})", cycles, "Put commas")
+    assert_refused(f"G := Group({cycles});", cycles, "Put commas", "gap")
+    with pytest.raises(ad.AlgebraError, match="Put commas"):
+        ad.permutation_group([cycles])
+
+
+def test_a_fixed_point_may_have_several_digits():
+    every = "".join(f"({point})" for point in range(1, 13))
+    assert ad.Engine(ad.permutation_group(["(1,2)(12)", every])).order() == 2

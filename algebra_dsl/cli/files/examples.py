@@ -37,6 +37,8 @@ from algebra_dsl.training.targets import (
 _INPUT_IS_TEXT = "`--input` picks the columns of the inputs, and `--one-hot` those that hold codes."
 _TARGET_IS_TEXT = "For class labels, write `task classification`. `--target` picks other columns."
 _FEWEST_SUMMED = 5
+"""Of fewer rows, the last may be the sum by chance."""
+_SUMMARY = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum|mean|average):?")
 
 
 def takes_numbers(model: Model) -> bool:
@@ -215,6 +217,10 @@ def _others(table: TableReader, taken: list[int]) -> list[int]:
 
 def _refuse_total(rows: Rows, column: int, parts: list[Any]) -> None:
     """The sums that a spreadsheet has below a table would pass for an example."""
+    hint = "Delete a total. If it is data, move it up."
+    for at, cell in enumerate(rows.cells[-1].tolist() if len(rows) > 2 else ()):
+        if _SUMMARY.fullmatch(cell) and not any(map(_SUMMARY.fullmatch, rows.cells[:-1, at])):
+            raise rows.error(len(rows) - 1, at, f"`{cell}` marks a summary of the rows above", hint)
     if len(rows) <= _FEWEST_SUMMED or not parts:
         return
     last, sums = (
@@ -222,11 +228,7 @@ def _refuse_total(rows: Rows, column: int, parts: list[Any]) -> None:
     )
     stands_out = len(last) > 2 or any((abs(x[-1]) > abs(x[:-1])).all() for x in parts)
     if stands_out and last.any() and np.allclose(last, sums, rtol=1e-4, atol=0):
-        cause, hint = (
-            "it is the sum of the rows above",
-            "Delete a total. If it is data, move it up.",
-        )
-        raise rows.error(len(rows) - 1, column, cause, hint)
+        raise rows.error(len(rows) - 1, column, "it is the sum of the rows above", hint)
 
 
 def read_label_column(

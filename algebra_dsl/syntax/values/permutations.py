@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from algebra_dsl.syntax.parse.nodes import Node
 if TYPE_CHECKING:
     from algebra_dsl.syntax.values.scope import Scope, Value
 
+_LONE_POINT = re.compile(r"\(\s*(\d{2,9})\s*\)")
 _PERMUTATION_FORMS = (
     "A permutation is cycles, `(1, 2, 3)(4, 5)`, or all images, each once, `[2, 3, 1]`."
 )
@@ -92,7 +94,8 @@ def _point(value: Value, node: Node, scope: Scope) -> int:
         message = f"{scope.quoted(node)} is not a point: points are whole numbers from 1, or from 0"
         raise scope.error(message, node, _PERMUTATION_FORMS)
     if value > MAX_DEGREE:
-        raise scope.error(f"the point {value:,} is past the limit of {MAX_DEGREE:,} points", node)
+        message = f"the point {value:,} is past the limit of {MAX_DEGREE:,} points"
+        raise scope.error(message, node, "The points of a cycle have commas between them.")
     return value
 
 
@@ -103,6 +106,7 @@ def numbered(
     zero = next((node for each, node in written if 0 in each.images), None)
     first, found = int(zero is None), []
     for each, node in written:
+        _require_commas(each, node, scope)
         degree = max(each.images, default=0) + 1 - first
         if zero and each.listed and each.images and 0 not in each.images:
             message = f"this counts its points from 1, but {scope.quoted(zero)} counts from 0"
@@ -113,6 +117,17 @@ def numbered(
         points = range(first, first + degree)
         found.append(tuple(each.images.get(point, point) - first for point in points))
     return found
+
+
+def _require_commas(written: WrittenPermutation, node: Node, scope: Scope) -> None:
+    """Textbooks write `(123)` for `(1, 2, 3)`. As the one point 123 it would move nothing."""
+    if written.listed or 0 in written.images or any(x != y for x, y in written.images.items()):
+        return
+    for digits in _LONE_POINT.findall(node.span(scope.source).text):
+        if len(set(digits)) == len(digits) and int(digits) > len(written.images):
+            message = f"`({digits})` is the one point {int(digits)}, so this moves nothing"
+            hint = f"Put commas between the points: `({', '.join(digits)})`. The identity is `()`."
+            raise scope.error(message, node, hint)
 
 
 def on_points(images: tuple[int, ...], degree: int) -> tuple[int, ...]:

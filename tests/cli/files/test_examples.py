@@ -243,3 +243,11 @@ def test_labels_that_include_the_empty_prefix_are_refused(read):
 def test_labels_with_spaces_that_do_not_follow_the_words_are_classes(read, labels):
     content = "word,y\ns1^3,{}\ns2^3,{}\ns1,{}\n".format(*labels)
     assert read(content, "classification", 2).classes == sorted(set(labels))
+
+
+@pytest.mark.parametrize("name", ["Total", "grand total:", "MEAN"])
+def test_a_last_row_that_is_called_a_total_is_refused_in_any_table(read, name):
+    content = f"id,word,y\na,s1,1\nb,s2,2\n{name},s1,4\n"
+    with pytest.raises(ad.AlgebraError, match=r"row 4, column `id`: .* marks a summary"):
+        read(content, targets=["y"])
+    assert len(read(content.replace("a,", "sum,"), targets=["y"]).examples[1]) == 3

@@ -6,7 +6,9 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.cli import main
+from algebra_dsl.discovery.symmetries import descent
 from algebra_dsl.discovery.symmetries.closure import closed, openness
+from algebra_dsl.discovery.symmetries.held_out import Changes
 from algebra_dsl.discovery.symmetries.spectrum import distance
 from examples.discovery.run import distance_from_lorentz, random_function
 
@@ -196,3 +198,27 @@ def test_the_command_writes_a_model_and_never_replaces_a_file(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["matrices"] == [[[0, -1], [1, 0]]]
     assert ad.load(out).compile()(points).shape == (600, 1)
     assert main([*command, "--target", "r"]) == 2
+
+
+@pytest.mark.parametrize("units", [(1e3, 1, 1e-3), (1234.5, 0.77, 3.1e-4), (1e5, 1, 1e-6)])
+def test_coordinates_may_be_in_any_units(units):
+    def length(x):
+        return (x / torch.tensor(units)).square().sum(1)
+
+    found = ad.discover_symmetry(length, draw(300, 3) * torch.tensor(units))
+    scales = torch.tensor(units).double()
+    turns = found.matrices * scales / scales[:, None]
+    assert (len(turns), len(found.brackets)) == (3, 3)
+    assert (turns + turns.mT).abs().max() < 1e-5
+    assert ad.theory(str(found)) == found.theory
+
+
+def test_a_start_that_slides_to_the_identity_is_no_generator(monkeypatch):
+    def steep(x):
+        return x.square().sum(1) ** -6 + x[:, 0] + x[:, 1] ** 2 + x[:, 2] ** 3
+
+    start = np.array([[1, 0, -0.16], [0, 1, 0], [0.16, 0, 1]])
+    monkeypatch.setattr(descent, "solutions", lambda *_: [(start, np.eye(3))])
+    monkeypatch.setattr(Changes, "is_small", lambda self, m, _: m[0, 2] or self.error(m) < 1e-30)
+    found = ad.discover_symmetry(steep, draw(300, 3), tolerance=0)
+    assert found.discrete.tolist() == [[[1, 0, 0], [0, -1, 0], [0, 0, 1]]]

@@ -63,6 +63,8 @@ class DiscreteSearch:
                 continue
             fit = descent.InvarianceFit(function, seen.examples, coordinates)
             fitted = matrix if len(lie) else fit.solved(matrix[None], _FITTING_STEPS)[0]
+            if fitted in group:  # A start that barely moves the function may slide to a known one.
+                continue
             larger = _exact_generators(seen, [*generators, fitted], coordinates)
             if larger and accepts([function.on_rows(each.values) for each in larger], tolerance):
                 found.matrices, group = larger, None

@@ -23,6 +23,14 @@ class ExactMatrix(NamedTuple):
     formulas: list[list[str]]
     values: np.ndarray
 
+    def times(self, fractions: np.ndarray) -> ExactMatrix:
+        """Entry by entry."""
+        formulas = [
+            [text if by == 1 else f"({by})*({text})" for text, by in zip(*rows, strict=True)]
+            for rows in zip(self.formulas, fractions, strict=True)
+        ]
+        return ExactMatrix(formulas, self.values * fractions.astype(float))
+
 
 class RoundedGroup:
     """What some matrices generate, listed in `coordinates` in which they are nearly orthogonal."""

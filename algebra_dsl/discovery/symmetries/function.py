@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,14 @@ MOST_VECTORS = 32
 _MOST_OUTPUTS = 16
 _MOST_EXAMPLES = 8192
 _ROUNDINGS = 100
+_ALIKE_DIGITS = 1.5
 
 
 class Function:
     """Attributes:
     examples: the inputs in a random order, `[examples, vectors, size]`.
     unit: the relative rounding of one operation.
+    scales: what 1 in each coordinate of the examples is in the user's inputs.
     """
 
     def __init__(self, function: Callable[[Tensor], Any], inputs: Any, vectors: int | None) -> None:
@@ -35,6 +38,7 @@ class Function:
         self.has_vector_axis = self._like.ndim == 3
         chosen = self._like[torch.randperm(len(self._like), device="cpu")[:_MOST_EXAMPLES]]
         self.examples = _array(chosen).reshape(-1, self.vectors, self.size)
+        self.scales = np.full(self.size, Fraction(1))
         outputs = self.of_rows(chosen)
         self.unit = max(map(precision.epsilon, (chosen.dtype, precision.working_dtype(outputs))))
         self.rounding = _ROUNDINGS * self.unit
@@ -42,9 +46,25 @@ class Function:
         if outputs.shape[1] > _MOST_OUTPUTS:
             self._mixing = torch.randn(outputs.shape[1], _MOST_OUTPUTS, device="cpu").to(outputs)
 
+    def balance(self) -> None:
+        """If the coordinates are in very different units, take powers of ten that make them alike.
+
+        A coordinate in a small unit has large values and a small gradient. One in which the inputs
+        merely spread widely has a large gradient too, and keeps its scale.
+        """
+        examples, gradients = self.where_defined(self.examples)
+        if not (len(examples) and (sizes := np.abs(examples).mean((0, 1))).all()):
+            return
+        effects = sizes * np.median(np.abs(gradients).max((1, 2)), 0)
+        digits = np.log10(sizes / np.sqrt(np.where(effects > 0, effects, effects.max() or 1)))
+        if np.ptp(digits) > _ALIKE_DIGITS:
+            self.scales = np.array([Fraction(10) ** round(x) for x in digits - np.median(digits)])
+            self.examples = self.examples / self.scales.astype(float)
+
     def of_rows(self, rows: Tensor) -> Tensor:
         """`[examples, outputs]`."""
-        inputs = rows.reshape(-1, *self._like.shape[1:]).clone()
+        scales = self.tensor(np.tile(self.scales.astype(float), self.vectors))
+        inputs = (rows.flatten(1) * scales).reshape(-1, *self._like.shape[1:])
         with explained(inputs, "inputs"):
             outputs = self._function(inputs)
         if not isinstance(outputs, Tensor) or outputs.shape[:1] != inputs.shape[:1]:

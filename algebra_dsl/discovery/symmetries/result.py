@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -80,12 +80,17 @@ class DiscoveredSymmetry(Action):
         held_out: int,
         name: str,
     ) -> None:
-        lie = list(continuous.basis.astype(float))
-        finite = [each.values for each in discrete.matrices]
+        ratios = function.scales[:, None] / function.scales
+        basis = continuous.basis * ratios.astype(continuous.basis.dtype)
+        exact = [each.times(ratios) for each in discrete.matrices]
+        lie, finite = list(basis.astype(float)), [each.values for each in exact]
         rows = [*map(function.on_rows, finite), *discrete.swaps]
         self.matrices = _stacked(lie, function.size)
         self.discrete = _stacked(rows, function.vectors * function.size)
-        self.theory = _theory(continuous.basis, [each.formulas for each in discrete.matrices], name)
+        self.theory = _theory(basis, [each.formulas for each in exact], name)
+        if self.theory and len(lie) and (ratios != 1).any():
+            # Beside entries of very different sizes, a bracket could pass for rounding.
+            self.theory = replace(self.theory, laws=lie_group(_named(continuous.basis)).laws)
         self.spectrum = torch.tensor(continuous.spectrum, device="cpu")
         self.gap, self.distance = continuous.gap, continuous.distance
         self.error = max(continuous.error, discrete.error)
@@ -142,8 +147,12 @@ class DiscoveredSymmetry(Action):
 def _theory(basis: np.ndarray, discrete: Sequence[Any], name: str) -> Theory | None:
     """The language verifies that the matrices are closed: for fractions, in exact arithmetic."""
     if len(basis):
-        return lie_group({f"X{k + 1}": each for k, each in enumerate(basis)}, discrete, name)
+        return lie_group(_named(basis), discrete, name)
     return matrix_group(discrete, name=name) if discrete else None
+
+
+def _named(basis: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"X{k}": each for k, each in enumerate(basis, 1)}
 
 
 def _stacked(matrices: Sequence[np.ndarray], size: int) -> Tensor:

@@ -53,6 +53,7 @@ def discover_symmetry(
         raise AlgebraError(f"`tolerance` is a relative error such as 0.05, not {tolerance!r}")
     with torch.no_grad(), seeded(seed), in_eval_mode([function]):
         wrapped = Function(function, inputs, vectors)
+        wrapped.balance()
         seen, unseen = np.array_split(_usable_examples(wrapped), 2)
         parts = _search(wrapped, seen, HeldOutInputs(wrapped, unseen), tolerance)
     return DiscoveredSymmetry(wrapped, *parts, len(unseen), name)

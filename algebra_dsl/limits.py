@@ -65,7 +65,11 @@ def counting_weights() -> Iterator[None]:
 def limit_weights(count: int, span: Span | None = None) -> None:
     """Refuse a module of `count` weights that is past the limit, before it is allocated."""
     (parts := _counted.get([])).append(count)
-    if (count := sum(parts)) > MAX_PARAMETERS:
+    require_few_weights(sum(parts), span)
+
+
+def require_few_weights(count: int, span: Span | None = None) -> None:
+    if count > MAX_PARAMETERS:
         raise AlgebraError(
             f"this needs {count:,} weights, and the limit is {MAX_PARAMETERS:,}",
             span,

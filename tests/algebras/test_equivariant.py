@@ -173,6 +173,8 @@ def test_points_far_from_the_origin_lose_no_digits(theory):
         (("O(3)", "2*vector", "vector", f"hidden={[4096] * 32}"), "weights"),
         (("O(3)", "100000*vector", "100000*vector", "hidden=[]"), "weights"),
         (("Sym(40)", "vector^4", "scalar"), "numbers for each example"),
+        (("Sym(3)", "vector^12", "vector^12", "hidden=[48]"), "weights"),
+        (("Cyclic(2000)", "regular*regular", "scalar", "hidden=[48]"), "192,000,000 weights"),
     ],
 )
 def test_what_is_too_large_is_refused_before_it_is_allocated(case, message):

@@ -8,6 +8,7 @@ from math import factorial
 from typing import NamedTuple
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.limits import MAX_PARAMETERS, require_few_weights
 from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies
 from algebra_dsl.representations.spaces.diagrams import MOST_FREE_AXES, free_atoms
 from algebra_dsl.representations.spaces.hidden import (
@@ -18,8 +19,8 @@ from algebra_dsl.representations.spaces.hidden import (
     stepping_stones,
     with_fewer_axes,
 )
-from algebra_dsl.representations.spaces.orbits import in_orbits
-from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
+from algebra_dsl.representations.spaces.orbits import count_orbits, in_orbits
+from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT, Catalogue, Piece
 from algebra_dsl.representations.spaces.space import Atom, Monomial, Space, size_of
 
 _LARGEST_LAYER = 2**24
@@ -92,9 +93,12 @@ class NetworkLayout:
         ]
         for features in self.hidden:
             _require_room(features)
+        layers = [self.first, *self.hidden, self.last]
+        for source, target in (layers[:2], layers[-2:]):
+            _require_few_weights(source, target)
         if not all(isinstance(each, int) for each in hidden):
             self.minor = []
-        kinds = [kind for layer in (self.first, *self.hidden, self.last) for kind in layer]
+        kinds = [kind for layer in layers for kind in layer]
         used = [each for kind in kinds for each in (kind.atoms, kind.sites)]
         self.plan = BasisPlan(self.catalogue, free, used)
 
@@ -136,6 +140,15 @@ def _require_room(features: Channels) -> None:
             f"and the limit is {_LARGEST_LAYER:,}",
             hint="Give `hidden` smaller widths, or spaces with fewer factors.",
         )
+
+
+def _require_few_weights(source: Channels, target: Channels) -> None:
+    """Splitting many sites is slow, and the orbits of their pairs count the maps without it."""
+    for kind in source.keys() & target.keys():
+        pairs = source[kind] * target[kind]
+        is_large = len(kind.sites) == 1 and pairs * kind.sites[0].size > MAX_PARAMETERS
+        if is_large and kind.sites[0].size <= LARGEST_SPLIT:
+            require_few_weights(pairs * count_orbits(kind.sites * 2))
 
 
 def _fibres(features: Channels) -> list[Piece]:

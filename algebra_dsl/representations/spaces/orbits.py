@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.concrete.orbits import orbit_action
 from algebra_dsl.representations.evaluation import Integers
@@ -17,16 +22,17 @@ def in_orbits(source: Space, target: Space) -> tuple[Space, Space]:
     """The same two spaces, written with an atom for each kind of orbit."""
     free = free_atoms(list(source.terms), list(target.terms))
     kinds: dict[bytes, Atom] = {}
+    orbits_of = cache(_orbits)
 
     def rewritten(space: Space) -> Space:
         terms: list[tuple[Monomial, Integers]] = []
         for atoms, places in space.terms.items():
             bound = [at for at, atom in enumerate(atoms) if atom.permuted and atom not in free]
-            factors = [atoms[at] for at in bound]
+            factors = tuple(atoms[at] for at in bound)
             orbits = (
-                _orbits(factors) if len(bound) > 1 and size_of(factors) > _SMALL_PRODUCT else []
+                orbits_of(factors) if len(bound) > 1 and size_of(factors) > _SMALL_PRODUCT else []
             )
-            if len(orbits) < 2:
+            if sum(len(points) for points, _ in orbits) < 2:
                 terms.append((atoms, places))
                 continue
             rest = [at for at in range(len(atoms)) if at not in bound]
@@ -42,7 +48,7 @@ def in_orbits(source: Space, target: Space) -> tuple[Space, Space]:
     return rewritten(source), rewritten(target)
 
 
-def _require_small_orbits(factors: list[Atom]) -> None:
+def _require_small_orbits(factors: Monomial) -> None:
     """Follows one random point, whose orbit is likely the largest, before all are listed."""
 
     def images(points: Integers) -> Integers:
@@ -52,28 +58,56 @@ def _require_small_orbits(factors: list[Atom]) -> None:
 
     start = np.random.default_rng(0).integers([atom.size for atom in factors])
     if orbit_action(start, images, np.asarray, LARGEST_SPLIT) is None:
-        require_splittable(tuple(factors))
+        require_splittable(factors)
 
 
-def _orbits(factors: list[Atom]) -> list[tuple[Integers, Integers]]:
-    """Each orbit's points and moves, numbered as the generators reach them, so like ones agree.
+def count_orbits(factors: Sequence[Atom]) -> int:
+    """On the product of these permuted atoms."""
+    return int(_orbit_labels(_product_moves(factors)).max()) + 1
 
-    One pass finds them all, where a `SchreierTree` for each would read the whole table each time.
+
+def _product_moves(factors: Sequence[Atom]) -> np.ndarray:
+    moves = factors[0].moves.astype(np.int32)
+    for atom in factors[1:]:
+        moves = moves[:, :, None] * atom.size + atom.moves[:, None, :].astype(np.int32)
+        moves = moves.reshape(len(moves), -1)
+    return moves
+
+
+def _orbit_labels(moves: np.ndarray) -> Integers:
+    count, size = moves.shape
+    ends = np.arange(0, moves.size + 1, count, dtype=np.int32)
+    links = csr_array((np.ones(moves.size), moves.T.ravel(), ends), (size, size))
+    return connected_components(links, directed=False)[1]
+
+
+def _orbits(factors: Monomial) -> list[tuple[Integers, Integers]]:
+    """For each kind of orbit, the points `[orbits, size]` and the moves.
+
+    Points are numbered as the generators reach them from the least, so like orbits agree.
     """
     _require_small_orbits(factors)
-    moves = factors[0].moves.astype(np.int64)
-    for atom in factors[1:]:
-        moves = (moves[:, :, None] * atom.size + atom.moves[:, None, :]).reshape(len(moves), -1)
-    images, numbers = moves.T.tolist(), [-1] * moves.shape[1]
-    orbits = []
-    for start in range(len(numbers)):
-        if numbers[start] < 0:
-            numbers[start], points = 0, [start]
-            for point in points:
-                for image in images[point]:
-                    if numbers[image] < 0:
-                        numbers[image] = len(points)
-                        points.append(image)
-            orbits.append(np.array(points))
-    renumbered = np.array(numbers)
-    return [(points, renumbered[moves[:, points]]) for points in orbits]
+    moves = _product_moves(factors)
+    labels = _orbit_labels(moves)
+    least = np.full(labels.max() + 1, len(labels))
+    np.minimum.at(least, labels, np.arange(len(labels)))
+    is_new, levels = np.ones(len(labels), bool), [np.sort(least)]
+    while len(levels[-1]):  # Breadth first, in all orbits at once.
+        is_new[levels[-1]] = False
+        images = moves[:, levels[-1]].T.ravel()
+        images = images[is_new[images]]
+        levels.append(images[np.sort(np.unique(images, return_index=True)[1])])
+    reached = np.concatenate(levels)
+    points = reached[np.argsort(least[labels[reached]], kind="stable")]
+    sizes = np.bincount(labels)[labels[levels[0]]]
+    starts, numbers = sizes.cumsum() - sizes, np.empty(len(points), np.int64)
+    numbers[points] = np.arange(len(points)) - starts.repeat(sizes)
+    renumbered = numbers[moves[:, points]]
+    alike: dict[bytes, tuple[list[int], Integers]] = {}
+    for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
+        table = renumbered[:, start : start + size]
+        alike.setdefault(table.tobytes(), ([], table))[0].append(start)
+    return [
+        (points[np.add.outer(firsts, np.arange(table.shape[1]))], table.copy())
+        for firsts, table in alike.values()
+    ]

@@ -1,6 +1,7 @@
 """Models that earlier releases saved. Never regenerate these fixtures: add a migration."""
 
 import json
+import re
 from pathlib import Path
 from unittest.mock import patch
 
@@ -84,3 +85,15 @@ def test_no_new_model_depends_on_the_installed_prelude(tmp_path):
         loaded = ad.load_model(tmp_path)
     assert loaded.theory == model.theory
     assert torch.equal(loaded(rows), model(rows))
+
+
+def test_the_prelude_keeps_the_definitions_that_format_1_names():
+    """Before one changes, `compiler/format1.py` must expand against the earlier text."""
+
+    def definitions(text):
+        parts = re.split(r"\n(?=[a-z])", re.sub(r"#.*", "", text))
+        return {" ".join(part.split()) for part in parts}
+
+    released = definitions((FIXTURES / "format1" / "prelude.alg").read_text("utf-8"))
+    assert len(released) > 20
+    assert released <= definitions(namespace.prelude_source().text)

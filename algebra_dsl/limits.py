@@ -43,6 +43,8 @@ MAX_TABLE_SIZE = 128
 """The elements of a `table`."""
 MAX_TABLE_ASSIGNMENTS = 2**22
 """The choices of elements on which one law of a `table` is tried."""
+MAX_FINITE_GENERATORS = 1_024
+"""Of a `table` or an `automaton`."""
 MAX_STATES, MAX_LABELS = 256, 1_024
 """Of an `automaton`."""
 MAX_ORBIT = 1_100_000

@@ -118,11 +118,13 @@ def _adopt_best(model: Model, problem: Problem | None, found: Iterator[Model]) -
             return False, f"kept the model as trained: {harm}"
     model.load_state_dict(best)
     facts = model.algebra.describe().items()
-    sizes = listing(f"{count:,} {name}" for name, count in facts if not isinstance(count, bool))
+    sizes = listing(f"{n:,} {x if n > 1 else x[:-1]}" for x, n in facts if not isinstance(n, bool))
     left = [
         f"`{law.name}`" for law in model.theory.laws if model.ledger[law.name].status != "exact"
     ]
     laws = f"nothing is proved of {listing(left)}" if left else "every law is exact"
+    if not model.theory.presented:
+        laws += f", but the laws are not known to define {model.theory.name}"
     return True, f"rounded to {sizes}; {laws}"
 
 

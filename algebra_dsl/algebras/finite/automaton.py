@@ -15,7 +15,7 @@ from algebra_dsl.algebras.finite.base import (
     Grid,
     as_array,
     choose,
-    require_short_laws,
+    require_small,
 )
 from algebra_dsl.algebras.finite.exactness import machine_verdict
 from algebra_dsl.algebras.finite.machines import Machine, reachable
@@ -190,7 +190,7 @@ class Automaton(FiniteAlgebra, WordReader):
 def build(call: Call, context: Context) -> Automaton:
     theory, arguments = context.theory, Arguments(call, "states", "labels")
     require_words(call, theory)
-    require_short_laws(theory, call.span)
+    require_small(theory, call.span)
     states = arguments.integer("states", most=MAX_STATES)
     labels = arguments.integer("labels", max(states, _FEWEST_LABELS), least=2, most=MAX_LABELS)
     limit_weights((len(theory.alphabet) + 1) * states * (states + labels), call.span)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from algebra_dsl.algebras.finite.search.traces import Traces
 from algebra_dsl.algebras.shared.self_fitting import Labelled, SelfFitting
 from algebra_dsl.errors import AlgebraError, Span, listing
+from algebra_dsl.limits import MAX_FINITE_GENERATORS
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.terms import measure
 
@@ -170,7 +171,12 @@ def choose(weights: Tensor, values: np.ndarray) -> None:
     weights.zero_().scatter_(-1, chosen, CERTAIN)
 
 
-def require_short_laws(theory: Theory, span: Span) -> None:
+def require_small(theory: Theory, span: Span) -> None:
+    if (count := len(theory.generators)) > MAX_FINITE_GENERATORS:
+        message = (
+            f"{theory.name} has {count:,} generators, and the limit is {MAX_FINITE_GENERATORS:,}"
+        )
+        raise AlgebraError(message, span, "Use fewer, or `matrices`.")
     leaves = sum(measure(each.lhs, each.rhs)[0] for law in theory.laws for each in law.equations)
     if leaves > _MOST_LEAVES:
         raise AlgebraError(

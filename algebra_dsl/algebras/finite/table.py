@@ -16,7 +16,7 @@ from algebra_dsl.algebras.finite.base import (
     Grid,
     as_array,
     choose,
-    require_short_laws,
+    require_small,
 )
 from algebra_dsl.algebras.finite.exactness import table_counterexample
 from algebra_dsl.algebras.registry import Context
@@ -272,7 +272,7 @@ def build(call: Call, context: Context) -> OperationTables:
         raise AlgebraError(f"{theory.name} {cause}, which no finite table holds", call.span)
     if not arities_of(theory):
         raise AlgebraError(f"{theory.name} has no operation to make a table of", call.span)
-    require_short_laws(theory, call.span)
+    require_small(theory, call.span)
     for law in theory.laws:
         if size ** len(law.variables) > MAX_TABLE_ASSIGNMENTS:
             most = math.floor(MAX_TABLE_ASSIGNMENTS ** (1 / len(law.variables)) + 1e-9)

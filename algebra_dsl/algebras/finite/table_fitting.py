@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from random import Random
 
 import numpy as np
@@ -28,7 +27,7 @@ from algebra_dsl.kernels import pad_words
 from algebra_dsl.theory import Letters
 
 _WORK, _WORK_OF_A_REPAIR = 1.5e9, 5e8
-_STEPS, _RATE, _BATCH, _LAW_WEIGHT = 300, 0.1, 256, 10.0
+_STEPS, _RATE, _BATCH, _LAW_WEIGHT = 250, 0.1, 256, 10.0
 _FLOOR = 1e-3
 """Added to the probability of a label, so that a wrong one cannot pull without limit."""
 _SPELLINGS, _LONGEST_SPELLING = 20_000, 10
@@ -112,12 +111,12 @@ def _learn_from_words(
     traces = algebra.traces(training, len(evidence.classes)).first(_MOST_POSITIONS)
     judged, named = evidence.validation or training, _named(algebra, evidence)
     examples, searched, errors = _majorities(training), None, np.inf
-    with suppress(StopIteration):
-        algebra.set_tables(*next(_tables_of_machines(algebra, traces, named, seed)))
-        searched = _weights(algebra)
-        errors = _errors(algebra, judged)
+    for tables, members in _tables_of_machines(algebra, traces, named, seed):
+        algebra.set_tables(tables, members)
         if _errors(algebra, _as_arrays(examples)) == 0:
             return
+        if (count := _errors(algebra, judged)) < errors:
+            searched, errors = _weights(algebra), count
     letters = {algebra.theory.generators.index(name) + 1: at for name, at in named.items()}
     pools = [_as_arrays(examples), _as_arrays(_respelled(examples, letters, Random(seed)))]
 
@@ -129,22 +128,15 @@ def _learn_from_words(
             parts.append(outputs[np.arange(len(rows)), labels[rows]])
         return torch.cat(parts)
 
-    # Laws that no table can keep together with the examples only do harm, so they are on trial.
     algebra.reset_parameters()
-    _descend(algebra, probabilities, named, _STEPS, {})
-    lawless, before = _weights(algebra), [_errors(algebra, each) for each in (judged, pools[1])]
-    _descend(
-        algebra,
-        probabilities,
-        named,
-        _STEPS // 2,
-        {law.name: _LAW_WEIGHT for law in algebra.theory.laws},
-    )
-    after = [_errors(algebra, each) for each in (judged, pools[1])]
-    if after[0] >= before[0] - np.sqrt(before[0]) and (
-        after[0] > before[0] or after[1] > before[1]
-    ):
-        algebra.load_state_dict(lawless)
+    _descend(algebra, probabilities, named, 2 * _STEPS, {})
+    # Laws that no table can keep together with the examples only do harm, so they are on trial.
+    lawless, before = _weights(algebra), _errors(algebra, judged)
+    if before > 1:
+        laws = {law.name: _LAW_WEIGHT for law in algebra.theory.laws}
+        _descend(algebra, probabilities, named, _STEPS // 2, laws)
+        if _errors(algebra, judged) >= before - np.sqrt(before):
+            algebra.load_state_dict(lawless)
     if searched and errors <= _errors(algebra, judged) + np.sqrt(errors):
         algebra.load_state_dict(searched)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from algebra_dsl.data.cells import Cells, read_word_cells
 from algebra_dsl.data.records import Request, folded
 from algebra_dsl.data.tables import WORD, Rows, open_table
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.limits import MAX_FINITE_GENERATORS
 from algebra_dsl.program import theory as read_theory
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.training.ragged import Ragged
@@ -22,33 +24,36 @@ from algebra_dsl.training.targets import ExampleError
 
 _NAME = re.compile(r"[^\W\d_][^\W⁰¹²³⁴-⁹]*'*")
 _INVERSE = re.compile(r"(?:\^|\*\*)[({]?[-−]|⁻")
-_MOST_LETTERS = 256
 
 
 def find_words(
     path: Path, request: Request, inputs: Sequence[str], targets: Sequence[str]
 ) -> tuple[Theory, list[Letters], list[Any]] | None:
     """What `read_labelled_words` gives; or None if the input is not one column of words."""
-    with open_table(path, request) as table:
-        if len(inputs) > 1 or not all(map(table.has, [*inputs, *targets])):
+    if len(inputs) > 1 or not path.is_file():  # A pipe could not be read again for its numbers.
+        return None
+    with ExitStack() as stack:
+        try:
+            table = stack.enter_context(open_table(path, request))
+        except AlgebraError:  # Spaces may part its cells. If not, reading numbers meets the same.
             return None
         others = [name for name in table.names if folded(name) not in map(folded, targets)]
         names = inputs or ([WORD] if table.has(WORD) else others)
-        if len(names) != 1:
+        if len(names) != 1 or not all(map(table.has, [*names, *targets])):
             return None
-        rows, source = table.all_rows(), table.column(names[0])
-        if not _holds_words(Cells.of(rows, source, may_be_empty=True).texts.tolist()):
+        rows, source, target = table.all_rows(), table.column(names[0]), table.column(targets[0])
+        if not _holds_words(*(rows.cells[:, at].tolist() for at in (source, target))):
             return None
         if len(targets) > 1:
             raise AlgebraError("words take one column of labels", hint="Name one `--target`.")
-        return read_labelled_words(rows, source, table.column(targets[0]))
+        return read_labelled_words(rows, source, target)
 
 
-def _holds_words(texts: Sequence[str]) -> bool:
-    """Whether most cells start with a name or are lists of letters, and so are not numbers."""
-    is_list = [bool(re.fullmatch(r"\[[-\d, ]*\]", text)) for text in texts]
-    if all(is_list):  # Lists of one length are rows of numbers.
-        return len({text.count(",") for text in texts}) > 1
+def _holds_words(texts: Sequence[str], labels: Sequence[str]) -> bool:
+    """Lists of one length with a number for each are rows of numbers, and not lists of letters."""
+    if all(re.fullmatch(r"\[[-\d, ]*\]", text) for text in texts):
+        is_numbered = all(re.fullmatch(r"[-+\d.,eE]+", label) for label in labels)
+        return len({text.count(",") for text in texts}) > 1 or not is_numbered
     return sum(bool(_NAME.match(text)) for text in texts) > len(texts) / 2
 
 
@@ -78,18 +83,18 @@ def _alphabet(cells: Cells, texts: list[str]) -> tuple[list[str], bool]:
     if all(text.startswith("[") for text in texts):
         numbers = {int(each) for text in texts for each in re.findall(r"-?\d{1,9}", text)}
         count = max(map(abs, numbers), default=0)
-        names = [f"x{at + 1}" for at in range(min(count, _MOST_LETTERS + 1))]
+        names = [f"x{at + 1}" for at in range(min(count, MAX_FINITE_GENERATORS + 1))]
         has_inverses = min(numbers, default=0) < 0
     else:
         found = {name for text in texts for name in _NAME.findall(text)}
         if not any(re.search(r"[\s*·]", text) for text in texts):
             found = {each for name in found for each in re.findall(r"[^\W\d_]\d*'*", name)}
-        for name in sorted(found)[: _MOST_LETTERS + 1]:
+        for name in sorted(found)[: MAX_FINITE_GENERATORS + 1]:
             _require_name(cells, name)
         names, has_inverses = sorted(found), any(map(_INVERSE.search, texts))
-    if not 0 < len(names) <= _MOST_LETTERS:
+    if not 0 < len(names) <= MAX_FINITE_GENERATORS:
         raise AlgebraError(
-            f"the words must have from 1 to {_MOST_LETTERS} different letters",
+            f"the words must have from 1 to {MAX_FINITE_GENERATORS} different letters",
             hint="`--input` names the column of words. Put spaces between their letters.",
         )
     return names, has_inverses

@@ -53,7 +53,7 @@ class PatternSearch:
         self._lengths = np.zeros((lengths[0] + 1, traces.label_count))
         np.add.at(self._lengths, (lengths, self._words[2]), 1)
         self._sets: dict[int, int] = {}
-        self._members = np.zeros((64, width), np.int64)
+        self._members = np.zeros((64, width), np.int8)
         self._subsets = np.zeros(_MOST_SUBSETS + width, np.int64)
         self._targets = np.zeros(_MOST_SUBSETS * width, np.uint32)
         self._matches = np.zeros(_MOST_SUBSETS, np.int64)

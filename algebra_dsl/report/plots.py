@@ -37,7 +37,8 @@ MOST_HEAT_MAPS = 12
 _MOST_LINES = 10
 _MOST_LABELLED_NODES = 30
 _MOST_DRAWN_STATES, _MOST_LABELLED_EDGES = 64, 80
-_MOST_DRAWN_ROWS, _MOST_CHARACTERS_ACROSS = 1_024, 110
+_MOST_DRAWN_ROWS, _MOST_NAMED_ROWS = 1_024, 64
+_MOST_WRITTEN_CELLS, _MOST_CHARACTERS_ACROSS = 1_024, 110
 
 
 def as_data_url(figure: Figure) -> str:
@@ -147,36 +148,32 @@ def cayley_graph(graph: networkx.MultiDiGraph, theory: Theory) -> Figure:
 
 
 def grids(tables: Sequence[Grid], caption: str) -> Figure | None:
-    """Small tables have their entries written in them, and the others only colours."""
-    tables = [each for each in tables if max(each.values.shape) <= _MOST_DRAWN_ROWS][
-        :MOST_HEAT_MAPS
-    ]
+    """A cell shows its name, or its number if the names are too long, or else only its colour."""
+    tables = [each for each in tables[:MOST_HEAT_MAPS] if len(each.rows) <= _MOST_DRAWN_ROWS]
     if not tables:
         return None
-    heights = [1.2 + 0.17 * min(len(each.rows), 64) for each in tables]
+    heights = [1.2 + 0.17 * min(len(each.rows), _MOST_NAMED_ROWS) for each in tables]
     figure = Figure(figsize=(8.4, sum(heights) + 0.3), layout="constrained")
     figure.supxlabel(caption, size=7)
-    largest = max(each.values.max() for each in tables)
+    colours: dict[str, Any] = {"vmin": 0, "vmax": max(each.values.max() for each in tables)}
     panels = figure.subplots(len(tables), squeeze=False, height_ratios=heights)[:, 0]
     for axes, table in zip(panels, tables, strict=True):
-        axes.imshow(
-            table.values,
-            "turbo",
-            aspect="auto",
-            vmin=0,
-            vmax=largest,
-            alpha=0.55,
-            interpolation="none",
-        )
+        axes.imshow(table.values, "turbo", aspect="auto", alpha=0.55, **colours)
         axes.set_title(table.title)
-        if max(table.values.shape) <= 64:
-            axes.set_xticks(range(len(table.columns)), table.columns, rotation=90, size=7)
-            axes.set_yticks(range(len(table.rows)), table.rows, size=7)
-        width = max(len(cell) for row in table.cells for cell in row) * len(table.columns)
-        for row, column in np.ndindex(table.values.shape if table.values.size <= 1_024 else (0, 0)):
-            if width <= _MOST_CHARACTERS_ACROSS:
-                axes.text(column, row, table.cells[row][column], ha="center", va="center", size=7)
+        if max(table.values.shape) <= _MOST_NAMED_ROWS:
+            _write_entries(axes, table)
     return figure
+
+
+def _write_entries(axes: Axes, table: Grid) -> None:
+    cells, rows = np.array(table.cells), table.rows
+    if np.char.str_len(cells).max() * len(table.columns) > _MOST_CHARACTERS_ACROSS:
+        cells = table.values.astype(str)
+        rows = [f"{name} ({at})" for at, name in enumerate(rows)] if rows == table.columns else rows
+    axes.set_xticks(range(len(table.columns)), table.columns, rotation=90, size=7)
+    axes.set_yticks(range(len(rows)), rows, size=7)
+    for row, column in np.ndindex(cells.shape) if cells.size <= _MOST_WRITTEN_CELLS else ():
+        axes.text(column, row, cells[row, column], ha="center", va="center", size=7)
 
 
 def state_diagram(targets: np.ndarray, letters: Sequence[str]) -> Figure | None:

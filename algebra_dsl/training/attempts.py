@@ -83,7 +83,7 @@ def run_job(job: Job, progress: bool = True, checkpoint: Checkpoint | None = Non
     model = job.problem.model
     with _restored_on_error(model):
         solved = _solve_laws(job)
-        if not job.added.loss and (fitted := _fit_itself(job)):
+        if not job.added.loss and (fitted := _fit_itself(job, progress)):
             plan, best = fitted
         elif solved is not None and isinstance(job.problem, NoData):
             plan, best = TrainingPlan(job.settings), _scored(job, None, job.seed, [], solved[0])
@@ -200,7 +200,7 @@ def _solve_laws(job: Job) -> tuple[dict[str, Any], int] | None:
         return _in_first_rank(model, lambda: solve_laws(model, job.seed))
 
 
-def _fit_itself(job: Job) -> tuple[TrainingPlan, Attempt] | None:
+def _fit_itself(job: Job, progress: bool) -> tuple[TrainingPlan, Attempt] | None:
     """For an algebra with a search of its own. None if it is to be trained by descent."""
     problem, model = job.problem, job.problem.model
     if not (isinstance(model, Model) and isinstance(model.algebra, SelfFitting)):
@@ -212,6 +212,8 @@ def _fit_itself(job: Job) -> tuple[TrainingPlan, Attempt] | None:
     with seeded(job.seed):
         problem.prepare(job.settings)
         polished = _in_first_rank(model, lambda: self_fitting.fit(problem, job.settings, job.seed))
+    if progress and polished and not polished["applied"]:
+        distributed.announce(f"polish {polished['message']}")
     yardstick = Yardstick(problem) if isinstance(problem, Supervised) else None
     attempt = _scored(job, yardstick, job.seed, [], polished)
     attempt["metrics"]["attempts"] = 1

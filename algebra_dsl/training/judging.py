@@ -52,7 +52,7 @@ def warning_about(problem: Problem, plan: TrainingPlan, best: Attempt) -> str | 
     """What is wrong with the result, and what to try."""
     skill, metrics = best["skill"], best["metrics"]
     tries = f" in {metrics['attempts']} attempts" if metrics["attempts"] > 1 else ""
-    larger = "a larger `dim`, more examples with short ones among them, or another seed"
+    larger = "a larger `dim` or `size`, more examples with short ones among them, or another seed"
     if _learned_nothing(plan, best):
         guess = "the commonest label" if problem.classifies else "the mean of the targets"
         return (

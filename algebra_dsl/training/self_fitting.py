@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from algebra_dsl.algebras.shared.self_fitting import Evidence, Labelled, SelfFitting
+from algebra_dsl.algebras.shared.self_fitting import Labelled, SelfFitting, TrainingData
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import listing
@@ -28,7 +28,7 @@ _SLACK = 0.002
 def serves(problem: Problem, settings: TrainSettings) -> bool:
     """Whether the search replaces descent. To choose a length of training is to ask for descent."""
     is_descent = bool(_OF_DESCENT & {*settings.written})
-    return not is_descent and (isinstance(problem, LawsAlone) or _has_evidence(problem))
+    return not is_descent and (isinstance(problem, LawsAlone) or _is_searchable(problem))
 
 
 @cpu_by_default()
@@ -36,13 +36,13 @@ def fit(problem: Problem, settings: TrainSettings, seed: int) -> dict[str, Any] 
     """Gives what polish has to say, unless that is turned off."""
     model = problem.model
     assert isinstance(model, Model)
-    evidence = _evidence(problem)
+    data = _training_data(problem)
     work, algebra = _working_copy(model)
-    algebra.learn(evidence, seed)
+    algebra.learn(data, seed)
     model.load_state_dict(work.state_dict())
     if settings.polish is False:
         return None
-    applied, message = _adopt_best(model, problem, _rounded(model, evidence, seed))
+    applied, message = _adopt_best(model, problem, _rounded(model, data, seed))
     return {"applied": applied, "message": message, "residual": 0.0 if applied else None}
 
 
@@ -50,12 +50,12 @@ def polish(model: Model, problem: Problem | None) -> tuple[bool, str, float | No
     """Rounds the weights; and given examples, also what the search makes of those."""
     if isinstance(model.algebra, SelfFitting) and model.algebra.is_rounded:
         return True, "the model is polished already", 0.0
-    evidence, seed = _evidence(problem), model.origin.seed
-    candidates = list(_rounded(model, evidence, seed))
-    if problem is not None and _has_evidence(problem):
+    data, seed = _training_data(problem), model.origin.seed
+    candidates = list(_rounded(model, data, seed))
+    if problem is not None and _is_searchable(problem):
         work, algebra = _working_copy(model)
-        algebra.learn(evidence, seed)
-        candidates = [*_rounded(work, evidence, seed), *candidates]
+        algebra.learn(data, seed)
+        candidates = [*_rounded(work, data, seed), *candidates]
     applied, message = _adopt_best(model, problem, iter(candidates))
     if applied and isinstance(problem, Supervised):
         problem.encoding.remember(problem.schema)
@@ -63,7 +63,7 @@ def polish(model: Model, problem: Problem | None) -> tuple[bool, str, float | No
     return applied, message, 0.0 if applied else None
 
 
-def _has_evidence(problem: Problem) -> bool:
+def _is_searchable(problem: Problem) -> bool:
     if not isinstance(problem, Supervised):
         return isinstance(problem, EntryProblem)
     algebra = direct_classifier(problem.model)
@@ -72,18 +72,18 @@ def _has_evidence(problem: Problem) -> bool:
     )
 
 
-def _evidence(problem: Problem | None) -> Evidence:
+def _training_data(problem: Problem | None) -> TrainingData:
     if isinstance(problem, EntryProblem):
-        return Evidence(entries={name: rows.numpy() for name, rows in problem.entries.items()})
-    if not (isinstance(problem, Supervised) and _has_evidence(problem)):
-        return Evidence()
+        return TrainingData(entries={name: rows.numpy() for name, rows in problem.entries.items()})
+    if not (isinstance(problem, Supervised) and _is_searchable(problem)):
+        return TrainingData()
 
     def labelled(held_out: bool) -> Labelled:
         inputs, labels = problem.examples(_MOST_EXAMPLES, held_out)
         return inputs.cpu().numpy(), labels.cpu().numpy()
 
     validation = labelled(True) if problem.validates else None
-    return Evidence(labelled(False), validation, problem.schema.classes or ())
+    return TrainingData(labelled(False), validation, problem.schema.classes or ())
 
 
 def _working_copy(model: Model) -> tuple[Model, SelfFitting]:
@@ -92,11 +92,11 @@ def _working_copy(model: Model) -> tuple[Model, SelfFitting]:
     return work, work.algebra
 
 
-def _rounded(model: Model, evidence: Evidence, seed: int) -> Iterator[Model]:
+def _rounded(model: Model, data: TrainingData, seed: int) -> Iterator[Model]:
     """The search has no say in what is exact: the ledger tries the laws again."""
     work, algebra = _working_copy(model)
     verdicts = (algebra.verdict(law).holds for law in model.theory.laws)
-    if algebra.round(evidence, seed) and False not in verdicts:
+    if algebra.round(data, seed) and False not in verdicts:
         yield work
 
 

@@ -20,7 +20,7 @@ from algebra_dsl.algebras.finite.base import (
 from algebra_dsl.algebras.finite.exactness import machine_verdict
 from algebra_dsl.algebras.finite.machines import Machine, reachable
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.shared.self_fitting import Evidence
+from algebra_dsl.algebras.shared.self_fitting import TrainingData
 from algebra_dsl.algebras.shared.word_algebra import FREELY, require_words
 from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.laws.interpretation import Latents, Verdict
@@ -68,16 +68,16 @@ class Automaton(FiniteAlgebra, WordReader):
         choose(self.transitions, targets)
         choose(self.outputs, labels)
 
-    def learn(self, evidence: Evidence, seed: int) -> None:
+    def learn(self, data: TrainingData, seed: int) -> None:
         from algebra_dsl.algebras.finite.automaton_fitting import learned_machine  # It needs scipy.
 
         self.release()
-        self.set_machine(learned_machine(self, evidence, seed))
+        self.set_machine(learned_machine(self, data, seed))
 
-    def round(self, evidence: Evidence, seed: int) -> bool:
+    def round(self, data: TrainingData, seed: int) -> bool:
         from algebra_dsl.algebras.finite.automaton_fitting import rounded_machine
 
-        if (machine := rounded_machine(self, evidence, seed)) is not None:
+        if (machine := rounded_machine(self, data, seed)) is not None:
             self.set_machine(machine)
             self.in_use = self.floats(np.arange(self.dim) < len(machine))
         return machine is not None

@@ -9,7 +9,7 @@ import numpy as np
 from algebra_dsl.algebras.finite.machines import Machine, reachable
 from algebra_dsl.algebras.finite.search import inference
 from algebra_dsl.algebras.finite.search.models import cayley_targets
-from algebra_dsl.algebras.shared.self_fitting import Evidence
+from algebra_dsl.algebras.shared.self_fitting import TrainingData
 from algebra_dsl.errors import AlgebraError
 
 if TYPE_CHECKING:
@@ -23,12 +23,12 @@ _SHORT = 12
 """Among words of this mean length, state merging has seen enough prefixes to be believed."""
 
 
-def learned_machine(algebra: Automaton, evidence: Evidence, seed: int) -> Machine:
-    if evidence.training is None:
+def learned_machine(algebra: Automaton, data: TrainingData, seed: int) -> Machine:
+    if data.training is None:
         return _without_data(algebra, seed)
-    theory, most, classes = algebra.theory, algebra.dim, len(evidence.classes)
-    traces = algebra.traces(evidence.training, classes).first(_MOST_POSITIONS)
-    validation = evidence.validation and algebra.traces(evidence.validation, classes)
+    theory, most, classes = algebra.theory, algebra.dim, len(data.classes)
+    traces = algebra.traces(data.training, classes).first(_MOST_POSITIONS)
+    validation = data.validation and algebra.traces(data.validation, classes)
     candidates = [inference.merged_machine(traces, most, seed)]
     if traces.by_state:
         machine, is_short = candidates[0][0], traces.lengths.mean() < _SHORT
@@ -49,9 +49,9 @@ def learned_machine(algebra: Automaton, evidence: Evidence, seed: int) -> Machin
     return inference.best_of(candidates, validation)
 
 
-def rounded_machine(algebra: Automaton, evidence: Evidence, seed: int) -> Machine | None:
+def rounded_machine(algebra: Automaton, data: TrainingData, seed: int) -> Machine | None:
     """The likeliest machine, made to keep the relations, with as few states as it needs."""
-    traces = evidence.training and algebra.traces(evidence.training, algebra.feature_size)
+    traces = data.training and algebra.traces(data.training, algebra.feature_size)
     by_state = traces is None or traces.by_state
     machine: Machine | None = algebra.machine().minimal(by_state)
     if machine and (relations := inference.relations_of(algebra.theory)):

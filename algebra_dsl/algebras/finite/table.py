@@ -20,7 +20,7 @@ from algebra_dsl.algebras.finite.base import (
 )
 from algebra_dsl.algebras.finite.exactness import table_counterexample
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.shared.self_fitting import Evidence
+from algebra_dsl.algebras.shared.self_fitting import TrainingData
 from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Interpretation, Latents, Verdict
@@ -84,18 +84,18 @@ class OperationTables(FiniteAlgebra):
         for name, arity in self.arities.items():
             choose(self.weights_of(name), members[tables[name][np.ix_(*[numbers] * arity)]])
 
-    def learn(self, evidence: Evidence, seed: int) -> None:
+    def learn(self, data: TrainingData, seed: int) -> None:
         from algebra_dsl.algebras.finite.table_fitting import (
             learn_tables,
         )  # It imports this module.
 
         self.release()
-        learn_tables(self, evidence, seed)
+        learn_tables(self, data, seed)
 
-    def round(self, evidence: Evidence, seed: int) -> bool:
+    def round(self, data: TrainingData, seed: int) -> bool:
         from algebra_dsl.algebras.finite.table_fitting import round_tables
 
-        return round_tables(self, evidence, seed)
+        return round_tables(self, data, seed)
 
     def operate(self, operation: str, *arguments: Tensor) -> Tensor:
         """The batch axes of the arguments are broadcast, and the smallest goes in first."""

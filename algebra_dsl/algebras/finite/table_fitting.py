@@ -21,7 +21,7 @@ from algebra_dsl.algebras.finite.search.models import cayley_targets, finite_mod
 from algebra_dsl.algebras.finite.search.refining import ScoredMachine
 from algebra_dsl.algebras.finite.search.traces import Traces
 from algebra_dsl.algebras.finite.table import OperationTables
-from algebra_dsl.algebras.shared.self_fitting import Evidence, Labelled
+from algebra_dsl.algebras.shared.self_fitting import Labelled, TrainingData
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import pad_words
 from algebra_dsl.theory import Letters
@@ -35,11 +35,11 @@ _CLEAR_MAJORITY = 0.7
 _MOST_POSITIONS, _MOST_JUDGED = 400_000, 5_000
 
 
-def learn_tables(algebra: OperationTables, evidence: Evidence, seed: int) -> None:
-    if evidence.training is not None:
-        _learn_from_words(algebra, evidence, evidence.training, seed)
-    elif evidence.entries:
-        _learn_from_entries(algebra, evidence, seed)
+def learn_tables(algebra: OperationTables, data: TrainingData, seed: int) -> None:
+    if data.training is not None:
+        _learn_from_words(algebra, data, data.training, seed)
+    elif data.entries:
+        _learn_from_entries(algebra, data, seed)
     elif found := finite_model(algebra.theory, algebra.arities, algebra.size, seed):
         count = max([1, *(len(table) for table in found.values() if table.ndim)])
         algebra.set_tables(found, np.arange(count))
@@ -50,14 +50,14 @@ def learn_tables(algebra: OperationTables, evidence: Evidence, seed: int) -> Non
         )
 
 
-def round_tables(algebra: OperationTables, evidence: Evidence, seed: int) -> bool:
+def round_tables(algebra: OperationTables, data: TrainingData, seed: int) -> bool:
     """The entries that the weights are surest of stay, and the laws decide the others."""
     scores = {x: as_array(algebra.weights_of(x).log_softmax(-1)) for x in algebra.arities}
     members = np.arange(algebra.size)
-    if algebra.theory.generators and not evidence.entries:
+    if algebra.theory.generators and not data.entries:
         members = _generated({name: each.argmax(-1) for name, each in scores.items()})
     scores = {name: each[np.ix_(*[members] * each.ndim)] for name, each in scores.items()}
-    known = {x: np.array(members.searchsorted(at)) for x, at in _named(algebra, evidence).items()}
+    known = {x: np.array(members.searchsorted(at)) for x, at in _named(algebra, data).items()}
     identities = identities_of(algebra.theory)
     completion = Completion(algebra.arities, identities, len(members), _WORK_OF_A_REPAIR)
     if found := completion.solve(known, seed, scores):
@@ -75,15 +75,15 @@ def _generated(tables: Tables) -> np.ndarray:
         members = reached
 
 
-def _named(algebra: OperationTables, evidence: Evidence) -> dict[str, int]:
+def _named(algebra: OperationTables, data: TrainingData) -> dict[str, int]:
     """The generators that are labels, and their elements."""
-    classes = {label: at for at, label in enumerate(evidence.classes)}
+    classes = {label: at for at, label in enumerate(data.classes)}
     return {name: classes[name] for name in algebra.theory.generators if name in classes}
 
 
-def _learn_from_entries(algebra: OperationTables, evidence: Evidence, seed: int) -> None:
+def _learn_from_entries(algebra: OperationTables, data: TrainingData, seed: int) -> None:
     known, size = {}, algebra.size
-    for name, rows in evidence.entries.items():
+    for name, rows in data.entries.items():
         votes = np.zeros((size,) * rows.shape[1], np.int32)
         np.add.at(votes, tuple(rows.T), 1)
         known[name] = np.where(votes.any(-1), votes.argmax(-1), -1)
@@ -93,7 +93,7 @@ def _learn_from_entries(algebra: OperationTables, evidence: Evidence, seed: int)
         return
 
     def probabilities() -> Tensor:
-        parts = evidence.entries.items()
+        parts = data.entries.items()
         return torch.cat(
             [algebra.weights_of(x).softmax(-1)[(*rows.T,)].ravel() for x, rows in parts]
         )
@@ -106,10 +106,10 @@ def _learn_from_entries(algebra: OperationTables, evidence: Evidence, seed: int)
 
 
 def _learn_from_words(
-    algebra: OperationTables, evidence: Evidence, training: Labelled, seed: int
+    algebra: OperationTables, data: TrainingData, training: Labelled, seed: int
 ) -> None:
-    traces = algebra.traces(training, len(evidence.classes)).first(_MOST_POSITIONS)
-    judged, named = evidence.validation or training, _named(algebra, evidence)
+    traces = algebra.traces(training, len(data.classes)).first(_MOST_POSITIONS)
+    judged, named = data.validation or training, _named(algebra, data)
     examples, searched, errors = _majorities(training), None, np.inf
     for tables, members in _tables_of_machines(algebra, traces, named, seed):
         algebra.set_tables(tables, members)

@@ -18,7 +18,7 @@ Labelled = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TrainingData:
     """What there is to learn from besides the laws. It may be nothing."""
 
     training: Labelled | None = None
@@ -49,11 +49,11 @@ class SelfFitting(Algebra[Tensor]):
         """The label of each output: those that are `known`, and then at least the new `labels`."""
 
     @abstractmethod
-    def learn(self, evidence: Evidence, seed: int) -> None:
+    def learn(self, data: TrainingData, seed: int) -> None:
         """Set the weights afresh. They are not rounded afterwards."""
 
     @abstractmethod
-    def round(self, evidence: Evidence, seed: int) -> bool:
+    def round(self, data: TrainingData, seed: int) -> bool:
         """Move to a discrete solution of the laws near the weights, if one is found."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ import algebra_dsl as ad
 from algebra_dsl.algebras.finite import automaton_fitting
 from algebra_dsl.algebras.finite.exactness import machine_verdict
 from algebra_dsl.algebras.finite.machines import Machine
-from algebra_dsl.algebras.finite.search import annealing
+from algebra_dsl.algebras.finite.search import annealing, refining
 from algebra_dsl.algebras.finite.search.patterns import Editor
 from algebra_dsl.algebras.finite.search.traces import Traces
 
@@ -43,6 +43,17 @@ def test_a_machine_is_recovered_from_noisy_outputs():
     ad.fit(model, words, noisy, polish=True)
     assert model.algebra.describe() == {"states": 5, "rounded": True}
     assert ad.predict(model, long) == run(long).tolist()
+
+
+def test_states_that_differ_only_much_later_are_told_apart():
+    words, model = np.random.default_rng(0).integers(1, 4, (300, 20)), compiled()
+    lock = np.array([[1, 0, 0], [1, 2, 0], [1, 0, 3], [1, 4, 0], [1, 0, 0]])
+    opens = np.zeros_like(lock)
+    opens[4, 2] = 1
+    traces = model.algebra.traces((words, run(words, lock, opens)), 2)
+    stalled = refining.refined(traces, np.zeros((1, 3), int), 16)
+    assert stalled.errors > 0
+    assert refining.deepened(stalled, 16).errors == 0
 
 
 def test_the_number_of_states_is_a_limit():

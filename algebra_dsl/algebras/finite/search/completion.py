@@ -22,7 +22,7 @@ _WORK_OF_A_CALL = 3_000
 _MOST_TRIED_AT_ONCE = 2**19
 
 
-class Identity(NamedTuple):
+class FlatEquation(NamedTuple):
     """An equation as a list of values: first the variables, then one for each step."""
 
     variables: int
@@ -32,7 +32,7 @@ class Identity(NamedTuple):
 
 
 class _Recorder(Interpretation[int]):
-    """Evaluates terms to places in an `Identity`'s list. A generator is a table of one entry."""
+    """Evaluates terms to places in a `FlatEquation`. A generator is a table of one entry."""
 
     def __init__(self, theory: Theory, variables: int) -> None:
         super().__init__(theory)
@@ -49,14 +49,14 @@ class _Recorder(Interpretation[int]):
         raise NotImplementedError
 
 
-def identities_of(theory: Theory) -> list[Identity]:
+def identities_of(theory: Theory) -> list[FlatEquation]:
     identities = []
     for law in theory.laws:
         places = {variable.name: at for at, variable in enumerate(law.variables)}
         for equation in law.equations:
             recorder = _Recorder(theory, len(places))
             lhs, rhs = (recorder.evaluate(side, places) for side in (equation.lhs, equation.rhs))
-            identities.append(Identity(len(places), list(recorder.steps), (lhs, rhs)))
+            identities.append(FlatEquation(len(places), list(recorder.steps), (lhs, rhs)))
     return identities
 
 
@@ -67,7 +67,7 @@ class Completion:
     """Whether the last search has shown that there is no solution."""
 
     def __init__(
-        self, arities: Mapping[str, int], identities: Sequence[Identity], size: int, work: float
+        self, arities: Mapping[str, int], identities: Sequence[FlatEquation], size: int, work: float
     ) -> None:
         self.arities, self.identities, self.size, self.work = arities, identities, size, work
         self._offsets, largest = {}, np.zeros(0, np.int64)
@@ -171,7 +171,7 @@ class Completion:
         return True
 
     def _trials(
-        self, identity: Identity, cells: np.ndarray, is_open: np.ndarray
+        self, identity: FlatEquation, cells: np.ndarray, is_open: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Open cells inside one side, sorted; that side at each of their values; the other side."""
         grid = self._grid(identity)
@@ -199,7 +199,7 @@ class Completion:
 
     def _evaluate(
         self,
-        identity: Identity,
+        identity: FlatEquation,
         cells: np.ndarray,
         variables: Sequence[np.ndarray],
         supposed: Mapping[int, np.ndarray] | None = None,
@@ -217,7 +217,7 @@ class Completion:
             self.work -= 2 * place.size + _WORK_OF_A_CALL
         return values, places
 
-    def _grid(self, identity: Identity) -> Sequence[np.ndarray]:
+    def _grid(self, identity: FlatEquation) -> Sequence[np.ndarray]:
         return np.ix_(*[np.arange(self.size)] * identity.variables)
 
     def _flat(self, tables: Tables, fill: float, *last: int) -> np.ndarray:
@@ -247,7 +247,7 @@ def _branches(cells: np.ndarray, place: int, values: np.ndarray) -> Iterator[np.
         yield cells
 
 
-def _steps_below(identity: Identity, top: int) -> list[int]:
+def _steps_below(identity: FlatEquation, top: int) -> list[int]:
     below = {top}
     for place in range(top, identity.variables - 1, -1):
         below.update(identity.steps[place - identity.variables][1] if place in below else ())

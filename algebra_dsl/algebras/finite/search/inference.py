@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.algebras.finite.machines import Machine, reachable
 from algebra_dsl.algebras.finite.search.annealing import PatternSearch
-from algebra_dsl.algebras.finite.search.completion import Completion, Identity, Step
+from algebra_dsl.algebras.finite.search.completion import Completion, FlatEquation, Step
 from algebra_dsl.algebras.finite.search.merging import PrefixTree
 from algebra_dsl.algebras.finite.search.refining import (
     ScoredMachine,
@@ -109,7 +109,7 @@ def transitions_keeping(
         for side, word in enumerate(pair):
             for letter in word:
                 ends[side] = steps.setdefault((names[letter], (ends[side],)), len(steps) + 1)
-        identities.append(Identity(1, list(steps), (ends[0], ends[1])))
+        identities.append(FlatEquation(1, list(steps), (ends[0], ends[1])))
     wishes = (
         None if preferences is None else dict(zip(names, preferences.swapaxes(0, 1), strict=True))
     )

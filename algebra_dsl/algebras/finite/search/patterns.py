@@ -18,7 +18,7 @@ NONE = 0
 MOST_PATTERNS, MOST_POSITIONS = 6, 60
 
 
-class Pattern(NamedTuple):
+class LetterPattern(NamedTuple):
     steps: tuple[int, ...]
     """The sets `B`, of which one letter is read."""
     gaps: tuple[int, ...]
@@ -27,7 +27,7 @@ class Pattern(NamedTuple):
     """If it repeats: how many steps into a repetition a matching word ends."""
 
 
-Patterns = tuple[Pattern, ...]
+Patterns = tuple[LetterPattern, ...]
 
 
 def description_length(patterns: Patterns, letters: int) -> float:
@@ -69,21 +69,21 @@ class Editor:
         elif choice < 0.98:
             after = kept.pop(random.randrange(len(kept))) if kept and choice < 0.97 else chosen
             gaps = (*chosen.gaps[:-1], self._gap(patterns), *after.gaps[1:])
-            kept.append(Pattern(chosen.steps + after.steps, gaps))
+            kept.append(LetterPattern(chosen.steps + after.steps, gaps))
         return tuple(sorted({each for each in kept if each.steps and all(each.steps)}, key=_order))
 
-    def _new(self, patterns: Sequence[Pattern]) -> Pattern:
+    def _new(self, patterns: Sequence[LetterPattern]) -> LetterPattern:
         random, everything = self.random, self.everything
         if random.random() < 0.15:
             period, counted = random.choice((2, 2, 3, 3, 4, 5, 6, 7)), self._step(patterns)
             gaps = (everything ^ counted,) * (period + 1)
-            return Pattern((counted,) * period, gaps, random.randrange(period))
+            return LetterPattern((counted,) * period, gaps, random.randrange(period))
         steps = tuple(self._letter(patterns) for _ in range(random.choice((1, 2, 2, 2, 3, 3))))
         gap = self._gap(patterns)
         ends = [everything if random.random() < 0.8 else gap for _ in range(2)]
-        return Pattern(steps, (ends[0], *[gap] * (len(steps) - 1), ends[1]))
+        return LetterPattern(steps, (ends[0], *[gap] * (len(steps) - 1), ends[1]))
 
-    def _edit(self, pattern: Pattern, patterns: Patterns) -> Pattern:
+    def _edit(self, pattern: LetterPattern, patterns: Patterns) -> LetterPattern:
         random, steps, gaps = self.random, list(pattern.steps), list(pattern.gaps)
         choice, step, gap = (
             random.random(),
@@ -112,24 +112,24 @@ class Editor:
         else:
             return pattern._replace(phase=random.choice((None, step)))
         phase = pattern.phase and min(pattern.phase, len(steps))
-        return Pattern(tuple(steps), tuple(gaps), phase)
+        return LetterPattern(tuple(steps), tuple(gaps), phase)
 
-    def _replaced(self, pattern: Pattern, old: int, new: int) -> Pattern:
+    def _replaced(self, pattern: LetterPattern, old: int, new: int) -> LetterPattern:
         """The set `old` throughout, and its complement. Open ends stay open."""
         swaps = {self.everything ^ old: self.everything ^ new, old: new}
         if old in (NONE, self.everything):
             inner = (new if each == old else each for each in pattern.gaps[1:-1])
             return pattern._replace(gaps=(pattern.gaps[0], *inner, pattern.gaps[-1]))
         steps, gaps = (tuple(swaps.get(each, each) for each in sets) for sets in pattern[:2])
-        return Pattern(steps, gaps, pattern.phase)
+        return LetterPattern(steps, gaps, pattern.phase)
 
-    def _letter(self, patterns: Sequence[Pattern]) -> int:
+    def _letter(self, patterns: Sequence[LetterPattern]) -> int:
         if patterns and self.random.random() < 0.3:
             step = self.random.choice(self.random.choice(patterns).steps)
             return step & -step
         return 1 << self.random.randrange(self.letters)
 
-    def _step(self, patterns: Sequence[Pattern]) -> int:
+    def _step(self, patterns: Sequence[LetterPattern]) -> int:
         choice = self.random.random()
         if choice < 0.85:
             return self._letter(patterns)
@@ -137,7 +137,7 @@ class Editor:
             return self._letter(patterns) | self._letter(patterns)
         return self.everything ^ self._gap(patterns) or self.everything
 
-    def _gap(self, patterns: Sequence[Pattern]) -> int:
+    def _gap(self, patterns: Sequence[LetterPattern]) -> int:
         choice = self.random.random()
         if not patterns or choice < 0.5:
             return self.random.choice((NONE, self.everything))
@@ -154,5 +154,5 @@ def _union(sets: Iterable[int]) -> int:
     return union
 
 
-def _order(pattern: Pattern) -> tuple[tuple[int, ...], ...]:
+def _order(pattern: LetterPattern) -> tuple[tuple[int, ...], ...]:
     return pattern[:2]

@@ -172,9 +172,8 @@ def _train(
     )
     polished = None
     if settings.polish and isinstance(model, Model):
-        labelled = problem if isinstance(problem, Supervised) else None
         with seeded(seed):
-            polished = _in_first_rank(model, lambda: polish_model(model, labelled).to_json())
+            polished = _in_first_rank(model, lambda: polish_model(model, problem).to_json())
     return _scored(job, plan.yardstick, seed, history, polished)
 
 

@@ -21,6 +21,8 @@ from algebra_dsl.training.supervised import Supervised
 
 _OF_DESCENT = {"epochs", "steps"}
 _MOST_EXAMPLES = 200_000
+_LEAST_AGREEMENT = 0.85
+"""With the given entries of a table. The others are taken to be slips."""
 _SLACK = 0.002
 """The accuracy that rounding may always cost."""
 
@@ -105,7 +107,7 @@ def _adopt_best(model: Model, problem: Problem | None, found: Iterator[Model]) -
     if not candidates:
         return False, "kept the model as trained: no exact solution of the laws was found near it"
     weights = copy.deepcopy(model.state_dict())
-    best = candidates[0]
+    best, remark = candidates[0], ""
     if problem is not None and problem.classifies:
         before, after = _accuracies(problem), []
         for candidate in candidates:
@@ -113,7 +115,13 @@ def _adopt_best(model: Model, problem: Problem | None, found: Iterator[Model]) -
             after.append(_accuracies(problem))
         scores = max(after, key=lambda each: [accuracy for accuracy, _ in each])
         best = candidates[after.index(scores)]
-        if harm := _harm(before, scores, problem.validates):
+        harm = _harm(before, scores)
+        if isinstance(problem, EntryProblem):
+            share, count = scores[-1]
+            differences = f"differs from {round((1 - share) * count):,} of the {count:,} examples"
+            remark = f"; it {differences}" * (share < 1)
+            harm = f"the nearest exact solution {differences}" * (share < _LEAST_AGREEMENT)
+        if harm:
             model.load_state_dict(weights)
             return False, f"kept the model as trained: {harm}"
     model.load_state_dict(best)
@@ -125,7 +133,7 @@ def _adopt_best(model: Model, problem: Problem | None, found: Iterator[Model]) -
     laws = f"nothing is proved of {listing(left)}" if left else "every law is exact"
     if not model.theory.presented:
         laws += f", but the laws are not known to define {model.theory.name}"
-    return True, f"rounded to {sizes}; {laws}"
+    return True, f"rounded to {sizes}; {laws}{remark}"
 
 
 @torch.no_grad()
@@ -136,13 +144,11 @@ def _accuracies(problem: Problem) -> list[tuple[float, int]]:
     return [(scores["accuracy"], scores["examples"]) for scores in parts]
 
 
-def _harm(
-    before: list[tuple[float, int]], after: list[tuple[float, int]], validates: bool
-) -> str | None:
-    """Without validation, a few training labels may have been wrong and learned by heart."""
-    (old, count), (new, _) = before[0], after[0]
-    chance = 2 * (max(1 - old, 0) * old / count) ** 0.5
-    if old - new <= _SLACK + chance + (0 if validates else 1 - old):
-        return None
-    part = "validation" if validates else "training"
-    return f"the nearest exact solution would hurt {part} (accuracy {old:.4g} -> {new:.4g})"
+def _harm(before: list[tuple[float, int]], after: list[tuple[float, int]]) -> str | None:
+    """What the model had only learned by heart may be lost."""
+    memorised = max(0, before[-1][0] - before[0][0])
+    parts = [("validation", 0.0), ("training", memorised)][-len(before) :]
+    for (part, slack), (old, count), (new, _) in zip(parts, before, after, strict=True):
+        if old - new > _SLACK + slack + 2 * (max(1 - old, 0) * old / count) ** 0.5:
+            return f"the nearest exact solution would hurt {part} (accuracy {old:.4g} -> {new:.4g})"
+    return None

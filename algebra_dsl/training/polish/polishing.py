@@ -21,6 +21,7 @@ from algebra_dsl.training.packing import copy_weights
 from algebra_dsl.training.polish.long_words import lengthened
 from algebra_dsl.training.polish.refit import Refit, Solution
 from algebra_dsl.training.polish.unknowns import Unknowns
+from algebra_dsl.training.problem import Problem
 from algebra_dsl.training.readout_layers import linear_layers
 from algebra_dsl.training.skill import constant_errors, errors_of
 from algebra_dsl.training.supervised import Supervised, read_problem
@@ -83,10 +84,11 @@ def solvable_laws(model: Model) -> list[str]:
 
 
 @cpu_by_default()
-def polish_model(model: Model, problem: Supervised | None) -> PolishResult:
+def polish_model(model: Model, task: Problem | None) -> PolishResult:
     """Only labelled examples refit the model, and can refuse the result."""
     if isinstance(model.algebra, SelfFitting):
-        return PolishResult(*self_fitting.polish(model, problem))
+        return PolishResult(*self_fitting.polish(model, task))
+    problem = task if isinstance(task, Supervised) else None
     if not solvable_laws(model):
         if any(part.pinned for part in pinnable_parts(model)):
             return PolishResult(True, "the model is polished already")

@@ -60,12 +60,20 @@ def test_the_laws_complete_a_table(theory, tables):
         assert model.algebra.tables()[name].tolist() == table.tolist()
 
 
+def test_entries_are_searched_after_a_chosen_length_of_descent():
+    table, model = table_of(range(11), lambda a, b: (a + b) % 11), compiled("Semigroup", 11)
+    examples = {"product": some_entries(table, 0.5)}
+    ad.fit(model, examples=examples, steps=2, polish=True, progress=False)
+    assert model.algebra.tables()["product"].tolist() == table.tolist()
+
+
 def test_a_wrong_entry_is_repaired(monkeypatch):
     monkeypatch.setattr(table_fitting, "_STEPS", 80)
     table, model = table_of(range(7), lambda a, b: (a + b) % 7), compiled("Semigroup", 7)
     left, right, results = some_entries(table, 0.8)
     results[0] = (results[0] + 1) % 7
-    ad.fit(model, examples={"*": (left, right, results)})
+    polish = ad.fit(model, examples={"*": (left, right, results)}).metrics["polish"]
+    assert "differs from 1 of the 39 examples" in polish["message"]
     assert statuses(model) == {"exact"}
     assert model.algebra.tables()["product"].tolist() == table.tolist()
 

@@ -173,7 +173,7 @@ def _write_entries(axes: Axes, table: Grid) -> None:
     axes.set_xticks(range(len(table.columns)), table.columns, rotation=90, size=7)
     axes.set_yticks(range(len(rows)), rows, size=7)
     for row, column in np.ndindex(cells.shape) if cells.size <= _MOST_WRITTEN_CELLS else ():
-        axes.text(column, row, cells[row, column], ha="center", va="center", size=7)
+        axes.text(column, row, str(cells[row, column]), ha="center", va="center", size=7)
 
 
 def state_diagram(targets: np.ndarray, letters: Sequence[str]) -> Figure | None:

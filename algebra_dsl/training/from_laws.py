@@ -94,17 +94,15 @@ def solve_laws(model: Model, seed: int) -> tuple[dict[str, Any], int]:
             found = projection(work, list(constants))
             if any(map(_has_free_scale, parts)):
                 found = projection(work, [_of_unit_size(part) for part in parts])
-            for solution, _ in exact_models(model, [found]):
-                ranked += [(_standing(work), solution)] * all(map(_has_its_signs, parts))
-        # A matrix that the group's own search found is as good as any.
-        if any(standing[:3] == (1, 1, 1) for standing, _ in ranked) and (
-            tried == 1 or len(ranked) >= _ENOUGH_SOLUTIONS
-        ):
+            if any(exact_models(model, [found])) and all(map(_has_its_signs, parts)):
+                ranked.append((_standing(work), found))
+        # The first start of matrices is what `find_representation` chose, which is as good as any.
+        has_enough = tried == 1 or len(ranked) >= _ENOUGH_SOLUTIONS
+        if has_enough and any(standing[:3] == (1, 1, 1) for standing, _ in ranked):
             break
     if not ranked:
-        return PolishResult(
-            False, f"none of {tried} starts led to a solution of the laws"
-        ).to_json(), tried
+        message = f"none of {tried} starts led to a solution of the laws"
+        return PolishResult(False, message).to_json(), tried
     return adopt(model, max(ranked, key=lambda each: each[0])[1]).to_json(), tried
 
 
@@ -148,7 +146,7 @@ def _of_unit_size(part: LearnedConstants) -> Tensor:
 
 
 def _standing(model: Model) -> tuple[float, ...]:
-    """Orders solutions from worse to better."""
+    """From worse to better: by collapse, by condition, by knots and by the words told apart."""
     collapse = collapse_of(model)
     soundness = 1 if collapse is None else 0 if "trivial" in collapse else 0.5
     if not model.algebra.reads_words:
@@ -160,20 +158,11 @@ def _standing(model: Model) -> tuple[float, ...]:
     sizes = values.norm(dim=1, keepdim=True)
     directions = values / sizes.clamp(min=1e-300)
     classes = (~((directions @ directions.T).abs() > _ALIKE).tril(-1).any(1)).sum()
-    is_tame = isinstance(algebra, Pinnable) or _is_well_conditioned(algebra)
-    return (
-        soundness,
-        is_tame,
-        _knot_merit(algebra) if isinstance(algebra, Local) else 1,
-        int(classes),
-    )
-
-
-def _is_well_conditioned(algebra: object) -> bool:
-    """A descent can also lower its errors by running off towards singular matrices."""
-    if not isinstance(algebra, Local) or not algebra.entries.invertible:
-        return True
-    return bool(torch.linalg.cond(algebra.entries()).max() < _WORST_CONDITION)
+    if not (isinstance(algebra, Local) and algebra.entries.invertible):
+        return soundness, 1, 1, int(classes)
+    # A descent can also lower its errors by running off towards singular matrices.
+    is_tame = bool(torch.linalg.cond(algebra.entries()).max() < _WORST_CONDITION)
+    return soundness, is_tame, _knot_merit(algebra), int(classes)
 
 
 def _knot_merit(algebra: Local) -> float:

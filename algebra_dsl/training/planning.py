@@ -81,17 +81,13 @@ def plan_training(problem: Problem, settings: TrainSettings, adds_laws: bool) ->
         settings, steps = replace(settings, steps=fewest), fewest
 
     rounds: list[Round] = []
-    is_free = is_balanced and is_fresh and not has_length
-    if (
-        is_free
-        and settings.polish
-        and _polish_covers(model)
-        and not (written & _OF_THE_OPTIMIZER or adds_laws)
-    ):
+    is_open = is_balanced and is_fresh and not has_length
+    is_tuned = bool(written & _OF_THE_OPTIMIZER) or adds_laws
+    if is_open and not is_tuned and settings.polish and _polish_covers(model):
         sizes = from_first_rank(lambda: rounds_for(model, inputs, problem.schema.per_position))
         rounds = [Round(*each) for each in sizes]
     cost = from_first_rank(lambda: cost_of(model, inputs[:1]) * steps * settings.batch)
-    is_thorough, judges = is_free and bool(rounds or cost <= _CHEAP), steps >= _FEWEST_JUDGED_STEPS
+    is_thorough, judges = is_open and bool(rounds or cost <= _CHEAP), steps >= _FEWEST_JUDGED_STEPS
     if judges and is_fresh and model.algebra.learns and not (rounds or "restarts" in written):
         settings = replace(settings, restarts=_RESTARTS_IF_CHEAP if is_thorough else _RESTARTS)
     yardstick.is_thorough, unit = is_thorough, None
@@ -102,7 +98,8 @@ def plan_training(problem: Problem, settings: TrainSettings, adds_laws: bool) ->
 
 def _polish_covers(model: Model) -> bool:
     """Whether the regularized laws are just those that polish can make exact."""
-    return {*solvable_laws(model)} == {*model.ledger.weights()}
+    weights = model.ledger.weights()
+    return {*solvable_laws(model)} == {name for name, weight in weights.items() if weight}
 
 
 def measure_in_units(plan: TrainingPlan) -> None:
@@ -130,11 +127,8 @@ def vary_determinants(model: Model, number: int) -> None:
 def _is_fresh(model: Model, yardstick: Yardstick) -> bool:
     try:
         return not yardstick.measure(model).error < _WARM
-    except (
-        AlgebraError,
-        torch.linalg.LinAlgError,
-    ):  # Training meets the same fault, and names its cause.
-        return True
+    except (AlgebraError, torch.linalg.LinAlgError):
+        return True  # Training meets the same fault, and names its cause.
 
 
 def _unit_of(model: Model, targets: torch.Tensor) -> float | None:

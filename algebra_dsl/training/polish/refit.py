@@ -185,20 +185,18 @@ class Refit:
         if not (features := self._features()).isfinite().all():
             return
         simple = list(self._linear_maps(features, unknowns)) if self.is_classification else []
-        for weights, count in simple:
-            write_readout(self.model.readout, weights)
-            yield self._solution(
-                unknowns, values, self._criterion(features, count) + len(values) - bonus
-            )
-        if not simple or len(self.layers) > 1:
+
+        def solution(weights: int) -> Solution:
+            criterion = self._criterion(features, weights) + len(values) - bonus
+            return self._solution(unknowns, values, criterion)
+
+        for linear, weights in simple:
+            write_readout(self.model.readout, linear)
+            yield solution(weights)
+        if (has_hidden := len(self.layers) > 1) or not simple:
             self.model.readout.load_state_dict(self.readout)
             rank = refit_layers(self.model.readout, features, self._loss, _STEPS)
-            count = (
-                rank * self.model.out_size + (len(self.layers) > 1) * _UNITS_OF_A_WIDE_LAYER * rank
-            )
-            yield self._solution(
-                unknowns, values, self._criterion(features, count) + len(values) - bonus
-            )
+            yield solution(rank * (self.model.out_size + has_hidden * _UNITS_OF_A_WIDE_LAYER))
 
     def _linear_maps(self, features: Tensor, unknowns: Unknowns) -> Iterator[tuple[Tensor, int]]:
         """Each with the number of weights that it is free in."""

@@ -88,3 +88,16 @@ def test_collectives_run_where_the_group_can(monkeypatch, backends, place):
         assert distributed.from_first_rank(lambda: {"a": 1}) == {"a": 1}
         assert distributed.numbers_of_all(3) == [[3], [0]]
     assert places == [place] * 3
+
+
+@pytest.mark.parametrize("by_default", [False, True], ids=["moved", "default"])
+def test_the_search_and_the_laws_alone_serve_a_model_on_a_device(by_default, monkeypatch):
+    monkeypatch.setattr("algebra_dsl.training.search._ROUNDS", [(100, 3, 1e9)])
+    with SimulatedDevice(), DEVICE if by_default else nullcontext():
+        searched = build(algebra="matrices(dim=3)").to(DEVICE)
+        solved = ad.parse("model M of Cyclic(3) { algebra rotations(dim=2) }").compile().to(DEVICE)
+        ad.fit(searched, WORDS, CORNERS, progress=False)
+        ad.fit(solved, progress=False)
+        for model in (searched, solved):
+            assert model(["1"]).device == DEVICE
+            assert {entry.status for entry in model.ledger.values()} == {"exact"}

@@ -63,7 +63,7 @@ class Batch(Generic[Cases]):
 class Progress(Protocol):
     """What a search has found so far."""
 
-    suspects: Sequence[Any]
+    suspects: tuple[Any, ...]
     """The violated cases of the last batch, if it was a screen, the worst first."""
 
     def is_open(self, law: str) -> bool:

@@ -17,8 +17,9 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.choices import examples, shrink
 from algebra_dsl.laws.claim import Batch, CasesRefused, Claim, Role, Scales
 from algebra_dsl.testing.results import Counterexample, LawResult
+from algebra_dsl.testing.rounding.comparison import DEEP_ROUNDING, KEPT, VIOLATED, Comparison
 from algebra_dsl.testing.rounding.gaps import Gaps
-from algebra_dsl.testing.rounding.judge import KEPT, VIOLATED, Comparison, Judge
+from algebra_dsl.testing.rounding.judge import Judge
 from algebra_dsl.testing.tally import Tally
 
 _AWKWARD_CASES = 16
@@ -66,7 +67,7 @@ class Search:
         self, claim: Claim[Any], tolerances: Mapping[str, float | None], seed: int
     ) -> None:
         self.claim, self.judge = claim, Judge(claim)
-        self.suspects: Sequence[Any] = []
+        self.suspects: tuple[Any, ...] = ()
         self._seed, self._explains = seed, True
         self._found = {}
         for law in claim.laws:
@@ -75,20 +76,16 @@ class Search:
 
     def run(self, count: int | None, explains: bool = True) -> list[LawResult]:
         claim, self._explains = self.claim, explains
-        with tqdm(
+        self._progress = tqdm(
             desc="check", unit=" cases", delay=_QUIET_SECONDS, mininterval=1, leave=False
-        ) as self._progress:
+        )
+        with self._progress:
             for batch in claim.batches(Random(self._seed), count, self):
                 self._examine(batch)
             if count != 0 and any(map(self.is_strict, claim.laws)):
-                most = _AWKWARD_CASES // 4 if claim.is_heavy else _AWKWARD_CASES
-                awkward = examples(claim.strategy(), min(count or most, most), self._seed)
-                for cases in claim.joined(awkward):
-                    self._examine(Batch(cases, Role.EXTRA))
-            failures = self.failures if explains else {}
-            for law in sorted(failures, key=lambda law: claim.rank(failures[law].case))[
-                :_LAWS_SHRUNK
-            ]:
+                self._try_awkward_cases(count)
+            ranks = {law: claim.rank(each.case) for law, each in self.failures.items() if explains}
+            for law in sorted(ranks, key=ranks.__getitem__)[:_LAWS_SHRUNK]:
                 self._shrink(self._found[law])
         untested = claim.untested()
         results = [self._result(found, law in untested) for law, found in self._found.items()]
@@ -111,10 +108,10 @@ class Search:
             notes.append(
                 "The same inputs get different outputs on two calls. Is dropout on? Try eval()."
             )
-        if (
-            any(not found.is_on_given_inputs and found.failure for found in self._found.values())
-            and self.claim.has_given_inputs
-        ):
+        is_beyond = any(
+            each.failure and not each.is_on_given_inputs for each in self._found.values()
+        )
+        if is_beyond and self.claim.has_given_inputs:
             notes.append(
                 "The law held on the inputs as they are. It failed on ties, zeros, another scale "
                 "or a long move, which the check adds. With a `tolerance`, it adds none."
@@ -131,9 +128,15 @@ class Search:
     def is_strict(self, law: str) -> bool:
         return self._explains and self.is_open(law) and self._found[law].tally.tolerance is None
 
+    def _try_awkward_cases(self, count: int | None) -> None:
+        most = _AWKWARD_CASES // 4 if self.claim.is_heavy else _AWKWARD_CASES
+        singles = examples(self.claim.strategy(), min(count or most, most), self._seed)
+        for cases in self.claim.joined(singles):
+            self._examine(Batch(cases, Role.EXTRA))
+
     def _examine(self, batch: Batch, near: Failure | None = None) -> None:
         """`near` is the failure that these cases were derived from, if any."""
-        self.suspects = []
+        self.suspects = ()
         cases, is_counted = batch.cases, batch.role in (Role.COUNTED, Role.SHOWN)
         scales = near and near.scales
         needs_finite = is_counted or (near is not None and math.isinf(near.example.error))
@@ -179,32 +182,26 @@ class Search:
     ) -> None:
         index = _index(rows)
         places = (compared.outcomes[index] == VIOLATED).nonzero().flatten().tolist()
-        errors = compared.errors.tolist() if places else []
-        worst = sorted((rows[at] for at in places), key=lambda row: -errors[row])
+        sizes = compared.errors.tolist() if places else []
+        worst = sorted((rows[at] for at in places), key=lambda row: -sizes[row])
         if batch.role is Role.SCREEN:
             if worst and compared.confirm(worst) is not None:
-                kept = (row for row in worst if compared.outcomes[row] == VIOLATED)
-                self.suspects = [*self.suspects] + [
-                    batch.cases.take([row])
-                    for row, _ in zip(kept, range(_MOST_SUSPECTS), strict=False)
-                ]
+                kept = [row for row in worst if compared.outcomes[row] == VIOLATED]
+                self.suspects += tuple(batch.cases.take([row]) for row in kept[:_MOST_SUSPECTS])
             found.tally.screened += int((compared.outcomes[index] == KEPT).sum())
             return
         if worst and batch.role is not Role.SHOWN:
             self._confirm(found, batch, compared, worst, scales)
         if batch.role is not Role.EXTRA:
-            outcomes = compared.outcomes[index]
-            outcomes = outcomes.masked_fill(
-                (outcomes == VIOLATED) & self._is_unsure(found, compared.errors[index]), KEPT
-            )
-            found.tally.add(compared.errors[index], outcomes, batch.length)
+            outcomes, errors = compared.outcomes[index], compared.errors[index]
+            is_unsure = (outcomes == VIOLATED) & ~self._counts_as_violated(found, errors)
+            found.tally.add(errors, outcomes.masked_fill(is_unsure, KEPT), batch.length)
 
-    def _is_unsure(self, found: _Findings, errors: torch.Tensor) -> torch.Tensor:
-        """What was not confirmed counts only beside what was, and if unmeasured, by its size."""
-        least = math.inf if found.failure is None else 0.0
-        if found.failure and self.claim.is_heavy:
-            least = min(found.failure.example.error / 2, 1e-4)
-        return (errors < least) | (found.failure is None)
+    def _counts_as_violated(self, found: _Findings, errors: torch.Tensor) -> torch.Tensor:
+        """An unconfirmed case counts only beside a confirmed one; if unmeasured, by its size."""
+        if found.failure is None:
+            return torch.zeros_like(errors, dtype=torch.bool)
+        return errors >= min(found.failure.example.error / 2, DEEP_ROUNDING) * self.claim.is_heavy
 
     def _confirm(
         self, found: _Findings, batch: Batch, compared: Comparison, worst: list[int], scales: Scales
@@ -227,8 +224,8 @@ class Search:
             found.failure = self._failure(cases.take([row]), compared, row, scales)
         found.is_on_given_inputs |= row is not None and batch.role is Role.COUNTED
         is_news = batch.role is Role.COUNTED or not found.violated
-        is_news &= not self._is_unsure(found, compared.errors[worst[0]])
-        if found.failure and is_news and len(found.violated) < _MOST_SUSPECTS:
+        is_news &= bool(self._counts_as_violated(found, compared.errors[worst[0]]))
+        if is_news and len(found.violated) < _MOST_SUSPECTS:
             found.violated.append(cases.take([worst[0] if row is None else row]))
 
     def _failure(self, case: Any, compared: Comparison, row: int, scales: Scales) -> Failure:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Verdict
-from algebra_dsl.testing.rounding.judge import KEPT, TOO_NOISY, VIOLATED
+from algebra_dsl.testing.rounding.comparison import KEPT, TOO_NOISY, VIOLATED
 
 _ERRORS_KEPT = 4096
 _LEAST_TELLING_SHARE = 0.9

@@ -6,6 +6,8 @@ the stored numbers are moved by as much as rounding may have moved them.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -17,21 +19,28 @@ _CLEAR_MARGIN = 1000
 _VANISHED = 1e-6
 
 
+class Doubt(NamedTuple):
+    """One part of some cases, as the model computed it. Each tensor is `[cases, entries]`."""
+
+    seen: Tensor
+    """The gaps, with zero for the entries that are not in doubt."""
+    unit: float
+    """The uncertainty of the model's dtype."""
+    negligible: Tensor
+    """Gaps that need no explanation."""
+
+
 class Evidence:
-    """What reruns show of one part of some cases. Each tensor is `[cases, entries]`.
+    """What reruns show of a `Doubt`.
 
     Args:
-        seen: the gaps as the model computed them, and zero for entries that are not in doubt.
-        unit: the uncertainty of the model's dtype.
-        negligible: gaps that need no explanation.
         wide: the rerun in float64.
         left_torch: whether part of that ran outside torch, where nothing can be moved.
     """
 
-    def __init__(
-        self, seen: Tensor, unit: float, negligible: Tensor, wide: Gaps, left_torch: bool
-    ) -> None:
-        self._wide, self._unit, self._left_torch = wide, unit, left_torch
+    def __init__(self, doubt: Doubt, wide: Gaps, left_torch: bool) -> None:
+        seen, self._unit, negligible = doubt
+        self._wide, self._left_torch = wide, left_torch
         self._stays = (seen > 0) & (wide.gaps >= seen / 2) & wide.gaps.isfinite()
         self._limit, self._noise = negligible, torch.zeros_like(negligible)
         if left_torch and self._stays.any():

@@ -51,7 +51,7 @@ class Reruns:
     def __init__(self, claim: Claim[Any]) -> None:
         self.refusal: str | None = None
         """Why a rerun failed, if one did."""
-        self._claim, self._widens, self._replaces_arrays = claim, True, False
+        self.claim, self._widens, self._replaces_arrays = claim, True, False
 
     def run(
         self,
@@ -61,7 +61,7 @@ class Reruns:
         unit: float = uncertainty(torch.float32),
     ) -> tuple[Result | None, Rerun]:
         """None if the function refuses it. The arguments are those of `Rerun`."""
-        claim, subject = self._claim, self._claim.subject
+        claim, subject = self.claim, self.claim.subject
         nudges = None if seed is None else Nudges(seed, claim.uncertainty)
         rerun = Rerun(self._widens, nudges, moves_results or not self._widens, unit)
         try:
@@ -84,7 +84,7 @@ class Reruns:
 
     @cached_property
     def _twin(self) -> Callable[[Callable[[np.ndarray], np.ndarray]], Any]:
-        return array_replacer(self._claim.subject)
+        return array_replacer(self.claim.subject)
 
 
 class Rerun(TorchFunctionMode):

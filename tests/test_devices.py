@@ -54,7 +54,9 @@ def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_
         exact = [
             law for law in ad.check(model, pairs=8, max_length=4).laws if law.status == "exact"
         ]
-        assert [law.name for law in exact if not law.passed] == []
+        # A relation of more than 4 letters is not tested here.
+        assert [law.name for law in exact if not law.passed and law.cases] == []
+        assert not exact or any(law.passed for law in exact)
         model.save(tmp_path)
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Shuffles, Step
-from algebra_dsl.actions.movers import FunctionMover, Mover, PartsMover
+from algebra_dsl.actions.movers import FunctionMover, Mover, PartsMover, Permutes
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.graphs import Graph
 from algebra_dsl.nn.trees import children
@@ -60,6 +59,8 @@ def on_graph(action: Action, graph: Any) -> Action:
     """`action` as it is meant for a graph: it moves `pos`, unless it names other parts."""
     names, movers = list(children(graph) or ()), {}
     for group, mover in action.movers.items():
+        if isinstance(mover, Permutes) and mover.moves_examples and names:
+            mover = Renumbering()
         renumbering = [each for each in mover.leaves() if isinstance(each, Renumbering)]
         if renumbering or isinstance(mover, FunctionMover) or not names:
             movers[group] = renumbering[0] if renumbering else mover
@@ -80,17 +81,19 @@ def on_outputs(action: Action, graph: Graph) -> Action:
     def bound(mover: Any) -> Any:
         if isinstance(mover, PartsMover):
             return PartsMover({key: bound(each) for key, each in mover.movers.items()})
-        return Renumbering(graph) if isinstance(mover, Renumbering) else mover
+        is_of_rows = isinstance(mover, Permutes) and mover.axes == (0,)
+        return Renumbering(graph) if is_of_rows or isinstance(mover, Renumbering) else mover
 
     return Action({group: bound(mover) for group, mover in action.movers.items()}, action.name)
 
 
 def _node_order(steps: Sequence[Step], owners: Tensor) -> Tensor:
-    places = owners.numpy().argsort(kind="stable")
-    order = np.arange(len(places))
-    for members in np.split(places, np.flatnonzero(np.diff(owners.numpy()[places])) + 1):
+    # A check takes `numpy()` for a sign that the model computes outside torch.
+    places = owners.argsort(stable=True)
+    order = torch.arange(len(places), device="cpu")
+    for members in places.tensor_split(owners[places].diff().nonzero().flatten() + 1):
         for step in steps:
-            moved = Shuffles.order_of(step.generator, len(members))
+            moved = torch.from_numpy(Shuffles.order_of(step.generator, len(members)))
             for _ in range(int(abs(step.amount))):
                 order[members] = order[members[moved if step.amount > 0 else moved.argsort()]]
-    return torch.from_numpy(order)
+    return order

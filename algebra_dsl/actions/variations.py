@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -18,7 +20,7 @@ from torch import Tensor
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.generators import require_axis
 from algebra_dsl.actions.groups import Group, Motion, Step
-from algebra_dsl.actions.movers import Mover
+from algebra_dsl.actions.movers import Mover, PartsMover
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.nn.graphs import Graph, is_graph
 from algebra_dsl.nn.trees import children, map_tensors, rebuilt, shapes_of, take_rows, tensor_list
@@ -26,6 +28,12 @@ from algebra_dsl.nn.trees import children, map_tensors, rebuilt, shapes_of, take
 Aligned = tuple[Tensor, Tensor] | None
 
 _MASK = "attention_mask"
+_DECODER_INPUTS = ("decoder_input_ids", "decoder_inputs_embeds", "tgt")
+_IGNORED_LABEL = -100
+
+
+class TooFewPositions(AlgebraError):
+    """The inputs have no future to change."""
 
 
 class Variants(Group):
@@ -37,11 +45,17 @@ class Variants(Group):
     def draw(self, random: Random) -> Motion:
         return random.choice(self.basic())
 
+    def spell(self, step: Step) -> str:
+        cut = step.generator - len(self.generators)
+        return super().spell(step) if cut < 0 else f"others from position {cut} on"
+
 
 class Variation(Mover):
     moves_examples = True
     keeps_examples = True
     """Whether row k of the changed batch is still example k."""
+    parts: tuple[Any, ...] | None = None
+    """The inputs that it was given for. With None, it is for all that have its axes."""
 
     def fitted(self, inputs: Any) -> Variation:
         """The same, with all that it reads off a whole batch fixed, for parts of that batch."""
@@ -70,7 +84,10 @@ class Padding(Variation):
             key: each[at[0], at[1]].detach() if at else torch.zeros_like(each[0, 0])
             for key, each in (children(inputs) or {}).items()
             if isinstance(each, Tensor) and each.shape[:2] == mask.shape
+            if key == self.mask or key in (self.parts or (key,))
         }
+        if "labels" in fillers and fillers["labels"].dtype == torch.int64:
+            fillers["labels"] = torch.full_like(fillers["labels"], _IGNORED_LABEL)
         if at is None:  # The opposite of what the mask holds.
             real = mask[0, 0]
             fillers[self.mask] = (
@@ -106,6 +123,12 @@ class Padding(Variation):
             after = after.narrow(axis, count if self.side == "left" else 0, length)
         return _without(self.places(inputs), grown, before, after)
 
+    def trimmed(self, example: Any) -> Any:
+        """Copies of one example, without their padding. It must have been `fitted`."""
+        is_real, parts = ~self.places(example)[0], (children(example) or {}).items()
+        padded = self._fillers or {}
+        return rebuilt(example, [x[:, is_real] if key in padded else x for key, x in parts])
+
     def places(self, inputs: Any) -> Tensor:
         """Where the padding is, `[batch, length]`. It must have been `fitted`."""
         mask = _mask_of(inputs, self.mask)
@@ -126,8 +149,8 @@ class Causality(Variation):
         shift = 1 + torch.randint(rows * length - 1, (rows * length,), generator=rng, device="cpu")
         sources = (torch.arange(rows * length, device="cpu") + shift) % (rows * length)
 
-        def changed(key: Any, values: Any) -> Any:
-            if not self._has_positions(values, rows, length) or _describes_positions(key):
+        def changed(key: Any, values: Tensor) -> Tensor:
+            if _describes_positions(key):
                 return values
             values = values.movedim(self.axis, 1)
             others = values.flatten(0, 1)[sources].view(values.shape)
@@ -137,19 +160,18 @@ class Causality(Variation):
                 .contiguous()
             )
 
-        parts = children(data)
-        return (
-            changed("", data)
-            if parts is None
-            else rebuilt(data, map(changed, parts, parts.values()))
-        )
+        return self._map(changed, data)
 
     def prefix(self, data: Any, kept: int) -> Any:
-        rows, length = len(tensor_list(data)[0]), tensor_list(data)[0].shape[self.axis]
-        return map_tensors(
-            lambda x: x.narrow(self.axis, 0, kept) if self._has_positions(x, rows, length) else x,
-            data,
-        )
+        return self._map(lambda _, values: values.narrow(self.axis, 0, kept), data)
+
+    def cuts(self, group: Group, data: Any, most: int) -> list[Motion]:
+        """Beside the group's own, since a leak into one position shows at one cut only."""
+        length = self.length(data)
+        taken = {self._kept(motion[0], length) for motion in group.basic()}
+        others = [kept for kept in range(1, length) if kept not in taken]
+        others = sorted(Random(0).sample(others, min(most, len(others))))
+        return [Motion([Step(group, len(self._SHARES) + kept)]) for kept in others]
 
     def aligned(
         self,
@@ -165,7 +187,7 @@ class Causality(Variation):
             axes = [k for k in range(first, before.ndim) if before.shape[k] == length]
         if not axes or before.shape != after.shape:
             return None
-        kept, mask = self._kept(step, length), (children(inputs) or {}).get(_MASK)
+        kept, mask = self._kept(step, length), (children(inputs) or {}).get(self._mask(inputs))
         for axis in axes:
             before, after = before.narrow(axis, 0, kept), after.narrow(axis, 0, kept)
         if isinstance(mask, Tensor) and mask.shape == (rows, length):
@@ -174,21 +196,48 @@ class Causality(Variation):
         return before, after
 
     def length(self, data: Any) -> int:
-        first = tensor_list(data)[0]
+        first = self.lead(data)
         if not -first.ndim < self.axis < first.ndim or first.shape[self.axis] < 2:
-            raise AlgebraError(
+            raise TooFewPositions(
                 f"causality needs at least 2 positions on axis {self.axis}, and the inputs have "
                 f"the shape {shapes_of(data)}",
                 hint="The batch comes first. For another axis of time, pass it to `causality`.",
             )
         return first.shape[self.axis]
 
-    def _kept(self, step: Step, length: int) -> int:
-        return min(max(round(self._SHARES[step.generator] * length), 1), length - 1)
+    def lead(self, data: Any) -> Tensor:
+        """The first input that it changes."""
+        names, parts = self._names(data), children(data) or {}
+        if missing := [repr(name) for name in names if name not in parts]:
+            raise AlgebraError(f"causality is given for {listing(missing)}, which is no input")
+        return tensor_list(parts[names[0]] if names else data)[0]
 
-    def _has_positions(self, values: Any, rows: int, length: int) -> bool:
-        fits = isinstance(values, Tensor) and -values.ndim < self.axis < values.ndim
-        return fits and (len(values), values.shape[self.axis]) == (rows, length)
+    def _names(self, data: Any) -> tuple[Any, ...]:
+        """An encoder may look ahead, so beside one only the decoder's inputs change."""
+        return self.parts or tuple(key for key in children(data) or () if key in _DECODER_INPUTS)
+
+    def _mask(self, data: Any) -> str:
+        is_decoder = any(name in _DECODER_INPUTS for name in self._names(data))
+        return "decoder_" * is_decoder + _MASK
+
+    def _map(self, function: Callable[[Any, Tensor], Tensor], data: Any) -> Any:
+        """`function` of the name and the values of each input that has the positions."""
+        lead, names, parts = self.lead(data), self._names(data), children(data)
+
+        def mapped(key: Any, values: Tensor) -> Tensor:
+            fits = -values.ndim < self.axis < values.ndim and len(values) == len(lead)
+            fits = fits and values.shape[self.axis] == lead.shape[self.axis]
+            is_meant = not names or key in names or key == self._mask(data)
+            return function(key, values) if fits and is_meant else values
+
+        if parts is None:
+            return mapped("", data)
+        return rebuilt(data, [map_tensors(partial(mapped, k), part) for k, part in parts.items()])
+
+    def _kept(self, step: Step, length: int) -> int:
+        cut = step.generator - len(self._SHARES)
+        kept = round(self._SHARES[step.generator] * length) if cut < 0 else cut
+        return min(max(kept, 1), length - 1)
 
 
 class Batching(Variation):
@@ -213,7 +262,10 @@ class Batching(Variation):
         if is_graph(inputs):
             graph = Graph(inputs)
             nodes = self._nodes(step, graph)
-            rows = graph.rows(size, nodes, graph.renumbered(nodes)[0], graph.owners[nodes].unique())
+            kinds = [(graph.nodes, nodes), (graph.count, graph.owners[nodes].unique())]
+            kinds.append((graph.edges.shape[1], graph.renumbered(nodes)[0]))
+            sizes = size, after.shape[axes[0]]
+            rows = next((kept for count, kept in kinds if (count, len(kept)) == sizes), None)
         elif size % (count := len(tensor_list(inputs)[0])) == 0:
             # The batch may have been flattened with the axis after it.
             rows = (
@@ -269,6 +321,9 @@ def causality(axis: int = 1) -> Action:
     Args:
         axis: that of the positions in the inputs. In the outputs it is found by its length.
 
+    Of an encoder and a decoder, only `tgt` or `decoder_input_ids` changes. To name another input,
+    write `{"name": causality()}`.
+
     >>> ad.check(lambda x: x.cumsum(1), causality(), inputs=torch.randn(4, 6)).passed
     True
     """
@@ -277,12 +332,14 @@ def causality(axis: int = 1) -> Action:
 
 
 def variations_in(action: Action) -> dict[Group, Variation]:
-    return {
-        group: leaf
-        for group in action.movers
-        for leaf in action.leaves(group)
-        if isinstance(leaf, Variation)
-    }
+    found = {}
+    for group, mover in action.movers.items():
+        for leaf in mover.leaves():
+            if isinstance(leaf, Variation):
+                found[group] = copy(leaf)
+                if isinstance(mover, PartsMover):
+                    found[group].parts = tuple(key for key, each in mover.movers.items() if each)
+    return found
 
 
 def _mask_of(data: Any, name: str | int) -> Tensor:

@@ -10,10 +10,13 @@ from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.renumbering import on_graph, on_outputs
+from algebra_dsl.errors import listing
+from algebra_dsl.laws.claim import Description
 from algebra_dsl.laws.equivariance import ActionClaim
 from algebra_dsl.laws.moved import Moved
 from algebra_dsl.laws.subject import Subject
 from algebra_dsl.nn.graphs import Graph
+from algebra_dsl.nn.trees import children
 
 if TYPE_CHECKING:
     from algebra_dsl.laws.choices import Chooser
@@ -29,6 +32,7 @@ class GraphClaim(ActionClaim):
     def __init__(
         self, subject: Subject, moves: Action, follows: Action, inputs: Any, **options: Any
     ) -> None:
+        Graph(inputs)  # It names what is wrong with them.
         super().__init__(subject, on_graph(moves, inputs), follows, inputs, **options)
 
     def follows_for(self, inputs: Any) -> Action:
@@ -52,6 +56,18 @@ class GraphClaim(ActionClaim):
             kept = [node for node in range(graph.nodes) if chooser.number(1, 1)]
             nodes = nodes[kept or [0]]
         return replace(given, inputs=graph.with_nodes(nodes))
+
+    def describe(self, case: Moved, part: int) -> Description:
+        """With the parts that stayed, since one that should have moved is a common cause."""
+        before, after = children(case.inputs), children(self.moves(case.motion, case.inputs))
+        still = [
+            f"`{key}`"
+            for key, each in (before or {}).items()
+            if isinstance(each, Tensor) and after and each.equal(after[key])
+        ]
+        found = super().describe(case, part)
+        left = f", which leaves {listing(still)} unchanged" * bool(still)
+        return replace(found, reason=found.reason + left)
 
     def rank(self, case: Moved) -> Any:
         return case.motion.length, Graph(case.inputs).nodes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -81,12 +82,16 @@ class Subject:
         return [t for each in self.modules for t in chain(each.parameters(), each.buffers())]
 
     def _run(self, inputs: Any, what: str, moved_by: Any, differentiates: bool) -> Any:
-        def copied(values: Tensor) -> Tensor:
-            copy = values.clone()  # The function may work in place.
+        def copied(values: Any) -> Any:
+            """The function may work in place, or add to a cache that it is given."""
+            if not isinstance(values, Tensor):
+                held = tensors_of(_attributes(values)).values()
+                return deepcopy(values, {id(x): x.clone() for x in held}) if held else values
+            copy = values.clone()
             return copy.requires_grad_() if differentiates and copy.is_floating_point() else copy
 
         with torch.set_grad_enabled(differentiates or torch.is_grad_enabled()):
-            result = call_or_explain(self.function, map_tensors(copied, inputs), what, moved_by)
+            result = call_or_explain(self.function, map_leaves(copied, inputs), what, moved_by)
         # Copied, since a function may write every result into one buffer.
         return map_leaves(self._kept, result)
 

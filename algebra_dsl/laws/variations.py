@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
@@ -19,12 +20,15 @@ from algebra_dsl.laws.claim import Batch, Description, Progress, Scales, Sides
 from algebra_dsl.laws.moved import EQUIVARIANCE, Moved, MovedClaim
 from algebra_dsl.laws.subject import Examples, Subject
 from algebra_dsl.nn.graphs import Graph, is_graph
-from algebra_dsl.nn.trees import parts_of, shapes_of, tensor_list
+from algebra_dsl.nn.trees import parts_of, shapes_of, take_rows, tensor_list
 
 if TYPE_CHECKING:
     from algebra_dsl.laws.choices import Chooser
 
 _MOST_EXAMPLES_AT_ONCE = 64
+_MOST_CUTS, _MOST_HEAVY_CUTS = 256, 32
+_MOST_TRIMMED = 4
+_CACHE = re.compile("past_key_values|cache")
 
 
 class VariationClaim(MovedClaim):
@@ -47,11 +51,24 @@ class VariationClaim(MovedClaim):
         if not subject.trains:
             apart = all(each.keeps_examples for each in found.values())
             self.examples = Examples(subject, self.inputs, is_whole=not apart)
+        for group, each in self._variations.items():
+            if isinstance(each, Causality):
+                most, length = (
+                    _MOST_HEAVY_CUTS if self.is_heavy else _MOST_CUTS,
+                    each.length(inputs),
+                )
+                self._motions += each.cuts(group, inputs, most)
+                if (tried := most + len(group.generators)) < length - 1:
+                    note = f"causality was tried at {tried} of the {length - 1} cuts."
+                    self._notes[note + " Shorter inputs get all of theirs."] = None
 
     def sides(self, cases: Moved) -> Sides:
         outputs = self.subject(cases.inputs) if cases.outputs is None else cases.outputs
         moved = self.subject(self.moves(cases.motion, cases.inputs), moved_by=cases.motion)
         before, after, group = parts_of(outputs), parts_of(moved), cases.motion[0].group
+        if getattr(self._variations[group], "side", None) == "left":
+            # Cached keys are turned by their absolute position, which attention then cancels.
+            before = {path: x for path, x in before.items() if not _CACHE.search(path)}
         pairs = {
             path: self._aligned(cases, path, x, after.get(path, x)) for path, x in before.items()
         }
@@ -60,7 +77,7 @@ class VariationClaim(MovedClaim):
             raise AlgebraError(
                 f"under {group.name}, outputs of shape {shapes_of(outputs)} and "
                 f"{shapes_of(moved)} cannot be compared",
-                hint="They need an axis of examples, and for causality one of positions.",
+                hint="They need an axis of examples, and for causality an axis of positions.",
             )
         self._names[group] = list(found)
         if skipped := [f"`{path}`" for path in before if path not in found]:
@@ -72,21 +89,31 @@ class VariationClaim(MovedClaim):
         return self._variations[step.group].aligned(step, case.inputs, before, after)
 
     def draw(self, rng: torch.Generator | None) -> Moved:
-        motion = self._motions[
-            int(torch.randint(len(self._motions), (), generator=rng, device="cpu"))
-        ]
+        random = Random(int(torch.randint(2**31, (), generator=rng, device="cpu")))
+        group = random.choice([*self._variations])
+        motion = random.choice([each for each in self._motions if each[0].group == group])
         return Moved(motion, self.inputs, outputs=self.computed)
 
     def batches(self, random: Random, count: int | None, progress: Progress) -> Iterator[Batch]:
         total = self.examples.count
         rows = range(min(total, -(-count // len(self._motions))) if count else total)
         size = _MOST_EXAMPLES_AT_ONCE if self.examples.is_separable else len(rows)
+        trimmed = [*self._trimmed()]
+        # A batch that is padded to the model's limit can take no more.
+        too_long = {each.motion for each in trimmed[:2] if not self._runs(each.motion)}
         for start in range(0, len(rows), size):
             cases = self.cases(Motion(), rows[start : start + size], with_outputs=True)
             for motion in self._motions:
+                is_cut = motion[0].generator >= len(motion[0].group.generators)
+                if motion in too_long or (is_cut and not progress.is_open(EQUIVARIANCE)):
+                    continue
                 if self._changes(motion, cases.inputs):
                     self._tested.add(motion[0].group)
                     yield Batch(replace(cases, motion=motion))
+        for case in trimmed:
+            if progress.is_open(EQUIVARIANCE) and self._runs(case.motion, case.inputs):
+                self._tested.add(case.motion[0].group)
+                yield Batch(case)
 
     def choose(self, chooser: Chooser, given: Moved | None) -> Moved:
         """The inputs stay whole: tokens and masks have no simpler form that is sure to fit."""
@@ -128,6 +155,31 @@ class VariationClaim(MovedClaim):
         is_padding = isinstance(self._variations[case.motion[0].group], Padding)
         return replace(case, inputs=self.moves(case.motion, case.inputs)) if is_padding else case
 
+    def _trimmed(self) -> Iterator[Moved]:
+        """The shortest examples, bare. A maximum that sees some padding ignores any more."""
+        for group, each in self._variations.items():
+            if isinstance(each, Padding):
+                is_padding = each.places(self.inputs)
+                counts = is_padding.sum(1).tolist()
+                rows = [row for row, count in enumerate(counts) if 0 < count < is_padding.shape[1]]
+                rows.sort(key=lambda row: -counts[row])
+                for row in rows[: 1 if self.is_heavy else _MOST_TRIMMED]:
+                    inputs = each.trimmed(take_rows(self.inputs, [row]))
+                    kept = range(1) if self.examples.has_rows else None
+                    yield from (Moved(motion, inputs, kept) for motion in group.basic())
+
+    def _runs(self, motion: Motion, inputs: Any = None) -> bool:
+        """Whether the function takes these inputs, and them moved. By default the first."""
+        try:
+            if inputs is not None:
+                self.subject(inputs)
+            self.subject(
+                self.moves(motion, take_rows(self.inputs, [0]) if inputs is None else inputs)
+            )
+        except AlgebraError:
+            return False
+        return True
+
     def _changes(self, motion: Motion, inputs: Any) -> bool:
         if self._variations[motion[0].group].keeps_examples:
             return gap(self.moves(motion, inputs), inputs) > 0
@@ -157,4 +209,6 @@ class VariationClaim(MovedClaim):
                 for name, each in shorter.items()
             }
         axes = self._position_axes.get(path)
+        if not any(self._position_axes.values()):  # Another input sets the length of the outputs.
+            return None
         return axes and [k for k in axes if k < before.ndim and before.shape[k] == length]

@@ -12,16 +12,14 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.trees import children, is_graph_object, map_tensors, rebuilt
 
 _NODE_NAMES = ("x", "pos", "z", "batch")
+_GRAPH_NAMES = ("cell", "pbc", "lattice")
 
 
 def is_graph(data: Any) -> bool:
     """A `Data` or `Batch`, or a dictionary with names that only a graph has."""
     names = set(data) if isinstance(data, Mapping) else set()
-    return (
-        is_graph_object(data)
-        or "edge_index" in names
-        or ("pos" in names and bool(names & {"z", "batch"}))
-    )
+    has_atoms = bool(names & {"z", "batch"}) and getattr(data.get("pos"), "ndim", 0) == 2
+    return is_graph_object(data) or "edge_index" in names or has_atoms
 
 
 class Graph:
@@ -38,6 +36,9 @@ class Graph:
         tensors = {
             key: each for key, each in parts.items() if isinstance(each, Tensor) and each.ndim
         }
+        if sparse := [key for key, each in tensors.items() if each.layout != torch.strided]:
+            hint = "Give the edges as `edge_index`, [2, edges]."
+            raise AlgebraError(f"the graph's `{sparse[0]}` is a sparse tensor", hint=hint)
         self._links = [key for key, each in tensors.items() if _holds_links(key, each)]
         rest = {key: each for key, each in tensors.items() if key not in self._links}
         named = [rest[key] for key in _NODE_NAMES if key in rest] or [
@@ -59,7 +60,8 @@ class Graph:
     def renumbered(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
         """For nodes that take the places in this order: the edges' order, and the new numbers.
 
-        Edges whose nodes are left out go too. A sorted list of edges is sorted again.
+        Edges whose nodes are left out go too. A sorted list of edges is sorted again. Any other
+        is reversed within each graph, which keeps an edge at the same distance from its opposite.
         """
         numbers = torch.full((self.nodes,), -1, device="cpu")
         numbers[nodes] = torch.arange(len(nodes), device="cpu")
@@ -69,6 +71,9 @@ class Graph:
             if (self.edges[first].diff() >= 0).all():
                 keys = ends[first, kept] * self.nodes + ends[1 - first, kept]
                 return kept[keys.argsort(stable=True)], numbers
+        if (nodes.diff() < 0).any():
+            kept = kept.flip(0)
+            kept = kept[self.owners[self.edges[0, kept]].argsort(stable=True)]
         return kept, numbers
 
     def with_nodes(self, nodes: Tensor) -> Any:
@@ -84,10 +89,14 @@ class Graph:
                 return len(nodes)
             if not isinstance(values, Tensor) or not values.ndim:
                 return values
-            if key in self._links:
+            if key in self._links or self._holds_nodes(key, values):
                 ends = numbers[values.cpu()]
-                ends = ends[:, edges] if key == self._main else ends[:, (ends >= 0).all(0)]
-                return ends.to(values)
+                whole = (torch.atleast_2d(ends) >= 0).all(0)
+                return ends[..., edges if key == self._main else whole].to(values)
+            if "adj" in str(key) and values.shape[:2] == (self.nodes, self.nodes):
+                return values[nodes][:, nodes]
+            if key in _GRAPH_NAMES:
+                return values if self.count == 1 else _of_graphs(values, self.count, graphs)
             if key in ("batch", "ptr"):
                 return (owners if key == "batch" else ptr).to(values)
             rows = self.rows(len(values), nodes, edges, graphs, _is_of_edges(key))
@@ -125,6 +134,17 @@ class Graph:
         choices = [*(choices[::-1] if of_edges else choices)]
         found = (rows for count, rows in [*choices, (self.count, graphs)] if count == size)
         return next(found, None)
+
+    def _holds_nodes(self, key: Any, values: Tensor) -> bool:
+        """As torch_geometric has it. A label for each node is not taken for one."""
+        is_named = key == "face" or ("index" in str(key) and values.shape != (self.nodes,))
+        is_whole = values.dtype in (torch.int32, torch.int64) and values.ndim <= 2
+        return is_named and is_whole and bool(((values >= 0) & (values < self.nodes)).all())
+
+
+def _of_graphs(values: Tensor, count: int, graphs: Tensor) -> Tensor:
+    """A batch may have joined each graph's few rows into one axis."""
+    return values if len(values) % count else values.unflatten(0, (count, -1))[graphs].flatten(0, 1)
 
 
 def _holds_links(key: Any, values: Tensor) -> bool:

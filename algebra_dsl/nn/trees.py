@@ -35,6 +35,9 @@ def children(data: Any) -> dict[Any, Any] | None:
     if isinstance(data, Mapping):
         return dict(data)
     if is_graph_object(data):
+        if hasattr(type(data), "node_types"):
+            hint = "Pass its `to_homogeneous()`, or a dictionary with an action for each part."
+            raise AlgebraError("a graph with several types of nodes cannot be read", hint=hint)
         return data.to_dict()
     if is_dataclass(data) and not isinstance(data, type):
         return {field.name: getattr(data, field.name) for field in fields(data)}

@@ -48,7 +48,7 @@ def check_operations(algebra: Interpretation[Any], latents: Any, effort: Effort)
         search = Search(
             EquationClaim(algebra, law, pools), {law.name: effort.tolerance}, effort.seed
         )
-        laws += search.run(effort.pairs, effort.explains)
+        laws += search.run(effort.pairs, effort.explains, effort.counts)
         notes += search.notes
     faults = _weight_faults(algebra) if algebra.can_sample else ()
     if not laws:

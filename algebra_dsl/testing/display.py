@@ -188,6 +188,8 @@ def _value(value: Tensor) -> str:
     if value.numel() <= _MOST_ENTRIES:
         return f"[{', '.join(map(_value, value))}]" if value.ndim else _entry(value.item())
     places = value.nonzero().tolist()
+    if len(places) > max(_MOST_ENTRIES, value.numel() / 2):
+        return f"{_entries(value, 0, 5)} of shape {list(value.shape)}"
     kept = [f"{at} = {_entry(value[tuple(at)].item())}" for at in places[:_MOST_ENTRIES]]
     rest = f" and {len(places) - len(kept)} more" if len(places) > len(kept) else ""
     return f"zeros{list(value.shape)}" + (f" but {', '.join(kept)}{rest}" if kept else "")

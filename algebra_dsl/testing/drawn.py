@@ -8,6 +8,7 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
+from algebra_dsl.actions.variations import TooFewPositions
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.choices import simplest
 from algebra_dsl.nn.trees import tensors_of
@@ -23,21 +24,24 @@ def check_drawn(
     strategy: SearchStrategy[Any], run: Callable[[Any, Effort], Report], effort: Effort
 ) -> Report:
     """`run` checks one batch. A draw that tests nothing, such as all zeros, counts for nothing."""
-    quick = effort._replace(pairs=effort.pairs or _CASES_PER_DRAW, explains=False)
+    quick = effort._replace(pairs=effort.pairs or _CASES_PER_DRAW, explains=False, counts=False)
     reports: list[Report] = []
 
     def fails(batch: Any) -> bool:
         if any(each.shape[:1] == (0,) for each in tensors_of(batch).values()):
             return False
-        reports.append(run(batch, quick))
+        try:
+            reports.append(run(batch, quick))
+        except TooFewPositions:
+            return False
         return any(law.counterexample for law in reports[-1].laws)
 
     if (found := simplest(strategy, fails, _DRAWS, _MOST_CALLS, effort.seed)) is not None:
-        report = run(found, quick._replace(explains=True))
+        report = run(found, quick._replace(explains=True, counts=True))
         failed = (each for each in reversed(reports) if any(x.counterexample for x in each.laws))
         return report if any(law.counterexample for law in report.laws) else next(failed)
     if not reports:
-        raise AlgebraError("the strategy drew no batch that holds an example")
+        raise AlgebraError("the strategy drew no batch on which the law can be tested")
     telling = [each for each in reports if each.passed] or reports[-1:]
     laws = tuple(map(_summed, zip(*(each.laws for each in telling), strict=True)))
     return replace(min(telling, key=lambda each: len(each.warnings)), laws=laws)

@@ -27,7 +27,7 @@ def check_function(claim: WordClaim | MovedClaim, effort: Effort) -> Report:
     if isinstance(claim, WordClaim):
         subject, theory = claim.subject.subject, claim.theory.name
         claim.matrices = _matrices_behind(claim)
-        laws = search.run(effort.pairs, effort.explains)
+        laws = search.run(effort.pairs, effort.explains, effort.counts)
         symmetries = [
             m for m in claim.moves if isinstance(m, Symmetry) and type(m) is not WordCausality
         ]
@@ -36,7 +36,7 @@ def check_function(claim: WordClaim | MovedClaim, effort: Effort) -> Report:
         notes = [*presentation_notes(claim.theory), *search.notes, *_batch_notes(claim, search)]
     else:
         subject, theory = claim.subject, claim.moves.name
-        laws = search.run(effort.pairs, effort.explains)
+        laws = search.run(effort.pairs, effort.explains, effort.counts)
         separation = _constancy(claim) if isinstance(claim, ActionClaim) else None
         notes = search.notes
     layer, layer_note = (

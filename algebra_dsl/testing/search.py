@@ -40,6 +40,8 @@ class Effort(NamedTuple):
     tolerance: float | None
     explains: bool = True
     """Whether to go beyond the given cases, shrink a failure, and look for its layer."""
+    counts: bool = True
+    """Whether to go on counting cases when every law has failed."""
 
 
 @dataclass
@@ -74,7 +76,7 @@ class Search:
             tolerance = claim.tolerance if tolerances.get(law) is None else tolerances[law]
             self._found[law] = _Findings(Tally(law, tolerance, claim.telling_length(law)))
 
-    def run(self, count: int | None, explains: bool = True) -> list[LawResult]:
+    def run(self, count: int | None, explains: bool = True, counts: bool = True) -> list[LawResult]:
         claim, self._explains = self.claim, explains
         self._progress = tqdm(
             desc="check", unit=" cases", delay=_QUIET_SECONDS, mininterval=1, leave=False
@@ -82,6 +84,8 @@ class Search:
         with self._progress:
             for batch in claim.batches(Random(self._seed), count, self):
                 self._examine(batch)
+                if not counts and not any(map(self.is_open, claim.laws)):
+                    break
             if count != 0 and any(map(self.is_strict, claim.laws)):
                 self._try_awkward_cases(count)
             ranks = {law: claim.rank(each.case) for law, each in self.failures.items() if explains}

@@ -218,6 +218,12 @@ def collate(items: list[Any]) -> Any:
 
 def as_pair(batch: Any) -> tuple[Any, Any]:
     if is_graph_object(batch) and getattr(batch, "y", None) is not None:
+        mask = getattr(batch, "train_mask", None)
+        if mask is not None and len(mask) == len(batch.y) and not mask.all():
+            raise AlgebraError(
+                "`y` holds targets that `train_mask` leaves out, and `fit` would learn from them",
+                hint="Set `y` to `y[train_mask]`, and let the model return the same rows.",
+            )
         return batch, batch.y
     if not isinstance(batch, tuple | list) or len(batch) < 2:
         raise AlgebraError(

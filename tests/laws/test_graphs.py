@@ -154,3 +154,26 @@ def test_symmetrize_moves_each_graph_and_leaves_a_right_network_as_it_is():
     torch.testing.assert_close(ad.symmetrize(net, RIGID)(**GRAPH), net(**GRAPH), atol=1e-4, rtol=0)
     with pytest.raises(ad.AlgebraError, match="cannot make the module exact"):
         ad.symmetrize(net, NODES)
+
+
+def test_permuting_a_molecule_moves_all_that_its_atoms_have():
+    molecule = {"z": torch.arange(1.0, 4), "pos": noise(3, 3).float(), "cell": torch.eye(3)}
+    rows = actions.permutations(0)
+    assert not ad.check(lambda z, pos, cell: z[0] + pos.sum(), rows, inputs=molecule)
+    assert ad.check(lambda z, pos, cell: z @ pos @ cell, rows, inputs=molecule)
+    several = {"z": noise(2, 4), "pos": noise(2, 4, 3)}
+    assert ad.check(lambda z, pos: z[:, None] @ pos, actions.permutations(1), inputs=several)
+
+
+def test_unsorted_edges_change_their_order_and_other_node_numbers_follow():
+    edges = torch.tensor([[0, 1, 1, 2, 2, 3, 3, 0, 0, 2], [1, 0, 2, 1, 3, 2, 0, 3, 2, 0]])
+    graph = {"x": noise(4, 2), "edge_index": edges}
+    assert not ad.check(lambda x, edge_index: x[edge_index[0, 0]], NODES, inputs=graph)
+    graph |= {"face": torch.tensor([[0], [1], [3]]), "root_index": torch.tensor([1])}
+
+    def reads(x, edge_index, face, root_index, adj):
+        return x[face].prod(0) + x[root_index] + (adj @ x).tanh().sum(0)
+
+    assert ad.check(reads, NODES, inputs=graph | {"adj": noise(4, 4)})
+    with pytest.raises(ad.AlgebraError, match="`adj` is a sparse tensor"):
+        ad.check(reads, NODES, inputs=graph | {"adj": noise(4, 4).to_sparse()})

@@ -167,3 +167,44 @@ def test_symmetrize_mends_all_three_and_leaves_a_right_model_as_it_is():
     torch.testing.assert_close(same(IDS, attention_mask=RIGHT)[real], right(IDS, RIGHT)[real])
     centred = ad.symmetrize(lambda x: x.cumsum(0), actions.batching())
     assert ad.check(centred, actions.batching(), inputs=noise(4, 2))
+
+
+@pytest.mark.parametrize("place", [2, 10, 21])
+def test_a_leak_into_one_position_is_found(place):
+    def leaky(x):
+        return x.cumsum(1) + x[:, place + 1, None] * (torch.arange(32) == place)
+
+    assert not ad.check(leaky, actions.causality(), inputs=noise(2, 32))
+
+
+def test_beside_an_encoder_only_the_decoders_inputs_change():
+    def decoder(source, tgt):
+        return tgt.cumsum(1) + source.sum(1, keepdim=True)
+
+    inputs = {"source": noise(3, 6), "tgt": noise(6, 6)[3:]}
+    assert ad.check(decoder, actions.causality(), inputs=inputs)
+    assert not ad.check(decoder, {"source": actions.causality()}, inputs=inputs)
+    pair = noise(3, 6), noise(3, 4)
+    assert not ad.check(lambda a, b: (a, b.flip(1)), (None, actions.causality()), inputs=pair)
+
+
+def test_a_maximum_that_sees_the_padding_and_a_batch_at_the_models_limit():
+    inputs = {"x": (noise(4, 8).abs() * -RIGHT), "attention_mask": RIGHT}
+    inputs = {key: each[1:] for key, each in inputs.items()}
+    assert not ad.check(lambda x, attention_mask: x.amax(1), actions.padding(), inputs=inputs)
+
+    def limited(x, attention_mask):
+        return (x * torch.arange(8)[: x.shape[1]]).sum(1)
+
+    assert ad.check(limited, actions.padding(), inputs=inputs)
+
+
+def test_labels_are_padded_to_be_ignored_and_a_given_cache_is_left_alone():
+    def loss(input_ids, attention_mask, labels, cache):
+        cache.layers.append(cache.layers[0])
+        logits = nn.functional.one_hot(input_ids, 10).float() * len(cache.layers)
+        return nn.functional.cross_entropy(logits.mT, labels, reduction="none").sum(1)
+
+    inputs = tokens(torch.ones_like(RIGHT)) | {"labels": IDS, "cache": Cache(noise(2))}
+    assert ad.check(loss, actions.padding(), inputs=inputs)
+    assert len(inputs["cache"].layers) == 1

@@ -88,7 +88,7 @@ def _by_prefixes(causality: Causality, function: Function, data: Any) -> Any:
             raise refusal("causality", f"an output has no positions on axis {causality.axis}")
         return values.narrow(causality.axis, length - 1, 1)
 
-    lengths = range(1, tensor_list(data)[0].shape[causality.axis] + 1)
+    lengths = range(1, causality.lead(data).shape[causality.axis] + 1)
     ends = [map_tensors(partial(last, n), function(causality.prefix(data, n))) for n in lengths]
     return _joined(ends, partial(torch.cat, dim=causality.axis))
 

@@ -67,7 +67,8 @@ class Evidence:
     def vanishes(self, sizes: Tensor) -> Tensor:
         """The cases whose whole output, of these `sizes`, is what rounding left of a zero."""
         wide = self._wide.sizes.amax(1)
-        return (wide <= _VANISHED * sizes.amax(1)) & (self._wide.gaps.amax(1) >= wide / 100)
+        is_small = (wide <= _VANISHED * sizes.amax(1)) & bool(self._unit)
+        return is_small & (self._wide.gaps.amax(1) >= wide / 100)
 
     @property
     def real(self) -> Tensor:

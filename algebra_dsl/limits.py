@@ -15,6 +15,8 @@ MAX_RELATIONS = 100_000
 MAX_EXPONENT = 1_000_000
 MAX_EXPANDED_LETTERS = 5_000_000
 """All relations of a theory together, or one word, with the powers multiplied out."""
+MAX_MONOMIALS, MAX_RING_WORD = 50_000, 1_000
+"""The words of one element of a ring, multiplied out, and the letters of each."""
 MAX_MATRIX_SIZE = 1_024
 MAX_WIDTH = 65_536
 """A vector's dimension, or the units of one layer."""

@@ -86,6 +86,19 @@ theory Volume {
   law column_interchange(p, q, r, s):    (p / q) & (r / s) = (p & r) / (q & s)
 }
 
+# ---- String diagrams. A `Hom[m, n]` has m wires going in and n coming out.
+
+theory Monoidal {
+  sort Hom[m, n]
+  op then(f: Hom[a, b], g: Hom[b, c]) -> Hom[a, c] as >>
+  op beside(f: Hom[a, b], g: Hom[c, d]) -> Hom[a+c, b+d] as ⊗
+  op wire() -> Hom[1, 1]
+  law then_associates(f, g, h):   (f >> g) >> h = f >> (g >> h)
+  law beside_associates(f, g, h): (f ⊗ g) ⊗ h = f ⊗ (g ⊗ h)
+  law interchange(f, g, h, k):    (f ⊗ g) >> (h ⊗ k) = (f >> h) ⊗ (g >> k)
+  law wire_identity(f, g):        wire >> f = f, g >> wire = g
+}
+
 # ---- Groups.
 
 group Free(n) {
@@ -156,6 +169,33 @@ group Artin(m) extends CoxeterGenerators(m) {
   law braid: (s[i] s[j])^(m[i, j] // 2) s[i]^(m[i, j] % 2)
            = (s[j] s[i])^(m[i, j] // 2) s[j]^(m[i, j] % 2)
     for i in 1..len(m), j in i+1..len(m) if m[i, j] != 0 and m[i, j] != inf
+}
+
+# ---- Rings: associative algebras with 1, over the reals.
+
+# On n strands. A closed loop is worth d.
+ring TemperleyLieb(n, d) {
+  require n >= 1 else "there is 1 strand or more"
+  generators e[1..n-1]
+  law loop:   e[i]^2 = d * e[i]                                  for i in 1..n-1
+  law zigzag: e[i] e[i+1] e[i] = e[i], e[i+1] e[i] e[i+1] = e[i+1]  for i in 1..n-2
+  law far:    e[i] e[j] = e[j] e[i]                              for i in 1..n-1, j in i+2..n-1
+}
+
+ring Hecke(n, q) {
+  require n >= 1 else "there is 1 strand or more"
+  generators T[1..n-1]
+  law quadratic: (T[i] - q) (T[i] + 1) = 0              for i in 1..n-1
+  law braid:     T[i] T[i+1] T[i] = T[i+1] T[i] T[i+1]  for i in 1..n-2
+  law far:       T[i] T[j] = T[j] T[i]                  for i in 1..n-1, j in i+2..n-1
+}
+
+ring Clifford(p, q) {
+  require p >= 0 and q >= 0 else "the numbers of generators are 0 or more"
+  generators e[1..p+q]
+  law positive:    e[i]^2 = 1              for i in 1..p
+  law negative:    e[i]^2 = -1             for i in p+1..p+q
+  law anticommute: e[i] e[j] = -e[j] e[i]  for i in 1..p+q, j in i+1..p+q
 }
 
 # ---- Lie algebras. J turns and P, Q translate. Brackets left out are zero.

@@ -12,8 +12,8 @@ from algebra_dsl.cli.budgets import add_budget, read_budget
 from algebra_dsl.errors import listing
 from algebra_dsl.symbolic import UNKNOWN, Budget, Engine
 from algebra_dsl.symbolic.slips import likely_slips
-from algebra_dsl.theory import Theory
-from algebra_dsl.theory.printing import format_equation
+from algebra_dsl.theory import Law, Theory
+from algebra_dsl.theory.printing import format_statements
 
 _MOST_LINES = 60
 
@@ -56,7 +56,8 @@ def _reading(theory: Theory) -> dict[str, Any]:
             {
                 "name": law.name,
                 "variables": [variable.name for variable in law.variables],
-                "equations": [format_equation(equation, theory) for equation in law.equations],
+                "equations": format_statements(law, theory) if isinstance(law, Law) else [],
+                "clauses": [] if isinstance(law, Law) else format_statements(law, theory),
             }
             for law in theory.laws
         ],

@@ -99,7 +99,7 @@ def build_ledger(spec: ModelSpec, algebra: Algebra[Any]) -> Ledger:
     demands = _demands_by_law(spec, [*(law.name for law in spec.theory.laws), *added])
     learns = algebra.learns
     entries = [
-        _entry(law.name, algebra.verdict(law), demands[law.name], learns)
+        _entry(law.name, algebra.verdict_on(law), demands[law.name], learns)
         for law in spec.theory.laws
     ]
     entries += [

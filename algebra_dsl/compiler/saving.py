@@ -160,7 +160,7 @@ def _downgraded(model: Model, as_written: ModelSpec) -> dict[str, str]:
     inexact = {name for name, entry in model.ledger.items() if entry.status != "exact"}
     for part in model.modules():
         if isinstance(part, GeneratorMatrices) and inexact and _claims_relations(part):
-            verdicts = ((law.name, part.verdict(law)) for law in part.theory.laws)
+            verdicts = ((law.name, part.verdict_on(law)) for law in part.theory.laws)
             found |= {name: each.reason for name, each in verdicts if each.holds is False}
     return found
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, listing, suggest
-from algebra_dsl.laws.interpretation import Interpretation, law_sizes
+from algebra_dsl.laws.interpretation import Interpretation, Latents, law_sizes
 from algebra_dsl.nn.precision import as_rows, is_exact
-from algebra_dsl.theory import Law
+from algebra_dsl.theory import REAL, Law
 
 _RANDOM = 1024
 _BATCH = 128
@@ -23,6 +23,7 @@ _LARGEST_EXTENTS = (1, 2, 3, 3, 3, 4, 6, 9)
 _ENTRIES_PER_BATCH = 500_000
 _DRAWS_FOR_A_DOMAIN = 4096
 _LARGEST_DOMAIN = 256
+_FEWEST_REALS = 32
 
 Pools = Mapping[str, Tensor]
 """For each sort, the values that its variables range over, one in each row."""
@@ -43,13 +44,14 @@ def read_pools(latents: Any, algebra: Interpretation[Any]) -> Pools:
     """A user's `latents` by sort."""
     sorts = [sort.name for sort in algebra.theory.sorts]
     if not isinstance(latents, Mapping):
-        latents = dict.fromkeys(sorts, latents)
+        latents = dict.fromkeys(_own_sorts(algebra), latents)
     pools = {}
     for sort, given in latents.items():
         if sort not in sorts:
             message = f"`latents` has `{sort}`, which is not a sort of {algebra.theory.name}"
             raise AlgebraError(message, hint=suggest(str(sort), sorts))
-        pool = algebra.read_latents(given)
+        is_real = sort == REAL.name and REAL in algebra.theory.sorts
+        pool = algebra.read_latents(_as_column(given) if is_real else given)
         if pool.ndim == 0 or pool.numel() == 0:
             raise AlgebraError(
                 f"the latents of sort {sort} have the shape {list(pool.shape)}",
@@ -57,9 +59,33 @@ def read_pools(latents: Any, algebra: Interpretation[Any]) -> Pools:
             )
         pools[sort] = pool
     needed = {variable.sort.name for law in algebra.theory.laws for variable in law.variables}
-    if missing := sorted(needed - set(pools)):
+    if missing := sorted(needed & {*_own_sorts(algebra)} - set(pools)):
         raise AlgebraError(f"the laws need latents of sort {listing(missing)}")
     return pools
+
+
+def with_reals(latents: Latents | None, law: Law, algebra: Interpretation[Any]) -> Latents | None:
+    """`latents`, with standard normal numbers for the variables of sort Real if it has none."""
+    if latents is None or all(variable.sort != REAL for variable in law.variables):
+        return latents
+    pools = latents if isinstance(latents, Mapping) else dict.fromkeys(_own_sorts(algebra), latents)
+    like = next(iter(pools.values()), None)
+    if not isinstance(like, Tensor):
+        return latents
+    if REAL.name in pools:
+        return {**pools, REAL.name: _as_column(pools[REAL.name])}
+    numbers = torch.randn(max(len(like), _FEWEST_REALS), 1, device="cpu")
+    dtype = like.dtype if like.is_floating_point() else numbers.dtype
+    return {**pools, REAL.name: numbers.to(dtype).to(like.device)}
+
+
+def _own_sorts(algebra: Interpretation[Any]) -> list[str]:
+    """Those that latents without the name of a sort are meant for."""
+    return [sort.name for sort in algebra.theory.sorts if sort != REAL] or [REAL.name]
+
+
+def _as_column(numbers: Any) -> Any:
+    return numbers[:, None] if getattr(numbers, "ndim", 0) == 1 else numbers
 
 
 def small_domains(algebra: Interpretation[Any]) -> Pools:
@@ -69,7 +95,7 @@ def small_domains(algebra: Interpretation[Any]) -> Pools:
         if (
             algebra.can_sample
             and not sort.extents
-            and _is_whole(algebra.sample(sort.name, (), 8, rng))
+            and is_whole(algebra.sample(sort.name, (), 8, rng))
         ):
             pool = distinct_rows(algebra.sample(sort.name, (), _DRAWS_FOR_A_DOMAIN, rng))
             if len(pool) <= _LARGEST_DOMAIN:
@@ -84,8 +110,7 @@ def pool_rows(ranges: Values, count: int | None, rng: torch.Generator) -> Iterat
     Where those too are many, there are about `count` random assignments.
     """
     entries = max(pool[0].numel() for pool in ranges.values())
-    limit = _WHOLE_NUMBERS if all(map(_is_whole, ranges.values())) else _FRACTIONS
-    most = count or min(limit.assignments, limit.entries // entries)
+    most = count or _most_assignments(ranges)
 
     def size(names: tuple[str, ...]) -> int:
         return math.prod(len(ranges[name]) for name in names)
@@ -105,6 +130,17 @@ def pool_rows(ranges: Values, count: int | None, rng: torch.Generator) -> Iterat
                 else torch.randint(len(pool), places.shape, generator=rng, device="cpu")
                 for name, pool in ranges.items()
             }
+
+
+def has_every_assignment(ranges: Values, count: int | None) -> bool:
+    """Whether the ranges are of whole numbers, and `pool_rows` gives every choice among them."""
+    total = math.prod(map(len, ranges.values()))
+    return all(map(is_whole, ranges.values())) and total <= (count or _most_assignments(ranges))
+
+
+def _most_assignments(ranges: Values) -> int:
+    limit = _WHOLE_NUMBERS if all(map(is_whole, ranges.values())) else _FRACTIONS
+    return min(limit.assignments, limit.entries // max(pool[0].numel() for pool in ranges.values()))
 
 
 def sampled(
@@ -128,5 +164,5 @@ def distinct_rows(pool: Tensor) -> Tensor:
     return pool[torch.from_numpy(np.sort(first))]
 
 
-def _is_whole(values: Tensor) -> bool:
+def is_whole(values: Tensor) -> bool:
     return bool(is_exact(as_rows(values)).all())

@@ -95,6 +95,7 @@ class Description:
     assignment: Mapping[str, Tensor] = field(default_factory=dict)
     part: str = ""
     in_theory: bool = True
+    is_order: bool = False
 
 
 class CasesRefused(Exception):
@@ -118,6 +119,9 @@ class Claim(ABC, Generic[Cases]):
     uncertainty = 0.0
     """The relative accuracy of the numbers that state the law, if their dtype overstates it."""
 
+    drawn: int | None = None
+    """For a law with a premise, how many cases the search has drawn or built so far."""
+
     @abstractmethod
     def sides(self, cases: Cases) -> Sides:
         """Computed afresh and with gradients, in any dtype that a rerun hands the function."""
@@ -139,6 +143,10 @@ class Claim(ABC, Generic[Cases]):
 
     @abstractmethod
     def describe(self, case: Cases, part: int) -> Description: ...
+
+    def shown_sides(self, case: Cases, part: int) -> tuple[Tensor, Tensor] | None:
+        """What a counterexample should show of one case, if not the sides that were judged."""
+        return None
 
     def loss(self, rng: torch.Generator | None = None) -> Tensor:
         """The mean squared difference of the sides on fresh cases, summed over their parts."""

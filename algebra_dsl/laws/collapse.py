@@ -133,7 +133,7 @@ def _idle_generators(algebra: Interpretation[Any]) -> Separation | None:
     for name in (each.name for each in theory.operations if not (each.arity or theory.has_words)):
         candidates[f"`{name}`"] = _sides(algebra, [(Apply(name, ()),) * 2])[0][0]
     # A law that names a generator's value leaves it no choice.
-    named = {frozenset((each.lhs, each.rhs)) for law in theory.laws for each in law.equations}
+    named = {frozenset((x.lhs, x.rhs)) for law in theory.equational_laws for x in law.equations}
     constants = [Product(), *(Apply(each.name, ()) for each in theory.operations)]
     if all(any({each, constant} in named for constant in constants) for each in generators):
         return None

@@ -14,12 +14,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.laws.assignments import Sizes, Values, distinct_rows, pool_rows, sampled
+from algebra_dsl.laws.assignments import (
+    Sizes,
+    Values,
+    distinct_rows,
+    has_every_assignment,
+    pool_rows,
+    sampled,
+    with_reals,
+)
 from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Scales, Sides
 from algebra_dsl.laws.interpretation import Interpretation, Latents, draw_from, law_sizes
 from algebra_dsl.laws.simple_values import simplified
 from algebra_dsl.nn.precision import magnitude
-from algebra_dsl.theory import Apply, Combination, Generator, Law, Term
+from algebra_dsl.theory import Apply, Combination, Generator, Law, Power, Product, Term
 from algebra_dsl.theory.printing import format_term
 from algebra_dsl.theory.terms import subterms
 
@@ -62,7 +70,7 @@ class EquationClaim(Claim[Assignments]):
 
     def __init__(self, subject: Interpretation[Any], law: Law, latents: Latents | None) -> None:
         self.subject, self.law, self.laws = subject, law, (law.name,)
-        self._latents = latents
+        self._latents = with_reals(latents, law, subject)
 
     def sides(self, cases: Assignments) -> Sides:
         count, sides = len(cases), self.subject.sides(self.law, cases.values)
@@ -78,21 +86,25 @@ class EquationClaim(Claim[Assignments]):
         rng = torch.Generator().manual_seed(random.getrandbits(62))
         if not self.law.variables:
             yield Batch(Assignments({}))
-        elif self._ranges:
-            yield from (Batch(self._at(rows)) for rows in pool_rows(self._ranges, count, rng))
+        elif self.ranges:
+            yield from (Batch(self._at(rows)) for rows in pool_rows(self.ranges, count, rng))
         else:
             for sizes, values in sampled(self.subject, self.law, count, rng):
                 yield Batch(Assignments(values, sizes=sizes or None))
 
+    def is_exhaustive(self, count: int | None) -> bool:
+        """Whether `batches` has every assignment of whole numbers that there is."""
+        return bool(self.ranges) and has_every_assignment(self.ranges, count)
+
     def choose(self, chooser: Chooser, given: Assignments | None) -> Assignments:
         if not self.law.variables:
             return Assignments({})
-        if self._ranges:
+        if self.ranges:
             rows = {
                 name: chooser.number(
                     len(pool) - 1, int(given.rows[name]) if given and given.rows else 0
                 )
-                for name, pool in self._ranges.items()
+                for name, pool in self.ranges.items()
             }
             return self._at({name: torch.tensor([row], device="cpu") for name, row in rows.items()})
         if given is None or given.sizes:
@@ -109,7 +121,7 @@ class EquationClaim(Claim[Assignments]):
 
     def scales(self, cases: Assignments) -> Scales:
         algebra, equations = self.subject, self.law.equations
-        if algebra.theory.kind == "lie" and not cases.values:
+        if algebra.theory.kind in ("lie", "ring") and not cases.values:
             terms = [max(self._size(each.lhs), self._size(each.rhs)) for each in equations]
             return Scales(terms, are_matrices=True)
         cases = cases.take(range(0, len(cases), len(cases) // _ROWS_FOR_SCALES + 1))
@@ -151,7 +163,7 @@ class EquationClaim(Claim[Assignments]):
         return bool(case.sizes), sum(int(each.count_nonzero()) for each in case.values.values())
 
     @cached_property
-    def _ranges(self) -> Values:
+    def ranges(self) -> Values:
         """For each variable its latents, without repeats; nothing, unless all of them have some."""
         latents, sorts = self._latents, {each.sort.name for each in self.law.variables}
         pools = dict.fromkeys(sorts, latents) if isinstance(latents, Tensor) else latents or {}
@@ -161,14 +173,18 @@ class EquationClaim(Claim[Assignments]):
         return {each.name: distinct[each.sort.name] for each in self.law.variables}
 
     def _at(self, rows: Values) -> Assignments:
-        return Assignments({name: pool[rows[name]] for name, pool in self._ranges.items()}, rows)
+        return Assignments({name: pool[rows[name]] for name, pool in self.ranges.items()}, rows)
 
     def _sample(self, sizes: Sizes) -> Values:
         return self.subject.sample_values(self.law, 1, torch.Generator().manual_seed(0), sizes)
 
     def _size(self, term: Term) -> float:
-        """How large a term of a Lie algebra would be if nothing in it cancelled."""
+        """How large a term of a Lie algebra or a ring would be if nothing in it cancelled."""
         match term:
+            case Product(factors):
+                return math.prod(map(self._size, factors))
+            case Power(base, exponent):
+                return math.prod([self._size(base)] * exponent)
             case Generator(index):
                 return _typical(self.subject.coordinates(self.subject.generator(index)))
             case Apply(_, arguments):
@@ -183,5 +199,4 @@ def _typical(batch: Tensor) -> float:
 
 
 def _generators_in(law: Law) -> set[int]:
-    sides = (side for equation in law.equations for side in (equation.lhs, equation.rhs))
-    return {part.index for side in sides for part in subterms(side) if isinstance(part, Generator)}
+    return {x.index for side in law.terms() for x in subterms(side) if isinstance(x, Generator)}

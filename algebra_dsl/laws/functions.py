@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from functools import reduce
 from typing import Any
 
@@ -14,7 +13,8 @@ from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.laws.interpretation import Interpretation, Latents
 from algebra_dsl.nn.trees import CallError
 from algebra_dsl.syntax import parse_theory
-from algebra_dsl.theory import Law, Term, Theory
+from algebra_dsl.theory import REAL, Law, Term, Theory
+from algebra_dsl.theory.terms import Coefficient
 
 
 class GivenOperations(Interpretation[Tensor]):
@@ -32,18 +32,36 @@ class GivenOperations(Interpretation[Tensor]):
     def operate(self, operation: str, *arguments: Tensor) -> Tensor:
         if not arguments:
             return self._constant(operation)
-        sorts = [each.sort.name for each in self.theory.operation(operation).parameters]
+        sorts = [each.sort for each in self.theory.operation(operation).parameters]
         count, given = max(map(len, arguments)), list(zip(arguments, sorts, strict=True))
         whole = []
         for argument, sort in given:
-            if argument.shape == (1,):  # A constant that is a number stands for a whole element.
-                like = max((each for each, other in given if other == sort), key=Tensor.dim)
+            if sort == REAL:
+                argument = self._like_others(self.as_column(argument), arguments)
+            elif argument.shape == (1,):  # A constant that is a number stands for a whole element.
+                like = max(
+                    (each for each, other in given if other.name == sort.name), key=Tensor.dim
+                )
                 argument = argument.to(like.device, torch.result_type(argument[0], like))
                 argument = argument.expand(1, *like.shape[1:])
             whole.append(argument.expand(count, *argument.shape[1:]))
         return self._call(operation, whole)
 
-    def combine(self, summands: Sequence[tuple[Fraction, Tensor]]) -> Tensor:
+    def as_column(self, numbers: Tensor) -> Tensor:
+        if numbers.ndim > 1 and numbers.numel() != len(numbers):
+            raise AlgebraError(
+                f"a value of sort Real has the shape {list(numbers.shape)}",
+                hint="Give one number for each row, as [batch] or [batch, 1].",
+            )
+        return numbers.reshape(-1, 1)
+
+    def _like_others(self, column: Tensor, others: Sequence[Tensor]) -> Tensor:
+        """A constant is in float64 on the CPU until it is known what it meets."""
+        floats = (each for each in (*others, *self.parameters()) if each.is_floating_point())
+        like = next((each for each in floats if each.numel() > 1), None)
+        return column if like is None or len(column) > 1 else column.to(like.dtype).to(like.device)
+
+    def combine(self, summands: Sequence[tuple[Coefficient, Tensor]]) -> Tensor:
         zero = self.anchor.new_zeros(1)
         scaled = [float(scale) * element for scale, element in summands]
         return reduce(torch.add, scaled) if scaled else zero
@@ -53,6 +71,8 @@ class GivenOperations(Interpretation[Tensor]):
         found = []
         for equation in law.equations:
             lhs, rhs = (self.evaluate(side, assignment) for side in (equation.lhs, equation.rhs))
+            if self.theory.sort_of(equation.lhs, law.variables) == REAL:
+                lhs, rhs = (self._like_others(self.as_column(x), (lhs, rhs)) for x in (lhs, rhs))
             if lhs.shape[1:] != rhs.shape[1:] and (1,) not in (lhs.shape, rhs.shape):
                 raise AlgebraError(
                     f"the sides of `{law.name}` have the shapes {list(lhs.shape)} "
@@ -93,7 +113,7 @@ class GivenOperations(Interpretation[Tensor]):
         return super().evaluate(term, assignment)
 
     def law_loss(self, latents: Latents | None = None) -> Tensor:
-        """The sum of every law's mean squared error, with variables drawn from `latents`."""
+        """The sum of every law's mean squared error or hinge, with variables from `latents`."""
         return self.penalty({law.name: 1.0 for law in self.theory.laws}, latents)
 
     def _call(self, operation: str, arguments: list[Tensor]) -> Tensor:

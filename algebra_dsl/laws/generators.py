@@ -65,7 +65,7 @@ class LearnedConstants(Interpretation[Tensor]):
 
     def open_laws(self) -> list[Law]:
         """The laws that the constants decide."""
-        return [law for law in self.theory.laws if not law.variables]
+        return [law for law in self.theory.equational_laws if not law.variables]
 
     def project(self, constants: Tensor) -> tuple[Tensor, float]:
         """Nearby constants that keep the laws as well as possible, and the error that is left."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import reduce
 from itertools import chain
 from typing import Any, Generic, TypeVar, cast
@@ -18,17 +17,21 @@ from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.nn.modes import cpu_by_default, untraced
 from algebra_dsl.syntax import parse_term
 from algebra_dsl.theory import (
+    AnyLaw,
     Apply,
+    Calculation,
     Combination,
     Generator,
+    HornLaw,
     Law,
+    Numeral,
     Power,
     Product,
     Term,
     Theory,
     Variable,
 )
-from algebra_dsl.theory.terms import variables_of
+from algebra_dsl.theory.terms import Coefficient, variables_of
 
 Element = TypeVar("Element")
 """A batch of elements: a tensor whose first axis is the batch, or an algebra's own type."""
@@ -37,6 +40,17 @@ Latents = Tensor | Mapping[str, Tensor]
 """Values to draw a law's variables from; one tensor for each sort where there are several."""
 
 _LARGEST_SAMPLED_EXTENT = 3
+_ARITHMETIC: dict[str, Callable[..., Tensor]] = {
+    "+": torch.add,
+    "-": torch.sub,
+    "*": torch.mul,
+    "/": torch.div,
+    "^": torch.pow,
+    "negate": torch.neg,
+    "min": torch.minimum,
+    "max": torch.maximum,
+    **{name: getattr(torch, name) for name in ("abs", "sqrt", "exp", "log")},
+}
 
 
 @dataclass(frozen=True)
@@ -110,6 +124,13 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
         """`holds=True` needs a construction or a proof. Samples can only refute."""
         return Verdict(None, "nothing is proved of these operations")
 
+    def horn_verdict(self, law: HornLaw) -> Verdict:
+        """`verdict`, for a law with a condition or an inequality."""
+        return Verdict(None, "nothing is proved of conditions and inequalities here")
+
+    def verdict_on(self, law: AnyLaw) -> Verdict:
+        return self.verdict(law) if isinstance(law, Law) else self.horn_verdict(law)
+
     def element(self, value: Any) -> Element:
         """A user's value as an element; raises AlgebraError if it has the wrong shape."""
         return cast(Element, self.floats(value))
@@ -126,12 +147,15 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
         """Generator `index`, from 1, as a batch of one."""
         raise AlgebraError(f"this algebra gives no value to `{self.theory.generators[index - 1]}`")
 
-    def combine(self, summands: Sequence[tuple[Fraction, Element]]) -> Element:
+    def combine(self, summands: Sequence[tuple[Coefficient, Element]]) -> Element:
         """A linear combination; zero if there are no summands."""
         raise AlgebraError("this algebra has no linear combinations")
 
     def refutation(self, law: Law) -> dict[str, Tensor]:
         """For each variable a batch of one, at which `law` is known to fail; or else nothing."""
+        return {}
+
+    def horn_refutation(self, law: HornLaw) -> dict[str, Tensor]:
         return {}
 
     def properties(self) -> tuple[Property, ...]:
@@ -176,6 +200,25 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
                 return self._power(self.evaluate(base, assignment), exponent)
             case Combination(summands):
                 return self.combine([(c, self.evaluate(part, assignment)) for c, part in summands])
+            case Numeral() | Calculation():
+                return cast(Element, self.as_column(self._calculate(term, assignment)))
+
+    def as_column(self, numbers: Tensor) -> Tensor:
+        """Elements of the sort Real, as `[batch, 1]`. A number without axes is a constant."""
+        return numbers.reshape(-1, 1) if numbers.ndim else self.floats(numbers).reshape(1, 1)
+
+    def _calculate(self, term: Term, assignment: Mapping[str, Element]) -> Tensor:
+        """Constants have no axes, and take on the dtype and the device of what they meet."""
+        match term:
+            case Numeral(value):
+                return torch.tensor(float(value), dtype=torch.float64, device="cpu")
+            case Calculation(function, operands):
+                values = [self._calculate(operand, assignment) for operand in operands]
+                like = max(values, key=Tensor.dim)
+                if like.is_floating_point():
+                    values = [x if x.ndim else x.to(like.dtype).to(like.device) for x in values]
+                return _ARITHMETIC[function](*values)
+        return self.as_column(cast(Tensor, self.evaluate(term, assignment)))
 
     def value_of(self, term: str | Term, values: Mapping[str, Any]) -> Element:
         """`evaluate`, for a term and values as a user gives them."""
@@ -239,12 +282,12 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
         }
 
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
-        """The weighted sum of the named laws' mean squared errors."""
-        from algebra_dsl.laws.equations import EquationClaim  # It imports this module.
+        """The weighted sum of the named laws' mean squared errors, and of their hinges."""
+        from algebra_dsl.laws.conditions import claim_of  # It imports this module.
 
         total = self.anchor.new_zeros(())
         for name, weight in weights.items():
-            total = total + weight * EquationClaim(self, self.theory.law(name), latents).loss()
+            total = total + weight * claim_of(self, self.theory.law(name), latents).loss()
         return total
 
     def _word_operation(self, role: str) -> str:
@@ -272,7 +315,7 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
         return self._product(factors)
 
 
-def law_sizes(law: Law) -> tuple[str, ...]:
+def law_sizes(law: AnyLaw) -> tuple[str, ...]:
     """The free sizes in the extents of a law's variables."""
     extents = chain.from_iterable(variable.sort.extents for variable in law.variables)
     return tuple(dict.fromkeys(name for extent in extents for name, _ in extent.multiples))

@@ -150,7 +150,7 @@ def _word_claim(subject: Subject, theory: Theory, options: Options) -> WordClaim
 def _missing_laws(theory: Theory, tested: set[str], letters: Letters) -> Iterator[tuple[str, bool]]:
     """The laws that `letters` cannot spell, each with whether it is about their generators."""
     generators = set(map(abs, letters))
-    for law in theory.laws:
+    for law in theory.equational_laws:
         if law.name not in tested and not theory.holds_freely(law):
             used = [set(map(abs, u + v)) for u, v in theory.word_pairs(law)]
             yield law.name, bool(law.variables) or any(each <= generators for each in used)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from html import escape
+from itertools import islice
 
 from markupsafe import Markup
 
-from algebra_dsl.theory import Equation, Law, Theory
+from algebra_dsl.theory import AnyLaw, Equation, Theory
 from algebra_dsl.theory.latex import NUMBERED_NAME
 from algebra_dsl.theory.names import GREEK
 from algebra_dsl.theory.printing import TermPrinter, stated_laws
@@ -27,6 +28,9 @@ class _HtmlPrinter(TermPrinter):
 
     def symbol(self, symbol: str) -> str:
         return escape(symbol)
+
+    def sign(self, sign: str) -> str:
+        return {"<=": "≤", "!=": "≠"}.get(sign) or escape(sign)
 
     def prefix(self, symbol: str, operand: str) -> str:
         return escape(symbol) + operand
@@ -51,9 +55,9 @@ def presentation(theory: Theory) -> Markup | None:
     return Markup(f"⟨ {generators} | {relations} ⟩")
 
 
-def equations(law: Law, theory: Theory) -> Markup:
+def equations(law: AnyLaw, theory: Theory) -> Markup:
     printer = _HtmlPrinter(theory)
-    return Markup(_listed([printer.equation(each) for each in law.equations[: _MOST_ITEMS + 1]]))
+    return Markup(_listed(list(islice(printer.statements(law), _MOST_ITEMS + 1))))
 
 
 def _listed(items: list[str]) -> str:

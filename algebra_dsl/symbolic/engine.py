@@ -69,7 +69,7 @@ class Engine:
 
     def __init__(self, theory: Theory, budget: Budget | None = None) -> None:
         if not theory.has_words:
-            raise AlgebraError(f"{theory.name} has no words: it is not a group or monoid")
+            raise AlgebraError(f"{theory.name} has no words: {theory.no_words()}")
         self.theory = theory
         self.budget = budget or Budget()
         self.presentation = Presentation.of(theory)

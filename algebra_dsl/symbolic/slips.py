@@ -13,7 +13,7 @@ _LONGEST_CHAIN_SHOWN = 80
 def likely_slips(engine: Engine) -> list[str]:
     """Each is proved, though it may be intended."""
     theory = engine.theory
-    warnings = [_open_chain(law, theory) for law in theory.laws if law.open_chain]
+    warnings = [_open_chain(law, theory) for law in theory.equational_laws if law.open_chain]
     if theory.kind == "semigroup" or not theory.generators:
         return warnings
     if engine.order() == 1:

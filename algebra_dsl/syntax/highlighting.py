@@ -9,11 +9,11 @@ from pygments.lexer import RegexLexer, bygroups, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
 _NAME = r"[^\W\d²³¹⁰-⁹][^\s!-&(-/:-@\[-^`{-~²³¹⁰-⁻·⟨⟩\u2190-\u22ff]*"
-_DECLARATIONS = ("theory", "group", "monoid", "semigroup", "lie", "model")
+_DECLARATIONS = ("theory", "group", "monoid", "semigroup", "lie", "ring", "model")
 _KEYWORDS = (
     *("use", "extends", "of", "generators", "sort", "as", "require", "else"),
     *("for", "in", "if", "and", "algebra", "exact", "regularize", "check", "with"),
-    *("invariant", "readout", "task", "train"),
+    *("invariant", "readout", "task", "train", "when"),
 )
 
 

@@ -73,8 +73,8 @@ class _Remembered(dict[str, Any]):
 
 class _WordReader:
     def __init__(self, theory: Theory) -> None:
-        if not theory.has_words:
-            raise AlgebraError(f"{theory.name} has no words: it is not a group or monoid")
+        if not theory.has_words and theory.kind != "ring":
+            raise AlgebraError(f"{theory.name} has no words: {theory.no_words()}")
         self._theory = theory
         self._letters = frozenset((0, *theory.alphabet))
         self._spellings = spellings(theory.generators, theory.kind == "group")

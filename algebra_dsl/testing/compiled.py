@@ -18,7 +18,7 @@ from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.assignments import Pools, distinct_rows, read_pools, small_domains
 from algebra_dsl.laws.claim import Claim
 from algebra_dsl.laws.collapse import Separation, find_collapse
-from algebra_dsl.laws.equations import EquationClaim
+from algebra_dsl.laws.conditions import claim_of
 from algebra_dsl.laws.equivariance import ActionClaim
 from algebra_dsl.laws.interpretation import Interpretation, Property
 from algebra_dsl.laws.measures import MeasureClaim
@@ -45,9 +45,7 @@ def check_operations(algebra: Interpretation[Any], latents: Any, effort: Effort)
     theory, pools = algebra.theory, _pools(algebra, latents)
     laws, notes = [], presentation_notes(theory)
     for law in theory.laws:
-        search = Search(
-            EquationClaim(algebra, law, pools), {law.name: effort.tolerance}, effort.seed
-        )
+        search = Search(claim_of(algebra, law, pools), {law.name: effort.tolerance}, effort.seed)
         laws += search.run(effort.pairs, effort.explains, effort.counts)
         notes += search.notes
     faults = _weight_faults(algebra) if algebra.can_sample else ()
@@ -101,9 +99,8 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
         # What words do to latents is more than their matrices show.
         is_relation = algebra.acts_on_latents and not law.variables
         if known is None or (is_relation and known.passed and not known.tolerance):
-            (result,) = Search(EquationClaim(algebra, law, pools), tolerances, effort.seed).run(
-                count, effort.explains
-            )
+            search = Search(claim_of(algebra, law, pools), tolerances, effort.seed)
+            (result,) = search.run(count, effort.explains)
             found[law.name] = known if known and result.passed else result
     for added in algebra.properties():
         found[added.name] = _check_property(added, tolerances[added.name], algebra, effort.seed)

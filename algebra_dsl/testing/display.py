@@ -75,6 +75,9 @@ def _sections(report: Report) -> Iterator[_Section]:
     if broken := [law for law in growing if law.violations]:
         rows = _growth_rows(broken, lambda point: format_share(point.rate))
         yield _Section("Share of the cases broken, by length:", rows, has_header=True)
+    if guarded := [law for law in shown if law.drawn is not None]:
+        rows = [[law.name, f"{law.cases:,} of {law.drawn:,}"] for law in guarded]
+        yield _Section("Cases that met the premise, among those drawn or built for it:", rows)
     if (separation := report.separation) is not None:
         level = "FAILED" if not separation.passed else "Warning" if separation.collapse else None
         yield _Section(f"{level or 'Separation'}: {separation.summary}")
@@ -155,12 +158,14 @@ def _growth_rows(
 
 def _counterexample(law: str, example: Counterexample) -> _Section:
     outputs = f"their outputs{example.part and ' at '}{example.part}"
-    outcome = f"{outputs} differ"
+    outcome = "it does" if example.is_order else f"{outputs} differ"
     if not math.isfinite(example.error):
         outcome = "one of their outputs is not finite"
     elif example.outputs[0].is_floating_point() or example.outputs[0].is_complex():
         outcome += f", with a relative error of {example.error:.2g}"
     reason = "" if example.reason == "the law" else f" (by {_cut(example.reason)})"
+    if example.reason.startswith("when "):
+        reason = f" {_cut(example.reason)}"
     # A long output is shown around the entry where the violation is largest.
     last = example.outputs[0].numel() - _MOST_ENTRIES
     place = 0 if example.entry < _MOST_ENTRIES else min(example.entry, last)
@@ -173,7 +178,10 @@ def _counterexample(law: str, example: Counterexample) -> _Section:
     for row, word in zip(rows, example.words or (), strict=False):
         row.insert(1, _cut(str(word)))
     values = [[name, "=", _value(value)] for name, value in example.assignment.items()]
-    return _Section(f"{law}: these two should agree{reason}, but {outcome}:", values + rows)
+    wanted = (
+        "the first should not exceed the second" if example.is_order else "these two should agree"
+    )
+    return _Section(f"{law}: {wanted}{reason}, but {outcome}:", values + rows)
 
 
 def _entries(values: Tensor, start: int, digits: int) -> str:

@@ -26,7 +26,7 @@ _ADVICE = {
     ),
     "untested": (
         "the cases that the model can take do not put all of it to the test. Allow longer words or "
-        "more letters, or give other inputs."
+        "more letters, or give other inputs. A law with `when` needs values that meet its premise."
     ),
 }
 
@@ -44,6 +44,7 @@ class Counterexample:
         assignment: the value of each variable or input, if there are any.
         part: which part of a tuple or dictionary the outputs are, such as `['energy']`.
         entry: where the violation is largest, in the flattened outputs.
+        is_order: whether the law says that the first is at most the second, not that they agree.
 
     >>> example = ad.check(lambda w: w.sum(1), "Cyclic(3)", pairs=100)["order"].counterexample
     >>> example.words, example.outputs
@@ -58,6 +59,7 @@ class Counterexample:
     assignment: Mapping[str, Tensor] = field(default_factory=dict)
     part: str = ""
     entry: int = 0
+    is_order: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Plain values. A complex number is the list of its real and imaginary parts."""
@@ -117,6 +119,7 @@ class LawResult:
         in_theory: False for a symmetry beyond the theory, whose sides need not be equal in it.
         violations: how many of the cases broke the law.
         noisy: how many were too noisy to tell. They count for nothing.
+        drawn: for a law with `when`, how many were drawn or built. `cases` met its premise.
 
     >>> law = ad.check(lambda w: w.sum(1), "Cyclic(3)", pairs=100)["order"]
     >>> law.verdict, law.rate
@@ -134,6 +137,7 @@ class LawResult:
     in_theory: bool = True
     violations: int = 0
     noisy: int = 0
+    drawn: int | None = None
 
     @property
     def passed(self) -> bool:
@@ -162,6 +166,7 @@ class LawResult:
             "error": self.error,
             "verdict": self.verdict,
             "advice": self.advice,
+            **({} if self.drawn is None else {"drawn": self.drawn}),
             "tolerance": self.tolerance,
             "cases": self.cases,
             "violations": self.violations,

@@ -93,6 +93,7 @@ class Search:
                 self._shrink(self._found[law])
         untested = claim.untested()
         results = [self._result(found, law in untested) for law, found in self._found.items()]
+        results = [replace(each, drawn=claim.drawn) for each in results]
         unknown = (law for law in untested if law not in self._found)
         return results + [LawResult(law, "untested", math.nan, 0) for law in unknown]
 
@@ -236,7 +237,8 @@ class Search:
         part = int(compared.worst_parts[row])
         described = vars(self.claim.describe(case, part)).copy()
         in_theory = described.pop("in_theory")
-        lhs, rhs = (side[row].detach().to("cpu", copy=True) for side in compared.sides[part])
+        shown = self.claim.shown_sides(case, part) or (side[row] for side in compared.sides[part])
+        lhs, rhs = (side.detach().to("cpu", copy=True) for side in shown)
         example = Counterexample(
             outputs=(lhs, rhs),
             error=float(compared.errors[row]),

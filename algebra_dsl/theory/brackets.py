@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory.laws import Equation, Law
@@ -89,7 +89,7 @@ def is_linear(term: Term) -> bool:
     return all(isinstance(part, Generator) for _, part in _summands(term))
 
 
-def _summands(term: Term) -> tuple[tuple[Fraction, Term], ...]:
+def _summands(term: Term) -> tuple[tuple[Any, Term], ...]:
     return term.summands if isinstance(term, Combination) else ((Fraction(1), term),)
 
 
@@ -109,7 +109,7 @@ def bracket_table(theory: Theory) -> Table:
     """The stated brackets, in both orders."""
     table: Table = {}
     written: set[tuple[int, int]] = set()
-    for law in theory.laws:
+    for law in theory.equational_laws:
         for equation in () if law.variables else law.equations:
             (i, j), value = _declared(equation, law, theory)
             if (i == j and value) or table.get((i, j), value) != value:

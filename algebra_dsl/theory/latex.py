@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from itertools import islice
 
-from algebra_dsl.theory.laws import Equation, Law
+from algebra_dsl.theory.laws import AnyLaw, Equation
 from algebra_dsl.theory.names import GREEK
 from algebra_dsl.theory.printing import TermPrinter, stated_laws
 from algebra_dsl.theory.terms import measure
@@ -40,6 +40,12 @@ class LatexPrinter(TermPrinter):
 
     def power(self, base: str, exponent: int) -> str:
         return f"{{{base}}}^{{{exponent}}}"
+
+    def sign(self, sign: str) -> str:
+        return {"<=": r"\le", "<": r"\lt", "!=": r"\ne"}.get(sign, sign)
+
+    def keyword(self, word: str) -> str:
+        return rf"\operatorname{{{word}}}"
 
     def coefficient(self, size: Fraction) -> str:
         return (
@@ -77,9 +83,9 @@ def _upright(text: str) -> str:
     return rf"\mathrm{{{text.translate(_ESCAPES)}}}"
 
 
-def _equations(laws: Sequence[Law], printer: LatexPrinter) -> str:
-    equations = (equation for law in laws for equation in law.equations)
-    return _listed([printer.equation(equation) for equation in islice(equations, _MOST_ITEMS + 1)])
+def _equations(laws: Sequence[AnyLaw], printer: LatexPrinter) -> str:
+    statements = (statement for law in laws for statement in printer.statements(law))
+    return _listed(list(islice(statements, _MOST_ITEMS + 1)))
 
 
 def _listed(items: list[str]) -> str:

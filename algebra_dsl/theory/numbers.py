@@ -87,6 +87,10 @@ class Irrational:
             0j,
         )
 
+    def __float__(self) -> float:
+        """The real part."""
+        return complex(self).real
+
     def __reduce__(self) -> tuple[type, tuple[Terms, Terms]]:
         return Irrational, (self.terms, self.short)
 

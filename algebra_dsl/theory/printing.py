@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
 
-from algebra_dsl.theory.laws import Equation, Law
+from algebra_dsl.theory.laws import AnyLaw, Comparison, Equation, Law
 from algebra_dsl.theory.names import unused_name
-from algebra_dsl.theory.numbers import format_rational
+from algebra_dsl.theory.numbers import Irrational, format_rational
 from algebra_dsl.theory.realisations import (
     Factors,
     Matrices,
@@ -16,9 +17,22 @@ from algebra_dsl.theory.realisations import (
     Realisation,
     format_cycles,
     format_matrix,
+    format_number,
 )
-from algebra_dsl.theory.signature import ELEMENT, Operation, Parameter, Sort
-from algebra_dsl.theory.terms import Apply, Combination, Generator, Power, Product, Term, Variable
+from algebra_dsl.theory.signature import ELEMENT, REAL, Operation, Parameter, Sort
+from algebra_dsl.theory.terms import (
+    REAL_FUNCTIONS,
+    Apply,
+    Calculation,
+    Coefficient,
+    Combination,
+    Generator,
+    Numeral,
+    Power,
+    Product,
+    Term,
+    Variable,
+)
 from algebra_dsl.theory.theory import ZERO_BRACKETS, Theory
 from algebra_dsl.theory.words import word_term
 
@@ -30,7 +44,13 @@ class TermPrinter:
 
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
-        self._symbols = {operation.name: operation.symbol for operation in theory.operations}
+        uses = Counter((each.symbol, each.arity) for each in theory.operations)
+        # A constant whose symbol has several meanings goes by its name.
+        self._symbols = {
+            each.name: each.symbol
+            for each in theory.operations
+            if each.arity or (uses[each.symbol, 0] == 1 and REAL not in theory.sorts)
+        }
 
     def term(self, term: Term) -> str:
         match term:
@@ -45,7 +65,25 @@ class TermPrinter:
                 return self.power(text if self._is_atom(base) else f"({text})", exponent)
             case Combination(summands):
                 return self._combination(summands)
+            case Numeral(value):
+                return "-" * (value < 0) + self.coefficient(abs(value))
+            case Calculation():
+                return self._calculation(term)
         return self._application(term)
+
+    def statements(self, law: AnyLaw) -> Iterable[str]:
+        """The equations of `law`, or each of its conclusions with the premises."""
+        if isinstance(law, Law):
+            return map(self.equation, law.equations)
+        return (self._guarded(each, x.premises) for x in law.clauses for each in x.conclusions)
+
+    def _guarded(self, conclusion: Comparison, premises: Iterable[Comparison]) -> str:
+        condition = f" {self.keyword('and')} ".join(map(self.comparison, premises))
+        return self.comparison(conclusion) + (condition and f" {self.keyword('when')} {condition}")
+
+    def comparison(self, comparison: Comparison) -> str:
+        left, right = self.term(comparison.left), self.term(comparison.right)
+        return f"{left} {self.sign(comparison.sign)} {right}"
 
     def equation(self, equation: Equation) -> str:
         return f"{self.term(equation.lhs)} = {self.term(equation.rhs)}"
@@ -53,6 +91,10 @@ class TermPrinter:
     def _is_atom(self, term: Term) -> bool:
         if isinstance(term, Apply):
             return not (term.arguments and self._symbols.get(term.operation))
+        if isinstance(term, Numeral):
+            return term.value >= 0 and term.value.denominator == 1
+        if isinstance(term, Calculation):
+            return term.function in REAL_FUNCTIONS
         return isinstance(term, Generator | Variable) or term in (Product(), Combination())
 
     def _factor(self, term: Term) -> str:
@@ -76,13 +118,37 @@ class TermPrinter:
         *left, right = [self._factor(argument) for argument in term.arguments] or [""]
         return f"{left[0]} {self.symbol(symbol)} {right}" if left else self.prefix(symbol, right)
 
-    def _combination(self, summands: Iterable[tuple[Fraction, Term]]) -> str:
+    def _calculation(self, term: Calculation) -> str:
+        if term.function in REAL_FUNCTIONS:
+            return f"{self.keyword(term.function)}({', '.join(map(self.term, term.operands))})"
+        *left, right = map(self._factor, term.operands)
+        match term.function, term.operands:
+            case "^", (_, Numeral(exponent)):
+                return self.power(left[0], int(exponent))
+            case "negate", _:
+                return self.prefix("-", right)
+        return f"{left[0]} {self.symbol(term.function)} {right}"
+
+    def _combination(self, summands: Iterable[tuple[Coefficient, Term]]) -> str:
         text = ""
         for scale, part in summands:
-            sign = (" - " if text else "-") if scale < 0 else (" + " if text else "")
-            size = "" if abs(scale) == 1 else f"{self.coefficient(abs(scale))} "
-            text += f"{sign}{size}{self._factor(part)}"
+            if isinstance(scale, Irrational):
+                is_negative, size = False, f"({format_number(scale)})"
+            else:
+                is_negative, size = scale < 0, self.coefficient(abs(scale))
+            text += (" - " if text else "-") if is_negative else (" + " if text else "")
+            if part == Product():
+                text += size
+            else:
+                word = self.term(part) if isinstance(part, Product) else self._factor(part)
+                text += word if size == "1" else f"{size} {word}"
         return text or "0"
+
+    def sign(self, sign: str) -> str:
+        return sign
+
+    def keyword(self, word: str) -> str:
+        return word
 
     def name(self, name: str) -> str:
         return name
@@ -118,8 +184,12 @@ def format_equation(equation: Equation, theory: Theory) -> str:
     return TermPrinter(theory).equation(equation)
 
 
-def stated_laws(theory: Theory) -> tuple[Law, ...] | None:
-    """The laws that a `group`, `monoid` or `lie` block would state; None if it needs `theory`."""
+def format_statements(law: AnyLaw, theory: Theory) -> list[str]:
+    return list(TermPrinter(theory).statements(law))
+
+
+def stated_laws(theory: Theory) -> tuple[AnyLaw, ...] | None:
+    """The laws that a block of its kind, such as `group`, states; None if it needs `theory`."""
     if theory.kind == "lie":
         return tuple(law for law in theory.laws if not law.variables and law.name != ZERO_BRACKETS)
     axioms = theory.axioms
@@ -168,7 +238,8 @@ def _values(theory: Theory, given: Realisation) -> str:
 def _block(theory: Theory, name: str) -> str:
     laws, lines = stated_laws(theory), []
     if laws is None:
-        lines += [f"sort {sort}" for sort in theory.sorts if theory.sorts != (ELEMENT,)]
+        declared = [sort for sort in theory.sorts if sort != REAL]
+        lines += [f"sort {sort}" for sort in declared if declared != [ELEMENT]]
         lines += [_operation(operation, theory) for operation in theory.operations]
     if isinstance(theory.given_by, Realisation):
         lines.append(f"generators {_values(theory, theory.given_by)}")
@@ -177,7 +248,7 @@ def _block(theory: Theory, name: str) -> str:
     printer = TermPrinter(theory)
     for law in theory.laws if laws is None else laws:
         variables = f"({_parameters(law.variables, theory)})" if law.variables else ""
-        lines.append(_listed(f"law {law.name}{variables}:", map(printer.equation, law.equations)))
+        lines.append(_listed(f"law {law.name}{variables}:", printer.statements(law)))
     if theory.acts_by and not theory.acts_by.in_prelude:
         lines.append(f"action {_values(theory, theory.acts_by)}")
     keyword = "theory" if laws is None else theory.kind
@@ -201,7 +272,7 @@ def _listed(head: str, items: Iterable[str]) -> str:
 
 
 def _needs_stating(sort: Sort, theory: Theory) -> bool:
-    return len(theory.sorts) > 1 or bool(sort.extents)
+    return len(theory.sorts) > 1 or bool(sort.extents) or sort == REAL
 
 
 def _parameters(parameters: Iterable[Parameter], theory: Theory) -> str:

@@ -73,7 +73,7 @@ def _relations(factor: Theory) -> list[Law]:
         names_operations = any(isinstance(part, Apply) for part in subterms(term))
         return word_term(factor.letters(term)) if names_operations else term
 
-    laws = [law for law in factor.laws if not law.variables]
+    laws = [law for law in factor.equational_laws if not law.variables]
     if factor.kind == "lie":
         return [law for law in laws if law.name != ZERO_BRACKETS]
     return [law.with_terms(neutral) for law in laws]

@@ -13,6 +13,8 @@ from algebra_dsl.theory.random_terms import SortedTerm, constants_of, fitting_si
 from algebra_dsl.theory.signature import Sort
 from algebra_dsl.theory.terms import (
     Apply,
+    Calculation,
+    Numeral,
     Power,
     Product,
     Term,
@@ -44,7 +46,9 @@ class Rewriter:
     def __init__(self, theory: Theory, laws: Iterable[str] | None = None) -> None:
         self.theory = theory
         chosen = theory.laws if laws is None else [theory.law(name) for name in laws]
-        self._rules = [rule for law in chosen for rule in _rules_of(law, theory)]
+        # Random terms have no arithmetic, and need not meet a premise.
+        plain = (law for law in chosen if isinstance(law, Law) and not has_arithmetic(law))
+        self._rules = [rule for law in plain for rule in _rules_of(law, theory)]
 
     def rewrite(self, start: SortedTerm, steps: int, random: Random) -> SortedTerm:
         """`start` after `steps` random rewrites, or fewer if no law changes it any more."""
@@ -114,6 +118,10 @@ def unfold(term: Term, theory: Theory) -> Term:
     while len(parts) > 3:
         parts = [reduce(times, parts[place : place + 2]) for place in range(0, len(parts), 2)]
     return reduce(times, parts) if parts else Apply(str(roles.identity))
+
+
+def has_arithmetic(law: Law) -> bool:
+    return any(isinstance(x, Numeral | Calculation) for side in law.terms() for x in subterms(side))
 
 
 def sort_of(term: Term, theory: Theory, variables: Mapping[str, Sort]) -> Sort | None:

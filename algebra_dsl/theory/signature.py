@@ -32,6 +32,7 @@ class Sort:
 
     name: str
     extents: tuple[Extent, ...] = ()
+    is_built_in: bool = field(default=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.name}[{', '.join(map(str, self.extents))}]" if self.extents else self.name
@@ -39,6 +40,8 @@ class Sort:
 
 ELEMENT = Sort("Element")
 """The one sort of a theory that declares none."""
+REAL = Sort("Real", is_built_in=True)
+"""The real numbers. It comes last among the sorts of a theory that mentions it."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from algebra_dsl.theory.numbers import Irrational
+
+Coefficient = Fraction | Irrational
+"""A real number. Only a ring has irrational ones."""
+
 
 @dataclass(frozen=True, slots=True)
 class Variable:
@@ -44,17 +49,35 @@ class Power:
 
 @dataclass(frozen=True, slots=True)
 class Combination:
-    """A linear combination in a Lie algebra. Empty, it is 0."""
+    """A linear combination in a Lie algebra or a ring. Empty, it is 0."""
 
-    summands: tuple[tuple[Fraction, Term], ...] = ()
+    summands: tuple[tuple[Coefficient, Term], ...] = ()
 
 
-Term = Variable | Generator | Apply | Product | Power | Combination
+@dataclass(frozen=True, slots=True)
+class Numeral:
+    """A number of the built-in sort Real, or a bound on every coordinate of an element."""
+
+    value: Fraction
+
+
+@dataclass(frozen=True, slots=True)
+class Calculation:
+    """The arithmetic of Real: `+ - * /`, `negate`, `^` by a whole Numeral, or a function."""
+
+    function: str
+    operands: tuple[Term, ...]
+
+
+REAL_FUNCTIONS = {"abs": 1, "sqrt": 1, "exp": 1, "log": 1, "min": 2, "max": 2}
+"""With the number of their arguments."""
+
+Term = Variable | Generator | Apply | Product | Power | Combination | Numeral | Calculation
 
 
 def children(term: Term) -> tuple[Term, ...]:
     match term:
-        case Apply(_, parts) | Product(parts):
+        case Apply(_, parts) | Product(parts) | Calculation(_, parts):
             return parts
         case Power(base, _):
             return (base,)
@@ -68,6 +91,8 @@ def with_children(term: Term, parts: Sequence[Term]) -> Term:
     match term:
         case Apply(operation, _):
             return Apply(operation, tuple(parts))
+        case Calculation(function, _):
+            return Calculation(function, tuple(parts))
         case Product():
             return Product(tuple(parts))
         case Power(_, exponent):

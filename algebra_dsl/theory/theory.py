@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 from algebra_dsl.errors import AlgebraError, Span, suggest
-from algebra_dsl.theory.laws import Law
+from algebra_dsl.theory.laws import AnyLaw, HornLaw, Law
 from algebra_dsl.theory.realisations import Factors, Matrices, Realisation
-from algebra_dsl.theory.signature import ELEMENT, Operation, Sort
+from algebra_dsl.theory.signature import ELEMENT, REAL, Operation, Parameter, Sort
 from algebra_dsl.theory.structure import find_word_operations
-from algebra_dsl.theory.terms import Term
+from algebra_dsl.theory.terms import Apply, Calculation, Numeral, Term, Variable
 from algebra_dsl.theory.words import Letters, Relation, WordOperations, free_reduce
 
-Kind = Literal["group", "monoid", "semigroup", "lie", "theory"]
+Kind = Literal["group", "monoid", "semigroup", "lie", "ring", "theory"]
 
 BRACKET = "bracket"
 """The one operation of a Lie algebra."""
@@ -29,8 +29,8 @@ ALL_RELATIONS = "all_relations"
 class Theory:
     """Sorts, operations, generators and named laws, as immutable data. `ad.theory` reads one.
 
-    `kind` is `"group"`, `"monoid"`, `"semigroup"`, `"lie"` or `"theory"`. `str` gives text that
-    reads back as an equal theory. Equality compares what defines it, and leaves out its name.
+    `kind` is `"group"`, `"monoid"`, `"semigroup"`, `"lie"`, `"ring"` or `"theory"`. `str` gives
+    text that reads back as an equal theory. Equality compares what defines it, but not its name.
 
     >>> braids = ad.theory("Braid(3)")
     >>> braids.kind, braids.generators, braids.relations[0].lhs
@@ -39,12 +39,12 @@ class Theory:
 
     name: str = field(compare=False)
     operations: tuple[Operation, ...]
-    laws: tuple[Law, ...]
-    """Inherited laws first. Each has at least one equation."""
+    laws: tuple[AnyLaw, ...]
+    """Inherited laws first. None is empty."""
     generators: tuple[str, ...] = ()
     sorts: tuple[Sort, ...] = (ELEMENT,)
     kind: Kind = "theory"
-    """Only `"lie"` is taken as given. Any other is read from the laws, whatever their names."""
+    """Only `"lie"` and `"ring"` are taken as given. Any other is read from the laws."""
     empty_laws: tuple[str, ...] = field(default=(), compare=False)
     """Laws whose `for` range is empty here, as `far` in Braid(3). A model may still name them."""
     span: Span | None = field(default=None, compare=False)
@@ -60,7 +60,7 @@ class Theory:
     """Of a direct product, whose generators are those of the factors in order."""
 
     def __post_init__(self) -> None:
-        if self.kind != "lie":
+        if self.kind not in ("lie", "ring"):
             object.__setattr__(self, "kind", self._kind_of_laws())
 
     @property
@@ -78,24 +78,40 @@ class Theory:
         return replace(self, given_by=None, acts_by=None, presented=True, factors=())
 
     @cached_property
+    def equational_laws(self) -> tuple[Law, ...]:
+        """The laws that are plain equations. In a group, a monoid or a ring, all are."""
+        return tuple(law for law in self.laws if isinstance(law, Law))
+
+    @cached_property
+    def horn_laws(self) -> tuple[HornLaw, ...]:
+        """The laws with a condition or an inequality."""
+        return tuple(law for law in self.laws if isinstance(law, HornLaw))
+
+    @cached_property
     def word_operations(self) -> WordOperations | None:
         """What juxtaposition, `1` and `^-1` stand for, where they mean anything."""
         if self.kind == "lie" or len(self.sorts) != 1:
             return None
-        return find_word_operations(self.operations, self.laws)
+        return find_word_operations(self.operations, self.equational_laws)
 
     def _kind_of_laws(self) -> Kind:
         roles = self.word_operations
-        if roles is None or any(
-            operation.name not in (roles.product, roles.identity, roles.inverse)
-            for operation in self.operations
-        ):
+        # A condition may make more words equal than the relations do.
+        if roles is None or self.horn_laws:
+            return "theory"
+        if {each.name for each in self.operations} - {roles.product, roles.identity, roles.inverse}:
             return "theory"
         return "group" if roles.inverse else "monoid" if roles.identity else "semigroup"
 
     @property
     def has_words(self) -> bool:
         return self.kind in ("group", "monoid", "semigroup")
+
+    def no_words(self) -> str:
+        """Why it is not a group or monoid, for a message."""
+        if self.horn_laws:
+            return f"its law `{self.horn_laws[0].name}` is not a plain equation"
+        return "its relations have sums" if self.kind == "ring" else "it is not a group or monoid"
 
     @cached_property
     def alphabet(self) -> Letters:
@@ -108,7 +124,7 @@ class Theory:
         """The equations without variables, as Tietze pairs."""
         return tuple(
             Relation(law.name, self.letters(equation.lhs), self.letters(equation.rhs))
-            for law in self.laws
+            for law in self.equational_laws
             if self.has_words and not law.variables
             for equation in law.equations
         )
@@ -119,12 +135,13 @@ class Theory:
 
         Where there are any, `relations` alone does not present the group or monoid.
         """
-        return tuple(law for law in self.laws if law.variables and not self.holds_freely(law))
+        laws = self.equational_laws
+        return tuple(law for law in laws if law.variables and not self.holds_freely(law))
 
     def holds_freely(self, law: Law) -> bool:
         """Whether `law` holds in every group (or monoid), because its sides reduce to one word."""
         if not self.has_words:
-            return False
+            return self.kind == "ring" and bool(law.variables)  # Only its axioms have any.
         return all(free_reduce(lhs) == free_reduce(rhs) for lhs, rhs in self.word_pairs(law))
 
     def word_pairs(self, law: Law) -> list[tuple[Letters, Letters]]:
@@ -149,7 +166,16 @@ class Theory:
         names = (operation.name for operation in self.operations)
         raise AlgebraError(f"{self.name} has no operation `{name}`", hint=suggest(name, names))
 
-    def law(self, name: str) -> Law:
+    def sort_of(self, term: Term, variables: Iterable[Parameter] = ()) -> Sort:
+        """The declared sort of a well-sorted term. Its extents are not worked out."""
+        match term:
+            case Variable(name):
+                return next((each.sort for each in variables if each.name == name), self.sorts[0])
+            case Apply(operation, _):
+                return self.operation(operation).result
+        return REAL if isinstance(term, Numeral | Calculation) else self.sorts[0]
+
+    def law(self, name: str) -> AnyLaw:
         for law in self.laws:
             if law.name == name:
                 return law

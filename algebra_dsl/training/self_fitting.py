@@ -97,7 +97,7 @@ def _working_copy(model: Model) -> tuple[Model, SelfFitting]:
 def _rounded(model: Model, data: TrainingData, seed: int) -> Iterator[Model]:
     """The search has no say in what is exact: the ledger tries the laws again."""
     work, algebra = _working_copy(model)
-    verdicts = (algebra.verdict(law).holds for law in model.theory.laws)
+    verdicts = (algebra.verdict_on(law).holds for law in model.theory.laws)
     if algebra.round(data, seed) and False not in verdicts:
         yield work
 

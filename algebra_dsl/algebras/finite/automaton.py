@@ -148,8 +148,8 @@ class Automaton(FiniteAlgebra, WordReader):
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
         """The squared distance between the two sides' distributions, averaged over the states."""
         total = self.anchor.new_zeros(())
-        for name, weight in weights.items():
-            law = self.theory.law(name)
+        for law in (law for law in self.theory.equational_laws if law.name in weights):
+            weight = weights[law.name]
             for lhs, rhs in self.sides(law, self.random_values(law, _SAMPLES, None, None)):
                 total = total + weight * (lhs - rhs).square().sum(-1).mean()
         return total

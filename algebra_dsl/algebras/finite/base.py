@@ -177,7 +177,7 @@ def require_small(theory: Theory, span: Span) -> None:
             f"{theory.name} has {count:,} generators, and the limit is {MAX_FINITE_GENERATORS:,}"
         )
         raise AlgebraError(message, span, "Use fewer, or `matrices`.")
-    leaves = sum(measure(each.lhs, each.rhs)[0] for law in theory.laws for each in law.equations)
+    leaves = sum(measure(*law.terms())[0] for law in theory.laws)
     if leaves > _MOST_LEAVES:
         raise AlgebraError(
             f"the laws of {theory.name} have {leaves:,} letters, and the limit is {_MOST_LEAVES:,}",

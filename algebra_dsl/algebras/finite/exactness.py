@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from algebra_dsl.algebras.finite.machines import Machine
 from algebra_dsl.laws.interpretation import Interpretation, Verdict
-from algebra_dsl.theory import Law, Theory
+from algebra_dsl.theory import Comparison, HornLaw, Law, Theory
 
 _MOST_MAPS, _MOST_ASSIGNMENTS = 5_000, 100_000
 
@@ -42,6 +42,30 @@ def table_counterexample(
             first = np.unravel_index(np.argmax(differs), np.shape(differs) or (1,) * len(names))
             return dict(zip(names, map(int, first), strict=True))
     return None
+
+
+def horn_cases(
+    theory: Theory, law: HornLaw, tables: Mapping[str, np.ndarray], size: int
+) -> tuple[bool, dict[str, int] | None]:
+    """Whether every premise is met by some elements, and elements at which `law` fails."""
+    names, lookup = [each.name for each in law.variables], _Lookup(theory, tables)
+    grid = dict(zip(names, np.ix_(*[np.arange(size)] * len(names)), strict=True))
+
+    def hold(comparisons: Sequence[Comparison]) -> np.ndarray:
+        found = np.ones((size,) * len(names), dtype=bool)
+        for each in comparisons:
+            sides = (lookup.evaluate(side, grid) for side in (each.left, each.right))
+            found &= {"=": np.equal, "!=": np.not_equal}[each.sign](*sides)
+        return found
+
+    is_met = True
+    for clause in law.clauses:
+        met = hold(clause.premises)
+        if (fails := met & ~hold(clause.conclusions)).any():
+            first = np.unravel_index(np.argmax(fails), fails.shape)
+            return True, dict(zip(names, map(int, first), strict=True))
+        is_met &= bool(met.any())
+    return is_met, None
 
 
 def machine_verdict(theory: Theory, law: Law, machine: Machine) -> Verdict:

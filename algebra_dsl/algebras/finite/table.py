@@ -18,14 +18,14 @@ from algebra_dsl.algebras.finite.base import (
     choose,
     require_small,
 )
-from algebra_dsl.algebras.finite.exactness import table_counterexample
+from algebra_dsl.algebras.finite.exactness import horn_cases, table_counterexample
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.self_fitting import TrainingData
 from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Interpretation, Latents, Verdict
 from algebra_dsl.limits import MAX_TABLE_ASSIGNMENTS, MAX_TABLE_SIZE, limit_weights
-from algebra_dsl.theory import Law, Term, Theory
+from algebra_dsl.theory import REAL, AnyLaw, HornLaw, Law, Term, Theory
 from algebra_dsl.theory.models import Call
 
 _MOST_MULTIPLICATIONS = 2**22
@@ -144,13 +144,25 @@ class OperationTables(FiniteAlgebra):
     ) -> Tensor:
         return torch.randint(len(self.members(self.size)), (count,), generator=rng, device="cpu")
 
-    def verdict(self, law: Law) -> Verdict:
+    def horn_verdict(self, law: HornLaw) -> Verdict:
+        return self.verdict(law)
+
+    def verdict(self, law: AnyLaw) -> Verdict:
         if not self.is_rounded or self.anchor.is_meta:
             return Verdict(None, "the tables are learned, and nothing makes them satisfy it")
         tables, count = self._arrays(), len(self.members(self.size))
         is_closed = all((table < count).all() for table in tables.values())
-        if not is_closed or table_counterexample(self.theory, law, tables, count) is not None:
+        if not is_closed:
             return Verdict(False, "the rounded tables break it")
+        is_met, fault = (
+            (True, table_counterexample(self.theory, law, tables, count))
+            if isinstance(law, Law)
+            else horn_cases(self.theory, law, tables, count)
+        )
+        if fault is not None:
+            return Verdict(False, "the rounded tables break it")
+        if not is_met:
+            return Verdict(None, "its premise never holds, so it says nothing")
         choices = f"every choice of the {count} elements" if law.variables else "the tables"
         return Verdict(True, f"it was tried on {choices}")
 
@@ -171,11 +183,21 @@ class OperationTables(FiniteAlgebra):
                 )
                 for place, variable in enumerate(law.variables)
             }
-            for equation in law.equations:
-                lhs, rhs = (
-                    self.evaluate(side, assignment) for side in (equation.lhs, equation.rhs)
-                )
-                total = total + weight * (lhs - rhs).square().sum(-1).mean()
+            total = total + weight * self._error(law, assignment)
+        return total
+
+    def _error(self, law: AnyLaw, assignment: Mapping[str, Tensor]) -> Tensor:
+        """Under a condition, each choice counts by the probability that it meets the premises."""
+        sides = [self.evaluate(side, assignment) for side in law.terms()]
+        pairs, total = zip(sides[::2], sides[1::2], strict=True), self.anchor.new_zeros(())
+        if isinstance(law, Law):
+            return sum(((lhs - rhs).square().sum(-1).mean() for lhs, rhs in pairs), total)
+        for clause in law.clauses:
+            errors: Any = sum(torch.sub(*next(pairs)).square().sum(-1) for _ in clause.conclusions)
+            for premise in clause.premises:
+                agreement = torch.mul(*next(pairs)).sum(-1)
+                errors = errors * (agreement if premise.sign == "=" else 1 - agreement)
+            total = total + errors.mean()
         return total
 
     def _elements(self) -> Tensor:
@@ -270,6 +292,12 @@ def build(call: Call, context: Context) -> OperationTables:
     if theory.kind == "lie" or any(sort.extents for sort in theory.sorts):
         cause = "has linear combinations" if theory.kind == "lie" else "has sorts with sizes"
         raise AlgebraError(f"{theory.name} {cause}, which no finite table holds", call.span)
+    if theory.kind == "ring" or REAL in theory.sorts:
+        raise AlgebraError(f"{theory.name} has real numbers, which no table holds", call.span)
+    for horn in theory.horn_laws:
+        if any(each.is_order for each in horn.comparisons):
+            message = f"`{horn.name}` has an inequality, and the elements of a table have no order"
+            raise AlgebraError(message, call.span, "In a lattice, write `a & b = a` for `a <= b`.")
     if not arities_of(theory):
         raise AlgebraError(f"{theory.name} has no operation to make a table of", call.span)
     require_small(theory, call.span)

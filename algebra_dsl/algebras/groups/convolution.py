@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -35,6 +34,7 @@ from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.theory import Law
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.terms import Coefficient
 
 _MOST_NEIGHBOURS = 1024
 _MOST_SAMPLES = 32
@@ -69,7 +69,7 @@ class Convolution(Algebra[Tensor]):
     def generator(self, index: int) -> Tensor:
         return self.base.generator(index)
 
-    def combine(self, summands: Sequence[tuple[Fraction, Tensor]]) -> Tensor:
+    def combine(self, summands: Sequence[tuple[Coefficient, Tensor]]) -> Tensor:
         return self.base.combine(summands)
 
     def element(self, value: Any) -> Tensor:

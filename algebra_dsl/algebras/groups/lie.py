@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +37,7 @@ from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.brackets import LIE_AXIOMS
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.terms import Coefficient
 
 _SETTINGS = ("dim", "compact")
 
@@ -65,7 +65,7 @@ class LieMatrices(Algebra[Tensor], GeneratorMatrices):
     def generator_matrices(self) -> Tensor:
         return self.group.generators.to(self.anchor)
 
-    def combine(self, summands: Sequence[tuple[Fraction, Tensor]]) -> Tensor:
+    def combine(self, summands: Sequence[tuple[Coefficient, Tensor]]) -> Tensor:
         zero = self.anchor.new_zeros(1, self.group.size, self.group.size)
         return sum((float(scale) * part for scale, part in summands), zero)
 

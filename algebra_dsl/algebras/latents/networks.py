@@ -18,7 +18,7 @@ from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.flows import Chain, maps_of
 from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.nn.whitening import Adaptive
-from algebra_dsl.theory import Apply, Law, Operation, Product, Term, Theory
+from algebra_dsl.theory import Apply, HornLaw, Law, Operation, Product, Term, Theory
 from algebra_dsl.theory.models import Call, Items, Name
 from algebra_dsl.theory.terms import children, with_children
 
@@ -74,6 +74,9 @@ class Networks(LearnedGenerators):
     def verdict(self, law: Law) -> Verdict:
         if all(self._sorted(each.lhs) == self._sorted(each.rhs) for each in law.equations):
             return Verdict(True, "the sides differ only in the order of symmetric arguments")
+        return Verdict(None, "the operations are learned, and nothing makes them satisfy it")
+
+    def horn_verdict(self, law: HornLaw) -> Verdict:
         return Verdict(None, "the operations are learned, and nothing makes them satisfy it")
 
     def describe(self) -> dict[str, Any]:

@@ -22,9 +22,20 @@ from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.flows import Flow, Maps, is_foreign, maps_of
+from algebra_dsl.nn.flows import Chain, Flow, Maps, is_foreign, maps_of
 from algebra_dsl.nn.whitening import Adaptive
-from algebra_dsl.theory import Apply, Law, Operation, Term, Theory, Variable
+from algebra_dsl.theory import (
+    REAL,
+    AnyLaw,
+    Apply,
+    Calculation,
+    HornLaw,
+    Law,
+    Operation,
+    Term,
+    Theory,
+    Variable,
+)
 from algebra_dsl.theory.models import Call, Name
 from algebra_dsl.theory.terms import subterms, variables_of
 
@@ -56,7 +67,7 @@ class Transport(VectorSpace):
             images = maps[sort].forward(torch.cat(latents)).split([len(each) for each in latents])
             mapped.update(zip(names, images, strict=True))
         result = self.base.evaluate(term, mapped)
-        return maps[_result_sort(term, self.theory)].inverse(self._finite(result))
+        return maps[self.theory.sort_of(term).name].inverse(self._finite(result))
 
     def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:
         assignment = {str(place): argument for place, argument in enumerate(arguments)}
@@ -77,33 +88,56 @@ class Transport(VectorSpace):
         if not is_foreign(self.flows):
             return pairs
         maps = self._maps()
-        trips = [maps[_law_sort(equation.lhs, law, self.theory)] for equation in law.equations]
+        trips = [maps[self.theory.sort_of(x.lhs, law.variables).name] for x in law.equations]
         return [
             (lhs, trip.inverse(trip.forward(rhs)))
             for (lhs, rhs), trip in zip(pairs, trips, strict=True)
         ]
 
     def verdict(self, law: Law) -> Verdict:
-        verdict = self.base.verdict(law)
+        return self._carried(self.base.verdict(law))
+
+    def horn_verdict(self, law: HornLaw) -> Verdict:
+        if obstacle := self._obstacle(law):
+            return Verdict(None, obstacle)
+        return self._carried(self.base.horn_verdict(law))
+
+    def _obstacle(self, law: HornLaw) -> str | None:
+        """A bijection keeps `=` and `!=`. It keeps an order only on Real, which has no flow."""
+        ordered = (side for x in law.comparisons if x.is_order for side in (x.left, x.right))
+        if any(self.theory.sort_of(side, law.variables) != REAL for side in ordered):
+            return "the flow does not preserve the order of coordinates"
+        if self._saturates:
+            return "the base has infinities, which the latents only stand in for"
+        return None
+
+    def _carried(self, verdict: Verdict) -> Verdict:
         if not verdict.holds:
             return Verdict(verdict.holds, f"in the base, {verdict.reason}")
         flow = "your flow, tested to be invertible," if is_foreign(self.flows) else "the flow"
         return Verdict(True, f"{flow} carries it over from the base: {verdict.reason}")
 
-    @torch.no_grad()
     def refutation(self, law: Law) -> dict[str, Tensor]:
+        return self._pulled_back(law, self.base.refutation(law))
+
+    def horn_refutation(self, law: HornLaw) -> dict[str, Tensor]:
+        return self._pulled_back(law, self.base.horn_refutation(law))
+
+    @torch.no_grad()
+    def _pulled_back(self, law: AnyLaw, found: Mapping[str, Tensor]) -> dict[str, Tensor]:
         sorts, maps = {each.name: each.sort.name for each in law.variables}, self._maps()
-        images = self.base.refutation(law).items()
-        return {name: maps[sorts[name]].inverse(self._finite(image)) for name, image in images}
+        return {name: maps[sorts[name]].inverse(self._finite(x)) for name, x in found.items()}
 
     def describe(self) -> dict[str, Any]:
         return self.base.describe()
 
     def latent_flows(self) -> dict[str, Flow]:
-        return {sort: cast(Flow, self.flows[place]) for place, sort in enumerate(self.widths)}
+        sorts = (sort.name for sort in self.theory.sorts if sort != REAL)
+        return {sort: cast(Flow, self.flows[place]) for place, sort in enumerate(sorts)}
 
     def _maps(self) -> dict[str, Maps]:
-        return {sort: maps_of(flow) for sort, flow in self.latent_flows().items()}
+        flows = {REAL.name: Chain([]), **self.latent_flows()}
+        return {sort: maps_of(flow) for sort, flow in flows.items()}
 
     def _finite(self, images: Tensor) -> Tensor:
         if not self._saturates:
@@ -210,13 +244,18 @@ def build(call: Call, context: Context) -> Algebra[Any]:
     if arguments.integer("dim", base.feature_size) != base.feature_size:
         message = f"a flow keeps the dimension of its base, which is {base.feature_size}"
         raise AlgebraError(message, arguments.span("dim"), "Leave `dim` out here.")
-    flows = [read_flow(flow, dim, sort, context.bindings) for sort, dim in base.widths.items()]
+    sorts = [sort.name for sort in base.theory.sorts if sort != REAL]
+    if not sorts:
+        raise AlgebraError("the sort Real has no flow, and there is no other", call.span)
+    flows = [read_flow(flow, base.widths[sort], sort, context.bindings) for sort in sorts]
     return Transport(base, flows)
 
 
 def _variables_by_sort(term: Term, theory: Theory) -> dict[str, list[str]]:
     sorts = dict.fromkeys(sorted(variables_of(term)), theory.sorts[0].name)
     for part in subterms(term) if len(theory.sorts) > 1 else ():
+        if isinstance(part, Calculation):
+            sorts |= {x.name: REAL.name for x in part.operands if isinstance(x, Variable)}
         if isinstance(part, Apply):
             parameters = theory.operation(part.operation).parameters
             for parameter, argument in zip(parameters, part.arguments, strict=True):
@@ -226,13 +265,3 @@ def _variables_by_sort(term: Term, theory: Theory) -> dict[str, list[str]]:
         sort: [name for name in sorts if sorts[name] == sort]
         for sort in dict.fromkeys(sorts.values())
     }
-
-
-def _result_sort(term: Term, theory: Theory) -> str:
-    sort = theory.operation(term.operation).result if isinstance(term, Apply) else theory.sorts[0]
-    return sort.name
-
-
-def _law_sort(side: Term, law: Law, theory: Theory) -> str:
-    declared = {Variable(variable.name): variable.sort.name for variable in law.variables}
-    return declared[side] if isinstance(side, Variable) else _result_sort(side, theory)

@@ -18,7 +18,7 @@ from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.symbolic.prover.formulas import Formula, evaluate, read_formula
 from algebra_dsl.symbolic.prover.proofs import FormulaAlgebra, Proof
-from algebra_dsl.theory import Generator, Law, Operation
+from algebra_dsl.theory import AnyLaw, Generator, HornLaw, Law, Operation
 from algebra_dsl.theory.models import Call
 from algebra_dsl.theory.terms import subterms
 
@@ -37,7 +37,7 @@ class Vectors(PinnableWeights, LearnedGenerators):
         self.bound = nn.ModuleList(
             each for each in functions.values() if isinstance(each, nn.Module)
         )
-        self._proofs: dict[Law, Proof] = {}
+        self._proofs: dict[AnyLaw, Proof] = {}
         if not list(self.bound.parameters()):
             self.pin_through(self.weight_pin)
 
@@ -50,7 +50,7 @@ class Vectors(PinnableWeights, LearnedGenerators):
         result = evaluate(formula, arguments, torch, self.anchor, self._call)
         return result.expand(len(arguments[0]) if arguments else 1, -1).contiguous()
 
-    def proof(self, law: Law) -> Proof:
+    def proof(self, law: AnyLaw) -> Proof:
         if law not in self._proofs:
             self._proofs[law] = self.definition.prove(law)
         return self._proofs[law]
@@ -59,6 +59,10 @@ class Vectors(PinnableWeights, LearnedGenerators):
         proof = self.proof(law)
         if self.pinned and not law.variables and proof.answer is not Answer.YES:
             return fixed_verdict(self._residual(law))
+        return self.horn_verdict(law)
+
+    def horn_verdict(self, law: AnyLaw) -> Verdict:
+        proof = self.proof(law)
         if proof.answer is not Answer.NO:
             return Verdict(True if proof.answer else None, proof.reason)
         if _has_generators(law):
@@ -66,9 +70,12 @@ class Vectors(PinnableWeights, LearnedGenerators):
         return Verdict(False, proof.reason)
 
     def open_laws(self) -> list[Law]:
-        return list(filter(_has_generators, self.theory.laws))
+        return list(filter(_has_generators, self.theory.equational_laws))
 
-    def refutation(self, law: Law) -> dict[str, Tensor]:
+    def horn_refutation(self, law: HornLaw) -> dict[str, Tensor]:
+        return self.refutation(law)
+
+    def refutation(self, law: AnyLaw) -> dict[str, Tensor]:
         found = self.proof(law).counterexample if law in self.theory.laws else None
         if found is None:
             return {}
@@ -110,9 +117,8 @@ class Vectors(PinnableWeights, LearnedGenerators):
         return torch.atleast_2d(self.floats(result))
 
 
-def _has_generators(law: Law) -> bool:
-    sides = (side for equation in law.equations for side in (equation.lhs, equation.rhs))
-    return any(isinstance(part, Generator) for side in sides for part in subterms(side))
+def _has_generators(law: AnyLaw) -> bool:
+    return any(isinstance(part, Generator) for side in law.terms() for part in subterms(side))
 
 
 def build(call: Call, context: Context) -> Vectors:

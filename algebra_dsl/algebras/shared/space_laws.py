@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from algebra_dsl.representations.evaluation import Floats, Integers, block_sum
 from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Law, Theory
+from algebra_dsl.theory.terms import Coefficient
 
 _WORD_LENGTH = 3
 
@@ -81,7 +81,7 @@ class SpaceLaws(Algebra[Moves]):
             product = product - right.matrices @ left.matrices
         return Moves(np.take_along_axis(right.sources, left.sources, 1), product)
 
-    def combine(self, summands: Sequence[tuple[Fraction, Moves]]) -> Moves:
+    def combine(self, summands: Sequence[tuple[Coefficient, Moves]]) -> Moves:
         zero = 0 * self._generators.matrices[:1]
         total = sum((float(scale) * part.matrices for scale, part in summands), zero)
         return Moves(np.zeros((len(total), 1), int), total)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,8 +19,9 @@ from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.modes import untraced
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.syntax import parse_term, read_words
-from algebra_dsl.theory import Operation, Term, Theory
+from algebra_dsl.theory import REAL, Operation, Term, Theory
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.terms import Coefficient
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -75,9 +75,12 @@ class VectorSpace(Algebra[Tensor]):
         return vectors
 
     def element(self, value: Any) -> Tensor:
-        return as_vectors(self.floats(value), sorted(set(self.widths.values())))
+        values, widths = self.floats(value), sorted(set(self.widths.values()))
+        if REAL in self.theory.sorts and values.ndim < 2 and values.numel() not in widths[1:]:
+            values = values.reshape(-1, 1)  # A number for each row.
+        return as_vectors(values, widths)
 
-    def combine(self, summands: Sequence[tuple[Fraction, Tensor]]) -> Tensor:
+    def combine(self, summands: Sequence[tuple[Coefficient, Tensor]]) -> Tensor:
         zero = self.anchor.new_zeros(1, self.feature_size)
         return sum((float(scale) * vectors for scale, vectors in summands), zero)
 
@@ -161,7 +164,9 @@ def read_widths(call: Call, theory: Theory, *others: str) -> tuple[Arguments, di
     among `others` too, as when an operation is named `dim`, is a width only if it looks like one.
     """
     first = "the width" if "dim" in others else "dim"
-    arguments = Arguments(call, first, *others, *(sort.name for sort in theory.sorts))
+    arguments = Arguments(
+        call, first, *others, *(sort.name for sort in theory.sorts if sort != REAL)
+    )
 
     def width(sort: str) -> int:
         for name in (sort, first, "dim"):
@@ -172,6 +177,6 @@ def read_widths(call: Call, theory: Theory, *others: str) -> tuple[Arguments, di
         hint = f"`dim` names an operation here, so write the width first: `{call.name}(4, ...)`."
         raise AlgebraError(f"`{call.name}` needs a width", call.span, hint)
 
-    widths = {sort.name: width(sort.name) for sort in theory.sorts}
+    widths = {sort.name: 1 if sort == REAL else width(sort.name) for sort in theory.sorts}
     limit_weights(len(theory.generators) * widths[theory.sorts[0].name], call.span)
     return arguments, widths

@@ -197,6 +197,17 @@ class WordAlgebra(WordReader, GeneratorMatrices):
 
 def require_words(call: Call, theory: Theory) -> None:
     """Refuse a theory that is not a group or monoid given by generators."""
+    if theory.word_operations and (theory.horn_laws or theory.kind == "ring"):
+        others = (
+            "`matrices` or `representation`"
+            if theory.kind == "ring"
+            else "`table`, `vectors` or `networks`"
+        )
+        raise AlgebraError(
+            f"`{call.name}` cannot serve {theory.name}: {theory.no_words()}",
+            call.span,
+            f"Use {others}.",
+        )
     if not theory.has_words or not theory.generators:
         raise AlgebraError(
             f"`{call.name}` needs a group or monoid with generators, and {theory.name} is not one",

@@ -62,8 +62,12 @@ class Directional(Algebra[Tile]):
             self.register_buffer("lift", 1.0 - torch.arange(operators.dim)[None] % 2)
         else:
             self.lift = nn.Parameter(torch.randn(channels, operators.dim) * (2 * channels) ** -0.5)
-        pairs = {pair for law in theory.laws for pair in axes_that_must_commute(law, axes) or ()}
-        axioms = filter(operators.theory.holds_freely, operators.theory.laws)
+        pairs = {
+            pair
+            for law in theory.equational_laws
+            for pair in axes_that_must_commute(law, axes) or ()
+        }
+        axioms = filter(operators.theory.holds_freely, operators.theory.equational_laws)
         needed = (*axioms, *map(self._commutation, sorted(pairs)))
         for part in operators.modules():
             if isinstance(part, WordAlgebra):

@@ -51,7 +51,7 @@ theory Shapes {
 def named_equations(theory: Theory) -> Iterator[tuple[str, Equation]]:
     """Each familiar law, for each choice of operations, named after the outermost on its left."""
     shapes = _shapes()
-    for law in shapes.laws:
+    for law in shapes.equational_laws:
         (equation,) = law.equations
         used = dict.fromkeys(
             part.operation
@@ -72,7 +72,8 @@ def satisfied_theories(
     found: dict[str, dict[frozenset[str], Roles]] = {}
     for known in _prelude_theories():
         for roles in _castings({each.name: each.arity for each in known.operations}, arities):
-            if all(holds(_recast(each, roles)) for law in known.laws for each in law.equations):
+            stated = (each for law in known.equational_laws for each in law.equations)
+            if not known.horn_laws and all(holds(_recast(each, roles)) for each in stated):
                 found.setdefault(known.name, {}).setdefault(frozenset(roles.values()), roles)
     return {name: list(ways.values()) for name, ways in found.items()}
 

@@ -110,7 +110,7 @@ class DiscoveredSymmetry(Action):
         theory = self.theory
         if theory is None or theory.kind != "lie":
             return []
-        laws = [law for law in theory.laws if law.name == "brackets"]
+        laws = [law for law in theory.equational_laws if law.name == "brackets"]
         return [format_equation(each, theory) for law in laws for each in law.equations]
 
     def __str__(self) -> str:

@@ -65,7 +65,7 @@ def rewrites_of(
     alphabet = tuple(each for each in theory.alphabet if letters is None or each in letters)
     instances = [
         rewrite
-        for law in theory.laws
+        for law in theory.equational_laws
         if law.variables
         for rewrite in _instances(law, theory, alphabet, random)
     ]

@@ -85,7 +85,7 @@ class Formula:
 
 
 def number(value: Fraction | float, width: int = 1) -> Formula:
-    return _widen(Formula("number", 1, value=value), width)
+    return widened(Formula("number", 1, value=value), width)
 
 
 def evaluate(
@@ -138,10 +138,10 @@ def read_formula(
     if formula.width not in (1, width):
         message = f"this has {formula.width} coordinates, and the result must have {width}"
         raise AlgebraError(message, expression.span)
-    return _widen(formula, width)
+    return widened(formula, width)
 
 
-def _widen(formula: Formula, width: int) -> Formula:
+def widened(formula: Formula, width: int) -> Formula:
     return formula if formula.width == width else Formula("broadcast", width, (formula,))
 
 
@@ -223,7 +223,7 @@ def _apply(function: str, operands: Sequence[Formula], span: Span, value: Any = 
     for operand in operands:
         if operand.width not in (1, width):
             raise AlgebraError(f"this joins vectors of {operand.width} and {width} numbers", span)
-    formula = Formula(function, width, tuple(_widen(each, width) for each in operands), value)
+    formula = Formula(function, width, tuple(widened(each, width) for each in operands), value)
     return _require_square(formula, span) if function in MATRIX_FUNCTIONS else formula
 
 

@@ -7,19 +7,21 @@ make. Both sides must be defined everywhere, so a division that can meet 0 refut
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from algebra_dsl.answers import Answer
 from algebra_dsl.budget import Budget, OutOfBudget
-from algebra_dsl.errors import listing
+from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.symbolic.prover.counterexamples import Refutation, compare, search
 from algebra_dsl.symbolic.prover.effort import ProofEffort
 from algebra_dsl.symbolic.prover.formulas import Formula, number
+from algebra_dsl.symbolic.prover.implications import Statement, can_be_met, counter_query
 from algebra_dsl.symbolic.prover.smt import (
     MAX_DEGREE,
     UNINTERPRETED,
@@ -27,7 +29,18 @@ from algebra_dsl.symbolic.prover.smt import (
     is_tractable,
     telling_coordinates,
 )
-from algebra_dsl.theory import Apply, Combination, Generator, Law, Term, Theory, Variable
+from algebra_dsl.theory import (
+    AnyLaw,
+    Apply,
+    Calculation,
+    Combination,
+    Generator,
+    Law,
+    Numeral,
+    Term,
+    Theory,
+    Variable,
+)
 from algebra_dsl.theory.rewriting import unfold
 from algebra_dsl.theory.terms import children, subterms
 
@@ -74,17 +87,31 @@ class FormulaAlgebra:
             if found == before:
                 return found
 
-    def prove(self, law: Law, budget: Budget = PROOF_BUDGET) -> Proof:
-        unknowns, effort = self._unknowns(law), ProofEffort(budget)
+    def prove(self, law: AnyLaw, budget: Budget = PROOF_BUDGET) -> Proof:
         proofs = []
-        for equation in law.equations:
-            lhs, rhs = self._sides(equation.lhs, equation.rhs, unknowns)
-            proofs.append(_prove_equal(lhs, rhs, list(unknowns.values()), effort))
+        for proof in self._proofs(law, ProofEffort(budget)):
+            proofs.append(proof)
             if proofs[-1].answer is Answer.NO:
                 return proofs[-1]
         return next((proof for proof in proofs if not proof.answer), proofs[0])
 
-    def _unknowns(self, law: Law) -> dict[Term, _Unknown]:
+    def _proofs(self, law: AnyLaw, effort: ProofEffort) -> Iterator[Proof]:
+        by_term = self._unknowns(law)
+        unknowns = list(by_term.values())
+        if isinstance(law, Law):
+            for equation in law.equations:
+                lhs, rhs = self._formulas([equation.lhs, equation.rhs], by_term)
+                yield _prove_equal(lhs, rhs, unknowns, effort)
+            return
+        for clause in law.clauses:
+            terms = [side for each in clause.comparisons for side in (each.left, each.right)]
+            sides = iter(self._formulas(terms, by_term))
+            stated = [Statement.of(next(sides), x.sign, next(sides)) for x in clause.comparisons]
+            count = len(clause.conclusions)
+            for conclusion in stated[:count]:
+                yield _prove_implied(conclusion, stated[count:], unknowns, effort)
+
+    def _unknowns(self, law: AnyLaw) -> dict[Term, _Unknown]:
         unknowns: dict[Term, _Unknown] = {}
         for variable in law.variables:
             sort = variable.sort.name
@@ -92,14 +119,14 @@ class FormulaAlgebra:
                 variable.name, self.widths[sort], self.infinities[sort]
             )
         width = self.widths[self.theory.sorts[0].name]
-        for equation in law.equations:
-            for part in (*subterms(equation.lhs), *subterms(equation.rhs)):
+        for side in law.terms():
+            for part in subterms(side):
                 if isinstance(part, Generator):
                     name = self.theory.generators[part.index - 1]
                     unknowns[part] = _Unknown(name, width, frozenset())
         return unknowns
 
-    def _sides(self, lhs: Term, rhs: Term, unknowns: Mapping[Term, _Unknown]) -> list[Formula]:
+    def _formulas(self, terms: Sequence[Term], unknowns: Mapping[Term, _Unknown]) -> list[Formula]:
         arguments = {
             term: Formula("argument", unknown.width, value=place)
             for place, (term, unknown) in enumerate(unknowns.items())
@@ -114,17 +141,25 @@ class FormulaAlgebra:
                     built[id(term)] = self.formulas[term.operation].on(parts)
                 elif isinstance(term, Combination):
                     built[id(term)] = self._combine([scale for scale, _ in term.summands], parts)
+                elif isinstance(term, Numeral):
+                    built[id(term)] = number(term.value)
+                elif isinstance(term, Calculation) and term.function == "^":
+                    built[id(term)] = Formula("^", 1, (parts[0],), int(parts[1].value))
+                elif isinstance(term, Calculation):
+                    built[id(term)] = Formula(term.function, 1, tuple(parts))
                 else:
                     built[id(term)] = arguments[term]
             return built[id(term)]
 
-        unfolded = [unfold(lhs, self.theory), unfold(rhs, self.theory)]
+        unfolded = [unfold(term, self.theory) for term in terms]
         return [build(side) for side in unfolded]
 
-    def _combine(self, scales: list[Fraction], parts: list[Formula]) -> Formula:
+    def _combine(self, scales: list[Any], parts: list[Formula]) -> Formula:
         width = self.widths[self.theory.sorts[0].name]
         total = number(Fraction(0), width)
         for scale, part in zip(scales, parts, strict=True):
+            if not isinstance(scale, Fraction):
+                raise AlgebraError("the prover takes only fractions as coefficients")
             total = Formula("+", width, (total, Formula("*", width, (number(scale, width), part))))
         return total
 
@@ -148,8 +183,42 @@ def _prove_equal(
             return Proof(Answer.UNKNOWN, f"its degree is past {MAX_DEGREE}, too high for a proof")
         return _ask_solver(lhs, rhs, unknowns, effort)
     except (OutOfBudget, RecursionError, OverflowError):
-        limit = f"about {effort.budget.seconds:g} s of work"
-        return Proof(Answer.UNKNOWN, f"it was neither proved nor refuted in {limit}")
+        return _out_of_budget(effort)
+
+
+def _prove_implied(
+    conclusion: Statement, premises: list[Statement], unknowns: list[_Unknown], effort: ProofEffort
+) -> Proof:
+    formulas = [side for each in (conclusion, *premises) for side in (each.left, each.right)]
+    functions = set().union(*(each.functions for each in formulas))
+    if "call" in functions:
+        return Proof(Answer.UNKNOWN, "it uses a Python function, of which nothing can be proved")
+    if not all(map(is_tractable, formulas)):
+        return Proof(Answer.UNKNOWN, f"its degree is past {MAX_DEGREE}, too high for a proof")
+    infinities = [unknown.infinities for unknown in unknowns]
+    try:
+        if not premises:  # u <= v says that max(u, v) = v.
+            left, right = conclusion.left, conclusion.right
+            larger = Formula("max", left.width, (left, right)) if conclusion.sign == "<=" else left
+            if found := search(larger, right, {each.name: each.width for each in unknowns}):
+                return _refuted(found)
+        if (counter := counter_query(conclusion, premises, infinities, effort)) is None:
+            if not can_be_met(premises, infinities, effort):
+                return Proof(Answer.UNKNOWN, "its premise never holds, so it says nothing")
+            return _proved(unknowns)
+        if functions & UNINTERPRETED:
+            return Proof(Answer.UNKNOWN, "a proof would need identities of exp, log or tanh")
+        query, place = counter
+        sides = [query.found(query.at(side, place)) for side in formulas[:2]]
+        values = {x: tuple(each.tolist()) for x, each in _found_vectors(query, unknowns).items()}
+        return _refuted(Refutation(values, place, *sides))
+    except (OutOfBudget, RecursionError, OverflowError):
+        return _out_of_budget(effort)
+
+
+def _out_of_budget(effort: ProofEffort) -> Proof:
+    limit = f"about {effort.budget.seconds:g} s of work"
+    return Proof(Answer.UNKNOWN, f"it was neither proved nor refuted in {limit}")
 
 
 def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: ProofEffort) -> Proof:
@@ -166,6 +235,10 @@ def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: Pr
         if confirmed is not None and max(map(_largest_finite, vectors.values()), default=0) < 10:
             return _refuted(confirmed)
         return Proof(Answer.UNKNOWN, "a proof would need identities of exp, log or tanh")
+    return _proved(unknowns)
+
+
+def _proved(unknowns: list[_Unknown]) -> Proof:
     infinities = sorted(set().union(*(unknown.infinities for unknown in unknowns)))
     extra = f", and for {listing(map(str, infinities))}" if infinities else ""
     return Proof(Answer.YES, f"proved for all real vectors{extra} (z3)")

@@ -13,7 +13,7 @@ from algebra_dsl.limits import MAX_WIDTH
 from algebra_dsl.symbolic.prover.formulas import Formula, read_formula
 from algebra_dsl.symbolic.prover.proofs import FormulaAlgebra, Proof
 from algebra_dsl.syntax import parse_expression
-from algebra_dsl.theory import Apply, Law, Operation, Power, Product, Term, Theory
+from algebra_dsl.theory import REAL, AnyLaw, Apply, Operation, Power, Product, Term, Theory
 from algebra_dsl.theory.structure import canonical_equation
 from algebra_dsl.theory.terms import children, subterms, with_children
 
@@ -76,6 +76,11 @@ def rank(theory: Theory, dim: int = 16) -> list[Ranked]:
     """
     if not theory.operations:
         raise AlgebraError(f"{theory.name} has no operations to give formulas to")
+    if REAL in theory.sorts:
+        message = f"{theory.name} has the sort Real, and `rank` has formulas only for vectors"
+        raise AlgebraError(
+            message, hint="Write the formulas in `vectors(...)`, and read its ledger."
+        )
     if not 4 <= dim <= MAX_WIDTH or math.isqrt(dim) ** 2 != dim:
         message = f"the dimension must be a square from 4 to {MAX_WIDTH:,}, not {dim}"
         raise AlgebraError(message, hint="The matrix product needs that. Try 16 or 64.")
@@ -184,16 +189,14 @@ def _equations(theory: Theory, renaming: Mapping[str, str]) -> set[Term]:
 
     return {
         canonical_equation(*map(rename, sides))
-        for law in theory.laws
+        for law in theory.equational_laws
         for equation in law.equations
         for sides in ((equation.lhs, equation.rhs), (equation.rhs, equation.lhs))
     }
 
 
-def _mentioned(law: Law, theory: Theory) -> list[str]:
-    parts = [
-        part for each in law.equations for side in (each.lhs, each.rhs) for part in subterms(side)
-    ]
+def _mentioned(law: AnyLaw, theory: Theory) -> list[str]:
+    parts = [part for side in law.terms() for part in subterms(side)]
     if any(isinstance(part, Product | Power) for part in parts):
         return [operation.name for operation in theory.operations]
     return sorted({part.operation for part in parts if isinstance(part, Apply)})

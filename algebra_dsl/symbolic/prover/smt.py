@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -18,6 +18,7 @@ Flag = Any
 """A z3 condition, or a Python bool where it is known: finite formulas then stay plain algebra."""
 
 MAX_DEGREE = 64
+_MOST_COMPARED = 8
 _SECONDS_FOR_AN_OPERAND = 30e-6
 UNINTERPRETED = frozenset({"exp", "log", "tanh"})
 """z3 knows only the range of these, so what it proves holds, but what it finds may not be real."""
@@ -76,6 +77,13 @@ class Number:
         finite_gap = _all(_not(self.infinite), self.real != other.real)
         flags = (self.top != other.top, self.bottom != other.bottom)
         return _any(self.undefined, other.undefined, *flags, finite_gap)
+
+    def relates(self, sign: str, other: Number) -> Flag:
+        """Whether both are defined, and stand in this relation."""
+        finite = _all(_not(self.infinite), _not(other.infinite), self.real <= other.real)
+        at_most, differs = _any(self.bottom, other.top, finite), self.differs(other)
+        holds = {"=": _not(differs), "!=": differs, "<=": at_most, "<": _all(at_most, differs)}
+        return _all(_not(self.undefined), _not(other.undefined), holds[sign])
 
 
 def _constant(value: Fraction | float, context: z3.Context) -> Number:
@@ -175,19 +183,41 @@ def is_tractable(formula: Formula) -> bool:
 class Query:
     """Coordinates of formulas in common arguments, and a search for values of those."""
 
-    def __init__(self, infinities: Sequence[Collection[float]], effort: ProofEffort) -> None:
-        """`infinities` lists for each argument the infinite values that it may take."""
-        self._infinities, self._effort, self._context = infinities, effort, effort.context
+    def __init__(
+        self, infinities: Sequence[Collection[float]], effort: ProofEffort, ordered: bool = False
+    ) -> None:
+        """`infinities` lists for each argument the infinite values that it may take.
+
+        If `ordered`, z3 is told that exp, log and tanh increase.
+        """
+        self.infinities, self._effort, self._context = infinities, effort, effort.context
         self._numbers: dict[tuple[Formula, int], Number] = {}
         self._unknowns: dict[tuple[int, int], Number] = {}
         self._facts: list[Flag] = []
         self._model: Any = None
+        self._applied: dict[str, list[tuple[Any, Any]]] | None = {} if ordered else None
 
     def at(self, node: Formula, place: int) -> Number:
         self._effort.spend(_SECONDS_FOR_AN_OPERAND)
         if (node, place) not in self._numbers:
             self._numbers[node, place] = self._compute(node, place)
         return self._numbers[node, place]
+
+    def holds(self, left: Formula, sign: str, right: Formula, places: Iterable[int]) -> Flag:
+        """In all these coordinates; `!=`, in any."""
+        flags = (self.at(left, place).relates(sign, self.at(right, place)) for place in places)
+        return (_any if sign == "!=" else _all)(*flags)
+
+    def assume(self, fact: Flag) -> None:
+        self._facts.append(fact)
+
+    def abstract(self, node: Formula) -> Any:
+        """A real unknown that stands for `node`, which must be one finite number."""
+        self._numbers[node, 0] = Number(z3.FreshReal(ctx=self._context))
+        return self._numbers[node, 0].real
+
+    def can_fail(self, condition: Flag) -> bool:
+        return self.can_hold(_not(condition))
 
     def can_hold(self, condition: Flag) -> bool:
         """Whether some arguments meet `condition`; raises OutOfBudget if z3 cannot tell."""
@@ -239,7 +269,7 @@ class Query:
 
     def _unknown(self, argument: int, place: int) -> Number:
         if (argument, place) not in self._unknowns:
-            name, infinities = f"{argument}[{place}]", self._infinities[argument]
+            name, infinities = f"{argument}[{place}]", self.infinities[argument]
             top = math.inf in infinities and z3.Bool(f"top {name}", self._context)
             bottom = -math.inf in infinities and z3.Bool(f"bottom {name}", self._context)
             self._facts.append(_not(_all(top, bottom)))
@@ -248,6 +278,15 @@ class Query:
 
     def _special(self, function: str, x: Number) -> Number:
         real = z3.Function(function, x.real.sort(), x.real.sort())(x.real)
+        if self._applied is not None and function in UNINTERPRETED:
+            earlier = self._applied.setdefault(function, [])
+            for point, value in earlier[:_MOST_COMPARED]:
+                rises = z3.And(
+                    (point < x.real) == (value < real), (point > x.real) == (value > real)
+                )
+                is_outside = z3.Or(point <= 0, x.real <= 0) if function == "log" else False
+                self._facts.append(_any(is_outside, rises))
+            earlier.append((x.real, real))
         if function == "exp":
             self._facts.append(real > 0)
             return Number(_choose(x.bottom, x.literal(0), real), x.top, False, x.undefined)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from algebra_dsl.errors import pointing_at
 from algebra_dsl.limits import MAX_EXPANDED_LETTERS, MAX_GENERATORS, MAX_RELATIONS
 from algebra_dsl.syntax.expand.laws import read_law, turns_of
 from algebra_dsl.syntax.expand.signatures import (
@@ -15,20 +16,22 @@ from algebra_dsl.syntax.expand.signatures import (
     is_setting,
     read_generators,
     read_operations,
+    symbol_use,
 )
 from algebra_dsl.syntax.expand.sorts import default_sort
 from algebra_dsl.syntax.expand.term_builder import Vocabulary
 from algebra_dsl.syntax.parse.nodes import BlockNode, GeneratorsLine, LawLine, Node
 from algebra_dsl.syntax.parse.spelling import default_names
 from algebra_dsl.syntax.values.scope import Allowance, Scope
-from algebra_dsl.theory import ELEMENT, Law, Operation, Sort, Theory
+from algebra_dsl.theory import ELEMENT, REAL, AnyLaw, Operation, Sort, Theory
 from algebra_dsl.theory.brackets import completed_lie_algebra
+from algebra_dsl.theory.polynomials import difference, polynomial
 from algebra_dsl.theory.rewriting import unfold
 from algebra_dsl.theory.terms import measure
 from algebra_dsl.theory.theory import ZERO_BRACKETS
 from algebra_dsl.theory.words import WordOperations
 
-Named = TypeVar("Named", Sort, Operation, Law)
+Named = TypeVar("Named", bound=Sort | Operation | AnyLaw)
 
 FORMS = ("permutations", "matrices")
 
@@ -91,6 +94,10 @@ def build_theory(
         theory = with_realisation(theory, block, bases, at, scope)
     if theory.kind == "lie":
         return checked_lie_algebra(theory, at, scope)
+    for law in theory.equational_laws if theory.kind == "ring" else ():
+        with pointing_at(law.span or at.span(scope.source)):  # Its sums may be too long.
+            for each in () if law.variables else law.equations:
+                polynomial(difference(each.lhs, each.rhs), lambda steps: scope.spend(steps, at))
     return theory
 
 
@@ -108,13 +115,12 @@ def check_relation_count(count: int, at: Node, scope: Scope) -> None:
 def check_size(theory: Theory, at: Node, scope: Scope) -> None:
     if len(theory.generators) > MAX_GENERATORS:
         raise scope.error(f"there are more generators than the limit of {MAX_GENERATORS:,}", at)
-    check_relation_count(sum(len(law.equations) for law in theory.laws), at, scope)
+    check_relation_count(sum(law.size for law in theory.laws), at, scope)
     total = 0
     for law in theory.laws:
-        for equation in law.equations:
-            letters, nodes = measure(equation.lhs, equation.rhs)
-            scope.spend(nodes * 16 if law.variables else nodes // 4, at)
-            total += letters
+        letters, nodes = measure(*law.terms())
+        scope.spend(nodes * 16 if law.variables else nodes // 4, at)
+        total += letters
     if total > MAX_EXPANDED_LETTERS:
         raise scope.error(
             f"multiplied out, the relations have {total:,} letters; "
@@ -127,14 +133,16 @@ def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theor
     """What several bases share by name is inherited once."""
     if len({base.kind == "lie" for base in bases}) > 1:
         raise scope.error("only a `lie` block can extend a Lie algebra, and nothing else", at)
+    if len({base.kind == "ring" for base in bases}) > 1:
+        raise scope.error("only a `ring` block can extend a ring", at)
     for base in bases:
-        relations = sum(len(law.equations) for law in base.laws) if len(bases) > 1 else 0
+        relations = sum(law.size for law in base.laws) if len(bases) > 1 else 0
         scope.spend(len(base.generators) + len(base.laws) + 20 * relations, at)
     generators = tuple(dict.fromkeys(name for base in bases for name in base.generators))
     places = {name: place for place, name in enumerate(generators, 1)}
     laws = [law for base in bases for law in _inherited_laws(base, places)]
     operations = _once([op for base in bases for op in base.operations], "operation", at, scope)
-    symbols = [(operation.symbol, operation.arity) for operation in operations if operation.symbol]
+    symbols = [symbol_use(operation) for operation in operations if operation.symbol]
     if len(set(symbols)) < len(symbols):
         raise scope.error("the extended theories give one symbol to different operations", at)
     used = [base for base in bases if base.operations or base.laws or base.sorts != (ELEMENT,)]
@@ -144,13 +152,13 @@ def _merged(name: str, bases: Sequence[Theory], at: Node, scope: Scope) -> Theor
         _once(laws, "law", at, scope),
         generators,
         _once([sort for base in used for sort in base.sorts], "sort", at, scope),
-        kind="lie" if any(base.kind == "lie" for base in bases) else "theory",
+        kind=bases[0].kind if bases and bases[0].kind in ("lie", "ring") else "theory",
         empty_laws=tuple(dict.fromkeys(law for base in bases for law in base.empty_laws)),
         span=at.span(scope.source),
     )
 
 
-def _inherited_laws(base: Theory, places: Mapping[str, int]) -> list[Law]:
+def _inherited_laws(base: Theory, places: Mapping[str, int]) -> list[AnyLaw]:
     laws = [law for law in base.laws if not (base.kind == "lie" and law.name == ZERO_BRACKETS)]
     numbers = [places[name] for name in base.generators]
     if numbers == list(range(1, len(numbers) + 1)):
@@ -175,9 +183,18 @@ def _with_signature(theory: Theory, block: BlockNode, at: Node, scope: Scope) ->
     if theory.kind == "lie" and (block.sorts or block.operations):
         first = (block.sorts or block.operations)[0].name
         raise scope.error("a Lie algebra has one sort, and the bracket as its operation", first)
-    sorts = tuple(declare_sorts(block.sorts, theory.sorts, scope)) or (ELEMENT,)
+    if theory.kind == "ring" and (block.sorts or block.operations):
+        first = (block.sorts or block.operations)[0].name
+        raise scope.error("a ring has one sort, and sums and products as its operations", first)
+    declared = declare_sorts(block.sorts, theory.sorts, scope)
+    sorts = tuple(sort for sort in declared if sort != REAL) or (ELEMENT,)
+    if REAL in declared or (_mentions_real(block) and all(x.name != REAL.name for x in sorts)):
+        sorts += (REAL,)
     operations = read_operations(block.operations, theory.operations, sorts, scope)
     generators = read_generators(block.generators, theory.generators, scope)
+    used = {sort for op in operations for sort in (op.result, *(x.sort for x in op.parameters))}
+    if sorts == (ELEMENT, REAL) and ELEMENT not in used and not generators:
+        sorts = (REAL,)
     if generators and default_sort(sorts) is None:
         hint = "Declare constants instead: `op name() -> Sort`."
         raise scope.error("generators need a theory of one sort, without extents", at, hint)
@@ -185,6 +202,13 @@ def _with_signature(theory: Theory, block: BlockNode, at: Node, scope: Scope) ->
     if shared := sorted(constants.intersection(generators)):
         raise scope.error(f"`{shared[0]}` is both a generator and a constant", at, "Rename one.")
     return replace(theory, sorts=sorts, operations=operations, generators=generators)
+
+
+def _mentions_real(block: BlockNode) -> bool:
+    written = [line.result for line in block.operations]
+    written += [each.sort for line in block.operations for each in line.parameters]
+    written += [each.sort for line in block.laws for each in line.variables]
+    return any(sort and sort.name.text == REAL.name for sort in written)
 
 
 def _with_laws(
@@ -196,22 +220,22 @@ def _with_laws(
         if line.name.text == "all" or (theory.kind == "lie" and line.name.text == ZERO_BRACKETS):
             raise scope.error(f"`{line.name.text}` is reserved", line.name, "Rename the law.")
     vocabulary = Vocabulary(theory, inherited)
-    count = sum(len(law.equations) for law in theory.laws)
+    count = sum(law.size for law in theory.laws)
     pending = zip(lines, turns_of(lines, count, scope), strict=True)
-    read: dict[str, Law] = {}
+    read: dict[str, AnyLaw] = {}
     # Laws with variables come first: they may be the axioms that give words their meaning.
     for line, turns in sorted(pending, key=lambda pair: not pair[0].variables):
         read[line.name.text] = read_law(line, turns, vocabulary, scope)
         if line.variables and _may_gain_roles(vocabulary.theory):
             so_far = (*theory.laws, *read.values())
-            steps = 100 * sum(len(law.equations) for law in so_far) + len(theory.generators)
+            steps = 100 * sum(law.size for law in so_far) + len(theory.generators)
             scope.spend(steps, line.name)
             vocabulary = Vocabulary(replace(theory, laws=so_far), inherited)
     laws = [read[line.name.text] for line in lines]
     return replace(
         theory,
-        laws=(*theory.laws, *(law for law in laws if law.equations)),
-        empty_laws=(*theory.empty_laws, *(law.name for law in laws if not law.equations)),
+        laws=(*theory.laws, *(law for law in laws if law.size)),
+        empty_laws=(*theory.empty_laws, *(law.name for law in laws if not law.size)),
     )
 
 
@@ -225,8 +249,7 @@ def _spelled_out(base: Theory, at: Node, scope: Scope) -> Theory:
     """In a theory with more operations, an unmarked product or power would no longer say which."""
     if base.word_operations is None:
         return base
-    equations = (equation for law in base.laws for equation in law.equations)
-    scope.spend(20 * sum(measure(equation.lhs, equation.rhs)[0] for equation in equations), at)
+    scope.spend(20 * sum(measure(*law.terms())[0] for law in base.laws), at)
     return replace(
         base, laws=tuple(law.with_terms(partial(unfold, theory=base)) for law in base.laws)
     )

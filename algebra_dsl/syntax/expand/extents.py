@@ -34,7 +34,9 @@ def substituted(extent: Extent, sizes: Mapping[str, Extent]) -> Extent:
 class ExtentSolver:
     """Unknowns come from `unknown`. Any other name is the user's, and stays what it is."""
 
-    def __init__(self) -> None:
+    def __init__(self, least: int = 1) -> None:
+        self.least = least
+        """The smallest size: 0 in a theory that writes an extent of 0."""
         self.stems: dict[str, str] = {}
         self._solutions: dict[str, Extent] = {}
 
@@ -59,11 +61,11 @@ class ExtentSolver:
             return "impossible"
         counts = {name: count // divisor for name, count in difference.multiples}
         constant = difference.constant // divisor
-        at_ones = constant + sum(counts.values())
-        if all(count * at_ones > 0 for count in counts.values()):
+        at_least = constant + self.least * sum(counts.values())
+        if all(count * at_least > 0 for count in counts.values()):
             return "impossible"
-        if at_ones == 0 and len({count > 0 for count in counts.values()}) == 1:
-            self._solutions.update(dict.fromkeys(unknowns, Extent(constant=1)))
+        if at_least == 0 and len({count > 0 for count in counts.values()}) == 1:
+            self._solutions.update(dict.fromkeys(unknowns, Extent(constant=self.least)))
             return "solved" if len(unknowns) == len(counts) else "impossible"
         return self._eliminate(unknowns, counts, constant)
 

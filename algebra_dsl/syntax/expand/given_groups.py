@@ -142,14 +142,14 @@ def _keeps(
     theory: Theory, base: Theory, given: Realisation | Factors, at: Node, scope: Scope
 ) -> bool:
     inherited = {law.name for law in base.laws}
-    new = [law for law in theory.laws if law.name not in inherited]
+    new = [law for law in theory.equational_laws if law.name not in inherited]
     if isinstance(given, Factors) or not new:
         return not new
     return next(_faults(theory, new, given, at, scope), None) is None
 
 
 def _require_laws(theory: Theory, given: Realisation, at: Node, scope: Scope) -> None:
-    for fault in _faults(theory, theory.laws, given, at, scope):
+    for fault in _faults(theory, theory.equational_laws, given, at, scope):
         hint = "`u v` is M(u) @ M(v), and for permutations it applies u first."
         raise AlgebraError(fault, at.span(scope.source), None if theory.kind == "lie" else hint)
 

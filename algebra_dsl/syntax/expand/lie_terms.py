@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from typing import Any
 
 from algebra_dsl.syntax.expand.term_builder import SizedTerm
 from algebra_dsl.syntax.expand.terms import TermReader
@@ -41,7 +42,7 @@ class LieReader(TermReader):
 
     def _multiple(self, node: Node) -> SizedTerm:
         scale, elements = Fraction(1), []
-        for divides, factor in _scaled_factors(node):
+        for divides, factor in scaled_factors(node):
             if not divides and not self._is_coefficient(factor):
                 elements.append(self.read(factor))
                 continue
@@ -67,7 +68,7 @@ class LieReader(TermReader):
     def _combination(self, summands: Summands, node: Node) -> SizedTerm:
         flat: list[tuple[Fraction, Term]] = []
         for scale, built in summands:
-            inner = (
+            inner: Sequence[tuple[Any, Term]] = (
                 built.term.summands if isinstance(built.term, Combination) else [(1, built.term)]
             )
             self.scope.spend(4 * len(inner), node)
@@ -77,7 +78,7 @@ class LieReader(TermReader):
         return self.made(term, [built for _, built in summands], node)
 
 
-def _scaled_factors(node: Node) -> Iterator[tuple[bool, Node]]:
+def scaled_factors(node: Node) -> Iterator[tuple[bool, Node]]:
     """Each factor, and whether it divides. In `1/2 X`, only the 2 does."""
     symbols = ["*", *(symbol.text for symbol in node.symbols)]
     operands = node.parts if node.kind == "infix" else (node,)

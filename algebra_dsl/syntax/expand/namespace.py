@@ -10,7 +10,8 @@ from algebra_dsl.errors import AlgebraError, Source, Span, suggest
 from algebra_dsl.limits import MAX_DEFINITION_DEPTH
 from algebra_dsl.syntax.expand import blocks
 from algebra_dsl.syntax.expand.group_names import our_spelling
-from algebra_dsl.syntax.expand.signatures import is_setting
+from algebra_dsl.syntax.expand.signatures import check_distinct, is_setting
+from algebra_dsl.syntax.expand.sorted_parts import copies_on_sorts
 from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, Node
 from algebra_dsl.syntax.parse.parser import parse_source
 from algebra_dsl.syntax.values.evaluator import FUNCTIONS, INFINITY_NAMES, shown
@@ -26,8 +27,9 @@ _COUNTS_AS = {
     "monoid": ("monoid", "group"),
     "group": ("group",),
     "lie": ("lie",),
+    "ring": ("ring",),
 }
-_UNNAMED = {"semigroup": "S", "monoid": "M", "group": "G", "lie": "L"}
+_UNNAMED = {"semigroup": "S", "monoid": "M", "group": "G", "lie": "L", "ring": "R"}
 
 
 @dataclass(eq=False)
@@ -183,7 +185,12 @@ class Expansion:
         if isinstance(definition.body, BlockNode):
             _check_requirements(definition.body, scope)
             bases = [self._theory(base, place) for base in definition.bases]
-            return self._block(name, kind, definition.body, bases, definition.name, scope)
+            sorts = definition.body.sorts
+            parts = [(each, self._theory(each.theory, place)) for each in sorts if each.theory]
+            check_distinct((each.name for each in sorts), "sort", scope)
+            bases += copies_on_sorts(parts, bases, scope)
+            block = replace(definition.body, sorts=tuple(x for x in sorts if not x.theory))
+            return self._block(name, kind, block, bases, definition.name, scope)
         theory = self._theory(definition.body, place, name)
         if kind != "theory" and theory.kind not in _COUNTS_AS[kind]:
             message = f"{scope.quoted(definition.body)} is a {theory.kind}, not a {kind}"
@@ -193,6 +200,8 @@ class Expansion:
     def _block(
         self, name: str, kind: str, block: BlockNode, bases: list[Theory], at: Node, scope: Scope
     ) -> Theory:
+        if kind == "ring":
+            bases = [_as_ring(base, self._axioms(kind), at, scope) for base in bases]
         if kind != "theory" and not any(base.kind in _COUNTS_AS[kind] for base in bases):
             bases = [self._axioms(kind), *bases]
         group = next((base for base in bases if base.kind == "group"), None)
@@ -203,6 +212,8 @@ class Expansion:
         return self._finished(blocks.build_theory(name, block, bases, at, scope), at, scope)
 
     def _axioms(self, kind: str) -> Theory:
+        if kind == "ring":  # Sums and multiples need no laws: they are terms of their own.
+            return replace(self._axioms("monoid"), name="Ring", kind="ring")
         return LIE_AXIOMS if kind == "lie" else self.definition(prelude()[_AXIOMS[kind]])
 
     def _finished(self, theory: Theory, at: Node, scope: Scope) -> Theory:
@@ -219,7 +230,7 @@ class Expansion:
         for part, factor in zip(node.parts, factors, strict=True):
             _check_factor(factor, factors[0], direct, part, scope)
             scope.spend(
-                5 * len(factor.generators) + 40 * sum(len(law.equations) for law in factor.laws),
+                5 * len(factor.generators) + 40 * sum(law.size for law in factor.laws),
                 part,
             )
         leading = [factor for factor in factors if factor.kind == "lie"] or factors
@@ -231,6 +242,18 @@ class Expansion:
         if theory.kind == "lie":
             theory = blocks.checked_lie_algebra(theory, node, scope)
         return self._finished(replace(theory, span=node.span(scope.source)), node, scope)
+
+
+def _as_ring(base: Theory, axioms: Theory, at: Node, scope: Scope) -> Theory:
+    """A ring that extends a monoid starts from the linear combinations of its elements."""
+    if base.kind == "ring":
+        return base
+    if base.kind != "monoid" or base.identities or base.operations != axioms.operations:
+        hint = "For a group, write its relations without inverses, in a `monoid`."
+        message = f"a ring extends rings and presented monoids, and {base.name} is neither"
+        raise scope.error(message, at, hint)
+    relations = (law for law in base.laws if not law.variables)
+    return replace(base, kind="ring", laws=(*axioms.laws, *relations))
 
 
 def _title(entry: NamedDefinition, arguments: Mapping[str, Value]) -> str:

@@ -6,6 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from algebra_dsl.errors import suggest
 from algebra_dsl.limits import MAX_GENERATORS
@@ -140,10 +141,12 @@ def read_sort(node: SortNode, sorts: Sequence[Sort], scope: Scope) -> Sort:
     extents = tuple(_extent(extent, scope) for extent in node.extents)
     for written, extent in zip(node.extents, extents, strict=True):
         counts = [count for _, count in extent.multiples]
-        if min(counts, default=0) < 0 or sum(counts) + extent.constant < 1:
+        if min(counts, default=0) < 0 or (counts and sum(counts) + extent.constant < 1):
             hint = "Move what is taken away to the other side: `Tile[a+b, h]` gives `Tile[a, h]`."
             raise scope.error(f"the extent `{extent}` can be less than 1", written, hint)
-    return Sort(name, extents)
+        if extent.constant < 0 and not counts:
+            raise scope.error(f"the extent `{extent}` is less than 0", written)
+    return replace(declared, extents=extents)
 
 
 def _extent(node: Node, scope: Scope) -> Extent:
@@ -171,17 +174,23 @@ def read_operations(
     names = (operation.name for operation in inherited)
     check_distinct((line.name for line in lines), "operation", scope, names)
     operations = list(inherited)
-    owners = {(operation.symbol, operation.arity): operation.name for operation in inherited}
+    owners = {symbol_use(operation): operation.name for operation in inherited}
     for line in lines:
         operation = _operation(line, sorts, scope)
         if line.symbol:
             _check_symbol(line.symbol, operation.arity, scope)
-            owner = owners.setdefault((operation.symbol, operation.arity), operation.name)
+            owner = owners.setdefault(symbol_use(operation), operation.name)
             if owner != operation.name:
                 message = f"`{operation.symbol}` is the symbol of `{owner}` already"
                 raise scope.error(message, line.symbol, "Choose another, or leave out `as`.")
         operations.append(operation)
     return tuple(operations)
+
+
+def symbol_use(operation: Operation) -> tuple[str | None, ...]:
+    """Operations may share a symbol if the sorts of their arguments, or of constants, differ."""
+    sorts = [parameter.sort for parameter in operation.parameters]
+    return (operation.symbol, *([sort.name for sort in sorts] or ["->", operation.result.name]))
 
 
 def _operation(line: OperationLine, sorts: Sequence[Sort], scope: Scope) -> Operation:

@@ -4,19 +4,32 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.syntax.expand.extents import ExtentSolver, named, substituted
 from algebra_dsl.syntax.expand.terms import TermReader
 from algebra_dsl.syntax.parse.nodes import Node
-from algebra_dsl.theory import ELEMENT, Apply, Equation, Extent, Parameter, Sort, Term, Variable
+from algebra_dsl.theory import (
+    ELEMENT,
+    REAL,
+    Apply,
+    Calculation,
+    Equation,
+    Extent,
+    Numeral,
+    Parameter,
+    Sort,
+    Term,
+    Variable,
+)
 from algebra_dsl.theory.names import member_name, unused_name
+from algebra_dsl.theory.terms import children
 
 
 def default_sort(sorts: Sequence[Sort]) -> Sort | None:
     """The sort of generators, and of whatever is declared without one."""
-    if len(sorts) == 1 and not sorts[0].extents:
+    if len(sorts) == 1 + (REAL in sorts[1:]) and not sorts[0].extents:
         return sorts[0]
     return ELEMENT if ELEMENT in sorts else None
 
@@ -39,7 +52,10 @@ class SortInference:
         self._scope = reader.scope
         self._declared = {sort.name: sort for sort in reader.theory.sorts}
         self._variables = dict(variables)
-        self._solver = ExtentSolver()
+        written = [*filter(None, variables.values())]
+        for operation in reader.theory.operations:
+            written += [operation.result, *(parameter.sort for parameter in operation.parameters)]
+        self._solver = ExtentSolver(int(all(Extent() not in sort.extents for sort in written)))
         self._open: list[_Agreement] = []
         self._names: dict[str, Extent] = {}
         self._used_stems: Counter[str] = Counter()
@@ -74,7 +90,8 @@ class SortInference:
         return self._readable(sort)
 
     def _fallback(self) -> Sort | None:
-        return self._fresh(next(iter(self._declared))) if len(self._declared) == 1 else None
+        own = [name for name, sort in self._declared.items() if sort != REAL] or [REAL.name]
+        return self._fresh(own[0]) if len(own) == 1 else None
 
     def _check_equation(self, equation: Equation, law: Node) -> None:
         left = self._sort_of(equation.lhs, None, law)
@@ -97,6 +114,16 @@ class SortInference:
             if self._variables[term.name] is None and expected:
                 self._variables[term.name] = self._fresh(expected)
             return self._variables[term.name]
+        if isinstance(term, Numeral | Calculation):
+            node = self._reader.places.get(id(term), around)
+            for operand in children(term):
+                found, place = (
+                    self._sort_of(operand, REAL.name, node),
+                    self._reader.places.get(id(operand), node),
+                )
+                if found is not None and isinstance(term, Calculation):
+                    self._check_argument(term.function.replace("negate", "-"), REAL, found, place)
+            return REAL
         if not isinstance(term, Apply):
             return default_sort(self._reader.theory.sorts)
         node = self._reader.places.get(id(term), around)
@@ -151,7 +178,7 @@ class SortInference:
 
     def _fresh(self, sort: str) -> Sort:
         stems = map(str, self._declared[sort].extents)
-        return Sort(sort, tuple(map(self._solver.unknown, stems)))
+        return replace(self._declared[sort], extents=tuple(map(self._solver.unknown, stems)))
 
     def _instance(self, sort: Sort, sizes: dict[str, Extent]) -> Sort:
         """`sort` with an unknown for each of the operation's own names."""
@@ -159,10 +186,10 @@ class SortInference:
             for name, _ in extent.multiples:
                 if name not in sizes:
                     sizes[name] = self._solver.unknown(str(stem))
-        return Sort(sort.name, tuple(substituted(extent, sizes) for extent in sort.extents))
+        return replace(sort, extents=tuple(substituted(extent, sizes) for extent in sort.extents))
 
     def _readable(self, sort: Sort) -> Sort:
-        return Sort(sort.name, tuple(map(self._readable_extent, sort.extents)))
+        return replace(sort, extents=tuple(map(self._readable_extent, sort.extents)))
 
     def _readable_extent(self, extent: Extent) -> Extent:
         """With w1, w2, ... for the unknowns, in order of first mention."""

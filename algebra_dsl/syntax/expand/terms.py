@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from fractions import Fraction
 
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.syntax.expand.term_builder import SizedTerm, TermBuilder, Vocabulary
@@ -14,7 +15,7 @@ from algebra_dsl.syntax.parse.spelling import IDENTITY_NAMES, generator_name, sp
 from algebra_dsl.syntax.parse.symbols import PRODUCTS
 from algebra_dsl.syntax.values.evaluator import indices_of
 from algebra_dsl.syntax.values.scope import Scope
-from algebra_dsl.theory import Operation, Variable
+from algebra_dsl.theory import ELEMENT, Numeral, Operation, Term, Variable
 from algebra_dsl.theory.names import member_name
 
 _INDEX_LETTER = re.compile(r"_([^\W\d_])")
@@ -32,12 +33,37 @@ class TermReader(TermBuilder):
         super().__init__(vocabulary, scope, variables)
         self.places: dict[int, Node] = {}
         """Where each term was written, by its id, for messages about sorts."""
+        self.bounds: set[int] = set()
+        """The ids of the numerals that bound every coordinate of an element."""
 
     def read(self, node: Node) -> SizedTerm:
         built = self.multiply(self._factors(node), node)
         if not self.flat:
             self.places[id(built.term)] = node
         return built
+
+    def read_sides(self, chain: Node) -> list[Term]:
+        return [self._bound(side, chain) or self.read(side).term for side in chain.parts]
+
+    def _bound(self, side: Node, chain: Node) -> Term | None:
+        """The number in `f(x) >= 0`, unless the theory has its own meaning for it."""
+        is_order = any(sign.text != "=" for sign in chain.symbols)
+        if not (is_order and self.theory.sorts == (ELEMENT,) and self.is_plain_number(side)):
+            return None
+        return Numeral(Fraction(self.scope.rational(side)))
+
+    def is_plain_number(self, node: Node) -> bool:
+        """Whether it is a number, with no constant, generator or variable of the theory in it."""
+        if node.kind in ("name", "number"):
+            known = self.vocabulary
+            is_element = node.text in self.variables or node.text in known.generators
+            is_identity = node.text == "1" and bool(self.roles and self.roles.identity)
+            if is_element or is_identity or (node.text, 0) in known.symbols:
+                return False
+        if node.kind == "call" and node.text in self.vocabulary.operations:
+            return False
+        parts = () if node.kind == "subscripted" else node.parts
+        return self.scope.is_number(node) and all(map(self.is_plain_number, parts))
 
     def _factor_list(self, node: Node) -> list[SizedTerm]:
         return [self.read(node)] if node.enclosed else self._factors(node)

@@ -14,7 +14,9 @@ _TITLE = re.compile(
 )
 _PROSE = re.compile(r'(?<![\\\w])[^\W\d_]{3,}\s+[\w\\]|"|(?i:monoid|semigroup)')
 """A title is one formula. Words before it are statements, right or misspelt, for the parser."""
-_DEFINITION = re.compile(r"\b(?:theory|group|monoid|semigroup|lie|model)\s++(?!\\l)[\w\\]")
+_DEFINITION = re.compile(
+    r"\b(?:theory|group|monoid|semigroup|lie|model)\s++(?!\\l)[\w\\]|\bring\s++\w++\s*+[=({]"
+)
 _LATEX_PRESENTATION = re.compile(r"\\langle(?:(?!\\[lr]angle).)*+\\rangle", re.DOTALL)
 _CLOSERS = (">", "⟩", "〉", r"\rangle")
 _MARGIN = " \t\r\n$"

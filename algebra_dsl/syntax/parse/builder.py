@@ -16,6 +16,8 @@ from algebra_dsl.syntax.parse.symbols import SPELLINGS, by_precedence
 
 Children = list[Any]
 
+_SIGNS = {"EQUALS": "=", "ANGLE_OPEN": "<", "ANGLE_CLOSE": ">"}
+
 
 def leaf(kind: NodeKind, token: Token, text: str) -> Node:
     start = token.start_pos or 0
@@ -111,7 +113,10 @@ class ExpressionBuilder(Transformer):
         return spanning("keyword", children[::2])
 
     def chain(self, children: Children) -> Node:
-        return spanning("chain", children[::2])
+        signs = tuple(leaf("symbol", token, _SIGNS[token.type]) for token in children[1::2])
+        return replace(spanning("chain", children[::2]), symbols=signs)
+
+    compared = chain
 
 
 class SourceBuilder(ExpressionBuilder):
@@ -168,6 +173,9 @@ class SourceBuilder(ExpressionBuilder):
     def sort(self, children: Children) -> nodes.SortNode:
         return nodes.SortNode(name_of(children[0]), tuple(children[2:-1]))
 
+    def declared_sort(self, children: Children) -> nodes.SortNode:
+        return replace(children[0], theory=children[1])
+
     def operation(self, children: Children) -> nodes.OperationLine:
         name, parameters, result, symbol = children
         symbol = symbol and symbol_of(symbol)
@@ -180,8 +188,10 @@ class SourceBuilder(ExpressionBuilder):
         return nodes.VariableNode(name_of(children[0]), children[1])
 
     def law(self, children: Children) -> nodes.LawLine:
-        name, variables, chains, loops = children
-        return nodes.LawLine(name_of(name), variables or (), chains, loops or Loops())
+        name, variables, chains, *guards, loops = children
+        return nodes.LawLine(
+            name_of(name), variables or (), chains, loops or Loops(), tuple(guards)
+        )
 
     def requirement(self, children: Children) -> nodes.Requirement:
         conditions, message, loops = children

@@ -12,7 +12,7 @@ from lark import Token, UnexpectedInput, UnexpectedToken
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
 
 _KEYWORDS = {
-    "KIND": ("theory", "group", "monoid", "semigroup", "lie"),
+    "KIND": ("theory", "group", "monoid", "semigroup", "lie", "ring"),
     "PART": ("algebra", "invariant", "readout", "task"),
     "DEMAND": ("exact", "regularize", "check"),
     "TRAIN": ("train",),
@@ -20,7 +20,7 @@ _KEYWORDS = {
     f"_{word.upper()}": (word,)
     for words in (
         ("use", "model", "of", "with", "extends", "generators", "sort", "op", "as"),
-        ("law", "require", "else", "for", "in", "if", "and"),
+        ("law", "when", "require", "else", "for", "in", "if", "and"),
     )
     for word in words
 }
@@ -48,6 +48,7 @@ _FORMS = {
     "model": "A model is `model Name of Theory { algebra matrices(dim=4) }`.",
     "group": "A group is `group Name = <a, b | a^2, b^3>` or `group Name { generators a ... }`.",
     "theory": "A theory is `theory Name { op f(x, y) law name(a, b): f(a, b) = f(b, a) }`.",
+    "ring": "A ring is `ring Name = <a, b | a^2 = -1, a b = -b a>`.",
     "train": "Settings are `train epochs=70, batch=128`.",
     "regularize": "A regularizer is `regularize name, name with weight=0.1`.",
 }
@@ -63,6 +64,8 @@ _MAGMA = re.compile(r"(:=\s*(\w*Group|\w*Monoid|Semigroup|quo)|\w+Group)\s*<|>\s
 def syntax_error(error: UnexpectedInput, source: Source) -> AlgebraError:
     text = source.text
     accepted = set(error.interactive_parser.accepts())
+    if {"ANGLE_OPEN", "ANGLE_CLOSE"} <= accepted:  # In a law they compare, and close nothing.
+        accepted -= {"ANGLE_OPEN", "ANGLE_CLOSE"}
     if misspelt := _misspelt_opening(error, source):
         return misspelt
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":

@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from algebra_dsl.errors import AlgebraError, Source, listing
-from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, ModelBlock, Node, Statement
+from algebra_dsl.syntax.parse.nodes import (
+    BlockNode,
+    Definition,
+    LawLine,
+    ModelBlock,
+    Node,
+    Statement,
+)
 
 _BREAK = re.compile(r"[\r\n\t&\u2003\u2028]|\\\\|\\q?quad|\\hspace")
 _MOST_LINES_NAMED = 10
@@ -38,7 +45,9 @@ def _chains(item: object) -> Iterator[Node]:
             yield item
         case Node(parts=parts) | BlockNode(laws=parts) | tuple(parts):
             for part in parts:
-                yield from _chains(getattr(part, "chains", part))
+                yield from _chains(part)
+        case LawLine():
+            yield from _chains((item.chains, item.guards))
         case Definition():
             yield from _chains((*item.bases, item.body))
         case ModelBlock():

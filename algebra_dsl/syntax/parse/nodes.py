@@ -27,7 +27,7 @@ NodeKind = Literal[
     "keyword",
     "range",
     "comparison",
-    "chain",
+    "chain",  # terms with `symbols` between them
     "presentation",  # two `tuple`s: the generators and the chains
 ]
 
@@ -78,6 +78,8 @@ class Loops:
 class SortNode:
     name: Node
     extents: tuple[Node, ...]
+    theory: Node | None = None
+    """In `sort Code of Monoid`, the theory whose operations and laws the sort gets."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ class LawLine:
     variables: tuple[VariableNode, ...]
     chains: tuple[Node, ...]
     loops: Loops = Loops()
+    guards: tuple[tuple[Node, ...], ...] = ()
+    """The chains after each `when`."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from algebra_dsl.syntax.parse.builder import SourceBuilder
 from algebra_dsl.syntax.parse.faults import syntax_error
 from algebra_dsl.syntax.parse.missing_commas import require_commas
 from algebra_dsl.syntax.parse.nodes import MisplacedError, Node, Statement
-from algebra_dsl.syntax.parse.spelling import declared_names_win
+from algebra_dsl.syntax.parse.spelling import declared_names_win, when_as_name
 
 _TOKEN = re.compile(r"#.*|\w+|\S")
 _SHORTER = "Families, `for` and powers say the same in less."
@@ -72,7 +72,7 @@ def parse_value(source: Source, wanted: str) -> Node:
 
 def parse_one_term(source: Source) -> Node:
     check_length(source)
-    return run_parser(language_parser(), source, "term", tidied_term(source.text))
+    return run_parser(language_parser(), source, "term", when_as_name(tidied_term(source.text)))
 
 
 def run_parser(parser: Lark, source: Source, start: str, text: str) -> Any:

@@ -24,10 +24,34 @@ _ACTION = re.compile(
     r""""[^"\n]*"|“[^”\n]*”|(?<![\w'])'[^'\n]*'"""
     r"""|(?<![\w'])(?:(?P<line>action(?=\s+[^\s=:,\[]+\s*(?:\[[^\]]*\]\s*)?=))|(?P<name>action\b))"""
 )
+_QUOTED = r""""[^"\n]*"|“[^”\n]*”|(?<![\w'])'[^'\n]*'"""
+_WHEN = re.compile(rf"{_QUOTED}|(?<![\w'])(?P<word>when)\b")
+_WHEN_DECLARED = re.compile(
+    rf"{_QUOTED}|(?P<word>[(,<⟨]|\\langle|\b(?:generators?|op|for)\s)\s*when\b"
+)
+_PREMISES = re.compile(
+    rf"{_QUOTED}|(?<![\w'])(?P<word>when)\b(?:(?!\b(?:for|law|op|sort|require)\b)[^}};])*+"
+)
+
+
+def when_as_name(text: str) -> str:
+    """A wide letter is read as the plain one, but spells no keyword."""
+    return _WHEN.sub(lambda match: "\uff57hen" if match["word"] else match[0], text)
+
+
+def _with_premises(text: str) -> str:
+    """`and` parts premises as a comma does. It is no keyword, so that it can stay a name."""
+    if any(match["word"] for match in _WHEN_DECLARED.finditer(text)):
+        return when_as_name(text)
+    return _PREMISES.sub(
+        lambda match: re.sub(r"\band\b(?!\()", ",  ", match[0]) if match["word"] else match[0], text
+    )
 
 
 def declared_names_win(text: str) -> str:
-    """In a text that has `action` as a name, it is no keyword: a wide `a` is read as a name."""
+    """In a text that has `action` or `when` as a name, that is no keyword."""
+    if "when" in text:
+        text = _with_premises(text)
     if "action" not in text or not any(match["name"] for match in _ACTION.finditer(text)):
         return text
     return _ACTION.sub(lambda match: "\uff41ction" if match["line"] else match[0], text)

@@ -15,6 +15,12 @@ SPELLINGS = {
     "≠": "!=",
     "≤": "<=",
     "≥": ">=",
+    r"\ne": "!=",
+    r"\neq": "!=",
+    r"\le": "<=",
+    r"\leq": "<=",
+    r"\ge": ">=",
+    r"\geq": ">=",
     r"\ast": "*",
     r"\cdot": "·",
     r"\times": "×",
@@ -33,7 +39,11 @@ SPELLINGS = {
 PRODUCTS = frozenset("*·×∘.•∙")
 """Each of these multiplies, unless the theory gives it another meaning."""
 
+COMPARISONS = frozenset({"<=", ">=", "!="})
+"""They bind loosest, and compare the sides of a law unless the theory declares them."""
+
 _CONVENTIONS = (
+    (frozenset({">>"}), frozenset({"⊗"})),
     (frozenset("+-⊕⊖"), PRODUCTS | {"/", "//", "%", "÷", "@", "⊗", "⊙", "\\"}),
     (frozenset({"|", "||", "∨", "∪", "⊔"}), frozenset({"&", "&&", "∧", "∩", "⊓"})),
 )
@@ -45,15 +55,17 @@ def by_precedence(operands: Sequence[Node], symbols: Sequence[Node]) -> Node:
     used = {symbol.text for symbol in symbols}
     if len(used) < 2:
         return infix(operands, symbols)
-    for loose, tight in _CONVENTIONS:
-        if used <= loose | tight:
+    for loose, tight in ((COMPARISONS, used), *_CONVENTIONS):
+        if used & loose and used <= loose | tight:
             cuts = [place for place, symbol in enumerate(symbols) if symbol.text in loose]
             firsts, lasts = [0, *(cut + 1 for cut in cuts)], [*cuts, len(symbols)]
             groups = [
-                infix(operands[first : last + 1], symbols[first:last])
+                by_precedence(operands[first : last + 1], symbols[first:last])
                 for first, last in zip(firsts, lasts, strict=True)
             ]
             return infix(groups, [symbols[cut] for cut in cuts])
+    if any(used <= tight for _, tight in _CONVENTIONS):
+        return infix(operands, symbols)
     one = symbols[0].text
     other = next(symbol for symbol in symbols if symbol.text != one)
     raise MisplacedError(

@@ -17,7 +17,7 @@ from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.interpretation import Interpretation
 from algebra_dsl.nn.modes import in_eval_mode
-from algebra_dsl.theory import Theory
+from algebra_dsl.theory import REAL, Theory
 from algebra_dsl.training.encoding import placed
 
 Elements = Tensor | list[Any]
@@ -121,6 +121,8 @@ class Codec:
         with in_eval_mode(self._modules):
             encoded = elements if encoder is None else encoder(elements)
         latents = self.tensor(encoded, f"what the encoder makes of {role}")
+        if sort == REAL.name and REAL in self.theory.sorts and latents.ndim == 1:
+            latents = latents[:, None]
         if width is None:
             return latents
         latents = self.algebra.floats(latents)
@@ -158,6 +160,8 @@ def is_collection(value: Any) -> bool:
 def by_sort(given: Any, theory: Theory, role: str) -> dict[str, Any]:
     """One value for each sort. With a single sort, it needs no dictionary around it."""
     names = [sort.name for sort in theory.sorts]
+    if REAL in theory.sorts[1:] and not (isinstance(given, Mapping) and REAL.name in given):
+        names.remove(REAL.name)  # Numbers need no encoder, and can be drawn at random.
     if not isinstance(given, Mapping) and len(names) == 1:
         return {names[0]: given}
     if not isinstance(given, Mapping) or set(given) != set(names):

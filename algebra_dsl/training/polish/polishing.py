@@ -78,7 +78,7 @@ def solvable_laws(model: Model) -> list[str]:
     lent = any(isinstance(x, GeneratorMatrices) and x.solved_theory is not x.theory for x in parts)
     return [
         law.name
-        for law in model.theory.laws
+        for law in model.theory.equational_laws
         if parts and model.ledger[law.name].status != "exact" and (lent or not law.variables)
     ]
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from algebra_dsl.laws.interpretation import Interpretation
-from algebra_dsl.theory import Theory
+from algebra_dsl.theory import HornLaw, Theory
 
 Tables = dict[str, np.ndarray]
 Step = tuple[str, tuple[int, ...]]
@@ -20,6 +20,8 @@ Step = tuple[str, tuple[int, ...]]
 _WORK_OF_A_CALL = 3_000
 """What NumPy takes to start, counted in entries."""
 _MOST_TRIED_AT_ONCE = 2**19
+_IF_EQUAL = "if equal"
+"""A step that is no table: its third argument if the first two are equal, or else its fourth."""
 
 
 class FlatEquation(NamedTuple):
@@ -51,13 +53,27 @@ class _Recorder(Interpretation[int]):
 
 def identities_of(theory: Theory) -> list[FlatEquation]:
     identities = []
-    for law in theory.laws:
+    for law in theory.equational_laws:
         places = {variable.name: at for at, variable in enumerate(law.variables)}
         for equation in law.equations:
             recorder = _Recorder(theory, len(places))
             lhs, rhs = (recorder.evaluate(side, places) for side in (equation.lhs, equation.rhs))
             identities.append(FlatEquation(len(places), list(recorder.steps), (lhs, rhs)))
-    return identities
+    return identities + [each for law in theory.horn_laws for each in _guarded(law, theory)]
+
+
+def _guarded(law: HornLaw, theory: Theory) -> Iterator[FlatEquation]:
+    """`u = v when p = q` is the equation `(u if p == q else v) = v`."""
+    places = {variable.name: at for at, variable in enumerate(law.variables)}
+    for clause in law.clauses:
+        for each in clause.conclusions:
+            recorder = _Recorder(theory, len(places))
+            lhs, rhs = (recorder.evaluate(side, places) for side in (each.left, each.right))
+            for premise in clause.premises:
+                sides = [recorder.evaluate(side, places) for side in (premise.left, premise.right)]
+                branches = {"=": (lhs, rhs), "!=": (rhs, lhs)}[premise.sign]
+                lhs = recorder.operate(_IF_EQUAL, *sides, *branches)
+            yield FlatEquation(len(places), list(recorder.steps), (lhs, rhs))
 
 
 class Completion:
@@ -209,6 +225,15 @@ class Completion:
         values: list[Any] = list(variables[: identity.variables])
         places: list[Any] = [None] * len(values)
         for name, arguments in identity.steps[: None if last is None else last + 1 - len(values)]:
+            if name == _IF_EQUAL:
+                one, other, equal, unequal = (values[argument] for argument in arguments)
+                is_unknown = (np.maximum(one, other) == self.size) & (equal != unequal)
+                values.append(
+                    np.where(is_unknown, self.size, np.where(one == other, equal, unequal))
+                )
+                places.append(np.full(1, self._is_real.argmin()))  # A cell that is never open.
+                self.work -= 4 * values[-1].size + _WORK_OF_A_CALL
+                continue
             place: Any = np.full(1, self._offsets[name])
             for power, argument in enumerate(reversed(arguments)):
                 place = place + values[argument] * (self.size + 1) ** power

@@ -1,0 +1,103 @@
+"""The terms of a ring multiplied out: linear combinations of words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import Any
+
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.limits import MAX_MONOMIALS, MAX_RING_WORD
+from algebra_dsl.theory.laws import Law
+from algebra_dsl.theory.numbers import InexactError, Irrational
+from algebra_dsl.theory.terms import Combination, Generator, Power, Product, Term
+from algebra_dsl.theory.theory import Theory
+from algebra_dsl.theory.words import Letters, word_term
+
+Polynomial = dict[Letters, Any]
+"""The coefficient of each word, exact and not zero."""
+
+_MOST_BITS = 20_000
+
+
+def polynomial(term: Term, spend: Callable[[int], None] = lambda _: None) -> Polynomial:
+    """`spend` is told of the work, and may stop it."""
+
+    def times(left: Polynomial, right: Polynomial) -> Polynomial:
+        pairs = len(left) * len(right)
+        longest = max(map(len, left), default=0) + max(map(len, right), default=0)
+        if pairs > MAX_MONOMIALS or longest > MAX_RING_WORD:
+            raise AlgebraError(
+                f"multiplied out, this is past the limit of {MAX_MONOMIALS:,} words "
+                f"of {MAX_RING_WORD:,} letters"
+            )
+        spend(pairs * (4 + longest // 16))
+        product = collected((u + v, a * b) for u, a in left.items() for v, b in right.items())
+        if any(_bits(each) > _MOST_BITS for each in product.values()):
+            raise AlgebraError("multiplied out, this has a coefficient of too many digits")
+        return product
+
+    def of(term: Term) -> Polynomial:
+        result: Polynomial = {(): 1}
+        match term:
+            case Generator(index):
+                return {(index,): 1}
+            case Combination(summands):
+                return collected(
+                    (word, scale * each)
+                    for scale, part in summands
+                    for word, each in of(part).items()
+                )
+            case Product(factors):
+                for factor in factors:
+                    result = times(result, of(factor))
+                return result
+            case Power(base, exponent) if exponent >= 0:
+                factor_of = of(base)
+                for bit in f"{exponent:b}":
+                    result = times(result, result)
+                    result = times(result, factor_of) if bit == "1" else result
+                return result
+        raise AlgebraError("this term is not a sum of words in the generators")
+
+    try:
+        return of(term)
+    except InexactError as error:
+        raise AlgebraError(str(error)) from None
+
+
+def collected(terms: Iterable[tuple[Letters, Any]]) -> Polynomial:
+    total: Polynomial = {}
+    for word, coefficient in terms:
+        total[word] = total[word] + coefficient if word in total else coefficient
+    return {word: each for word, each in total.items() if each}
+
+
+def difference(lhs: Term, rhs: Term) -> Term:
+    return Combination(((Fraction(1), lhs), (Fraction(-1), rhs)))
+
+
+def law_polynomials(law: Law) -> list[Polynomial]:
+    """Each is zero where its equation holds."""
+    return [polynomial(difference(each.lhs, each.rhs)) for each in law.equations]
+
+
+def ring_relations(theory: Theory) -> dict[str, list[Polynomial]]:
+    """By law. The ring is the free algebra on its generators, divided by these."""
+    laws = (law for law in theory.equational_laws if not law.variables)
+    return {law.name: law_polynomials(law) for law in laws}
+
+
+def polynomial_term(value: Polynomial) -> Term:
+    """The longest words first."""
+    words = sorted(value, key=lambda word: (-len(word), word))
+    scales = (
+        x if isinstance(x, Irrational) else Fraction(x) for x in map(value.__getitem__, words)
+    )
+    return Combination(tuple(zip(scales, map(word_term, words), strict=True)))
+
+
+def _bits(number: Any) -> int:
+    if isinstance(number, Irrational):
+        return max(_bits(scale) for _, scale in number.terms)
+    return number.numerator.bit_length() + number.denominator.bit_length()

@@ -1,0 +1,193 @@
+import pytest
+import torch
+from torch import nn
+
+import algebra_dsl as ad
+from algebra_dsl.theory.rewriting import Rewriter
+
+THEORIES = """
+theory Metric {
+  sort Point
+  op distance(p: Point, q: Point) -> Real
+  law triangle(p, q, r): distance(p, r) <= distance(p, q) + distance(q, r)
+  law apart(p, q): p = q when distance(p, q) = 0
+}
+theory Cancel { op product(x, y) as * law cancel(a, b, c): a = b when a * c = b * c }
+theory Cancellative extends Semigroup, Cancel {}
+theory Monotone { op f(x) law rises(x, y): f(x) <= f(y) when x <= y }
+theory Injective { op f(x) law once(x, y): x = y when f(x) = f(y) }
+theory Never { op f(x) law never(x): f(x) = x when f(x) >= 2 and f(x) <= 1 }
+theory Reflects { op f(x) law back(x, y): x <= y when f(x) <= f(y) }
+"""
+PROGRAM = ad.parse(THEORIES)
+
+
+def compiled(theory, algebra, more=""):
+    return ad.parse(f"{THEORIES} model M of {theory} {{ algebra {algebra} {more} }}").compile()
+
+
+def points(*shape):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(0))
+
+
+MIXING = points(6, 6)
+DIPPING = torch.eye(6) + 0.2 - 0.21 * (torch.arange(36).view(6, 6) == 9)
+
+
+@pytest.mark.parametrize(
+    ("theory", "function", "holds"),
+    [
+        ("Monotone", lambda x: x.cumsum(1).tanh(), True),
+        ("Monotone", lambda x: x @ DIPPING, False),
+        ("Monotone", lambda x: torch.from_numpy(-x.numpy()), False),
+        ("Cancel", lambda a, c: (a @ MIXING + c + 100) - 100, True),
+        ("Cancel", torch.maximum, False),
+        ("Cancel", torch.mul, False),
+        ("Injective", lambda x: x**3, True),
+        ("Injective", lambda x: (x @ MIXING).tanh() + 0.1 * x @ MIXING, True),
+        ("Injective", lambda x: x @ MIXING[:, :5] @ MIXING[:5], False),
+        ("Injective", lambda x: (x @ MIXING - 0.3) ** 2, False),
+        ("Reflects", lambda x: x.exp() + 1, True),
+        ("Reflects", lambda x: x.cumsum(1), False),
+        ("Metric", lambda p, q: (p - q).norm(dim=1), True),
+        ("Metric", lambda p, q: (p - q).norm(dim=1, keepdim=True) ** 1.2, False),
+        ("Metric", lambda p, q: (p - q)[:, 1:].abs().sum(1), False),
+    ],
+)
+def test_check_and_loss_build_cases_that_meet_the_premise(theory, function, holds):
+    theory = PROGRAM.theory(theory)
+    given = ad.interpret(theory, **{theory.operations[0].name: function})
+    report = ad.check(given, latents=points(200, 6))
+    assert {law.verdict == "violated" for law in report.laws} >= {not holds}
+    assert report.passed == holds
+    assert 50 < report.laws[-1].cases < report.laws[-1].drawn
+    torch.manual_seed(0)
+    loss = sum(ad.law_loss(given, latents=points(512, 6)) for _ in range(3))
+    assert (loss < 1e-6) == holds
+
+
+def test_a_counterexample_meets_the_premise_and_stays_in_the_range_of_the_latents():
+    latents = points(100, 4).abs() + 0.1
+    assert ad.check(
+        ad.interpret(PROGRAM.theory("Cancel"), product=torch.mul), latents=latents
+    ).passed
+    report = ad.check(ad.interpret(PROGRAM.theory("Monotone"), f=torch.sin), latents=latents)
+    example = report["rises"].counterexample
+    x, y = example.assignment.values()
+    assert (latents.min() <= x).all()
+    assert (x <= y).all()
+    assert (x.sin() > y.sin()).any()
+    assert torch.equal(example.outputs[0], x.sin())
+    assert "should not exceed the second when x <= y" in str(report)
+
+
+def test_a_premise_that_never_held_tests_nothing():
+    model = compiled("Never", "vectors(dim=3, f=x)")
+    report = ad.check(model)
+    assert (report["never"].verdict, report["never"].cases, report.passed) == ("untested", 0, False)
+    assert model.ledger["never"].status == "checked"
+    # No two one-hot vectors are in order, and equal ones would prove nothing.
+    falls = ad.interpret(PROGRAM.theory("Monotone"), f=torch.neg)
+    assert ad.check(falls, latents=torch.eye(4))["rises"].verdict == "untested"
+
+
+def test_whole_numbers_are_all_tried():
+    sums = ad.interpret(PROGRAM.theory("Cancel"), product=lambda a, c: (a + c) % 6)
+    law = ad.check(sums, latents=torch.arange(6))["cancel"]
+    assert (law.passed, law.cases, law.drawn) == (True, 36, 216)
+    products = ad.interpret(PROGRAM.theory("Cancel"), product=lambda a, c: a * c % 6)
+    assert not ad.check(products, latents=torch.arange(1, 6)).passed
+
+
+def test_the_loss_of_an_inequality_is_a_hinge():
+    bounded = ad.theory("theory B { op f(x) law low(x): f(x) <= 1 }")
+    loss = ad.interpret(bounded, f=lambda x: x).law_loss(
+        torch.tensor([[-5.0], [1.0], [2.5], [3.5]])
+    )
+    assert loss == 1
+
+
+@pytest.mark.parametrize(
+    ("theory", "algebra", "exact"),
+    [
+        ("Metric", "vectors(dim=64, distance=sum(abs(p - q)))", {"triangle", "apart"}),
+        ("Metric", "vectors(dim=16, distance=sqrt(sum((p - q)^2)))", {"triangle", "apart"}),
+        ("Metric", "vectors(dim=3, distance=sum((p - q)^2))", {"apart"}),
+        ("Metric", "vectors(dim=3, distance=abs(sum(p - q)))", {"triangle"}),
+        ("Metric", "transport(vectors(dim=4, distance=sum(abs(p - q))))", {"triangle", "apart"}),
+        ("Cancel", "vectors(dim=4, product=x * y)", set()),
+        ("Cancel", "transport(vectors(dim=4, product=x + y))", {"cancel"}),
+        ("Monotone", "vectors(dim=64, f=tanh(x) + max(roll(x), 0))", {"rises"}),
+        ("Monotone", "vectors(dim=4, f=x - roll(x)/1000)", set()),
+        ("Monotone", "vectors(dim=4, f=sum(x) - x)", {"rises"}),
+        ("Monotone", "vectors(dim=4, f=sum(x) - 2 * x)", set()),
+        ("Monotone", "vectors(dim=2, f=log(x))", set()),
+        ("Monotone", "transport(vectors(dim=4, f=x^3))", set()),
+        ("Injective", "vectors(dim=3, f=x + roll(x))", {"once"}),
+        ("Injective", "vectors(dim=4, f=x + roll(x))", set()),
+    ],
+)
+def test_what_is_proved_and_carried_by_a_flow(theory, algebra, exact):
+    model = compiled(theory, algebra)
+    assert {name for name, entry in model.ledger.items() if entry.status == "exact"} == exact
+    for weights in model.parameters():
+        weights.data += 0.1 * points(*weights.shape)
+    report = ad.check(model, pairs=300, tolerance=1e-5)
+    assert {law.name for law in report.laws if law.passed} == exact
+
+
+def test_an_algebra_that_knows_only_equations_is_not_asked():
+    class Boastful(ad.algebras.Algebra):
+        feature_size = 2
+
+        def operate(self, operation, x):
+            return -x
+
+        def sample(self, sort, extents, count, rng):
+            return torch.randn(count, 2, generator=rng)
+
+        def verdict(self, law):
+            return ad.algebras.Verdict(True, "it says so")
+
+    ad.register_algebra("boastful", lambda call, context: Boastful(context.theory))
+    assert compiled("Monotone", "boastful()").ledger["rises"].status == "checked"
+    assert not Rewriter(PROGRAM.theory("Cancel"))._rules
+
+
+def test_a_table_keeps_a_condition_and_is_saved_with_it(tmp_path):
+    model = compiled("Cancellative", "table(size=5)")
+    ad.fit(model, progress=False)
+    model.save(tmp_path)
+    loaded = ad.load_model(tmp_path)
+    assert loaded.theory == model.theory
+    assert loaded.ledger["cancel"].status == "exact"
+    table = torch.as_tensor(loaded.algebra.tables()["product"])
+    assert all(sorted(column) == list(range(5)) for column in table.T.tolist())
+    with pytest.raises(ad.AlgebraError, match="no order"):
+        compiled("Monotone", "table(size=3)")
+
+
+def test_training_towards_a_condition():
+    torch.manual_seed(0)
+    given, x = ad.interpret(PROGRAM.theory("Monotone"), f=nn.Linear(4, 4)), points(256, 4)
+    assert not ad.check(given, latents=x, pairs=200).passed
+    ad.fit(given, x, steps=150, rate=0.05, progress=False)
+    assert ad.check(given, latents=x, pairs=200, tolerance=1e-2).passed
+
+
+def test_variables_of_sort_real_and_homomorphisms():
+    normed = ad.theory(
+        "theory N { op norm(x) -> Real op scale(t: Real, x) as * "
+        "law scales(t, x): norm(t x) = abs(t) norm(x), norm(0.1 x) = norm(x) / 10 }"
+    )
+    for power, holds in ((1, True), (2, False)):
+        given = ad.interpret(normed, norm=lambda x, k=power: x.norm(dim=1) ** k, scale=torch.mul)
+        assert ad.check(given, latents=points(30, 3).double()).passed == holds
+    encoding = ad.theory(
+        "theory Sums { op plus(x, y) as + } theory E { sort A of Sums, B of Monoid "
+        "op enc(a: A) -> B law hom(a, b): enc(a + b) = enc(a) * enc(b) } "
+        "model M of E { algebra networks(dim=2) }"
+    )
+    for enc, holds in ((torch.exp, True), (torch.cosh, False)):
+        given = ad.interpret(encoding, plus=torch.add, product=torch.mul, identity=1.0, enc=enc)
+        assert ad.check(given, latents=points(20, 2)).passed == holds

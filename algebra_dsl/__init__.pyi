@@ -11,6 +11,7 @@ from .answers import Answer as Answer
 from .budget import Budget as Budget
 from .compiler.model import Model as Model
 from .compiler.saving import load_model as load_model
+from .compiler.scan import scan as scan
 from .discovery.equations.laws import DiscoveredTheory as DiscoveredTheory
 from .discovery.equations.laws import discover_laws as discover_laws
 from .discovery.symmetries.result import DiscoveredSymmetry as DiscoveredSymmetry

@@ -12,6 +12,8 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Element, Interpretation
 from algebra_dsl.theory.models import Call
 
+_MOVERS = "Use `matrices`, `rotations` or `representation`, or `transport` of one of them."
+
 
 class Features(nn.Module):
     """A map from an algebra's `embed` to the `size` numbers that the readout sees."""
@@ -44,7 +46,7 @@ class Algebra(Interpretation[Element]):
     takes_complex = False
     """Whether it still computes rightly after `model.to(torch.complex64)`."""
     acts_on_latents = False
-    """Whether `act` moves latents by words."""
+    """Whether `act` moves latents, through a flow that training can fit to them."""
     widths: Mapping[str, int] | None = None
     """The size of each sort's latent vectors, where there are any."""
     input_size: int | None = None
@@ -80,12 +82,17 @@ class Algebra(Interpretation[Element]):
         """`embed` of every prefix of every input, with the axes `[batch, length]` in front."""
         raise AlgebraError("only models of words have prefixes")
 
-    def act(self, words: Any, latents: Any) -> Tensor:
-        """Move each latent by its word."""
-        raise AlgebraError(
-            "this algebra does not act on latents",
-            hint="Wrap a group's matrices, as in `transport(representation(), dim=64)`.",
-        )
+    def act(self, elements: Any, vectors: Any) -> Tensor:
+        """`Model.act`. Algebras of words and of vectors have it."""
+        raise AlgebraError("this algebra does not act on vectors", hint=_MOVERS)
+
+    def states(self, steps: Any, start: Any) -> Tensor:
+        """`Model.states`, likewise."""
+        raise AlgebraError("this algebra has no states", hint=_MOVERS)
+
+    def prepare_sequences(self, inputs: Any) -> Tensor:
+        """`prepare`, for `embed_prefixes`."""
+        return self.prepare(inputs)
 
     def features(self, embedded: Any) -> Tensor:
         return self.coordinates(embedded).flatten(1)

@@ -110,6 +110,9 @@ class Context:
             self.notes[key] = search()
         return self.notes[key]
 
+    def remembers(self, key: str) -> bool:
+        return f"{self.path[-1]}.{key}" in self.notes
+
 
 def _find_builder(call: Call, theory: Theory) -> Builder:
     built_in = _BUILT_IN | _BUILT_IN_FOR_LIE if theory.kind == "lie" else _BUILT_IN

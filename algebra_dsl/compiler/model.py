@@ -114,17 +114,32 @@ class Model(nn.Module):
         return self.algebra.represent(self.algebra.prepare(inputs))
 
     def prefixes(self, words: Any) -> Tensor:
-        """The output after every letter, `[batch, length, out]`."""
-        embedded = self.algebra.embed_prefixes(self.algebra.prepare(words))
+        """The output after every letter, `[batch, length, out]`.
+
+        A model of operations on vectors also takes vectors `[batch, length, dim]` to multiply.
+        """
+        embedded = self.algebra.embed_prefixes(self.algebra.prepare_sequences(words))
         return self.readout(self.features_of(embedded))
 
     def evaluate(self, term: str | Term, /, **values: Any) -> Any:
         """The value of `term`, with a batch of elements for each of its variables."""
         return self.algebra.value_of(term, values)
 
-    def act(self, words: Any, latents: Any) -> Tensor:
-        """Each latent moved by its word, for a group that is transported onto a latent space."""
-        return self.algebra.act(words, latents)
+    def act(self, elements: Any, vectors: Any) -> Tensor:
+        """`M(element) @ vector`, for vectors `[..., dim]`. The leading axes are broadcast.
+
+        Elements are letters `[..., length]` or floats `[..., generators]`. A row of floats stands
+        for the exponential of that combination of the generators' logarithms.
+        """
+        return self.algebra.act(elements, vectors)
+
+    def states(self, steps: Any, start: Any) -> Tensor:
+        """`start @ M(prefix)` after every step, `[batch, length, dim]`.
+
+        Steps are letters `[batch, length]` or floats `[batch, length, generators]`, as for `act`.
+        The start is `[dim]` or `[batch, dim]`, so the last states of one call can start the next.
+        """
+        return self.algebra.states(steps, start)
 
     def law_loss(self, latents: Latents | None = None, *, step: int | None = None) -> Tensor:
         """The weighted error of the regularized laws, a scalar; zero if there are none.

@@ -21,6 +21,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from algebra_dsl.kernels.matmul import ROUTINES, Registers, routines_ir
+from algebra_dsl.kernels.matvec import VECTOR_ROUTINES, vector_routines_ir
 
 # LLVM is not re-entrant, and a child must not be forked halfway through a compilation.
 _lock = threading.RLock()
@@ -72,6 +73,14 @@ def routines(size: int, item_bytes: int) -> tuple[int, ...]:
     with _lock:
         engine = load(routines_ir(size, item_bytes, vector_registers()))
         return tuple(engine.get_function_address(name) for name in ROUTINES)
+
+
+@cache
+def vector_routines(size: int, item_bytes: int) -> tuple[int, ...]:
+    """The same for `VECTOR_ROUTINES`."""
+    with _lock:
+        engine = load(vector_routines_ir(size, item_bytes, vector_registers()))
+        return tuple(engine.get_function_address(name) for name in VECTOR_ROUTINES)
 
 
 def vector_registers() -> Registers:
@@ -126,9 +135,9 @@ def _compile_and_cache(name: str) -> bytes:
         raise RuntimeError("algebra_dsl was changed on disk while in use: restart Python")
     _announce_compilation()
     # These import numba.
-    from algebra_dsl.kernels import letter_loops, stacks, trace_loops, word_loops
+    from algebra_dsl.kernels import letter_loops, stacks, state_loops, trace_loops, word_loops
 
-    loops = vars(letter_loops) | vars(trace_loops) | vars(word_loops)
+    loops = vars(letter_loops) | vars(state_loops) | vars(trace_loops) | vars(word_loops)
     ir, mangled_name = stacks.compile_loop(loops[name])
     module = llvm.parse_assembly(ir)
     module.get_function(mangled_name).name = name

@@ -15,9 +15,10 @@ from algebra_dsl.kernels.stacks import (
     Integers,
     clear,
     doubles,
-    floats,
     helper,
     multiply_add,
+    read,
+    write,
 )
 
 _RADIUS = 1.1
@@ -43,18 +44,18 @@ def fill_letters(
     for matrix in range(start, stop):
         if matrix < blocks:
             for entry in range(area):
-                _write(table, matrix * area + entry, item_bytes, doubles(shape[IDENTITY])[entry])
-        sign = _read(signs, matrix, item_bytes) if signs else 1.0
+                write(table, matrix * area + entry, item_bytes, doubles(shape[IDENTITY])[entry])
+        sign = read(signs, matrix, item_bytes) if signs else 1.0
         for power in (1, -1):
             for entry in range(area):
-                log = _read(logs, matrix * area + entry, item_bytes)
+                log = read(logs, matrix * area + entry, item_bytes)
                 doubles(scratch)[entry] = power * log if abs(log) <= LARGEST_LOG_ENTRY else math.nan
             letter = _exponentiate(shape, size, scratch, area)
             _apply_sign(letter, size, power, sign)
             first = _place(matrix, power, generators, blocks) * area
             for entry in range(area):
-                _write(table, first + entry, item_bytes, doubles(letter)[entry])
-                finite &= math.isfinite(_read(table, first + entry, item_bytes))
+                write(table, first + entry, item_bytes, doubles(letter)[entry])
+                finite &= math.isfinite(read(table, first + entry, item_bytes))
     return 0 if finite else 1
 
 
@@ -77,21 +78,21 @@ def fill_letters_backward(
     transposed, direction, total = scratch, scratch + step, scratch + 12 * step
     for matrix in range(start, stop):
         clear(shape, total)
-        sign = _read(signs, matrix, item_bytes) if signs else 1.0
+        sign = read(signs, matrix, item_bytes) if signs else 1.0
         for power in (1, -1):
             first = _place(matrix, power, generators, blocks) * area
             for row in range(size):
                 for column in range(size):
                     entry = row * size + column
-                    log = _read(logs, matrix * area + entry, item_bytes)
+                    log = read(logs, matrix * area + entry, item_bytes)
                     doubles(transposed)[column * size + row] = power * log
-                    doubles(direction)[entry] = _read(table_gradient, first + entry, item_bytes)
+                    doubles(direction)[entry] = read(table_gradient, first + entry, item_bytes)
             _apply_sign(direction, size, power, sign)
             slope = _exponentiate(shape, size, scratch, 2 * area) + step
             for entry in range(area):
                 doubles(total)[entry] += power * doubles(slope)[entry]
         for entry in range(area):
-            _write(logs_gradient, matrix * area + entry, item_bytes, doubles(total)[entry])
+            write(logs_gradient, matrix * area + entry, item_bytes, doubles(total)[entry])
     return 0
 
 
@@ -174,16 +175,3 @@ def _apply_sign(letter: Address, size: int, power: int, sign: float) -> None:
     """To a generator's first row, and so to its inverse's first column."""
     for entry in range(size):
         doubles(letter)[entry if power == 1 else entry * size] *= sign
-
-
-@helper
-def _read(address: Address, entry: int, item_bytes: int) -> float:
-    return floats(address)[entry] if item_bytes == 4 else doubles(address)[entry]
-
-
-@helper
-def _write(address: Address, entry: int, item_bytes: int, value: float) -> None:
-    if item_bytes == 4:
-        floats(address)[entry] = value
-    else:
-        doubles(address)[entry] = value

@@ -7,6 +7,8 @@ a vector, so the whole matrix of a letter is never formed.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -23,6 +25,11 @@ def local_product(rows: Tensor, gates: Tensor, words: Tensor, strands: int) -> T
 
     `gates` is `[1 or 2, channels, d^2, d^2]`: R and, in a group, its inverse.
     """
+    return _last(local_states(rows, gates, words, strands))
+
+
+def local_states(rows: Tensor, gates: Tensor, words: Tensor, strands: int) -> Iterator[Tensor]:
+    """The same for each prefix, from the empty one. Each word may have rows of its own."""
     identity = torch.eye(gates.shape[-1], dtype=gates.dtype, device=gates.device)
     table = torch.cat([gates, identity.expand(1, *gates.shape[1:])])
     chosen = torch.where(words == 0, len(gates), (words < 0).long())
@@ -54,13 +61,17 @@ def weighted_traces(gates: Tensor, words: Tensor, strands: int, open_rows: int) 
     positions = torch.cat([first, places, (words.abs() - 1).clamp(min=0)], 1)
     count, dim = open_rows * factor ** (strands - 1), factor**strands
     rows = torch.eye(count, dim, dtype=gates.dtype, device=gates.device)
-    moved = _apply_gates(rows, table, chosen, positions, strands)
+    moved = _last(_apply_gates(rows, table, chosen, positions, strands))
     return moved.diagonal(dim1=-2, dim2=-1).sum(-1)
+
+
+def _last(states: Iterator[Tensor]) -> Tensor:
+    return reduce(lambda _, later: later, states)
 
 
 def _apply_gates(
     rows: Tensor, table: Tensor, chosen: Tensor, positions: Tensor, strands: int
-) -> Tensor:
+) -> Iterator[Tensor]:
     """Each word's gates `table[chosen]`, one after the other, at its own `positions`."""
     size, dim = table.shape[-1], rows.shape[-1]
     states = torch.arange(dim, device=rows.device)
@@ -70,11 +81,14 @@ def _apply_gates(
         [states.view(factor**k, size, -1).mT.flatten() for k in range(strands - 1)]
     )
     returns = orders.argsort(1)
-    shape = (chosen.shape[0], table.shape[1], *rows.shape)
+    shape = (chosen.shape[0], table.shape[1], *rows.shape[-2:])
     moved = rows.expand(shape)
-    with without_autocast(table):
-        for gate, position in zip(chosen.unbind(1), positions.unbind(1), strict=True):
-            pairs = moved.gather(-1, orders[position][:, None, None].expand(shape))
-            pairs = pairs.view(*shape[:2], rows.numel() // size, size) @ table.index_select(0, gate)
-            moved = pairs.view(shape).gather(-1, returns[position][:, None, None].expand(shape))
-    return moved
+    yield moved
+    for gate, position in zip(chosen.unbind(1), positions.unbind(1), strict=True):
+        pairs = moved.gather(-1, orders[position][:, None, None].expand(shape))
+        with without_autocast(table):
+            pairs = pairs.view(*shape[:2], shape[2] * dim // size, size) @ table.index_select(
+                0, gate
+            )
+        moved = pairs.view(shape).gather(-1, returns[position][:, None, None].expand(shape))
+        yield moved

@@ -13,7 +13,7 @@ from llvmlite import ir
 
 ROUTINES = ("multiply", "multiply_add", "transpose")
 
-_INDEX = ir.IntType(64)
+INDEX = ir.IntType(64)
 _LANE = ir.IntType(32)
 _PANEL_VECTORS = 3
 _UNROLLED_STEPS = 2
@@ -30,22 +30,30 @@ class Registers:
 def routines_ir(size: int, item_bytes: int, registers: Registers) -> str:
     """A module with `ROUTINES`: `out = a @ b`, `out += a @ b` and `out = a.T`."""
     module = ir.Module()
-    _Routine(module, "multiply", 2, size, item_bytes).product(registers, accumulate=False)
-    _Routine(module, "multiply_add", 2, size, item_bytes).product(registers, accumulate=True)
-    _Routine(module, "transpose", 1, size, item_bytes).transpose()
+    Routine(module, "multiply", "ippp", size, item_bytes).product(registers, accumulate=False)
+    Routine(module, "multiply_add", "ippp", size, item_bytes).product(registers, accumulate=True)
+    Routine(module, "transpose", "ipp", size, item_bytes).transpose()
     return str(module)
 
 
-class _Routine:
+class Routine:
     """Writes one function. A Python `for` over `_loop` or `_tiles` emits a loop around its body."""
 
     def __init__(
-        self, module: ir.Module, name: str, operands: int, size: int, item_bytes: int
+        self,
+        module: ir.Module,
+        name: str,
+        kinds: str,
+        size: int,
+        item_bytes: int,
+        result: ir.Type | None = None,
     ) -> None:
+        """`kinds` has a letter for each argument: `i` for an integer, and `p` for a pointer."""
         self.size, self.item_bytes = size, item_bytes
         self.scalar = ir.FloatType() if item_bytes == 4 else ir.DoubleType()
-        arguments = [_INDEX, *[self.scalar.as_pointer()] * (1 + operands)]
-        self.function = ir.Function(module, ir.FunctionType(ir.VoidType(), arguments), name)
+        arguments = [INDEX if kind == "i" else self.scalar.as_pointer() for kind in kinds]
+        signature = ir.FunctionType(result or ir.VoidType(), arguments)
+        self.function = ir.Function(module, signature, name)
         self.builder = ir.IRBuilder(self.function.append_basic_block())
 
     def product(self, registers: Registers, accumulate: bool) -> None:
@@ -62,7 +70,7 @@ class _Routine:
 
     def transpose(self) -> None:
         for out, matrix in self._blocks():
-            for row in self._loop(_INDEX(self.size)):
+            for row in self._loop(INDEX(self.size)):
                 for column, width in self._tiles(16):
                     source, target = self._at(matrix, column, row), self._at(out, row, column)
                     for step in range(width):
@@ -92,16 +100,19 @@ class _Routine:
                 loaded = {vector: self._load(factors, step, *vector) for vector in vectors}
                 for index, (row, start, length) in enumerate(cells):
                     weight = self._broadcast(self._at(column, row, 0), length)
-                    term = builder.fmul(weight, loaded[start, length], flags=["contract"])
-                    totals[index] = builder.fadd(totals[index], term, flags=["contract"])
+                    totals[index] = self._add_product(totals[index], weight, loaded[start, length])
         for cell, total in zip(cells, totals, strict=True):
             builder.store(total, self._vector_at(out, *cell), align=self.item_bytes)
+
+    def _add_product(self, total: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
+        term = self.builder.fmul(left, right, flags=["contract"])
+        return self.builder.fadd(total, term, flags=["contract"])
 
     def _blocks(self) -> Iterator[list[ir.Value]]:
         """The whole function: its body runs on each block's matrices."""
         blocks, *stacks = self.function.args
         for block in self._loop(blocks):
-            first_row = self.builder.mul(block, _INDEX(self.size))
+            first_row = self.builder.mul(block, INDEX(self.size))
             yield [self._at(stack, first_row, 0) for stack in stacks]
         self.builder.ret_void()
 
@@ -111,8 +122,8 @@ class _Routine:
         """Start and length of the pieces of one axis: a loop of whole pieces, then the rest."""
         whole, rest = divmod(self.size, extent)
         if whole:
-            for piece in self._loop(_INDEX(whole), carried):
-                yield self.builder.mul(piece, _INDEX(extent)), extent
+            for piece in self._loop(INDEX(whole), carried):
+                yield self.builder.mul(piece, INDEX(extent)), extent
         if rest:
             yield whole * extent, rest
 
@@ -125,10 +136,10 @@ class _Routine:
         before, body = builder.block, builder.append_basic_block()
         builder.branch(body)
         builder.position_at_end(body)
-        first = [_INDEX(0), *carried]
+        first = [INDEX(0), *carried]
         counter, *carried[:] = current = [builder.phi(value.type) for value in first]
         yield counter
-        following = [builder.add(counter, _INDEX(1)), *carried]
+        following = [builder.add(counter, INDEX(1)), *carried]
         for phi, initial, later in zip(current, first, following, strict=True):
             phi.add_incoming(initial, before)
             phi.add_incoming(later, builder.block)
@@ -137,8 +148,8 @@ class _Routine:
         builder.position_at_end(after)
 
     def _at(self, matrix: ir.Value, row: ir.Value | int, column: ir.Value | int) -> ir.Value:
-        row, column = (_INDEX(axis) if isinstance(axis, int) else axis for axis in (row, column))
-        offset = self.builder.add(self.builder.mul(row, _INDEX(self.size)), column)
+        row, column = (INDEX(axis) if isinstance(axis, int) else axis for axis in (row, column))
+        offset = self.builder.add(self.builder.mul(row, INDEX(self.size)), column)
         return self.builder.gep(matrix, [offset])
 
     def _vector_at(self, matrix: ir.Value, row: int, column: int, length: int) -> ir.Value:

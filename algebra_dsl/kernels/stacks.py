@@ -80,26 +80,56 @@ def transpose(typing: Any, shape: Any, out: Any, source: Any) -> Any:
     return _calling("transpose", shape, 2)
 
 
+def _calling_address(result: Any, arguments: Any) -> tuple[Any, Callable[..., Any]]:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, given: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, given[1])
+        returned = ir.VoidType() if result == types.void else ir.DoubleType()
+        kind = ir.FunctionType(returned, [_INTEGER] * len(values))
+        value = builder.call(builder.inttoptr(given[0], kind.as_pointer()), values)
+        return None if result == types.void else value
+
+    return result(types.int64, types.UniTuple(types.int64, len(arguments))), emit
+
+
 @intrinsic
-def copy(typing: Any, shape: Any, out: Any, source: Any) -> Any:
+def call(typing: Any, routine: Any, arguments: Any) -> Any:
+    """Calls the routine at an address with a tuple of integers."""
+    return _calling_address(types.void, arguments)
+
+
+@intrinsic
+def measure(typing: Any, routine: Any, arguments: Any) -> Any:
+    """`call`, for a routine that returns a float64."""
+    return _calling_address(types.float64, arguments)
+
+
+@intrinsic
+def copy_bytes(typing: Any, out: Any, source: Any, count: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        target, origin = (builder.inttoptr(address, _BYTE_POINTER) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, target, origin, arguments[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def zero_bytes(typing: Any, out: Any, count: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        cgutils.memset(builder, builder.inttoptr(arguments[0], _BYTE_POINTER), arguments[1], 0)
+
+    return types.void(types.int64, types.int64), emit
+
+
+@helper
+def copy(shape: Integers, out: Address, source: Address) -> None:
     """`out = source`"""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        target, origin = (builder.inttoptr(address, _BYTE_POINTER) for address in arguments[1:])
-        cgutils.raw_memcpy(builder, target, origin, _field(builder, arguments[0], BYTES), 1)
-
-    return types.void(shape, types.int64, types.int64), emit
+    copy_bytes(out, source, shape[BYTES])
 
 
-@intrinsic
-def clear(typing: Any, shape: Any, out: Any) -> Any:
+@helper
+def clear(shape: Integers, out: Address) -> None:
     """`out = 0`"""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        pointer = builder.inttoptr(arguments[1], _BYTE_POINTER)
-        cgutils.memset(builder, pointer, _field(builder, arguments[0], BYTES), 0)
-
-    return types.void(shape, types.int64), emit
+    zero_bytes(out, shape[BYTES])
 
 
 def _pointer_to(item: types.Type) -> Any:
@@ -113,3 +143,16 @@ def _pointer_to(item: types.Type) -> Any:
 
 floats, doubles = _pointer_to(types.float32), _pointer_to(types.float64)
 integers = _pointer_to(types.int64)
+
+
+@helper
+def read(address: Address, entry: int, item_bytes: int) -> float:
+    return floats(address)[entry] if item_bytes == 4 else doubles(address)[entry]
+
+
+@helper
+def write(address: Address, entry: int, item_bytes: int, value: float) -> None:
+    if item_bytes == 4:
+        floats(address)[entry] = value
+    else:
+        doubles(address)[entry] = value

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, listing, suggest
 from algebra_dsl.laws.interpretation import Interpretation, Latents, law_sizes
+from algebra_dsl.laws.tuples import parts_in
 from algebra_dsl.nn.precision import as_rows, is_exact
 from algebra_dsl.theory import REAL, Law
 
@@ -69,7 +70,7 @@ def with_reals(latents: Latents | None, law: Law, algebra: Interpretation[Any]) 
     if latents is None or all(variable.sort != REAL for variable in law.variables):
         return latents
     pools = latents if isinstance(latents, Mapping) else dict.fromkeys(_own_sorts(algebra), latents)
-    like = next(iter(pools.values()), None)
+    like = parts_in(next(iter(pools.values()), None))[0]
     if not isinstance(like, Tensor):
         return latents
     if REAL.name in pools:
@@ -160,9 +161,10 @@ def sampled(
 
 
 def distinct_rows(pool: Tensor) -> Tensor:
-    _, first = np.unique(as_rows(pool).contiguous().view(torch.uint8), axis=0, return_index=True)
+    rows = torch.cat([as_rows(part).contiguous().view(torch.uint8) for part in parts_in(pool)], 1)
+    _, first = np.unique(rows, axis=0, return_index=True)
     return pool[torch.from_numpy(np.sort(first))]
 
 
 def is_whole(values: Tensor) -> bool:
-    return bool(is_exact(as_rows(values)).all())
+    return all(is_exact(as_rows(part)).all() for part in parts_in(values))

@@ -17,6 +17,7 @@ from torch import Tensor
 from algebra_dsl.errors import listing
 from algebra_dsl.laws.generators import GeneratorMatrices, pinnable_parts
 from algebra_dsl.laws.interpretation import Interpretation
+from algebra_dsl.laws.tuples import TupleRows, side_by_side
 from algebra_dsl.nn.precision import as_rows, magnitude, uncertainty
 from algebra_dsl.symbolic.knowledge import distinct_generators
 from algebra_dsl.theory import (
@@ -247,8 +248,8 @@ def operation_samples(
         }
     else:
         values = algebra.sample_values(law, _SAMPLES, rng)
-    ((results, _),) = algebra.sides(law, values)
-    return results
+    parts = [results for results, _ in algebra.sides(law, values)]
+    return parts[0] if len(parts) == 1 else side_by_side(TupleRows.of(tuple(parts)))
 
 
 def _spread(algebra: Interpretation[Any], results: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.assignments import Values
 from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Scales, Sides
 from algebra_dsl.laws.equations import Assignments, EquationClaim
 from algebra_dsl.laws.interpretation import Interpretation, Latents
 from algebra_dsl.laws.premises import Premises, Solved, compared, count_of, probe
+from algebra_dsl.laws.tuples import TupleRows
 from algebra_dsl.nn.trees import mean_square
 from algebra_dsl.theory import AnyLaw, HornLaw, Law, Variable
 from algebra_dsl.theory.printing import TermPrinter
@@ -36,6 +38,12 @@ _LARGEST_SLACK = 0.05
 def claim_of(subject: Interpretation[Any], law: AnyLaw, latents: Latents | None) -> Claim[Any]:
     if isinstance(law, Law):
         return EquationClaim(subject, law, latents)
+    pools = latents.values() if isinstance(latents, Mapping) else [latents]
+    if any(isinstance(pool, TupleRows) for pool in pools):
+        raise AlgebraError(
+            f"`{law.name}` has a condition or an inequality, and those do not take tuples",
+            hint="Put the parts side by side in one tensor, and split it in your functions.",
+        )
     return HornClaim(subject, law, latents)
 
 

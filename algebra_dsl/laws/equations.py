@@ -26,6 +26,7 @@ from algebra_dsl.laws.assignments import (
 from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Scales, Sides
 from algebra_dsl.laws.interpretation import Interpretation, Latents, draw_from, law_sizes
 from algebra_dsl.laws.simple_values import simplified
+from algebra_dsl.laws.tuples import joined_rows, named_parts
 from algebra_dsl.nn.precision import magnitude
 from algebra_dsl.theory import Apply, Combination, Generator, Law, Power, Product, Term
 from algebra_dsl.theory.printing import format_term
@@ -135,16 +136,19 @@ class EquationClaim(Claim[Assignments]):
         return Scales(floors, operands, are_matrices=not cases.values)
 
     def describe(self, case: Assignments, part: int) -> Description:
-        equation, theory = self.law.equations[part], self.subject.theory
+        place, path = self.subject.side_names(self.law)[part]
+        equation, theory = self.law.equations[place], self.subject.theory
+        values = (named_parts(name, value[0]) for name, value in case.values.items())
         return Description(
             "the law",
             (format_term(equation.lhs, theory), format_term(equation.rhs, theory)),
-            assignment={name: value[0].cpu() for name, value in case.values.items()},
+            assignment={name: each.cpu() for parts in values for name, each in parts.items()},
+            part=path,
         )
 
     def joined(self, singles: Sequence[Assignments]) -> Sequence[Assignments]:
         def stacked(parts: Sequence[Any]) -> Values:
-            return {name: torch.cat([each[name] for each in parts]) for name in parts[0]}
+            return {name: joined_rows([each[name] for each in parts]) for name in parts[0]}
 
         alike = defaultdict(list)
         for case in singles:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.errors import AlgebraError, listing
+from algebra_dsl.laws.tuples import TupleRows
 from algebra_dsl.nn.modes import cpu_by_default, untraced
 from algebra_dsl.syntax import parse_term
 from algebra_dsl.theory import (
@@ -246,6 +247,10 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
             for equation in law.equations
         ]
 
+    def side_names(self, law: Law) -> list[tuple[int, str]]:
+        """For each pair that `sides` last gave, its equation's number and its part of a tuple."""
+        return [(place, "") for place in range(len(law.equations))]
+
     def sample_values(
         self,
         law: Law,
@@ -290,6 +295,25 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
             total = total + weight * claim_of(self, self.theory.law(name), latents).loss()
         return total
 
+    def binary_operation(self, name: str | None = None) -> str:
+        """The named operation, or else the only one, that makes one element of two."""
+        closed = [
+            each.name
+            for each in self.theory.operations
+            if [parameter.sort.name for parameter in each.parameters] == [each.result.name] * 2
+        ]
+        if name is None and len(closed) == 1:
+            return closed[0]
+        if name is not None and name in closed:
+            return name
+        wanted = "single operation" if name is None else f"operation `{name}`"
+        raise AlgebraError(
+            f"{self.theory.name} has no {wanted} that makes one element of two",
+            hint=f'Choose one, as in `ad.scan(model, values, operation="{closed[0]}")`.'
+            if closed
+            else None,
+        )
+
     def _word_operation(self, role: str) -> str:
         name = getattr(self.theory.word_operations, role, None)
         if name is None:
@@ -323,12 +347,12 @@ def law_sizes(law: AnyLaw) -> tuple[str, ...]:
 
 def draw_from(
     latents: Latents, law: Law, rng: torch.Generator | None, least_axes: int
-) -> dict[str, Tensor]:
+) -> dict[str, Any]:
     """For each variable of `law`, the latents of its sort in a random order."""
     pools = {}
     for variable in law.variables:
         pool = latents.get(variable.sort.name) if isinstance(latents, Mapping) else latents
-        if not isinstance(pool, Tensor) or pool.ndim < least_axes or len(pool) == 0:
+        if not isinstance(pool, Tensor | TupleRows) or pool.ndim < least_axes or len(pool) == 0:
             raise AlgebraError(
                 f"the law `{law.name}` needs latents of sort {variable.sort.name}",
                 hint="Give a tensor with one in each row; for several sorts, a dictionary of them.",

@@ -87,6 +87,12 @@ def like(values: Tensor, other: Tensor) -> Tensor:
     return values.to(other.dtype).to(other.device)
 
 
+def traced_as_constant(function: _Function) -> _Function:
+    """`torch.compiler.assume_constant_result`, which would make every user import the compiler."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
 def untraced(function: _Function) -> _Function:
     """For parsers, and loops that branch on values.
 

@@ -102,7 +102,7 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
             search = Search(claim_of(algebra, law, pools), tolerances, effort.seed)
             (result,) = search.run(count, effort.explains)
             found[law.name] = known if known and result.passed else result
-    for added in algebra.properties():
+    for added in (each for each in algebra.properties() if each.name in model.ledger):
         found[added.name] = _check_property(added, tolerances[added.name], algebra, effort.seed)
     laws = [
         replace(found.pop(name, LawResult(name, "untested", math.nan, 0)), status=entry.status)

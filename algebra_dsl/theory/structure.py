@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 
-from algebra_dsl.theory.laws import Law
-from algebra_dsl.theory.signature import Operation
+from algebra_dsl.theory.laws import Equation, Law
+from algebra_dsl.theory.signature import Operation, Parameter, Sort
 from algebra_dsl.theory.terms import Apply, Term, Variable, substitute, variables_of
 from algebra_dsl.theory.words import WordOperations
 
@@ -56,6 +56,13 @@ def _roles(
         if two_sided:
             return WordOperations(product, identity)
     return WordOperations(product)
+
+
+def associativity(operation: str, sort: Sort) -> Law:
+    a, b, c = map(Variable, "abc")
+    lhs = Apply(operation, (Apply(operation, (a, b)), c))
+    rhs = Apply(operation, (a, Apply(operation, (b, c))))
+    return Law("associativity", (Equation(lhs, rhs),), tuple(Parameter(x, sort) for x in "abc"))
 
 
 def canonical_equation(lhs: Term, rhs: Term) -> Term:

@@ -18,6 +18,7 @@ from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError, AlgebraWarning
 from algebra_dsl.nn.modes import seeded
 from algebra_dsl.training import distributed, self_fitting
+from algebra_dsl.training.angles import vary_angles
 from algebra_dsl.training.checkpoint import Checkpoint
 from algebra_dsl.training.collapse import collapse_of
 from algebra_dsl.training.feeds import derive_seed
@@ -157,6 +158,7 @@ def _train(
     problem, model = job.problem, job.problem.model
     if number and isinstance(model, Model):
         vary_determinants(model, number)
+        vary_angles(model, plan.yardstick, seed)
     with seeded(seed):
         settings = problem.prepare(plan.settings)
         measure_in_units(plan)

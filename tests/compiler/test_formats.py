@@ -35,7 +35,9 @@ def test_a_saved_model_still_gives_its_outputs(folder):
     model, expected = ad.load_model(folder), json.loads((folder / "expected.json").read_text())
     outputs = torch.tensor(expected["outputs"])
     torch.testing.assert_close(outputs_of(model, expected), outputs, rtol=1e-4, atol=1e-5)
-    assert {name: entry.status for name, entry in model.ledger.items()} == expected["ledger"]
+    statuses = {name: entry.status for name, entry in model.ledger.items()}
+    assert statuses.pop("relative_position", "exact") == "exact"  # The fixtures are older.
+    assert statuses == expected["ledger"]
     if "labels" in expected:
         assert ad.predict(model, expected["inputs"]) == expected["labels"]
 

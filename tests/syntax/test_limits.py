@@ -16,7 +16,7 @@ def nested(form, times):
 @pytest.mark.parametrize(
     ("text", "limit"),
     [
-        ("Braid(1000000000)", "10,000"),
+        ("Braid(1000000000)", "100,000"),
         ("Braid(1000)", "100,000"),
         ("T(9000)", "100,000"),
         ("product(Free(5000), Free(5000))", "100,000"),
@@ -57,7 +57,7 @@ def test_work_that_makes_nothing_still_runs_out(text, monkeypatch):
 
 def test_up_to_the_limits():
     assert len(relations("<a | a^1000000>")[0][0]) == 1_000_000
-    assert len(parse_theory("Free(10000)").generators) == 10_000
+    assert len(parse_theory("Free(100000)").generators) == 100_000
     assert relations("<a | " + "(" * 5_000 + "a" + ")" * 5_000 + ">") == [([1], [])]
     deep = parse_theory(f"theory X {{ op f(x) law l(a): {nested('f({})', 95)} = a }}")
     assert parse_theory(str(deep)) == deep

@@ -96,6 +96,13 @@ class Automaton(FiniteAlgebra, WordReader):
             product = product @ matrices[letters]
         return product
 
+    @property
+    def row_size(self) -> None:
+        return None
+
+    def tables_of(self, chosen: Tensor | None) -> list[Tensor]:
+        return [self.letter_table(self._both_ways(self.distribution(self.transitions)), chosen)]
+
     def _images(self, words: Tensor) -> Tensor:
         """`[batch, states]`: where each word leads from each state, once rounded."""
         states = torch.arange(self.dim, device=words.device)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.algebras.finite.search.traces import Traces
 from algebra_dsl.algebras.shared.self_fitting import Labelled, SelfFitting
+from algebra_dsl.algebras.shared.word_algebra import chosen_letters
 from algebra_dsl.errors import AlgebraError, Span, listing
 from algebra_dsl.limits import MAX_FINITE_GENERATORS
 from algebra_dsl.theory import Theory
@@ -154,6 +155,13 @@ class FiniteAlgebra(SelfFitting):
                 spread = choices[letters][:, :, None] * states[-1][:, None]
                 states.append(spread.flatten(1) @ matrices.flatten(0, 1))
         return states
+
+    def letter_table(self, matrices: Tensor, chosen: Tensor | None) -> Tensor:
+        """From a matrix for each letter of the alphabet, as a table of one block."""
+        generators, inverses = matrices.tensor_split([len(self.theory.generators)])
+        identity = torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+        table = torch.cat([identity[None], generators, inverses.flip(0)])[:, None]
+        return chosen_letters(table, chosen, self.theory.kind == "group")
 
     def rows_of(self, words: Tensor) -> Tensor:
         """0 for padding, and then the letters in the order of the theory's alphabet."""

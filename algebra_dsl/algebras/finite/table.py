@@ -43,7 +43,7 @@ class OperationTables(FiniteAlgebra):
 
     def __init__(self, theory: Theory, size: int) -> None:
         super().__init__(theory)
-        self.size = self.feature_size = size
+        self.size = self.dim = self.feature_size = size
         self.letter_cost = size**2
         self.arities = arities_of(theory)
         self.weights = nn.ParameterList(
@@ -262,15 +262,27 @@ class WordTable(OperationTables, WordReader):
         is_named = not known and not set(labels).isdisjoint(self.theory.generators)
         return super().assign_outputs([*self.theory.generators * is_named, *labels], known)
 
-    def _walk(self, words: Tensor) -> list[Tensor]:
-        """Over the elements and one more state, in which no letter has been read."""
+    @property
+    def row_size(self) -> None:
+        return None
+
+    def tables_of(self, chosen: Tensor | None) -> list[Tensor]:
+        """A letter multiplies a distribution over the elements from the right."""
+        return [self.letter_table(self._letter_matrices()[:, :-1], chosen)]
+
+    def _letter_matrices(self) -> Tensor:
+        """`[letters, size + 1, size]`: the product of each element with the letter, then itself."""
         roles = self.theory.word_operations
         assert roles is not None
         letters = torch.cat([self.operate(name) for name in self.theory.generators])
         if roles.inverse:
             letters = torch.cat([letters, self.operate(roles.inverse, letters)])
         product = self.distribution(self.weights_of(roles.product))
-        matrices = torch.cat([torch.einsum("aj,ijk->aik", letters, product), letters[:, None]], 1)
+        return torch.cat([torch.einsum("aj,ijk->aik", letters, product), letters[:, None]], 1)
+
+    def _walk(self, words: Tensor) -> list[Tensor]:
+        """Over the elements and one more state, in which no letter has been read."""
+        matrices = self._letter_matrices()
         start = nn.functional.pad(matrices.new_ones(1), (self.size, 0))
         return self.walk(start, nn.functional.pad(matrices, (0, 1)), words)
 

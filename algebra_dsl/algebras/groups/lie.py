@@ -13,15 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.literals import read_array
+from algebra_dsl.algebras.shared.matrix_moving import Blocks, MatrixMover
 from algebra_dsl.algebras.shared.pinning import Pinnable
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.kernels.letters import gathered
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.lie.groups import LearnedGroup, LieGroup
+from algebra_dsl.nn.modes import like
 from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.given import read_generators
 from algebra_dsl.representations.lie.find import (
@@ -42,7 +44,7 @@ from algebra_dsl.theory.terms import Coefficient
 _SETTINGS = ("dim", "compact")
 
 
-class LieMatrices(Algebra[Tensor], GeneratorMatrices):
+class LieMatrices(MatrixMover, GeneratorMatrices):
     """Terms take their values in the Lie algebra, and inputs stand for elements of its group.
 
     An input is coordinates x, which stand for exp(x), or a path of them, which stands for the
@@ -53,7 +55,9 @@ class LieMatrices(Algebra[Tensor], GeneratorMatrices):
 
     def __init__(self, theory: Theory, dim: int) -> None:
         super().__init__(theory)
-        self.feature_size = dim * dim
+        free = parse_theory(f"Free({len(theory.generators)})")
+        self._free_group = replace(free, name=theory.name, generators=theory.generators)
+        self.dim, self.feature_size = dim, dim * dim
 
     def operate(self, operation: str, *arguments: Tensor) -> Tensor:
         left, right = arguments
@@ -96,7 +100,7 @@ class LieMatrices(Algebra[Tensor], GeneratorMatrices):
         count = self.group.count
         if not _holds_floats(inputs):
             words = inputs.tolist() if isinstance(inputs, Tensor | np.ndarray) else inputs
-            rows = read_words([words] if isinstance(words, str) else words, self._free_group)
+            rows = read_words([words] if isinstance(words, str) else words, self.word_theory)
             letters = torch.from_numpy(rows)
             inputs = (
                 functional.one_hot(letters.abs(), count + 1)[..., 1:] * letters.sign()[..., None]
@@ -124,10 +128,13 @@ class LieMatrices(Algebra[Tensor], GeneratorMatrices):
     def _bracket_verdict(self, law: Law) -> Verdict:
         return Verdict(None, "the matrices are learned")
 
-    @cached_property
-    def _free_group(self) -> Theory:
-        free = parse_theory(f"Free({self.group.count})")
-        return replace(free, name=self.theory.name, generators=self.theory.generators)
+    def exponents(self, chosen: Tensor | None) -> Blocks:
+        wide = self._widened(self.anchor)
+        return [gathered(like(self.group.generators, wide), chosen)[:, None]]
+
+    @property
+    def word_theory(self) -> Theory:
+        return self._free_group
 
 
 class FixedLieMatrices(LieMatrices):
@@ -140,6 +147,11 @@ class FixedLieMatrices(LieMatrices):
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"method": self.method}
+
+    def keeps_lengths(self) -> bool:
+        logs = self.group.generators
+        sizes = logs.abs().amax((1, 2), keepdim=True)
+        return bool(((logs + logs.mT).abs() <= EXACT_RESIDUAL * sizes).all())
 
     def _bracket_verdict(self, law: Law) -> Verdict:
         reason = f"residual {self._residual:.1g} on fixed matrices: {self.method}"

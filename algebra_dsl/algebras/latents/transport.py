@@ -7,7 +7,8 @@ words, a word acts on latents as flow^-1 . matrix . flow.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 import torch
@@ -17,7 +18,7 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.flows import read_flow
-from algebra_dsl.algebras.shared.vector_spaces import VectorSpace, as_vectors
+from algebra_dsl.algebras.shared.vector_spaces import VectorSpace
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents, Verdict
@@ -79,6 +80,23 @@ class Transport(VectorSpace):
     def multiply_out(self, words: Tensor) -> Tensor:
         return self.flow.inverse(self._finite(self.base.multiply_out(words)))
 
+    def move(self, elements: Tensor, vectors: Tensor) -> Tensor:
+        maps = maps_of(self.flow)
+        images = self.base.move(self._images(elements, maps), self._images(vectors, maps))
+        return _on_rows(maps.inverse, self._finite(images))
+
+    def accumulate(self, operation: str, steps: Tensor, start: Tensor | None = None) -> Tensor:
+        """The flow is crossed once each way, however long the sequence is."""
+        sort = self.theory.operation(operation).result.name
+        maps = self._maps()[sort]
+        if steps.is_floating_point():
+            steps = self.require_sort(self.floats(steps), sort, "a step")
+            if start is not None:
+                return self.accumulate(operation, torch.cat([start[:, None], steps], 1))[:, 1:]
+        first = None if start is None else maps.forward(start)
+        images = self.base.accumulate(operation, self._images(steps, maps), first)
+        return _on_rows(maps.inverse, self._finite(images))
+
     def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
         """With a user's flow, the right side makes one more round trip.
 
@@ -139,6 +157,11 @@ class Transport(VectorSpace):
         flows = {REAL.name: Chain([]), **self.latent_flows()}
         return {sort: maps_of(flow) for sort, flow in flows.items()}
 
+    def _images(self, values: Tensor, maps: Maps) -> Tensor:
+        """Letters stay as they are, since their values lie in the base already."""
+        is_letters = not values.is_floating_point()
+        return values if is_letters else _on_rows(maps.forward, self.floats(values))
+
     def _finite(self, images: Tensor) -> Tensor:
         if not self._saturates:
             return images
@@ -162,22 +185,35 @@ class LatentGroup(WordAlgebra):
         self.copies, self.represents_group = latent_dim // base.dim, base.represents_group
         self.probes = ConstantTable(torch.randn(_PROBES, latent_dim), saved=False)
 
-    def act(self, words: Any, latents: Any) -> Tensor:
-        """`[batch, latent_dim]`. In `u v`, v acts first. One word or one latent is broadcast.
+    @property
+    def vector_size(self) -> int:
+        return self.latent_dim
 
-        The flow is crossed once each way, however long the word is.
-        """
-        matrices = self.element(words)
-        vectors = as_vectors(self.floats(latents), [self.latent_dim])
-        if len({len(matrices), len(vectors)} - {1}) > 1:
-            raise AlgebraError(f"there are {len(matrices)} words for {len(vectors)} latents")
-        return self._move(matrices, vectors, maps_of(self.flow))
+    def move(self, elements: Tensor, vectors: Tensor) -> Tensor:
+        """The flow is crossed once each way, however long the word is."""
+        move = partial(self.base.move, elements[..., None, :])
+        return self._carried(vectors, move, maps_of(self.flow))
+
+    def follow(self, steps: Tensor, start: Tensor) -> Tensor:
+        def walk(copies: Tensor) -> Tensor:
+            repeated = steps[:, None].expand(-1, self.copies, *steps.shape[1:]).flatten(0, 1)
+            states = self.base.follow(repeated, copies.flatten(0, 2))
+            return states.unflatten(0, (steps.shape[0], self.copies)).transpose(1, 2)
+
+        return self._carried(start[:, None], walk, maps_of(self.flow))
 
     def latent_flows(self) -> dict[str, Flow]:
         return {self.theory.sorts[0].name: self.flow}
 
     def tables(self) -> Blocks:
         return self.base.tables()
+
+    def tables_of(self, chosen: Tensor | None) -> Blocks:
+        return self.base.tables_of(chosen)
+
+    def keeps_lengths(self) -> bool:
+        """The flow does not, whatever the matrices do."""
+        return False
 
     def fixed_tables(self) -> Blocks | None:
         return self.base.fixed_tables()
@@ -204,9 +240,8 @@ class LatentGroup(WordAlgebra):
         maps = maps_of(self.flow)
 
         def moved(matrices: Tensor, probes: Tensor) -> Tensor:
-            each = matrices.repeat_interleave(_PROBES, 0)
-            return self._move(each, probes.repeat(len(matrices), 1), maps).unflatten(
-                0, (-1, _PROBES)
+            return self._carried(
+                probes, lambda copies: copies @ matrices[:, None].mT.to(copies), maps
             )
 
         flow, probes = self.flow, self.probes.like(self.anchor)
@@ -219,11 +254,15 @@ class LatentGroup(WordAlgebra):
     def describe(self) -> dict[str, Any]:
         return self.base.describe() | {"latent_dim": self.latent_dim, "copies": self.copies}
 
-    def _move(self, matrices: Tensor, latents: Tensor, maps: Maps) -> Tensor:
-        size = self.copies * self.dim
-        images = maps.forward(latents)
-        moved = (images[:, :size].unflatten(1, (self.copies, self.dim)) @ matrices.mT).flatten(1)
-        return maps.inverse(torch.cat([moved, images[:, size:].expand(len(moved), -1)], 1))
+    def _carried(self, latents: Tensor, move: Callable[[Tensor], Tensor], maps: Maps) -> Tensor:
+        """`move` gets the copies of the representation in each latent, `[..., copies, dim]`."""
+        if self.base.is_complex:
+            raise AlgebraError("complex matrices cannot move real latents", hint="Give real ones.")
+        size, images = self.copies * self.dim, _on_rows(maps.forward, self.floats(latents))
+        copies = self._widened(images[..., :size]).unflatten(-1, (self.copies, self.dim))
+        moved = self.floats(move(copies)).flatten(-2)
+        rest = images[..., size:].expand(*moved.shape[:-1], -1)
+        return _on_rows(maps.inverse, torch.cat([moved, rest], -1))
 
 
 def build(call: Call, context: Context) -> Algebra[Any]:
@@ -249,6 +288,11 @@ def build(call: Call, context: Context) -> Algebra[Any]:
         raise AlgebraError("the sort Real has no flow, and there is no other", call.span)
     flows = [read_flow(flow, base.widths[sort], sort, context.bindings) for sort in sorts]
     return Transport(base, flows)
+
+
+def _on_rows(function: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
+    """A user's flow takes just one batch axis."""
+    return function(vectors.reshape(-1, vectors.shape[-1])).reshape(vectors.shape)
 
 
 def _variables_by_sort(term: Term, theory: Theory) -> dict[str, list[str]]:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.nn.complex_numbers import as_pairs, from_pairs
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.modes import like
+from algebra_dsl.nn.logarithms import fixed_logarithms
+from algebra_dsl.nn.modes import like, traced_as_constant
 from algebra_dsl.theory.letter_matrices import letter_matrices
 
 
@@ -20,8 +23,11 @@ class FixedTable(ConstantTable):
     Complex entries are stored as pairs, since a cast to a real dtype would drop a part.
     """
 
+    _logs: np.ndarray | None
+
     def __init__(self, generators: Tensor, invertible: bool) -> None:
         self.invertible, self.is_complex = invertible, generators.is_complex()
+        self._changes = 0
         super().__init__(as_pairs(generators))
 
     def assign(self, values: Tensor) -> None:
@@ -44,6 +50,23 @@ class FixedTable(ConstantTable):
     @cached_property
     def stretch(self) -> float:
         return largest_stretch(self.exact_table())
+
+    def logarithms(self, names: Sequence[str]) -> Tensor:
+        """Of the generators, in float64 on the CPU."""
+        return self._logarithms(self._changes, names)
+
+    @traced_as_constant
+    def _logarithms(self, changes: int, names: Sequence[str]) -> Tensor:
+        """A compiled graph holds the result, and is made anew when `changes` differs."""
+        if self._logs is None:
+            entries = self._array @ np.array([1, 1j]) if self.is_complex else self._array
+            self._logs = fixed_logarithms(entries, names)
+        return torch.from_numpy(self._logs)
+
+    def _place(self, other: Tensor) -> None:
+        super()._place(other)
+        self._array, self._changes = self.exact().numpy(), self._changes + 1
+        self._logs = None
 
     def _cast(self, other: Tensor) -> Tensor:
         vars(self).pop("stretch", None)

@@ -12,7 +12,11 @@ from algebra_dsl.algebras.shared.fixed_table import FixedTable, table_of
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
 from algebra_dsl.laws.generators import GeneratorMatrices, LearnedConstants
 from algebra_dsl.nn.constants import ConstantTable
+from algebra_dsl.nn.modes import cpu_by_default
 from algebra_dsl.theory import Theory
+
+_MOST_RESERVED = 1_024
+"""A larger vocabulary gets no second copy of its matrices until they are pinned."""
 
 
 class Pinnable(GeneratorMatrices):
@@ -22,7 +26,8 @@ class Pinnable(GeneratorMatrices):
     pinned_flag: Tensor
 
     def make_room_to_pin(self, blocks: int, size: int) -> None:
-        identities = torch.eye(size).expand(len(self.theory.generators), blocks, size, size)
+        count = len(self.theory.generators)
+        identities = torch.eye(size).expand(count * (count <= _MOST_RESERVED), blocks, size, size)
         self.fixed = FixedTable(identities, self.theory.kind == "group")
         self.register_buffer("pinned_flag", torch.tensor(0.0))
         self.register_load_state_dict_pre_hook(_unpinned_by_default)
@@ -30,9 +35,19 @@ class Pinnable(GeneratorMatrices):
 
     def pin(self, constants: Tensor | None) -> None:
         if constants is not None:
+            self.resize_room(len(constants))
             self.fixed.assign(constants)
         self.pinned_flag.fill_(constants is not None)
         _follow_flag(self)
+
+    def resize_room(self, count: int) -> None:
+        if count != len(self.fixed.values):
+            with cpu_by_default():
+                shape = self.fixed.values.shape[1:]
+                fixed = FixedTable(
+                    torch.eye(shape[-1]).expand(count, *shape), self.fixed.invertible
+                )
+            self.fixed = fixed.to(self.anchor)
 
     def try_out(self, constants: Tensor) -> None:
         """Gradients reach these blocks."""
@@ -78,6 +93,11 @@ class LearnedWords(WordAlgebra, Pinnable):
 
     def tables(self) -> Blocks:
         return [self.fixed.table if self.pinned else self.learned_table()]
+
+    def logarithms(self) -> Blocks:
+        return (
+            [self.fixed.logarithms(self.theory.generators)] if self.pinned else super().logarithms()
+        )
 
     def fixed_tables(self) -> Blocks | None:
         return [self.fixed.exact_table()] if self.pinned else None
@@ -163,6 +183,9 @@ def _unpinned_by_default(algebra: Pinnable, weights: dict[str, Any], prefix: str
     if algebra.theory.kind == "lie" and f"{prefix}pinned_flag" not in weights:
         weights[f"{prefix}pinned_flag"] = torch.tensor(0.0)
         weights[f"{prefix}fixed.values"] = algebra.fixed.values
+    saved, count = weights.get(f"{prefix}fixed.values"), len(algebra.theory.generators)
+    if saved is not None and count > _MOST_RESERVED and len(saved) in (0, count):
+        algebra.resize_room(len(saved))
 
 
 def _follow_flag(algebra: Pinnable, _keys: Any = None) -> None:

@@ -3,36 +3,33 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.algebras.shared.moving import Mover
 from algebra_dsl.algebras.shared.pinning import WeightPin
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.kernels.letters import gathered, used_generators
+from algebra_dsl.kernels.scan import scan_parts
 from algebra_dsl.limits import limit_weights
-from algebra_dsl.nn.modes import untraced
+from algebra_dsl.nn.modes import traced_as_constant, untraced
 from algebra_dsl.nn.whitening import Adaptive
 from algebra_dsl.syntax import parse_term, read_words
 from algebra_dsl.theory import REAL, Operation, Term, Theory
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.structure import associativity
 from algebra_dsl.theory.terms import Coefficient
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def traced_as_constant(function: _Function) -> _Function:
-    """`torch.compiler.assume_constant_result`, which would make every user import the compiler."""
-    vars(function)["_dynamo_marked_constant"] = True
-    return function
-
-
-class VectorSpace(Algebra[Tensor]):
+class VectorSpace(Mover):
     """Elements are `[batch, width]`, whatever the extents of their sort."""
 
     widths: dict[str, int]
@@ -106,25 +103,93 @@ class VectorSpace(Algebra[Tensor]):
         return prepared if prepared.is_floating_point() else self.multiply_out(prepared)
 
     def multiply_out(self, words: Tensor) -> Tensor:
-        """Each word from left to right. Padding is skipped, since the identity may be inexact."""
-        table = self._letter_table()
-        product = table[:1].expand(len(words), -1)
-        started = words.new_zeros(len(words), 1, dtype=torch.bool)
-        for letters in words.T:
-            factor, present = table[letters], letters[:, None] != 0
-            longer = torch.where(started, self._product([product, factor]), factor)
-            product, started = torch.where(present, longer, product), started | present
-        return product
+        """Each word from left to right."""
+        factors = self.letter_values(nn.functional.pad(words, (1, 0)))
+        present = nn.functional.pad(words != 0, (1, 0))[..., None]
+        steps: Iterable[Sequence[Tensor]] = zip(factors.unbind(1), present.unbind(1), strict=True)
+        return reduce(partial(self._joined, self.binary_operation()), steps)[0]
+
+    def prepare_sequences(self, inputs: Any) -> Tensor:
+        return self._read_elements(inputs, "sequences", "[batch, length]", "[batch, length", 2)
+
+    def embed_prefixes(self, prepared: Tensor) -> Tensor:
+        return self.accumulate(self.binary_operation(), prepared)
+
+    def features(self, embedded: Tensor) -> Tensor:
+        return embedded
+
+    @property
+    def vector_size(self) -> int:
+        return self.feature_size
+
+    @property
+    def row_size(self) -> int:
+        """A row of floats is a vector of the space itself."""
+        return self.feature_size
+
+    def move(self, elements: Tensor, vectors: Tensor) -> Tensor:
+        """The product of the element and the vector."""
+        if not elements.is_floating_point():
+            values = self.multiply_out(elements[None].flatten(0, -2))
+            elements = values.reshape(*elements.shape[:-1], self.feature_size)
+        left, right = torch.broadcast_tensors(self.floats(elements), self.floats(vectors))
+        rows = (each.reshape(-1, self.feature_size) for each in (left, right))
+        return self.operate(self.binary_operation(), *rows).reshape(left.shape)
+
+    def follow(self, steps: Tensor, start: Tensor) -> Tensor:
+        return self.accumulate(self.binary_operation(), steps, self.floats(start))
+
+    def accumulate(self, operation: str, steps: Tensor, start: Tensor | None = None) -> Tensor:
+        """The product of each prefix of words or of vectors `[batch, length, width]`.
+
+        It takes logarithmic depth only if the operation is proved to be associative.
+        """
+        parts = [self.floats(steps)]
+        if not steps.is_floating_point():
+            parts = [self.letter_values(steps), (steps != 0)[..., None]]
+        self.require_sort(parts[0], self.theory.operation(operation).result.name, "a step")
+        if start is not None:
+            firsts = start[:, None], torch.ones_like(start[:, None, :1], dtype=torch.bool)
+            parts = [torch.cat(pair, 1) for pair in zip(firsts, parts, strict=False)]
+        join = partial(self._joined, operation)
+        if self._associates(operation) or parts[0].shape[1] < 2:
+            products = scan_parts(join, parts, [1] * len(parts))[0]
+        else:
+            columns = zip(*(part.unbind(1) for part in parts), strict=True)
+            products = torch.stack([each[0] for each in accumulate(columns, join)], 1)
+        return products if start is None else products[:, 1:]
+
+    def letter_values(self, words: Tensor) -> Tensor:
+        """`[batch, length, width]`."""
+        chosen, words = used_generators(words, len(self.theory.generators))
+        generators, kind = self.generator_values(chosen), self.theory.kind
+        identity = self.combine([]) if kind == "semigroup" else self._product([])
+        inverses = [self._power(generators, -1).flip(0)] if kind == "group" else []
+        return torch.cat([identity, generators, *inverses])[words]
+
+    def generator_values(self, chosen: Tensor | None) -> Tensor:
+        """Of these generators, numbered from 0, or of all."""
+        every = [self.generator(index + 1) for index in range(len(self.theory.generators))]
+        return gathered(torch.cat(every), chosen)
+
+    def _joined(
+        self, operation: str, left: Sequence[Tensor], right: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
+        """A second part is False for padding, which is skipped: an identity may be inexact."""
+        rows = (side[0].reshape(-1, side[0].shape[-1]) for side in (left, right))
+        product = self.operate(operation, *rows).reshape(left[0].shape)
+        if len(left) == 1:
+            return (product,)
+        longer = torch.where(left[1], product, right[0])
+        return torch.where(right[1], longer, left[0]), left[1] | right[1]
+
+    @traced_as_constant
+    def _associates(self, operation: str) -> bool:
+        sort = self.theory.operation(operation).result
+        return self.verdict(associativity(operation, sort)).holds is True
 
     def describe(self) -> dict[str, Any]:
         return {"dim": self.feature_size if len(self.widths) == 1 else self.widths}
-
-    def _letter_table(self) -> Tensor:
-        count, kind = len(self.theory.generators), self.theory.kind
-        generators = torch.cat([self.generator(index + 1) for index in range(count)])
-        identity = self.combine([]) if kind == "semigroup" else self._product([])
-        inverses = [self._power(generators, -1).flip(0)] if kind == "group" else []
-        return torch.cat([identity, generators, *inverses])
 
 
 class LearnedGenerators(VectorSpace):
@@ -140,6 +205,10 @@ class LearnedGenerators(VectorSpace):
         if self.generators is None:
             return super().generator(index)
         return self.weight_pin(self.generators)[0][index - 1 : index]
+
+    def generator_values(self, chosen: Tensor | None) -> Tensor:
+        assert self.generators is not None
+        return gathered(self.weight_pin(self.generators)[0], chosen)
 
 
 def as_vectors(values: Tensor, widths: Sequence[int]) -> Tensor:

@@ -12,10 +12,12 @@ from torch import Tensor
 from algebra_dsl.algebras.base import Features
 from algebra_dsl.algebras.shared.cancellation import may_cancel, stable_products, swallowed_error
 from algebra_dsl.algebras.shared.conjugation import build_invariant
+from algebra_dsl.algebras.shared.matrix_moving import Blocks as Blocks
 from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords, prefix_products, word_product
 from algebra_dsl.kernels.dispatch import is_eager
+from algebra_dsl.kernels.letters import used_generators
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.complex_numbers import as_pairs
@@ -25,9 +27,6 @@ from algebra_dsl.theory import Law, Letters, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
 from algebra_dsl.theory.words import free_reduce
-
-Blocks = list[Tensor]
-"""Block-diagonal matrices: one tensor `[..., count, size, size]` for each run of equal blocks."""
 
 FREELY = Verdict(True, "it holds for every product of matrices")
 WITH_VARIABLES = Verdict(None, "it has variables, and a residual covers only single elements")
@@ -75,6 +74,20 @@ class WordAlgebra(WordReader, GeneratorMatrices):
     def tables(self) -> Blocks:
         """The letter tables, `[letters, count, size, size]`, indexed by Tietze letter."""
 
+    def tables_of(self, chosen: Tensor | None) -> Blocks:
+        return [
+            chosen_letters(table, chosen, self.theory.kind == "group") for table in self.tables()
+        ]
+
+    @property
+    def largest_block(self) -> int:
+        return max(self.blocks)
+
+    def keeps_lengths(self) -> bool:
+        if (tables := self.fixed_tables()) is None:
+            return self.orthogonal
+        return all((table.mH @ table - table[0]).abs().max() <= EXACT_RESIDUAL for table in tables)
+
     def fixed_tables(self) -> Blocks | None:
         """The tables in float64 on the CPU, if training cannot change them."""
         return None
@@ -96,6 +109,18 @@ class WordAlgebra(WordReader, GeneratorMatrices):
             swallowed[:, None, None], torch.nan
         )
 
+    def word_blocks(self, words: Tensor) -> Blocks:
+        blocks, swallowed = self._products(words, None)
+        if swallowed is None:
+            return blocks
+        return [run.masked_fill(swallowed[:, None, None, None], torch.nan) for run in blocks]
+
+    def may_cancel(self, words: Tensor, powers: int = 1) -> bool:
+        is_open = self.theory.kind == "group" and is_eager(words) and is_eager(self.anchor)
+        if not (is_open and words.numel()) or words.is_mps:
+            return False
+        return may_cancel(self.stretch(), words.shape[-1] * powers)
+
     def embed(self, prepared: Tensor) -> Blocks:
         """Where only traces are seen, a product may be replaced by a conjugate in float64."""
         blocks, swallowed = self._products(prepared, self._traces)
@@ -116,19 +141,22 @@ class WordAlgebra(WordReader, GeneratorMatrices):
     def _products(
         self, words: Tensor, traces: Callable[[Blocks], Tensor] | None
     ) -> tuple[Blocks, Tensor | None]:
-        tables = self.tables()
-        is_open = self.theory.kind == "group" and is_eager(words) and is_eager(tables[0])
-        if is_open and words.numel() and not words.is_mps:
-            # The trace of a square already loses twice as many digits as the matrix does.
-            letters = words.shape[1] * (2 if traces else 1)
-            if may_cancel(self.stretch(), letters):
-                shorten = cyclic_reduce if traces else free_reduce
-                seen = traces or _entries
-                return stable_products(tables, words, self.wide_tables, shorten, seen)
-        return [word_product(table, words) for table in tables], None
+        # The trace of a square already loses twice as many digits as the matrix does.
+        is_delicate = self.may_cancel(words, 2 if traces else 1)
+        chosen, words = used_generators(words, len(self.theory.generators))
+        tables = self.tables_of(chosen)
+        if not (is_delicate and is_eager(tables[0])):
+            return [word_product(table, words) for table in tables], None
+
+        def wide_tables() -> Blocks:
+            return [chosen_letters(x.to(words.device), chosen, True) for x in self.wide_tables()]
+
+        shorten = cyclic_reduce if traces else free_reduce
+        return stable_products(tables, words, wide_tables, shorten, traces or _entries)
 
     def embed_prefixes(self, prepared: Tensor) -> Blocks:
-        return [prefix_products(table, prepared) for table in self.tables()]
+        tables, words = self.tables_for(prepared)
+        return [prefix_products(table, words) for table in tables]
 
     def invariant(self, call: Call) -> Features:
         invariant = build_invariant(call, self.blocks, self.is_complex)
@@ -146,7 +174,8 @@ class WordAlgebra(WordReader, GeneratorMatrices):
         return f"{reason}; {_BLIND_TO_INVERSES}"
 
     def generator(self, index: int) -> Tensor:
-        return block_diagonal([table[index : index + 1] for table in self.tables()])
+        chosen = torch.tensor([index - 1], device=self.anchor.device)
+        return block_diagonal([table[1:2] for table in self.tables_of(chosen)])
 
     def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
         if law.variables:
@@ -233,6 +262,14 @@ def fixed_residual(tables: Blocks, theory: Theory, law: Law) -> float:
     blocks = (each.numpy() for table in tables for each in table[1 : count + 1].unbind(1))
     distinct = {block.tobytes(): block for block in blocks}.values()
     return max(RelationTest(block, invertible).worst(theory.word_pairs(law)) for block in distinct)
+
+
+def chosen_letters(table: Tensor, chosen: Tensor | None, invertible: bool) -> Tensor:
+    """The letter table of the `chosen` generators alone."""
+    if chosen is None:
+        return table
+    inverses = [table.shape[0] - 1 - chosen.flip(0)] if invertible else []
+    return table.index_select(0, torch.cat([chosen.new_zeros(1), chosen + 1, *inverses]))
 
 
 def block_diagonal(runs: Blocks) -> Tensor:

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.base import Algebra
+from algebra_dsl.algebras.shared.matrix_moving import MatrixMover
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import real_form
-from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.laws.all_relations import all_relations
 from algebra_dsl.laws.interpretation import Property
@@ -22,17 +21,13 @@ from algebra_dsl.syntax import read_words
 from algebra_dsl.theory import Term
 from algebra_dsl.theory.terms import Power, Variable, subterms
 
-_OUTSIDE_EVERY_TABLE = 2**40
 _SAMPLED_WORD_LENGTH = 4
 
 
-class WordReader(Algebra[Tensor]):
+class WordReader(MatrixMover):
     """Inputs are words, and elements are their matrices `[batch, dim, dim]`."""
 
     reads_words = True
-    dim: int
-    is_complex = False
-    """Whether the matrices are complex. Features, and the model's own dtype, are always real."""
     represents_group = False
     """Whether they are known to represent the group, even if its laws may not define it."""
 
@@ -58,7 +53,7 @@ class WordReader(Algebra[Tensor]):
                 f"not {inputs.dtype} {list(inputs.shape)}",
                 hint="Generator k is k, its inverse is -k, and 0 pads.",
             )
-        return self._require_letters(inputs.to(self.anchor.device, torch.int64))
+        return self.require_letters(inputs.to(self.anchor.device, torch.int64))
 
     def features(self, embedded: Iterable[Tensor]) -> Tensor:
         """The entries of every block; of a complex entry, the real and the imaginary part."""
@@ -133,23 +128,8 @@ class WordReader(Algebra[Tensor]):
         def fingerprint(words: Tensor) -> Tensor:
             return self.fingerprint(self.prepare(words))
 
-        return all_relations(self.theory, fingerprint, self.represents_group, self.learns)
-
-    def _require_letters(self, words: Tensor) -> Tensor:
-        if words.numel() == 0:
-            return words
-        most = len(self.theory.generators)
-        least = -most if self.theory.kind == "group" else 0
-        if not is_eager(words):
-            # A tracer cannot branch on values, so a wrong letter is made to fail its look-up.
-            return torch.where((words < least) | (words > most), _OUTSIDE_EVERY_TABLE, words)
-        smallest, largest = map(int, torch.aminmax(words))
-        if smallest < least or largest > most:
-            raise AlgebraError(
-                f"{largest if largest > most else smallest} is not a letter of {self.theory.name}",
-                hint=f"Its letters run from {least} to {most}, and 0 pads.",
-            )
-        return words
+        relations = all_relations(self.theory, fingerprint, self.represents_group, self.learns)
+        return (*relations, *super().properties())
 
 
 def _invert(matrices: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -56,6 +56,29 @@ class SideBySide(WordReader):
 
     def embed_prefixes(self, prepared: Tensor) -> list[Any]:
         return [part.embed_prefixes(prepared) for part in self.parts]
+
+    @property
+    def row_size(self) -> int | None:
+        return super().row_size if all(part.row_size for part in self.parts) else None
+
+    def move(self, elements: Tensor, vectors: Tensor) -> Tensor:
+        return self._by_parts(vectors, lambda part, own: part.move(elements, own))
+
+    def follow(self, steps: Tensor, start: Tensor) -> Tensor:
+        return self._by_parts(start, lambda part, own: part.follow(steps, own))
+
+    def _by_parts(self, vectors: Tensor, move: Callable[[WordReader, Tensor], Tensor]) -> Tensor:
+        moved = []
+        pieces = vectors.split([part.dim for part in self.parts], -1)
+        for part, own in zip(self.parts, pieces, strict=True):
+            if self.is_complex and not part.is_complex:
+                moved.append(torch.complex(move(part, own.real), move(part, own.imag)))
+            else:
+                moved.append(move(part, own))
+        return torch.cat(moved, -1)
+
+    def keeps_lengths(self) -> bool:
+        return all(part.keeps_lengths() for part in self.parts)
 
     def features(self, embedded: Any) -> Tensor:
         pairs = zip(self.parts, embedded, strict=True)
@@ -118,6 +141,9 @@ class TableBlocks(SideBySide, WordAlgebra):
 
     def tables(self) -> Blocks:
         return [table for part in self.parts for table in part.tables()]
+
+    def tables_of(self, chosen: Tensor | None) -> Blocks:
+        return [table for part in self.parts for table in part.tables_of(chosen)]
 
     def fixed_tables(self) -> Blocks | None:
         fixed = [part.fixed_tables() for part in self.parts]

@@ -37,7 +37,7 @@ from algebra_dsl.algebras.shared.word_reader import WordReader
 from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels import pad_words
 from algebra_dsl.kernels.exportable import inverse
-from algebra_dsl.kernels.local import local_product
+from algebra_dsl.kernels.local import local_product, local_states
 from algebra_dsl.laws.generators import batched_differences
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.complex_numbers import as_pairs, complex_dtype
@@ -120,6 +120,22 @@ class Local(PinnableWeights, WordReader):
 
     def embed_prefixes(self, prepared: Tensor) -> PendingProducts:
         return PendingProducts(self, prepared[:, None].expand(-1, prepared.shape[1], -1).tril())
+
+    @property
+    def row_size(self) -> None:
+        return None
+
+    def move(self, elements: Tensor, vectors: Tensor) -> Tensor:
+        shape = torch.broadcast_shapes(elements.shape[:-1], vectors.shape[:-1])
+        words = elements.expand(*shape, -1)[None].flatten(0, -2).flip(1)
+        rows = vectors.expand(*shape, -1).reshape(-1, self.entries.channels, 1, self.size)
+        moved = local_product(rows, self._gates().to(rows.dtype).mT, words, self.strands)
+        return moved.reshape(*shape, self.dim)
+
+    def follow(self, steps: Tensor, start: Tensor) -> Tensor:
+        rows = start.reshape(-1, self.entries.channels, 1, self.size)
+        states = local_states(rows, self._gates().to(rows.dtype), steps, self.strands)
+        return torch.stack([*states], 1)[:, 1:].flatten(2)
 
     def invariant(self, call: Call) -> Features:
         if call.name != "markov":
@@ -213,10 +229,13 @@ class Local(PinnableWeights, WordReader):
     def _moved(
         self, rows: Tensor, words: Tensor, strands: int, gates: Tensor | None = None
     ) -> Tensor:
+        return local_product(self.narrowed(rows), self._gates(gates), words, strands)
+
+    def _gates(self, gates: Tensor | None = None) -> Tensor:
         gates = self.entries() if gates is None else gates
         if self.entries.invertible:
             gates = torch.cat([gates, inverse(gates, check=False)])
-        return local_product(self.narrowed(rows), self.narrowed(gates), words, strands)
+        return self.narrowed(gates)
 
     def _spelled(self, side: Letters, values: Sequence[Tensor]) -> Tensor:
         """`side` with the words `values` in place of its variables."""

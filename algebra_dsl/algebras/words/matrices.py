@@ -10,13 +10,17 @@ from torch import Tensor, nn
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.pinning import LearnedWords
-from algebra_dsl.algebras.shared.word_algebra import require_words
+from algebra_dsl.algebras.shared.word_algebra import Blocks, require_words
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels import letter_table
+from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.kernels.letters import gathered
 from algebra_dsl.limits import MAX_MATRIX_SIZE, limit_weights
 from algebra_dsl.nn.perceptrons import ACTIVATIONS, ODD_ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import Call, Constant, Expression, Items
+
+_MOST_MEASURED = 10_000
 
 
 class MatrixBlock(nn.Module):
@@ -35,12 +39,16 @@ class MatrixBlock(nn.Module):
             else:
                 self.codes.mul_(hidden[0] ** -0.5)
                 *_, last_weights = self.network.parameters()
-                last_weights.mul_(spread / self().square().mean().sqrt())
+                some = torch.arange(min(count, _MOST_MEASURED))
+                last_weights.mul_(spread / self(some).square().mean().sqrt())
 
-    def forward(self) -> Tensor:
-        activated = self.activation(self.codes)
-        # Never the weights themselves, whose memory FSDP frees when this returns.
-        return activated.clone() if self.network is None else self.network(activated)
+    def forward(self, chosen: Tensor | None = None) -> Tensor:
+        activated = self.activation(gathered(self.codes, chosen))
+        if self.network is None:
+            # Never the weights themselves, whose memory FSDP frees when this returns.
+            return activated.clone()
+        with without_autocast(activated):
+            return self.network(activated)
 
 
 class LearnedMatrices(LearnedWords):
@@ -76,14 +84,24 @@ class LearnedMatrices(LearnedWords):
     def learned_generators(self) -> Tensor:
         return self.learned_table()[1 : self.shape[0] + 1]
 
-    def learned_table(self) -> Tensor:
-        logs = self.block().view(self.shape).to(self.anchor.dtype)
-        if self.orthogonal:
-            logs = logs - logs.mT
+    def tables_of(self, chosen: Tensor | None) -> Blocks:
+        return super().tables_of(chosen) if self.pinned else [self.learned_table(chosen)]
+
+    def exponents(self, chosen: Tensor | None) -> Blocks | None:
+        is_plain = self.signs is None and (self.theory.kind == "group" or self.orthogonal)
+        return [self._logs(chosen)] if is_plain and not self.pinned else None
+
+    def _logs(self, chosen: Tensor | None) -> Tensor:
+        logs = self.block(chosen).view(-1, *self.shape[1:]).to(self.anchor.dtype)
+        return logs - logs.mT if self.orthogonal else logs
+
+    def learned_table(self, chosen: Tensor | None = None) -> Tensor:
+        logs = self._logs(chosen)
+        signs = None if self.signs is None else gathered(self.signs, chosen)
         if self.theory.kind == "group":
-            return letter_table(logs, self.signs)
-        if self.orthogonal or self.signs is not None:
-            return letter_table(logs, self.signs)[: len(logs) + 1]
+            return letter_table(logs, signs)
+        if self.orthogonal or signs is not None:
+            return letter_table(logs, signs)[: logs.shape[0] + 1]
         identity = torch.eye(logs.shape[-1], dtype=logs.dtype, device=logs.device)
         return torch.cat([torch.zeros_like(logs[:1]), logs]) + identity
 

@@ -57,6 +57,9 @@ class FixedRepresentation(WordAlgebra):
     def fixed_tables(self) -> Blocks:
         return [run.exact_table() for run in self._runs]
 
+    def logarithms(self) -> Blocks:
+        return [run.logarithms(self.theory.generators) for run in self._runs]
+
     def stretch(self) -> float:
         return max(run.stretch for run in self._runs)
 

@@ -31,7 +31,7 @@ class Logarithm:
     def __call__(self, elements: Tensor, restart: bool = True) -> Tensor:
         flat = elements.reshape(-1, *elements.shape[-2:])
         with torch.no_grad():
-            found = self._coordinates(_principal_log(flat)).nan_to_num(0, 0, 0)
+            found = self._coordinates(principal_log(flat)).nan_to_num(0, 0, 0)
             if restart:
                 unsolved = self._error(found, flat) > _SOLVED
                 found[unsolved] = self._search(flat[unsolved])
@@ -82,7 +82,7 @@ class Logarithm:
         return found[best, torch.arange(len(elements), device=best.device)]
 
 
-def _principal_log(elements: Tensor) -> Tensor:
+def principal_log(elements: Tensor) -> Tensor:
     """Inverse scaling and squaring. It may give NaN where an eigenvalue is real and negative."""
     one = identity_like(elements)
     roots, scale = elements.clone(), elements.new_ones(len(elements), 1, 1)

@@ -48,6 +48,7 @@ class Program:
         name: str | None = None,
         seed: int = 0,
         *,
+        arguments: Mapping[str, Any] | None = None,
         bind: Mapping[str, Any] | None = None,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
@@ -57,6 +58,7 @@ class Program:
         Args:
             name: which model block to compile. It may be left out where there is only one.
             seed: a whole number from 0 up. Torch's own random state is left as it was.
+            arguments: values for the block's parameters. A text is read as it would be in the file.
             bind: the Python objects that the model block names, such as your own flow.
             device: where the model goes; by default, torch's default device.
             dtype: its precision; by default, torch's.
@@ -66,7 +68,8 @@ class Program:
         """
         from algebra_dsl.compiler import compile_model
 
-        return compile_model(self._document, name, seed, bind).to(device=device, dtype=dtype)
+        model = compile_model(self._document, name, seed, bind, arguments)
+        return model.to(device=device, dtype=dtype)
 
     def __repr__(self) -> str:
         return f"<Program theories={list(self.theory_names)} models={list(self.model_names)}>"

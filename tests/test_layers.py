@@ -20,6 +20,7 @@ LAYERS = [
     "discovery",
     "report",
     "program",
+    "editor",
     "pytest_plugin",
     "cli",
 ]

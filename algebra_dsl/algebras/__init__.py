@@ -1,19 +1,6 @@
 """Algebras interpret a theory in tensors. These names are what a new algebra is written with."""
 
-from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.base import Algebra
-from algebra_dsl.algebras.registry import Context, register_algebra
-from algebra_dsl.algebras.shared.pinning import LearnedWords
-from algebra_dsl.laws.generators import GeneratorMatrices
-from algebra_dsl.laws.interpretation import Property, Verdict
+import lazy_loader
 
-__all__ = [
-    "Algebra",
-    "Arguments",
-    "Context",
-    "GeneratorMatrices",
-    "LearnedWords",
-    "Property",
-    "Verdict",
-    "register_algebra",
-]
+# Lazy, so that `lint` can read a model's arguments without torch. __init__.pyi lists the names.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,10 +9,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.interpretation import Element, Interpretation
+from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.laws.interpretation import Element, Interpretation, Property, Verdict
 from algebra_dsl.theory.models import Call
 
 _MOVERS = "Use `matrices`, `rotations` or `representation`, or `transport` of one of them."
+# The lazy loader of the package can name only what its own modules hold.
+__all__ = ["Algebra", "GeneratorMatrices", "Property", "Verdict"]
 
 
 class Features(nn.Module):

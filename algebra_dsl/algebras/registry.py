@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
+from pathlib import PurePath
 from pkgutil import resolve_name
 from typing import Any
 
@@ -102,6 +103,12 @@ class Context:
             inner = replace(self, theory=spec.theory, path=(*self.path, name.text))
             self.borrowed[name.text] = inner.algebra(spec.algebra)
         return self.borrowed[name.text]
+
+    def place(self, call: Call) -> str:
+        """For the key of `remember`: what tells `call` from the model's other calls."""
+        source = call.span.source  # A `let` or an argument may bring it from another text.
+        is_own = source == self.models[self.path[-1]].span.source
+        return f"{call.span.start}{'' if is_own else ' of ' + PurePath(source.name).name}"
 
     def remember(self, key: str, search: Callable[[], Any]) -> Any:
         """The JSON value that `search` finds. A saved model gets it back without searching."""

@@ -17,6 +17,7 @@ from algebra_dsl.errors import AlgebraError, AlgebraWarning
 
 COMMANDS = {
     "new": "write a starter for a job, with data to try it on",
+    "lint": "report every error and warning of .alg files",
     "inspect": "show how a theory was read, and what is known of it",
     "explain": "show a model's ledger, shapes and parameter counts",
     "train": "fit a model to a data file and save it",
@@ -27,6 +28,7 @@ COMMANDS = {
     "discover": "find the symmetry of numbers or the relations of words, as a model",
     "rank": "rank choices of operations on vectors by the laws of a theory that they keep",
     "report": "write one self-contained HTML page about a model",
+    "lsp": "serve an editor over standard input and output",
 }
 
 BAD_INPUT = 2

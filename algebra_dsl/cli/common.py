@@ -46,6 +46,15 @@ def open_source(arguments: argparse.Namespace) -> Theory:
 def add_model(parser: argparse.ArgumentParser, metavar: str = "MODEL") -> None:
     parser.add_argument("path", metavar=metavar, type=Path, help="an .alg file or a saved folder")
     parser.add_argument("--model", metavar="NAME", help="which model, if the file has several")
+    parser.add_argument(
+        "--set",
+        dest="given",
+        metavar="NAME=VALUE",
+        type=_argument,
+        action="append",
+        default=[],
+        help="a value for one of the model's parameters; repeat it for others",
+    )
     add_seed(parser)
     parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
     parser.add_argument(
@@ -79,7 +88,11 @@ def open_model(arguments: argparse.Namespace) -> Model:
 
     placement = {"device": _usable_device(arguments.device), "dtype": DTYPES.get(arguments.dtype)}
     if program is not None:
-        return program.compile(arguments.model, arguments.seed, **placement)
+        given = dict(arguments.given)
+        return program.compile(arguments.model, arguments.seed, arguments=given, **placement)
+    if arguments.given:
+        hint = "Give the `.alg` file, to compile a new model."
+        raise AlgebraError("`--set` cannot change a saved model", hint=hint)
     model = load_model(arguments.path, **placement)
     if arguments.model not in (None, model.name):
         raise AlgebraError(f"{arguments.path} holds `{model.name}`, not `{arguments.model}`")
@@ -88,6 +101,13 @@ def open_model(arguments: argparse.Namespace) -> Model:
 
 def print_json(value: Any) -> None:
     print(json.dumps(strict_json(value), ensure_ascii=False, allow_nan=False))
+
+
+def _argument(text: str) -> tuple[str, str]:
+    name, _, value = map(str.strip, text.partition("="))
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"write NAME=VALUE, as in size=16, not `{text}`")
+    return name, value
 
 
 def _seed(text: str) -> int:

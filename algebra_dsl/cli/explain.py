@@ -24,6 +24,8 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     counts = facts["parameters"]
     print(f"model {model.name} of {model.theory.name}\n\n{model.ledger}\n")
+    if model.arguments:
+        print("arguments   " + ", ".join(f"{name}={x}" for name, x in model.arguments.items()))
     print(f"algebra     {facts['algebra']['name']}")
     for key, value in facts["algebra"].items():
         if key != "name":
@@ -44,6 +46,7 @@ def _facts(model: Model) -> dict[str, Any]:
     return {
         "model": model.name,
         "theory": model.theory.name,
+        "arguments": model.arguments,
         "laws": [entry.to_json() for entry in model.ledger.values()],
         "algebra": {"name": model.spec.algebra.name, **describe_algebra(model)},
         "features": model.feature_size,

@@ -1,8 +1,6 @@
 """The ledger, the Model, and saving and loading."""
 
-from algebra_dsl.compiler.compile import build_model, compile_model
-from algebra_dsl.compiler.ledger import Entry, Ledger
-from algebra_dsl.compiler.model import Model
-from algebra_dsl.compiler.saving import load_model
+import lazy_loader
 
-__all__ = ["Entry", "Ledger", "Model", "build_model", "compile_model", "load_model"]
+# Lazy, so that `lint` can read a model's arguments without torch. __init__.pyi lists the names.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

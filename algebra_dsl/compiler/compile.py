@@ -23,13 +23,17 @@ def compile_model(
     name: str | None = None,
     seed: int = 0,
     bind: Mapping[str, Any] | None = None,
+    arguments: Mapping[str, Any] | None = None,
 ) -> Model:
     if not 0 <= seed < 2**63:
         raise AlgebraError(f"a seed is a whole number from 0 to 2^63 - 1, not {seed}")
     if not isinstance(name, str | None):
         message = f"the name of a model is a text, not {type(name).__name__}"
         raise AlgebraError(message, hint="A seed is given as `compile(seed=1)`.")
-    origin = Origin(_choose(document, name).name, dict(document.visible_models), seed)
+    if not isinstance(arguments, Mapping | None):
+        raise AlgebraError('`arguments` is a dictionary, such as `{"size": 16}`')
+    spec = document.model(_choose(document, name).name, arguments or {})
+    origin = Origin(spec.name, {**document.visible_models, spec.name: spec}, seed)
     return build_model(origin, bind)
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from algebra_dsl.algebras import Algebra, Arguments
+from algebra_dsl.algebras import Arguments
 from algebra_dsl.errors import AlgebraError, suggest
-from algebra_dsl.laws.interpretation import Verdict
 from algebra_dsl.theory.models import Call, Demand, ModelSpec
+
+if TYPE_CHECKING:
+    from algebra_dsl.algebras import Algebra, Verdict
 
 Status = Literal["exact", "regularized", "checked"]
 
@@ -18,7 +20,7 @@ DEFAULT_WEIGHT = 1.0
 DEFAULT_TOLERANCE = 0.02
 """The relative error within which a regularized law passes `check`."""
 
-_OPTIONS = {
+DEMAND_OPTIONS = {
     "exact": (),
     "regularize": ("weight", "every", "tolerance"),
     "check": ("tolerance",),
@@ -96,7 +98,7 @@ def build_ledger(spec: ModelSpec, algebra: Algebra[Any]) -> Ledger:
             raise AlgebraError(
                 f"this model adds a law `{law.name}` of its own", law.span, "Rename this law."
             )
-    demands = _demands_by_law(spec, [*(law.name for law in spec.theory.laws), *added])
+    demands = demands_by_law(spec, [*(law.name for law in spec.theory.laws), *added])
     learns = algebra.learns
     entries = [
         _entry(law.name, algebra.verdict_on(law), demands[law.name], learns)
@@ -114,11 +116,11 @@ def build_ledger(spec: ModelSpec, algebra: Algebra[Any]) -> Ledger:
 
 def demanded_exact(spec: ModelSpec, ledger: Ledger) -> list[str]:
     """The laws that an `exact` clause of `spec` covers."""
-    demands = _demands_by_law(spec, list(ledger))
+    demands = demands_by_law(spec, list(ledger))
     return [name for name, demand in demands.items() if demand.verb == "exact"]
 
 
-def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand]:
+def demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand]:
     """A demand that names a law wins over one on `all`, in whichever order they stand."""
     general: Demand | None = None
     named: dict[str, Demand] = {}
@@ -143,7 +145,9 @@ def _demands_by_law(spec: ModelSpec, names: list[str]) -> dict[str, Demand]:
 
 def _read_options(demand: Demand) -> tuple[float, int, float | None, float]:
     """The weight, `every`, the tolerance, and that of a regularized law if none is given."""
-    options = Arguments(Call(demand.verb, (), demand.options, demand.span), *_OPTIONS[demand.verb])
+    options = Arguments(
+        Call(demand.verb, (), demand.options, demand.span), *DEMAND_OPTIONS[demand.verb]
+    )
     return (
         options.number("weight", DEFAULT_WEIGHT),
         options.integer("every", 1, most=10**9),

@@ -17,6 +17,7 @@ from algebra_dsl.compiler.ledger import Ledger, build_ledger
 from algebra_dsl.compiler.readout import build_readout
 from algebra_dsl.compiler.settings import TrainSettings, read_task, read_train_settings
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.json_values import strict_json
 from algebra_dsl.laws.interpretation import Latents
 from algebra_dsl.nn.constants import read_integer_tables
 from algebra_dsl.nn.modes import cpu_by_default
@@ -100,6 +101,11 @@ class Model(nn.Module):
     @property
     def theory(self) -> Theory:
         return self.spec.theory
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The value that each parameter of its block took."""
+        return strict_json(dict(self.spec.arguments))
 
     def forward(self, inputs: Any) -> Tensor:
         """`[batch, out]`."""

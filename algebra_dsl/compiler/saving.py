@@ -55,6 +55,7 @@ def save_model(model: Model, folder: str | PathLike[str]) -> None:
         "dtype": str(model.algebra.anchor.dtype).removeprefix("torch."),
         "weights": weights_name,
         "seed": origin.seed,
+        "arguments": model.arguments,  # For readers; the blocks hold them too.
         "defaults": origin.defaults,
         "record": asdict(model.record),
         "notes": origin.notes,

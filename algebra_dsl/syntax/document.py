@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
 from algebra_dsl.limits import MAX_DEFINITION_DEPTH, MAX_FILE_BYTES
-from algebra_dsl.syntax.expand.models import ModelReader
+from algebra_dsl.syntax.expand.lets import Named, with_lets
+from algebra_dsl.syntax.expand.model_blocks import NamedModel
 from algebra_dsl.syntax.expand.namespace import Expansion, NamedDefinition
 from algebra_dsl.syntax.expand.signatures import check_distinct
-from algebra_dsl.syntax.parse.nodes import Definition, ModelBlock, Node, Use
-from algebra_dsl.syntax.parse.parser import parse_source, parse_value
+from algebra_dsl.syntax.parse.nodes import Definition, Let, ModelBlock, Node, Use
+from algebra_dsl.syntax.parse.parser import parse_value
+from algebra_dsl.syntax.recovery import recoverable
+from algebra_dsl.syntax.repairs import parse_leniently
 from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import ModelSpec
@@ -28,33 +31,46 @@ class Document:
     """Reading it expands every model, and every theory that has no parameters."""
 
     def __init__(self, source: Source, open_used: Opener, expansion: Expansion) -> None:
-        self.source = source
-        parsed = parse_source(source)
+        self.source, self._expansion = source, expansion
+        parsed = parse_leniently(source)
         statements = () if isinstance(parsed, Node) else parsed
         uses = [statement.path for statement in statements if isinstance(statement, Use)]
         definitions = [statement for statement in statements if isinstance(statement, Definition)]
         blocks = [statement for statement in statements if isinstance(statement, ModelBlock)]
         _check_names(definitions, blocks, Scope(source))
-        self._used = {path.text: open_used(path.text, path.span(source)) for path in uses}
+        self._used: dict[str, Document] = {}
+        for path in uses:
+            with recoverable():
+                self._used[path.text] = open_used(path.text, path.span(source))
+        uses = [path for path in uses if path.text in self._used]
+
+        lets = [statement for statement in statements if isinstance(statement, Let)]
+        outer = self._imported(uses, lambda used: used._lets, [let.name.text for let in lets])
+        self._lets: dict[str, Named] = with_lets(outer, lets, source)
 
         self.theory_names = tuple(definition.name.text for definition in definitions)
         """The theories that this file itself defines."""
         self._names: dict[str, NamedDefinition] = self._imported(
             uses, lambda used: used._names, self.theory_names
         )
-        self._names |= {d.name.text: NamedDefinition(d, source, self._names) for d in definitions}
-        self._theories = [
-            expansion.definition(self._names[definition.name.text])
-            for definition in definitions
-            if not definition.parameters
-        ]
+        for each in definitions:
+            self._names[each.name.text] = NamedDefinition(each, source, self._names, self._lets)
+        self._theories = []
+        for definition in (each for each in definitions if not each.parameters):
+            with recoverable():
+                self._theories.append(expansion.definition(self._names[definition.name.text]))
         if isinstance(parsed, Node):
             self._theories.append(expansion.expression(parsed, source, {}))
 
-        self.models: Mapping[str, ModelSpec] = {
-            block.name.text: self._model(block, expansion) for block in blocks
-        }
+        own = [block.name.text for block in blocks]
+        self._blocks: dict[str, NamedModel] = self._imported(uses, lambda used: used._blocks, own)
+        for name, block in zip(own, blocks, strict=True):
+            self._blocks[name] = NamedModel(block, source, self._names, self._lets, self._blocks)
+        self.models: dict[str, ModelSpec] = {}
         """The models of this file itself."""
+        for name in own:
+            with recoverable():
+                self.models[name] = self._blocks[name].spec(expansion)
         imported = self._imported(uses, lambda used: used.visible_models, list(self.models))
         self.visible_models: Mapping[str, ModelSpec] = {**imported, **self.models}
         """With those of the used files, which a model may refer to."""
@@ -63,7 +79,22 @@ class Document:
         """The theory that `expression` denotes here, such as `A5` or `Braid(4)`."""
         source = Source.given("<expression>", expression)
         node = parse_value(source, "a theory, such as `Braid(4)` or `<a | a^2>`")
-        return Expansion().expression(node, source, self._names)
+        return Expansion().expression(node, source, self._names, lets=self._lets)
+
+    def model(self, name: str, arguments: Mapping[str, Any]) -> ModelSpec:
+        """One of the visible models, with other values for its parameters."""
+        if not arguments:
+            return self.visible_models[name]
+        return self._blocks[name].spec(Expansion(), arguments)
+
+    def theories(self) -> list[Theory]:
+        """Those that reading has expanded."""
+        return [*self._theories, *(model.theory for model in self.models.values())]
+
+    def unused_definitions(self) -> list[NamedDefinition]:
+        """Those of this file that were never given arguments, and so are unchecked."""
+        entries = (self._names[name] for name in self.theory_names)
+        return [each for each in entries if each not in self._expansion.expanded]
 
     def only_theory(self) -> Theory:
         """The theory that the file is about: its only one, or else that of all its models."""
@@ -94,10 +125,6 @@ class Document:
             return documents[-1]
         except (LookupError, TypeError, AttributeError):
             raise AlgebraError("the saved source of the model is damaged") from None
-
-    def _model(self, block: ModelBlock, expansion: Expansion) -> ModelSpec:
-        theory = expansion.expression(block.theory, self.source, self._names)
-        return ModelReader(self.source, theory.generators).read(block, theory)
 
     def _usage(self, name: str) -> str:
         parameters = [parameter.text for parameter in self._names[name].definition.parameters]
@@ -154,8 +181,8 @@ class _Files:
     def parse(self, source: Source, folder: Path) -> Document:
         return Document(source, lambda path, span: self.read(folder / path, span), self._expansion)
 
-    def read(self, path: Path, span: Span | None) -> Document:
-        source = read_source(path, span)
+    def read(self, path: Path, span: Span | None, source: Source | None = None) -> Document:
+        source = source or read_source(path, span)
         key = path.resolve()
         if key in self._reading:
             names = list(self._reading.values())[list(self._reading).index(key) :]
@@ -170,8 +197,10 @@ class _Files:
             )
         if key not in self._done:
             self._reading[key] = path.name
-            self._done[key] = self.parse(source, path.parent)
-            del self._reading[key]
+            try:
+                self._done[key] = self.parse(source, path.parent)
+            finally:
+                del self._reading[key]
         return self._done[key]
 
 
@@ -196,6 +225,11 @@ def parse_document(text: str) -> Document:
 
 def read_document(path: str | PathLike[str]) -> Document:
     return _Files().read(Path(path), None)
+
+
+def document_of(source: Source, path: Path) -> Document:
+    """For a text that is, or will be, saved at `path`."""
+    return _Files().read(path, None, source)
 
 
 def lone_document(source: Source) -> Document:

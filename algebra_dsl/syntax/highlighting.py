@@ -11,7 +11,7 @@ from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation
 _NAME = r"[^\W\d²³¹⁰-⁹][^\s!-&(-/:-@\[-^`{-~²³¹⁰-⁻·⟨⟩\u2190-\u22ff]*"
 _DECLARATIONS = ("theory", "group", "monoid", "semigroup", "lie", "ring", "model")
 _KEYWORDS = (
-    *("use", "extends", "of", "generators", "sort", "as", "require", "else"),
+    *("use", "let", "extends", "of", "generators", "sort", "as", "require", "else"),
     *("for", "in", "if", "and", "algebra", "exact", "regularize", "check", "with"),
     *("invariant", "readout", "task", "train", "when"),
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from algebra_dsl.errors import Span
 from algebra_dsl.theory.theory import Theory
@@ -90,3 +90,5 @@ class ModelSpec:
     task: Call | None = None
     train: Call | None = None
     """`train epochs=70, batch=128` as the call `train(epochs=70, batch=128)`."""
+    arguments: tuple[tuple[str, Any], ...] = ()
+    """The value that each parameter of the block took."""

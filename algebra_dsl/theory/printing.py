@@ -290,3 +290,18 @@ def _operation(operation: Operation, theory: Theory) -> str:
         f" as {operation.symbol}" + " " * (operation.symbol == "\\") if operation.symbol else ""
     )
     return f"op {operation.name}({_parameters(operation.parameters, theory)}){result}{symbol}"
+
+
+def open_chains(theory: Theory) -> list[tuple[Law, str]]:
+    """The laws written `u = v = w`, each with a warning: papers often mean that all are 1."""
+    return [(law, _open_chain(law, theory)) for law in theory.equational_laws if law.open_chain]
+
+
+def _open_chain(law: Law, theory: Theory) -> str:
+    sides = dict.fromkeys(side for each in law.equations for side in (each.lhs, each.rhs))
+    chain = " = ".join(format_term(side, theory) for side in sides)
+    shown = chain if len(chain) <= 80 else law.name
+    return (
+        f"the chain `{shown}` has no `= 1`: it makes these words equal to each other only. "
+        "If they are all the identity, end it with `= 1`"
+    )

@@ -51,7 +51,7 @@ def test_past_a_limit(text, limit):
     ids=["empty range", "false condition", "doubling definitions"],
 )
 def test_work_that_makes_nothing_still_runs_out(text, monkeypatch):
-    monkeypatch.setattr(namespace, "Allowance", lambda: Allowance(steps=50_000))
+    monkeypatch.setattr(namespace, "Allowance", lambda _: Allowance(steps=50_000))
     assert "steps" in refusal(parse_theory, text).message
 
 

@@ -144,7 +144,8 @@ def build(call: Call, context: Context) -> Equivariant:
     arguments = Arguments(replace(call, keywords=standard), *_PARAMETERS)
     with pointing_at(call.span):
         names = NamedSpaces(
-            context.theory, lambda key, search: context.remember(f"{key}@{call.span.start}", search)
+            context.theory,
+            lambda key, search: context.remember(f"{key}@{context.place(call)}", search),
         )
     given = {keyword.name: keyword for keyword in call.keywords if keyword not in standard}
     for name, keyword in given.items():
@@ -161,7 +162,7 @@ def build(call: Call, context: Context) -> Equivariant:
     with pointing_at(call.span), torch.device("cpu"):
         network = EquivariantNetwork(inputs, outputs, hidden, arguments.default("bound", _BOUND))
         context.remember(
-            f"outputs vary@{call.span.start}",
+            f"outputs vary@{context.place(call)}",
             lambda: _require_varying(network, inputs, outputs, arguments),
         )
     algebra = Equivariant(names, inputs, outputs, network)

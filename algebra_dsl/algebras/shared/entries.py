@@ -194,7 +194,9 @@ def read_entries(
     context: Context,
 ) -> GivenEntries:
     """`read` gives the matrices of `call`, and `written` holds the scalars that they use."""
-    noted = context.remember(f"bound@{call.span.start}", lambda: _bound_in(call, context.bindings))
+    noted = context.remember(
+        f"bound@{context.place(call)}", lambda: _bound_in(call, context.bindings)
+    )
     bindings = {**context.bindings, **{name: _restored(*parts) for name, parts in noted.items()}}
     scalars = read_scalars(written, bindings)
     # In floats first, which finds every slip before sympy spends time on it.

@@ -144,7 +144,7 @@ def build(call: Call, context: Context) -> WordAlgebra:
             values = read_scalars(scalars, context.bindings)
             return _verified(theory, read(at_start(values, context.bindings)))
 
-    noted = context.remember(f"representation@{call.span.start}", search)
+    noted = context.remember(f"representation@{context.place(call)}", search)
     blocks = [torch.tensor(block, dtype=torch.float64) for block in noted["blocks"]]
     if "imaginary" in noted:
         blocks = [torch.complex(blocks[0], torch.tensor(noted["imaginary"], dtype=torch.float64))]

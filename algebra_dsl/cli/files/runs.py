@@ -64,6 +64,7 @@ def train_into(job: Job, folder: Path, force: bool, resume: bool) -> dict[str, A
     tensors = [part[1:] for each in examples for part in even_parts(*each)]
     identity = {
         "model text": digest([model.name, model.spec.span.source.text, str(model.theory)]),
+        **{f"argument `{name}`": value for name, value in model.arguments.items()},
         "data": digest([tensors, classes]),
         "seed": job.seed,
         "dtype": str(model.algebra.anchor.dtype),

@@ -22,8 +22,9 @@ from algebra_dsl.syntax.expand.sorts import default_sort
 from algebra_dsl.syntax.expand.term_builder import Vocabulary
 from algebra_dsl.syntax.parse.nodes import BlockNode, GeneratorsLine, LawLine, Node
 from algebra_dsl.syntax.parse.spelling import default_names
+from algebra_dsl.syntax.recovery import recoverable
 from algebra_dsl.syntax.values.scope import Allowance, Scope
-from algebra_dsl.theory import ELEMENT, REAL, AnyLaw, Operation, Sort, Theory
+from algebra_dsl.theory import ELEMENT, REAL, AnyLaw, Law, Operation, Sort, Theory
 from algebra_dsl.theory.brackets import completed_lie_algebra
 from algebra_dsl.theory.polynomials import difference, polynomial
 from algebra_dsl.theory.rewriting import unfold
@@ -225,7 +226,9 @@ def _with_laws(
     read: dict[str, AnyLaw] = {}
     # Laws with variables come first: they may be the axioms that give words their meaning.
     for line, turns in sorted(pending, key=lambda pair: not pair[0].variables):
-        read[line.name.text] = read_law(line, turns, vocabulary, scope)
+        read[line.name.text] = Law(line.name.text, ())
+        with recoverable(not scope.in_prelude):
+            read[line.name.text] = read_law(line, turns, vocabulary, scope)
         if line.variables and _may_gain_roles(vocabulary.theory):
             so_far = (*theory.laws, *read.values())
             steps = 100 * sum(law.size for law in so_far) + len(theory.generators)

@@ -15,6 +15,7 @@ from algebra_dsl.syntax.expand.sorts import SortInference, default_sort
 from algebra_dsl.syntax.expand.term_builder import Vocabulary
 from algebra_dsl.syntax.expand.terms import TermReader
 from algebra_dsl.syntax.parse.nodes import LawLine, Node
+from algebra_dsl.syntax.recovery import recoverable
 from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import (
     AnyLaw,
@@ -79,9 +80,10 @@ def read_law(line: LawLine, turns: Sequence[Scope], vocabulary: Vocabulary, scop
     open_chain = False
     for reader.scope in turns:
         for chain in line.chains:
-            sides = reader.read_sides(chain)
-            equations.extend(_equations(sides, chain, reader))
-            open_chain |= reader.flat and len(sides) > 2 and Product() not in sides
+            with recoverable(not scope.in_prelude):
+                sides = reader.read_sides(chain)
+                equations.extend(_equations(sides, chain, reader))
+                open_chain |= reader.flat and len(sides) > 2 and Product() not in sides
     open_chain &= vocabulary.theory.kind != "ring"
     return Law(name, tuple(equations), parameters(equations), span, open_chain)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from algebra_dsl.errors import AlgebraError, Source
@@ -12,6 +13,7 @@ from algebra_dsl.syntax.expand.signatures import check_distinct
 from algebra_dsl.syntax.parse.nodes import Clause, ModelBlock, Node
 from algebra_dsl.syntax.parse.parser import parse_value
 from algebra_dsl.syntax.parse.spelling import generator_name
+from algebra_dsl.syntax.recovery import recoverable
 from algebra_dsl.syntax.values.evaluator import INDEX_FUNCTIONS, indices_of
 from algebra_dsl.syntax.values.permutations import (
     looks_like_permutation,
@@ -59,19 +61,18 @@ class ModelReader:
         self._scope = Scope(source)
 
     def read(self, block: ModelBlock, theory: Theory) -> ModelSpec:
+        """Without an `algebra` line, the algebra has no name."""
         clauses = [clause for clause in block.clauses if clause.verb.text in _SINGLE]
         check_distinct((clause.verb for clause in clauses), "line", self._scope)
-        single = {clause.verb.text: self._single(clause) for clause in clauses}
-        if "algebra" not in single:
-            hint = "Add a line such as `algebra matrices(dim=4)`."
-            raise self._scope.error(
-                f"the model `{block.name.text}` has no algebra", block.name, hint
-            )
+        single: dict[str, Call] = {}
+        for clause in clauses:
+            with recoverable():
+                single[clause.verb.text] = self._single(clause)
         invariants = (c.values for c in block.clauses if c.verb.text == "invariant")
         return ModelSpec(
             name=block.name.text,
             theory=theory,
-            algebra=single["algebra"],
+            algebra=single.get("algebra") or Call("", (), (), block.name.span(self._source)),
             span=block.name.span(self._source),
             demands=tuple(self._demand(c) for c in block.clauses if c.verb.text in _VERBS),
             invariants=tuple(self._call(value) for values in invariants for value in values),
@@ -107,7 +108,7 @@ class ModelReader:
             raise self._scope.error(f"{self._scope.quoted(node)} can't stand here", node, hint)
         keywords = [part for part in node.parts if part.kind == "keyword"]
         positional = [part for part in node.parts if part.kind != "keyword"]
-        if keywords and positional and positional[-1].start > keywords[0].start:
+        if list(node.parts) != positional + keywords:
             hint = "Write it as `name=value`, or move it to the front. A list is `[1, 2]`."
             raise self._scope.error("this value has no name", positional[-1], hint)
         values = tuple(map(self.expression, positional))
@@ -115,7 +116,7 @@ class ModelReader:
 
     def _keywords(self, nodes: Sequence[Node]) -> tuple[Keyword, ...]:
         targets = (node.parts[0] for node in nodes)
-        names = [Node("name", node.start, node.end, self._name(node)) for node in targets]
+        names = [replace(node, kind="name", text=self._name(node), parts=()) for node in targets]
         check_distinct(names, "setting", self._scope)
         pairs = [(name, node.parts[1]) for name, node in zip(names, nodes, strict=True)]
         cycles = self._permutations(
@@ -134,6 +135,8 @@ class ModelReader:
 
     def expression(self, node: Node) -> Expression:
         span = node.span(self._source)
+        if node.kind == "subscripted" and node.symbols:
+            return self.expression(self._entry(node))
         if (number := self._computed(node)) is not None:
             top, bottom = Constant(number.numerator, span), Constant(number.denominator, span)
             return top if number.denominator == 1 else Arithmetic("/", (top, bottom), span)
@@ -161,6 +164,18 @@ class ModelReader:
                 operands = tuple(map(self.expression, node.parts))
                 return Arithmetic(_SYMBOLS[node.symbols[0].text], operands, span)
         raise self._scope.error(f"{self._scope.quoted(node)} can't be an argument in a model", node)
+
+    def _entry(self, node: Node) -> Node:
+        """Of a list that a `let` names."""
+        listed = node.symbols[0]
+        for index in indices_of(node):
+            place = self._scope.integer(index)
+            if listed.kind != "brackets":
+                raise self._scope.error(f"{self._scope.quoted(node)} needs a list", node)
+            if not 1 <= place <= len(listed.parts):
+                raise self._scope.error(f"index {place} is outside 1..{len(listed.parts)}", index)
+            listed = listed.parts[place - 1]
+        return listed
 
     def _computed(self, node: Node) -> Rational | None:
         """A fraction such as `2*3` or `7 // 2`, which every kind of argument can then take."""

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from algebra_dsl.errors import AlgebraError, Source, Span, suggest
-from algebra_dsl.limits import MAX_DEFINITION_DEPTH
+from algebra_dsl.limits import MAX_DEFINITION_DEPTH, MAX_EXPANSION_STEPS
 from algebra_dsl.syntax.expand import blocks
 from algebra_dsl.syntax.expand.group_names import our_spelling
+from algebra_dsl.syntax.expand.lets import Named, Substitution, with_lets, without
 from algebra_dsl.syntax.expand.signatures import check_distinct, is_setting
 from algebra_dsl.syntax.expand.sorted_parts import copies_on_sorts
-from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, Node
+from algebra_dsl.syntax.parse.nodes import BlockNode, Definition, Node, Requirement
 from algebra_dsl.syntax.parse.parser import parse_source
 from algebra_dsl.syntax.values.evaluator import FUNCTIONS, INFINITY_NAMES, shown
 from algebra_dsl.syntax.values.scope import Allowance, Scope, Value, prelude_source
@@ -39,6 +40,7 @@ class NamedDefinition:
     definition: Definition
     source: Source
     names: Mapping[str, NamedDefinition] = field(repr=False)
+    lets: Mapping[str, Named] = field(default_factory=dict, repr=False)
     theory: Theory | None = None
     """The result, once known, if there are no parameters."""
 
@@ -66,8 +68,9 @@ class _Place:
 class Expansion:
     """One run of expanding definitions, within one allowance of work."""
 
-    def __init__(self) -> None:
-        self._allowance = Allowance()
+    def __init__(self, steps: int = MAX_EXPANSION_STEPS) -> None:
+        self.expanded: set[NamedDefinition] = set()
+        self._allowance = Allowance(steps)
         self._active: list[NamedDefinition] = []
         self._depth = 0
         self._known: dict[tuple[NamedDefinition, tuple[int, ...]], Theory] = {}
@@ -78,9 +81,14 @@ class Expansion:
         source: Source,
         names: Mapping[str, NamedDefinition],
         name: str | None = None,
+        lets: Mapping[str, Named] | None = None,
     ) -> Theory:
         """`name` is for a presentation, which has none of its own."""
-        return self._theory(node, _Place(names, Scope(source, self._allowance)), name)
+        scope = self.scope(source)
+        return self._theory(Substitution(lets or {}, scope).value(node), _Place(names, scope), name)
+
+    def scope(self, source: Source) -> Scope:
+        return Scope(source, self._allowance)
 
     def definition(self, entry: NamedDefinition) -> Theory:
         return self._instance(entry, {})
@@ -132,7 +140,7 @@ class Expansion:
         hint = suggest(node.text[:60], known)
         if node.text.casefold() not in map(str.casefold, known):
             hint = our_spelling(scope.quoted(node).strip("`")) or hint
-        head = Node("name", node.start, min(node.end, node.start + len(node.text)))
+        head = replace(node, end=min(node.end, node.start + len(node.text)))
         raise scope.error(f"there is no theory `{node.text[:60]}`", head, hint)
 
     def _call(self, entry: NamedDefinition, node: Node, place: _Place) -> Theory:
@@ -167,6 +175,7 @@ class Expansion:
         if known := entry.theory or (key and self._known.get(key)):
             return known
         self._active.append(entry)
+        self.expanded.add(entry)
         try:
             theory = self._expanded(entry, arguments)
         finally:
@@ -182,19 +191,24 @@ class Expansion:
         kind = definition.kind
         scope = Scope(entry.source, self._allowance, arguments)
         place = _Place(entry.names, scope, "group" if kind == "theory" else kind)
-        if isinstance(definition.body, BlockNode):
-            _check_requirements(definition.body, scope)
-            bases = [self._theory(base, place) for base in definition.bases]
-            sorts = definition.body.sorts
-            parts = [(each, self._theory(each.theory, place)) for each in sorts if each.theory]
-            check_distinct((each.name for each in sorts), "sort", scope)
+        lets = without(entry.lets, definition.parameters)
+        if isinstance(block := definition.body, BlockNode):
+            check_distinct((let.name for let in block.lets), "parameter or `let`", scope, arguments)
+            named = Substitution(with_lets(lets, block.lets, entry.source), scope)
+            _check_requirements(named.requirements(block.requirements), scope)
+            bases = [self._theory(named.value(base), place) for base in definition.bases]
+            parts = [
+                (x, self._theory(named.value(x.theory), place)) for x in block.sorts if x.theory
+            ]
+            check_distinct((each.name for each in block.sorts), "sort", scope)
             bases += copies_on_sorts(parts, bases, scope)
-            block = replace(definition.body, sorts=tuple(x for x in sorts if not x.theory))
+            block = replace(block, sorts=tuple(each for each in block.sorts if not each.theory))
+            block = named.block(block, (each for base in bases for each in _elements(base)))
             return self._block(name, kind, block, bases, definition.name, scope)
-        theory = self._theory(definition.body, place, name)
+        theory = self._theory(Substitution(lets, scope).value(block), place, name)
         if kind != "theory" and theory.kind not in _COUNTS_AS[kind]:
-            message = f"{scope.quoted(definition.body)} is a {theory.kind}, not a {kind}"
-            raise scope.error(message, definition.body, f"Begin the line with `{theory.kind}`.")
+            message = f"{scope.quoted(block)} is a {theory.kind}, not a {kind}"
+            raise scope.error(message, block, f"Begin the line with `{theory.kind}`.")
         return replace(theory, name=name, span=definition.name.span(entry.source))
 
     def _block(
@@ -297,8 +311,14 @@ def _from_call(
     return AlgebraError(error.message, error.span, f"{error.hint}\n{note}" if error.hint else note)
 
 
-def _check_requirements(block: BlockNode, scope: Scope) -> None:
-    for requirement in block.requirements:
+def _elements(theory: Theory) -> list[str]:
+    """The names that its terms may have, with `s` for the family `s1`, `s2`."""
+    families = {name.rstrip("0123456789_") for name in theory.generators}
+    return [*theory.generators, *families, *(operation.name for operation in theory.operations)]
+
+
+def _check_requirements(requirements: Sequence[Requirement], scope: Scope) -> None:
+    for requirement in requirements:
         for inner in scope.iterate(requirement.loops):
             for condition in requirement.conditions:
                 if not inner.holds(condition):

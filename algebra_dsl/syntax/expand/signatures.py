@@ -14,6 +14,7 @@ from algebra_dsl.syntax.expand.extents import combined, named
 from algebra_dsl.syntax.expand.sorts import default_sort
 from algebra_dsl.syntax.parse.nodes import GeneratorsLine, Node, OperationLine, SortNode
 from algebra_dsl.syntax.parse.spelling import generator_name
+from algebra_dsl.syntax.recovery import recoverable
 from algebra_dsl.syntax.values.evaluator import indices_of
 from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Extent, Operation, Parameter, Sort
@@ -34,7 +35,8 @@ def check_distinct(
             hint = "It is inherited already." if name.text in inherited else "Rename one of them."
             if (what, name.text) == ("setting", "dim"):
                 hint = "If one is an operation, write the width first: `vectors(4, dim=...)`."
-            raise scope.error(f"the {what} `{name.text}` is declared twice", name, hint)
+            with recoverable(not scope.in_prelude):
+                raise scope.error(f"the {what} `{name.text}` is declared twice", name, hint)
         seen.add(name.text)
 
 

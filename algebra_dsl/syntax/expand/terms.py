@@ -207,7 +207,7 @@ class TermReader(TermBuilder):
     def _call(self, node: Node) -> list[SizedTerm]:
         if operation := self.vocabulary.operations.get(node.text):
             return [self._operation(operation, node.parts, node)]
-        head = Node("name", node.start, node.start + len(node.text), node.text)
+        head = Node("name", node.start, node.start + len(node.text), node.text, origin=node.origin)
         try:
             before = self.named(node.text, head)
         except AlgebraError:
@@ -246,7 +246,9 @@ class TermReader(TermBuilder):
         result = operands[0]
         for symbol, operand, part in zip(node.symbols, operands[1:], node.parts[1:], strict=True):
             self.scope.spend(result.nodes // 16 if self.flat else 1, node)
-            so_far = Node("infix", node.parts[0].start, part.end)
+            so_far = Node("infix", node.parts[0].start, part.end, origin=node.origin)
+            if part.origin or node.parts[0].origin:  # A `let` stands elsewhere in the text.
+                so_far = node
             result = self._by_symbol(symbol, (result, operand), so_far)
             self.places[id(result.term)] = so_far
         return result
@@ -293,7 +295,7 @@ class TermReader(TermBuilder):
 
     def _bracket(self, parts: Sequence[Node], node: Node) -> SizedTerm:
         """A Tietze list, or a commutator. `[a, b, c]` is `[[a, b], c]`."""
-        in_braces = self.scope.source.text.startswith("{", node.start)
+        in_braces = (node.origin or self.scope.source).text.startswith("{", node.start)
         if self.flat and all(map(self.scope.is_number, parts)) and all(map(self._is_number, parts)):
             if parts[1:] and node.kind != "brackets" and not in_braces:
                 self._refuse_a_cycle(parts, node)

@@ -15,7 +15,7 @@ _TITLE = re.compile(
 _PROSE = re.compile(r'(?<![\\\w])[^\W\d_]{3,}\s+[\w\\]|"|(?i:monoid|semigroup)')
 """A title is one formula. Words before it are statements, right or misspelt, for the parser."""
 _DEFINITION = re.compile(
-    r"\b(?:theory|group|monoid|semigroup|lie|model)\s++(?!\\l)[\w\\]|\bring\s++\w++\s*+[=({]"
+    r"\b(?:theory|group|monoid|semigroup|lie|model|let)\s++(?!\\l)[\w\\]|\bring\s++\w++\s*+[=({]"
 )
 _LATEX_PRESENTATION = re.compile(r"\\langle(?:(?!\\[lr]angle).)*+\\rangle", re.DOTALL)
 _CLOSERS = (">", "⟩", "〉", r"\rangle")
@@ -63,6 +63,10 @@ def tidied_source(text: str) -> str:
         if not match[0].startswith("#"):
             characters[match.start() : match.end()] = match[0]
     return "".join(characters)
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT_OR_TEXT.sub(lambda x: blank(x) if x[0].startswith("#") else x[0], text)
 
 
 def tidied_term(text: str) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,8 @@ from algebra_dsl.syntax.parse.spelling import plain_name
 from algebra_dsl.syntax.parse.symbols import SPELLINGS, by_precedence
 
 Children = list[Any]
+let_reader: ContextVar[Callable[[Node, int, int], nodes.Let]] = ContextVar("let_reader")
+"""Parses what a `let` names, from where that starts and ends in the text being parsed."""
 
 _SIGNS = {"EQUALS": "=", "ANGLE_OPEN": "<", "ANGLE_CLOSE": ">"}
 
@@ -133,6 +136,10 @@ class SourceBuilder(ExpressionBuilder):
     def use(self, children: Children) -> nodes.Use:
         return nodes.Use(self.text(children))
 
+    def let(self, children: Children) -> nodes.Let:
+        name, _, text = children
+        return let_reader.get()(name_of(name), text.start_pos, text.start_pos + len(text.rstrip()))
+
     def definition(self, children: Children) -> nodes.Definition:
         kind, name, parameters, bases, _, body, _ = children
         return nodes.Definition(kind.value, name_of(name), parameters or (), bases or (), body)
@@ -155,6 +162,7 @@ class SourceBuilder(ExpressionBuilder):
             lines(nodes.LawLine),
             lines(nodes.Requirement),
             tuple(action.line for action in lines(nodes.ActionLine)),
+            lets=lines(nodes.Let),
         )
 
     def generators(self, children: Children) -> nodes.GeneratorsLine:
@@ -218,8 +226,15 @@ class SourceBuilder(ExpressionBuilder):
         return Node("presentation", start, end, abbreviations.get(keyword, keyword), parts)
 
     def model(self, children: Children) -> nodes.ModelBlock:
-        name, theory, _, *clauses, _ = children
-        return nodes.ModelBlock(name_of(name), theory, tuple(clauses))
+        name, parameters, (theory, base), _, *lines, _ = children
+        clauses = tuple(line for line in lines if isinstance(line, nodes.Clause))
+        lets = tuple(line for line in lines if isinstance(line, nodes.Let))
+        return nodes.ModelBlock(name_of(name), theory, clauses, parameters or (), base, lets)
+
+    defaults, lineage = variables, _all
+
+    def base_first(self, children: Children) -> tuple[Node | None, ...]:
+        return tuple(children[::-1])
 
     def part(self, children: Children) -> nodes.Clause:
         return nodes.Clause(name_of(children[0]), tuple(children[1:]), ())
@@ -228,7 +243,7 @@ class SourceBuilder(ExpressionBuilder):
         return nodes.Clause(name_of(children[0]), (), children[1])
 
     def demand(self, children: Children) -> nodes.Clause:
-        return nodes.Clause(name_of(children[0]), children[1], children[2] or ())
+        return nodes.Clause(name_of(children[0]), children[1], children[2] or (), names_laws=True)
 
     def law_names(self, children: Children) -> tuple[Node, ...]:
         return tuple(map(name_of, children))

@@ -10,16 +10,23 @@ from collections.abc import Iterable
 from lark import Token, UnexpectedInput, UnexpectedToken
 
 from algebra_dsl.errors import AlgebraError, Source, Span, listing
+from algebra_dsl.syntax.parse.keywords import (
+    BLOCK_KEYWORDS,
+    INNER_KEYWORDS,
+    KINDS,
+    MODEL_KEYWORDS,
+    STATEMENT_KEYWORDS,
+)
 
 _KEYWORDS = {
-    "KIND": ("theory", "group", "monoid", "semigroup", "lie", "ring"),
+    "KIND": KINDS,
     "PART": ("algebra", "invariant", "readout", "task"),
     "DEMAND": ("exact", "regularize", "check"),
     "TRAIN": ("train",),
 } | {
     f"_{word.upper()}": (word,)
     for words in (
-        ("use", "model", "of", "with", "extends", "generators", "sort", "op", "as"),
+        ("use", "let", "model", "of", "with", "extends", "generators", "sort", "op", "as"),
         ("law", "when", "require", "else", "for", "in", "if", "and"),
     )
     for word in words
@@ -45,6 +52,7 @@ _FORMS = {
     "sort": "A sort is `sort Name`, or with extents `sort Tile[w, h]`.",
     "generators": "Generators are `generators a, b` or `generators s[1..n]`.",
     "use": 'A file is brought in by `use "other.alg"`.',
+    "let": "A name is given by `let width = 8`.",
     "model": "A model is `model Name of Theory { algebra matrices(dim=4) }`.",
     "group": "A group is `group Name = <a, b | a^2, b^3>` or `group Name { generators a ... }`.",
     "theory": "A theory is `theory Name { op f(x, y) law name(a, b): f(a, b) = f(b, a) }`.",
@@ -55,21 +63,26 @@ _FORMS = {
 _SYNONYMS = {
     **dict.fromkeys(("relation", "relations", "rel", "axiom", "equation"), "law"),
     **dict.fromkeys(("operation", "const", "constant"), "op"),
+    **dict.fromkeys(("var", "val", "def", "define", "set"), "let"),
     **dict.fromkeys(("import", "include"), "use"),
 }
+_BROKEN_LET = re.compile(r"[ \t]*(let)\b(?!\s+[^\W\d]\S*?\s*=[ \t]*\S)")
 _GAP = re.compile(r":=\s*(Free(Group|Monoid|Semigroup)\b|\w*Group\s*\(|\(\d+,)")
 _MAGMA = re.compile(r"(:=\s*(\w*Group|\w*Monoid|Semigroup|quo)|\w+Group)\s*<|>\s*:=")
 
 
-def syntax_error(error: UnexpectedInput, source: Source) -> AlgebraError:
+def syntax_error(error: UnexpectedInput, source: Source, end: int | None = None) -> AlgebraError:
     text = source.text
     accepted = set(error.interactive_parser.accepts())
     if {"ANGLE_OPEN", "ANGLE_CLOSE"} <= accepted:  # In a law they compare, and close nothing.
         accepted -= {"ANGLE_OPEN", "ANGLE_CLOSE"}
-    if misspelt := _misspelt_opening(error, source):
+    if let := _BROKEN_LET.match(text, text.rfind("\n", 0, error.pos_in_stream or 0) + 1):
+        message = "`let` needs a name, `=` and a value"
+        return AlgebraError(message, Span(source, *let.span(1)), _FORMS["let"])
+    if end is None and (misspelt := _misspelt_opening(error, source)):
         return misspelt
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
-        start = len(text.rstrip())
+        start = len(text[:end].rstrip())
         span, message = Span(source, start, start + 1), "the text ends too soon"
     else:
         start = error.pos_in_stream or 0
@@ -87,7 +100,7 @@ def _misspelt_opening(error: UnexpectedInput, source: Source) -> AlgebraError | 
     if len(read) != 1 or not isinstance(read[0], Token) or read[0].type != "NAME":
         return None
     word, start = str(read[0]), read[0].start_pos or 0
-    hint = _respelt(word, (*_KEYWORDS["KIND"], "use", "model"))
+    hint = _respelt(word, (*_KEYWORDS["KIND"], "use", "let", "model"))
     span = Span(source, start, start + len(word))
     return AlgebraError(f"`{word}` is not a keyword", span, hint) if hint else None
 
@@ -147,9 +160,18 @@ def _hint(span: Span, accepted: set[str]) -> str | None:
     return next((_FORMS[word] for word in reversed(words) if word in _FORMS), None)
 
 
-def _respelt(word: str, keywords: Iterable[str]) -> str | None:
-    meant = _SYNONYMS.get(word.lower(), word.lower())
-    close = difflib.get_close_matches(meant, list(keywords), n=1, cutoff=0.65)
-    if not close or close[0] == word:
+def meant_keyword(word: str, keywords: Iterable[str]) -> str | None:
+    """The one that `word` is a slip for. A keyword that stands in the wrong place is none."""
+    if word in (*STATEMENT_KEYWORDS, *BLOCK_KEYWORDS, *MODEL_KEYWORDS, *INNER_KEYWORDS):
         return None
-    return f"Did you mean `{close[0]}` for `{word}`? {_FORMS.get(close[0], '')}".strip()
+    meant = _SYNONYMS.get(word.lower(), word.lower())
+    # Short words are alike by chance, as `let` and `lie` are.
+    cutoff = 0.65 if len(meant) > 3 else 0.8
+    same_letters = (each for each in keywords if sorted(each) == sorted(meant))
+    close = difflib.get_close_matches(meant, list(keywords), n=1, cutoff=cutoff)
+    return next(iter([*same_letters, *close]), None)
+
+
+def _respelt(word: str, keywords: Iterable[str]) -> str | None:
+    meant = meant_keyword(word, keywords)
+    return meant and f"Did you mean `{meant}` for `{word}`? {_FORMS.get(meant, '')}".strip()

@@ -51,7 +51,7 @@ def _chains(item: object) -> Iterator[Node]:
         case Definition():
             yield from _chains((*item.bases, item.body))
         case ModelBlock():
-            yield from _chains(item.theory)
+            yield from _chains((item.theory, *item.parameters))
 
 
 def _neighbours(node: Node, source: Source) -> Iterator[tuple[Node, Node]]:

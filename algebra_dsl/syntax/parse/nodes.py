@@ -54,6 +54,8 @@ class Node:
     symbols: tuple[Node, ...] = ()
     enclosed: bool = False
     """Whether it stands in round brackets of its own, which make no node."""
+    origin: Source | None = None
+    """The source that it was written in, if a `let` brought it from there."""
     depth: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
@@ -63,7 +65,7 @@ class Node:
                 raise MisplacedError(f"this is nested deeper than the limit of {MAX_NESTING}", self)
 
     def span(self, source: Source) -> Span:
-        return Span(source, self.start, self.end)
+        return Span(self.origin or source, self.start, self.end)
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,15 @@ class Requirement:
 
 
 @dataclass(frozen=True)
+class Let:
+    """`let name = text`, with the text read as a value and as a term. One of them may fail."""
+
+    name: Node
+    value: Node | None
+    term: Node | None
+
+
+@dataclass(frozen=True)
 class BlockNode:
     """The lines between braces, by kind."""
 
@@ -138,6 +149,7 @@ class BlockNode:
     laws: tuple[LawLine, ...] = ()
     requirements: tuple[Requirement, ...] = ()
     actions: tuple[GeneratorsLine, ...] = ()
+    lets: tuple[Let, ...] = ()
 
     @property
     def has_values(self) -> bool:
@@ -166,13 +178,19 @@ class Clause:
     verb: Node
     values: tuple[Node, ...]
     settings: tuple[Node, ...]
+    names_laws: bool = False
 
 
 @dataclass(frozen=True)
 class ModelBlock:
+    """`model name(parameters) of theory extends base { clauses }`."""
+
     name: Node
-    theory: Node
+    theory: Node | None
     clauses: tuple[Clause, ...]
+    parameters: tuple[Node, ...] = ()
+    base: Node | None = None
+    lets: tuple[Let, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -180,4 +198,4 @@ class Use:
     path: Node
 
 
-Statement = Use | Definition | ModelBlock
+Statement = Use | Let | Definition | ModelBlock

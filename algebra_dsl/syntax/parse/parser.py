@@ -8,19 +8,21 @@ from importlib.resources import files
 from typing import Any
 from zlib import crc32
 
-from lark import Lark, Transformer, UnexpectedInput, lexer
+from lark import Lark, TextSlice, Transformer, UnexpectedInput, lexer
 
 from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.limits import MAX_FILE_BYTES, MAX_TOKENS
 from algebra_dsl.outputs import cache_file
 from algebra_dsl.syntax.foreign.pasting import tidied_source, tidied_term
-from algebra_dsl.syntax.parse.builder import SourceBuilder
+from algebra_dsl.syntax.parse.builder import SourceBuilder, let_reader
 from algebra_dsl.syntax.parse.faults import syntax_error
 from algebra_dsl.syntax.parse.missing_commas import require_commas
-from algebra_dsl.syntax.parse.nodes import MisplacedError, Node, Statement
-from algebra_dsl.syntax.parse.spelling import declared_names_win, when_as_name
+from algebra_dsl.syntax.parse.nodes import Let, MisplacedError, Node, Statement
+from algebra_dsl.syntax.parse.spelling import declared_names_win, let_as_name, when_as_name
+from algebra_dsl.syntax.recovery import recoverable
 
 _TOKEN = re.compile(r"#.*|\w+|\S")
+_SCIENTIFIC = re.compile(r"(?<![\w])[0-9.]+[eE][-+]?[0-9]")
 _SHORTER = "Families, `for` and powers say the same in less."
 
 
@@ -46,7 +48,7 @@ def build_parser(name: str, starts: list[str], builder: Transformer) -> Lark:
 
 @cache
 def language_parser() -> Lark:
-    return build_parser("language.lark", ["source", "term"], SourceBuilder())
+    return build_parser("language.lark", ["source", "term", "value"], SourceBuilder())
 
 
 def is_name(text: str) -> bool:
@@ -54,13 +56,37 @@ def is_name(text: str) -> bool:
     return name is not None and name[0] == text
 
 
-def parse_source(source: Source) -> tuple[Statement, ...] | Node:
-    """The statements of a file, or the one expression that it holds."""
+def parse_source(source: Source, repaired: str | None = None) -> tuple[Statement, ...] | Node:
+    """The statements of a file, or its one expression. `repaired` stands in for its text."""
     check_length(source)
-    text = declared_names_win(tidied_source(source.text))
+    text = declared_names_win(tidied_source(source.text if repaired is None else repaired))
+    text = let_as_name(text)
+    let_reader.set(lambda name, start, end: parse_let(name, source, text, start, end))
     parsed: tuple[Statement, ...] | Node = run_parser(language_parser(), source, "source", text)
-    require_commas(parsed, source)
+    with recoverable():
+        require_commas(parsed, source)
     return parsed
+
+
+def parse_let(name: Node, source: Source, text: str, start: int, end: int) -> Let:
+    """Where the name is used decides whether `text[start:end]` is a value or a term."""
+    readings: list[Any] = []
+    faults = []
+    for rule in ("value", "term"):
+        try:
+            readings.append(language_parser().parse(TextSlice(text, start, end), start=rule))
+        except UnexpectedInput as error:
+            readings.append(None)
+            faults.append(syntax_error(error, source, end))
+        except MisplacedError as error:
+            raise error.located(source) from None
+    value, term = readings
+    if len(faults) == 2:
+        raise max(faults, key=lambda fault: fault.span.start if fault.span else 0)
+    if value is None and term:
+        require_commas(Node("chain", start, end, "", (term,)), source)
+    is_float = value and _SCIENTIFIC.search(text, start, end)  # As a term, `1e-3` is `1 e - 3`.
+    return Let(name, value, value if is_float else term or value)
 
 
 def parse_value(source: Source, wanted: str) -> Node:

@@ -19,6 +19,7 @@ _COMMAND = re.compile(r"\\(?:var)?([A-Za-z]+)")
 _SUBSCRIPT_MARK = re.compile(r"(?<=[^0-9_])_(?=[0-9])")
 _SHORT_NAME = re.compile(r"[^0-9_'][0-9_']*")
 _NUMBERED = re.compile(r"(.*?)([0-9]+)")
+_LET_DECLARED = re.compile(r"(?:[(,<⟨]|\b(?:generators?|op|for)\s)\s*let\b")
 _GREEK_NAMES = str.maketrans({letter: name for name, letter in GREEK.items()})
 _ACTION = re.compile(
     r""""[^"\n]*"|“[^”\n]*”|(?<![\w'])'[^'\n]*'"""
@@ -55,6 +56,13 @@ def declared_names_win(text: str) -> str:
     if "action" not in text or not any(match["name"] for match in _ACTION.finditer(text)):
         return text
     return _ACTION.sub(lambda match: "\uff41ction" if match["line"] else match[0], text)
+
+
+def let_as_name(text: str) -> str:
+    """In a text that declares the name `let`, that is no keyword."""
+    if not _LET_DECLARED.search(text):
+        return text
+    return re.sub(r'"[^"\n]*"|(\blet\b)', lambda x: "\uff4cet" if x[1] else x[0], text)
 
 
 def plain_name(written: str) -> str:

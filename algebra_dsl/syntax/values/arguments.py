@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.syntax.parse.nodes import Node, NodeKind
 from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.syntax.values.systems import FLOATS, FloatNumbers
@@ -19,15 +21,25 @@ def value_of(
     return scope.value(_node(expression))
 
 
+def plain_value(expression: Expression) -> Any:
+    """A real number, a truth, a quoted text, or nested tuples of those."""
+    if isinstance(expression, Items):
+        return tuple(map(plain_value, expression.values))
+    value = expression.value if isinstance(expression, Constant) else value_of(expression)
+    if not isinstance(value, int | float | str) or value in (math.inf, -math.inf):
+        raise AlgebraError("this is not a plain value", expression.span)
+    return value
+
+
 def name_of_learned(call: Call) -> str:
     """The name of a `learned(...)` that stands as an entry itself: where it stands."""
-    return f"learned@{call.span.start}"
+    return f"learned@{call.span}"
 
 
 def _node(expression: Expression) -> Node:
     def node(kind: NodeKind, text: str = "", *parts: Expression) -> Node:
-        start, end = expression.span.start, expression.span.end
-        return Node(kind, start, end, text, tuple(map(_node, parts)), enclosed=kind == "power")
+        span, inner = expression.span, tuple(map(_node, parts))
+        return Node(kind, span.start, span.end, text, inner, (), kind == "power", span.source)
 
     match expression:
         case Constant(int() | float() as value) if not isinstance(value, bool):

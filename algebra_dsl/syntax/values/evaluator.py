@@ -112,7 +112,7 @@ def _named(node: Node, scope: Scope) -> Any:
         return math.inf
     if name in CONSTANT_NAMES:
         return scope.numbers.imaginary if name == "I" else scope.numbers.pi
-    hint = f"Make it a parameter, or add `for {name} in 1..3`."
+    hint = f"Write `let {name} = ...`, make it a parameter, or add `for {name} in 1..3`."
     if scope.values:
         hint = f"{suggest(name, scope.values)} Or add `for {name} in 1..3`."
     raise scope.error(f"`{name}` has no value here", node, hint)
@@ -130,7 +130,7 @@ def _with_decimals(value: Any, scope: Scope) -> Any:
 
 
 def _entry(node: Node, scope: Scope) -> Any:
-    value = _named(node, scope)
+    value = evaluate(node.symbols[0], scope) if node.symbols else _named(node, scope)
     for index in indices_of(node):
         place = scope.integer(index)
         if not isinstance(value, tuple):

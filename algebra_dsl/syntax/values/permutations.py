@@ -31,7 +31,7 @@ class WrittenPermutation:
 def looks_like_permutation(node: Node, scope: Scope) -> bool:
     if node.kind == "brackets":
         return not node.parts or node.parts[0].kind != "brackets"
-    if node.kind in ("name", "subscripted") and node.text in scope.values:
+    if node.kind in ("name", "subscripted") and scope.is_number(node):
         value = scope.value(node)
         return isinstance(value, tuple) and not any(isinstance(row, tuple) for row in value)
     if node.kind == "infix" and node.symbols[0].text == "*":
@@ -40,6 +40,10 @@ def looks_like_permutation(node: Node, scope: Scope) -> bool:
         )
     is_point = node.enclosed and node.kind in ("number", "range")
     return node.kind in ("cycles", "tuple") or is_point or node.text == "permutation"
+
+
+def _is_named(node: Node) -> bool:
+    return node.kind in ("name", "subscripted") and not node.enclosed
 
 
 def read_permutation(node: Node, scope: Scope) -> WrittenPermutation:
@@ -52,7 +56,7 @@ def read_permutation(node: Node, scope: Scope) -> WrittenPermutation:
             scope.spend(len(product) // 8, node)
             product = then | {point: then.get(to, to) for point, to in product.items()}
         return WrittenPermutation(product)
-    if node.kind == "brackets" or (node.text in scope.values and not node.enclosed):
+    if node.kind == "brackets" or (_is_named(node) and scope.is_number(node)):
         return _image_list(node, scope)
     images: dict[int, int] = {}
     for cycle in node.parts if node.kind == "cycles" else [node]:

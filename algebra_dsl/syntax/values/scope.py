@@ -61,7 +61,8 @@ class Scope:
         return AlgebraError(message, node.span(self.source), hint)
 
     def quoted(self, node: Node) -> str:
-        text = " ".join(self.source.text[node.start : min(node.end, node.start + 61)].split())
+        written = (node.origin or self.source).text
+        text = " ".join(written[node.start : min(node.end, node.start + 61)].split())
         return f"`{text}`" if node.end - node.start <= 60 else f"`{text}...`"
 
     def spend(self, steps: int, node: Node) -> None:
@@ -76,7 +77,9 @@ class Scope:
     def is_number(self, node: Node) -> bool:
         """Whether `node` holds only numbers and parameters."""
         if node.kind in ("name", "subscripted"):
-            return node.text in self.values
+            return node.text in self.values or bool(node.symbols)
+        if (node.kind, node.text) == ("call", "len") and node.parts[:1] and node.parts[0].origin:
+            return True  # The length of a list that a `let` names.
         if node.kind in ("brackets", "tuple") or (
             node.kind == "call" and node.text not in INDEX_FUNCTIONS
         ):

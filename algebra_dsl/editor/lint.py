@@ -1,0 +1,121 @@
+"""Every error and warning of a file, in one run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from algebra_dsl.editor.model_checks import check_model
+from algebra_dsl.editor.trials import try_definition
+from algebra_dsl.errors import AlgebraError, AlgebraWarning, Source, Span
+from algebra_dsl.syntax.document import Document, document_of
+from algebra_dsl.syntax.foreign.pasting import without_comments
+from algebra_dsl.syntax.outline import NAME, Piece, outline, piece_at
+from algebra_dsl.syntax.recovery import collecting_faults, recoverable
+from algebra_dsl.theory.printing import open_chains
+
+Finding = AlgebraError | AlgebraWarning
+_DECLARING = re.compile(r"\b(?:generators?|sort|op)\b")
+
+
+@dataclass(frozen=True)
+class Findings:
+    errors: list[AlgebraError]
+    warnings: list[AlgebraWarning]
+
+
+def read_leniently(source: Source, path: Path) -> Document | None:
+    with collecting_faults(), suppress(AlgebraError):
+        return document_of(source, path)
+    return None
+
+
+def lint(source: Source, path: Path) -> Findings:
+    """`source` is the text of `path`, or what an editor holds of it."""
+    document = None
+    tried: list[Finding] = []
+    with collecting_faults() as faults:
+        try:
+            with recoverable():
+                document = document_of(source, path)
+            for spec in document.models.values() if document else ():
+                check_model(spec, document.visible_models if document else ())
+        except AlgebraError:  # There are too many to go on.
+            pass
+    for entry in document.unused_definitions() if document else ():
+        tried += try_definition(entry)
+    errors = [*faults.errors, *(each for each in tried if isinstance(each, AlgebraError))]
+    errors = list({each.span or each.message: each for each in reversed(errors)}.values())
+    everything = [*faults.of_syntax, *errors]
+    errors = [each for each in errors if not _is_consequence(each, everything, faults.skipped)]
+    errors += faults.of_syntax
+    warnings = [each for each in tried if isinstance(each, AlgebraWarning) and not errors]
+    warnings += [*_open_chains(document), *_idle_names(source)] if document else []
+    return Findings(sorted(errors, key=_order), sorted(warnings, key=_order))
+
+
+def _order(finding: Finding) -> tuple[str, int]:
+    return (finding.span.source.name, finding.span.start) if finding.span else ("", 0)
+
+
+def _is_consequence(
+    error: AlgebraError, errors: Sequence[AlgebraError], skipped: Sequence[Span]
+) -> bool:
+    """Whether it may be there only because another fault made us leave something out."""
+    span = error.span
+    if span is None:
+        return False
+    first = re.match(NAME, span.text)
+    if first and any(first[0] in _declared_in(each.text) for each in skipped):
+        return True
+    statement = piece_at(outline(span.source.text), span.start)
+    if statement is None:
+        return False
+    lost = [each.text for each in skipped if _is_within(each, statement, span.source)]
+    others = (each.span for each in errors if each is not error and each.span)
+    is_of_whole = span.start == statement.name_start
+    return any(map(_DECLARING.search, lost)) or (
+        is_of_whole and any(_is_within(each, statement, span.source) for each in others)
+    )
+
+
+def _declared_in(text: str) -> list[str]:
+    """Its name follows the keyword, which may be misspelt."""
+    text = without_comments(text)
+    names = re.findall(NAME, text)
+    heads = [piece.name for piece in outline(text)]
+    return names if _DECLARING.match(text.strip()) else [*names[1:2], *heads]
+
+
+def _is_within(span: Span, piece: Piece, source: Source) -> bool:
+    return span.source == source and piece.start <= span.start <= piece.end
+
+
+def _open_chains(document: Document) -> Iterator[AlgebraWarning]:
+    found = {
+        law.span: message
+        for theory in document.theories()
+        for law, message in open_chains(theory)
+        if law.span and law.span.source == document.source
+    }
+    return (AlgebraWarning(message, span) for span, message in found.items())
+
+
+def _idle_names(source: Source) -> Iterator[AlgebraWarning]:
+    """A parameter of a model that no line uses would make every run of a sweep the same."""
+    text = without_comments(source.text)
+    statements = outline(text)
+    for piece in (each for each in statements if each.keyword == "model"):
+        own = text[piece.start : piece.end]
+        head = re.match(rf"model\s+{NAME}\s*\((.*?)\)\s*of\b", own, re.DOTALL)
+        is_alone = not re.search(r"\bextends\b", own)
+        found = re.finditer(rf"(?:^|,)\s*({NAME})\s*=", head[1]) if head and is_alone else ()
+        for name in found:
+            if head and not re.search(rf"(?<!\w){re.escape(name[1])}\b(?!\s*=)", own):
+                start = piece.start + head.start(1) + name.start(1)
+                span = Span(source, start, start + len(name[1]))
+                hint = "Use it in a line of the model, or leave it out."
+                yield AlgebraWarning(f"nothing uses the parameter `{name[1]}`", span, hint)

@@ -1,0 +1,193 @@
+"""The arguments of the built-in calls of a model block, as far as they can be read without torch.
+
+A test holds this table to the builders.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from algebra_dsl.algebras.arguments import Arguments
+from algebra_dsl.limits import MAX_LABELS, MAX_MATRIX_SIZE, MAX_STATES, MAX_TABLE_SIZE
+from algebra_dsl.theory import Theory
+
+Reader = Callable[[Arguments, str], object]
+"""Raises if the argument is wrong."""
+
+ANY: Reader = Arguments.expression
+ALGEBRA: Reader = partial(Arguments.expression)
+FLOW: Reader = partial(Arguments.expression)
+SPACE: Reader = partial(Arguments.expression)
+_COUNT: Reader = Arguments.integer
+_COUNTS: Reader = Arguments.integers
+_FLAG: Reader = Arguments.flag
+
+
+@dataclass(frozen=True)
+class Choice:
+    choices: tuple[str, ...]
+
+    def __call__(self, arguments: Arguments, name: str) -> str:
+        return arguments.choice(name, self.choices)
+
+
+@dataclass(frozen=True)
+class Signature:
+    summary: str
+    readers: Mapping[str, Reader] = field(default_factory=dict)
+    """In positional order."""
+    required: tuple[str, ...] = ()
+    of_theory: Callable[[Theory], Iterable[str]] | None = None
+    """Further arguments, which the theory names."""
+    defines: bool = False
+    """Whether a further argument may define a name that the others use."""
+    needs_words: bool = False
+    needs_operations: bool = False
+    """Whether each operation is a required argument."""
+
+
+def _count(least: int = 1, most: int = MAX_MATRIX_SIZE) -> Reader:
+    return partial(Arguments.integer, least=least, most=most)
+
+
+def _generators(theory: Theory) -> Iterable[str]:
+    return (*theory.generators, "generators")
+
+
+def _sorts(theory: Theory) -> Iterable[str]:
+    return (sort.name for sort in theory.sorts)
+
+
+def _operations(theory: Theory) -> Iterable[str]:
+    return (operation.name for operation in theory.operations)
+
+
+_ACTIVATION = Choice(("relu", "gelu", "silu", "sigmoid", "tanh", "softsign", "linear"))
+
+ALGEBRAS = {
+    "matrices": Signature(
+        "a learned matrix for each generator",
+        {
+            "dim": _count(),
+            "channels": _COUNT,
+            "hidden": _COUNTS,
+            "activation": _ACTIVATION,
+            "orthogonal": _FLAG,
+            "determinant": ANY,
+            "scale": Arguments.number,
+        },
+        ("dim",),
+        needs_words=True,
+    ),
+    "representation": Signature(
+        "exact matrices, found or given",
+        {"dim": ANY},
+        of_theory=_generators,
+        defines=True,
+        needs_words=True,
+    ),
+    "rotations": Signature(
+        "generators that turn the same planes",
+        {"dim": _count(2), "frequencies": ANY, "period": _COUNTS, "base": ANY, "learned": _FLAG},
+        ("dim",),
+        needs_words=True,
+    ),
+    "local": Signature(
+        "braids by an R-matrix", {"R": ANY, "dim": _COUNT}, ("R",), defines=True, needs_words=True
+    ),
+    "blocks": Signature("algebras of words, side by side", needs_words=True),
+    "directional": Signature(
+        "tiles joined along axes",
+        {"channels": _COUNT},
+        of_theory=_operations,
+        needs_operations=True,
+    ),
+    "vectors": Signature(
+        "a formula for each operation",
+        {"dim": ANY},
+        of_theory=lambda theory: (*_operations(theory), *_sorts(theory)),
+        needs_operations=True,
+    ),
+    "networks": Signature(
+        "a perceptron for each operation",
+        {"dim": _COUNT, "hidden": _COUNTS, "activation": _ACTIVATION, "symmetric": ANY},
+        of_theory=_sorts,
+    ),
+    "transport": Signature(
+        "another algebra, carried through an invertible flow",
+        {"base": ALGEBRA, "flow": FLOW, "dim": _COUNT},
+        ("base",),
+    ),
+    "convolution": Signature(
+        "convolutions on a Lie group",
+        {
+            "base": ALGEBRA,
+            "channels": _COUNTS,
+            "features": _count(0, 2**16),
+            "neighbours": _COUNT,
+            "window": _COUNT,
+            "lift": Choice(("frames", "sampled", "exp", "position", "learned")),
+            "samples": _COUNT,
+            "basis": _COUNT,
+            "hidden": _COUNT,
+            "pool": Choice(("mean", "sum", "max")),
+        },
+        ("base",),
+    ),
+    "equivariant": Signature(
+        "a network whose output moves with its input",
+        {"inputs": SPACE, "outputs": SPACE, "hidden": SPACE},
+        ("inputs", "outputs"),
+        defines=True,
+    ),
+    "table": Signature(
+        "a finite table for each operation", {"size": _count(most=MAX_TABLE_SIZE)}, ("size",)
+    ),
+    "automaton": Signature(
+        "letters that move a state",
+        {"states": _count(most=MAX_STATES), "labels": _count(2, MAX_LABELS)},
+        ("states",),
+        needs_words=True,
+    ),
+}
+LIE_ALGEBRAS = {
+    "matrices": Signature("a learned matrix for each generator", {"dim": _COUNT}, ("dim",)),
+    "representation": Signature(
+        "exact matrices, found or given", {"dim": _COUNT, "compact": _FLAG}, of_theory=_generators
+    ),
+}
+FLOWS = {
+    "coupling": Signature(
+        "additive or affine couplings",
+        {
+            "layers": _count(0),
+            "hidden": _COUNTS,
+            "activation": _ACTIVATION,
+            "affine": _FLAG,
+            "linear": _FLAG,
+            "scale": _FLAG,
+        },
+    ),
+    "linear": Signature("an invertible matrix"),
+    "scale": Signature("a factor for each coordinate"),
+}
+READOUTS = {
+    "linear": Signature("one linear map", {"out": _COUNT, "bias": _FLAG}, ("out",)),
+    "mlp": Signature(
+        "a perceptron",
+        {"hidden": _COUNTS, "out": _COUNT, "bias": _FLAG, "activation": _ACTIVATION},
+        ("out",),
+    ),
+}
+INVARIANTS = {
+    "conjugation": Signature("traces of powers", {"powers": ANY}),
+    "markov": Signature("invariants of a braid's closure"),
+}
+ADDED_LAWS = ("equivariance", "all_relations", "relative_position")
+"""Those that an algebra may add to the ledger."""
+
+
+def algebras_for(theory: Theory | None) -> Mapping[str, Signature]:
+    return ALGEBRAS | LIE_ALGEBRAS if theory and theory.kind == "lie" else ALGEBRAS

@@ -1,0 +1,88 @@
+"""Parse on past a syntax error, by the smallest change to the text that gets the parser further."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from algebra_dsl.errors import AlgebraError, Source, Span
+from algebra_dsl.syntax.foreign.pasting import without_comments
+from algebra_dsl.syntax.outline import outline, piece_at
+from algebra_dsl.syntax.parse.faults import meant_keyword
+from algebra_dsl.syntax.parse.keywords import BLOCK_KEYWORDS, MODEL_KEYWORDS, STATEMENT_KEYWORDS
+from algebra_dsl.syntax.parse.nodes import Node, Statement
+from algebra_dsl.syntax.parse.parser import parse_source
+from algebra_dsl.syntax.recovery import MOST_FAULTS, collected_faults
+
+_MOST_CHARACTERS = 1_000_000
+"""In all the parses of one text."""
+_WORD = re.compile(r"[ \t]*([A-Za-z]+)[ \t]+[\w\"]")
+Parsed = tuple[Statement, ...] | Node
+
+
+def parse_leniently(source: Source) -> Parsed:
+    """`parse_source`. Where faults are being collected, as much of the text as can be parsed."""
+    faults = collected_faults()
+    if faults is None:
+        return parse_source(source)
+    text, outcome = without_comments(source.text), _attempt(source, source.text)
+    tries = iter(range(_MOST_CHARACTERS // (len(text) + 1)))
+    while isinstance(error := outcome, AlgebraError):
+        faults.of_syntax.append(error)
+        if error.span is None or len(faults.of_syntax) >= MOST_FAULTS:
+            break
+        place = min(error.span.start, len(text))
+        for (start, end, new), _ in zip(_repairs(text, place), tries, strict=False):
+            changed = text[:start] + new.ljust(end - start) + text[end:]
+            outcome = _attempt(source, changed)
+            later = outcome.span if isinstance(outcome, AlgebraError) else None
+            # A wrong mark may get the parser a few words further, but seldom to the next line.
+            least = (text + "\n").index("\n", place) if len(new) == 1 else max(place, end)
+            if not isinstance(outcome, AlgebraError) or (later and later.start > least):
+                faults.skipped += [Span(source, start, end)] * (not new)
+                text = changed
+                break
+        else:
+            break
+    if isinstance(outcome, AlgebraError):
+        faults.skipped.append(Span(source, 0, len(text)))
+        return ()
+    return outcome
+
+
+def _attempt(source: Source, text: str) -> Parsed | AlgebraError:
+    try:
+        return parse_source(source, text)
+    except AlgebraError as error:
+        return error
+
+
+def _repairs(text: str, place: int) -> Iterator[tuple[int, int, str]]:
+    """Where to write what. The parser often meets a fault only at the start of the next line."""
+    previous = max(len(text[:place].rstrip()) - 1, 0)
+    line_starts = [text.rfind("\n", 0, each) + 1 for each in (place, previous)]
+    for start in dict.fromkeys((*line_starts, place)):
+        word = _WORD.match(text, start)
+        keywords = (*STATEMENT_KEYWORDS, *BLOCK_KEYWORDS, *MODEL_KEYWORDS)
+        if word and (meant := meant_keyword(word[1], keywords)):
+            first = min(word.start(1), word.end(1) - len(meant))
+            if first >= 0 and not text[first : word.start(1)].strip():
+                yield first, word.end(1), meant
+    for mark in ")]}>,:" if text[previous + 1 : previous + 2].isspace() else "":
+        yield previous + 1, previous + 2, mark
+    statements = outline(text)
+    for at, start in zip((place, previous), line_starts, strict=True):
+        end = (text + "\n").index("\n", at)
+        statement = piece_at(statements, at)
+        line = piece_at(statement.lines, at) if statement else None
+        if line and line.start >= start:
+            yield line.start, line.end, ""
+        yield start, end, ""
+        if line and line.start < start:
+            yield line.start, line.end, ""
+    for at in (place, previous):
+        statement = piece_at(statements, at)
+        starts = [each.start for each in statements if each.start > at]
+        inside = statement and (at <= statement.end or not text[statement.end : at].strip())
+        start = statement.start if statement and inside else statement.end if statement else 0
+        yield start, starts[0] if starts else len(text), ""

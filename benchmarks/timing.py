@@ -7,7 +7,10 @@ _SHORTEST_SAMPLE_SECONDS = 0.05
 
 
 def best_times(
-    jobs: Mapping[str, Callable[[], object]], repeats: int = 5, budget_seconds: float = 3.0
+    jobs: Mapping[str, Callable[[], object]],
+    repeats: int = 5,
+    budget_seconds: float = 3.0,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """Seconds per call of each job, at its best.
 
@@ -20,7 +23,7 @@ def best_times(
     deadline = time.perf_counter() + budget_seconds
     for _ in range(repeats):
         for name, job in jobs.items():
-            best[name] = min(best[name], _sample(job))
+            best[name] = min(best[name], _sample(job, clock))
         if time.perf_counter() > deadline:
             break
     return best
@@ -31,10 +34,10 @@ def best_time(job: Callable[[], object], repeats: int = 5, budget_seconds: float
     return best_times({"job": job}, repeats, budget_seconds)["job"]
 
 
-def _sample(job: Callable[[], object]) -> float:
+def _sample(job: Callable[[], object], clock: Callable[[], float]) -> float:
     """The mean over enough calls to dwarf the first, whose caches the job before has emptied."""
-    calls, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < _SHORTEST_SAMPLE_SECONDS or calls == 0:
+    calls, start = 0, clock()
+    while (elapsed := clock() - start) < _SHORTEST_SAMPLE_SECONDS or calls == 0:
         job()
         calls += 1
     return elapsed / calls

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 
 import torch
@@ -22,7 +23,7 @@ from benchmarks.word_models import (
 
 SIZE = 10
 # Generators, words, letters, and the target against the paper's method.
-CASES = [(2, 128, 8, 35), (9, 128, 64, 120), (2, 32, 4096, 500)]
+CASES = [(2, 128, 8, 35), (9, 128, 64, 500), (2, 32, 4096, 500)]
 
 FIRST_CALL = """
 import time, torch
@@ -45,8 +46,12 @@ def seconds_of_methods(model: Model, words: torch.Tensor) -> tuple[float, float,
         "ours": with_backward(model.represent, words),
     }
     slow = words.numel() > 100_000  # There the paper's method takes seconds, so it runs once.
-    once = {"paper": timeit.timeit(jobs.pop("paper"), number=1)} if slow else {}
-    seconds = once | best_times(jobs, repeats=15)
+    once = (
+        {"paper": timeit.timeit(jobs.pop("paper"), number=1, timer=time.process_time)}
+        if slow
+        else {}
+    )
+    seconds = once | best_times(jobs, repeats=15, clock=time.process_time)
     return seconds["paper"], seconds["loop"], seconds["ours"]
 
 
@@ -69,10 +74,11 @@ def against_the_paper() -> None:
 
 
 def flops_done(generators: int, batch: int, length: int) -> int:
-    """The kernel's own count: four products for each step along a word, three for each gram."""
+    """The kernel's own count: three products for each gram, and three or four for each step."""
     gram_length, grams = native.plan_grams(2 * generators, batch, length, 4 * SIZE**2)
     steps = batch * (-(-length // gram_length) - 1)
-    return 2 * SIZE**3 * (4 * steps + 3 * (grams - 2 * generators - 1))
+    is_kept = steps * 4 * SIZE**2 <= native.MOST_KEPT_BYTES
+    return 2 * SIZE**3 * ((4 - is_kept) * steps + 3 * (grams - 2 * generators - 1))
 
 
 def on_two_threads() -> None:

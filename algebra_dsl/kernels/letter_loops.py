@@ -80,13 +80,16 @@ def fill_letters_backward(
         clear(shape, total)
         sign = read(signs, matrix, item_bytes) if signs else 1.0
         for power in (1, -1):
-            first = _place(matrix, power, generators, blocks) * area
+            first, is_used = _place(matrix, power, generators, blocks) * area, False
             for row in range(size):
                 for column in range(size):
                     entry = row * size + column
                     log = read(logs, matrix * area + entry, item_bytes)
                     doubles(transposed)[column * size + row] = power * log
                     doubles(direction)[entry] = read(table_gradient, first + entry, item_bytes)
+                    is_used |= doubles(direction)[entry] != 0
+            if not is_used:
+                continue
             _apply_sign(direction, size, power, sign)
             slope = _exponentiate(shape, size, scratch, 2 * area) + step
             for entry in range(area):

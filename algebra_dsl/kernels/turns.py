@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -9,19 +11,15 @@ from algebra_dsl.kernels.dispatch import is_eager
 
 
 def turned(vectors: Tensor, angles: Tensor) -> Tensor:
-    """`vectors` is `[..., 2 * planes]` and `angles` is `[..., planes]`, of any dtype and device."""
-    cos, sin = (each.to(vectors.dtype).to(vectors.device) for each in (angles.cos(), angles.sin()))
-    pairs = vectors.unflatten(-1, (-1, 2))
-    if is_eager(vectors) and is_eager(angles) and not vectors.is_mps:
-        # One pass over the vectors. Compilers fuse the real formula instead, and ONNX has no other.
-        if (
-            pairs.storage_offset() % 2
-            or pairs.stride(-1) != 1
-            or any(step % 2 for step in pairs.stride()[:-1])
-        ):
-            pairs = pairs.clone(memory_format=torch.contiguous_format)
-        return torch.view_as_real(torch.view_as_complex(pairs) * torch.complex(cos, sin)).flatten(
-            -2
-        )
-    x, y = pairs.unbind(-1)
-    return torch.stack([x * cos - y * sin, x * sin + y * cos], -1).flatten(-2)
+    """`vectors` is `[..., 2 * planes]` and `angles` is `[..., planes]`, of any precision."""
+    pairs, waves = vectors.unflatten(-1, (-1, 2)), (angles.cos(), angles.sin())
+    if vectors.is_mps or not (is_eager(vectors) and is_eager(angles)):
+        # A compiler fuses this formula, and ONNX has no complex numbers.
+        cos, sin = (each.to(vectors.dtype).to(vectors.device) for each in waves)
+        x, y = pairs.unbind(-1)
+        return torch.stack([x * cos - y * sin, x * sin + y * cos], -1).flatten(-2)
+    *steps, last = pairs.stride()
+    if last != 1 or math.gcd(2, pairs.storage_offset(), *steps) != 2:
+        pairs = pairs.clone(memory_format=torch.contiguous_format)
+    numbers = torch.view_as_complex(pairs)
+    return torch.view_as_real(numbers * torch.complex(*waves).to(numbers.dtype)).flatten(-2)

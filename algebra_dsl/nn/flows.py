@@ -19,12 +19,15 @@ from torch import Tensor, nn
 from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.nn.perceptrons import ACTIVATIONS
+from algebra_dsl.nn.reflections import reflections_of_triangles
 
 COUPLING_STRETCH = 2.0
 LINEAR_STRETCH = 4.0
 DIAGONAL_STRETCH = 8.0
 NETWORK_GAIN = 1.25
 """The most by which a layer of a coupling's network may amplify noise, as a root mean square."""
+LARGEST_CAYLEY = 256
+_TURNS = ("angles", "mirrors")
 
 
 class Maps(NamedTuple):
@@ -83,8 +86,9 @@ class DiagonalScale(Flow):
 class InvertibleLinear(Flow):
     """A learned linear map that can never become singular.
 
-    It is x -> x U S V, where U and V are rotations and S is diagonal, between 1/4 and 4. The
-    rotations are Cayley transforms of the two triangles of `angles`, taken in float64.
+    It is x -> x U S V, where U and V are rotations and S is diagonal, between 1/4 and 4. Up to
+    size 256 the rotations are Cayley transforms of the two triangles of `angles`, taken in float64.
+    Those cost `dim^3`, so larger ones are products of reflections, whose weights are `mirrors`.
 
     Args:
         dim: the size of the vectors `[..., dim]`. There are `dim * (dim + 1)` weights.
@@ -95,15 +99,26 @@ class InvertibleLinear(Flow):
     True
     """
 
+    angles: nn.Parameter
+    mirrors: nn.Parameter
+
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.angles = nn.Parameter(torch.zeros(dim, dim))
+        self.reflects = dim > LARGEST_CAYLEY
+        self.register_parameter(_TURNS[self.reflects], nn.Parameter(torch.zeros(dim, dim)))
         self.log_scale = nn.Parameter(torch.zeros(dim))
         self._last: tuple[Tensor, Tensor] | None = None
 
     def maps(self) -> Maps:
-        left, right = self._rotations()
         scale = _bounded_scale(self.log_scale, LINEAR_STRETCH)
+        if self.reflects:
+            # At zero each is the product of the reflections in all axes, and the two signs cancel.
+            first, second = reflections_of_triangles(self.mirrors)
+            return Maps(
+                lambda vectors: second.forward(first.forward(vectors) * scale),
+                lambda images: first.inverse(second.inverse(images) / scale),
+            )
+        left, right = self._rotations()
         return Maps(
             lambda vectors: (vectors @ left * scale) @ right,
             lambda images: (images @ right.mT / scale) @ left.mT,
@@ -119,6 +134,14 @@ class InvertibleLinear(Flow):
         if not (last and placed_alike and torch.equal(last[0], angles)):
             last = self._last = (angles.clone(), _cayley(angles))
         return last[1]
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """It takes whichever form the weights were saved from."""
+        ours, other = _TURNS[self.reflects], _TURNS[not self.reflects]
+        if prefix + other in state_dict:
+            self._parameters = {other if x == ours else x: y for x, y in self._parameters.items()}
+            self.reflects = not self.reflects
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
 class Coupling(Flow):
@@ -232,6 +255,11 @@ def _bounded_scale(raw: Tensor, stretch: float) -> Tensor:
 
 def _bounded_gain(weight: Tensor) -> Tensor:
     """Undoing a coupling passes the rounding errors of the next one through its network."""
+    if weight.is_cpu and is_eager(weight):
+        # Well within the bound, a pass over the weights spares several copies of them.
+        squares = torch.linalg.vector_norm(weight.detach(), dim=1).square()
+        if squares.mean() < 0.95 * NETWORK_GAIN**2:
+            return weight
     squared_gain = weight.square().sum(1).mean()
     return weight * (squared_gain / NETWORK_GAIN**2).clamp(min=1).rsqrt()
 

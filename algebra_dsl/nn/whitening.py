@@ -12,11 +12,10 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
-from algebra_dsl.kernels.exportable import inverse
 from algebra_dsl.nn.flows import Chain, Coupling, Flow, Maps, maps_of
 from algebra_dsl.nn.modes import like, seeded
+from algebra_dsl.nn.reflections import BLOCK, Reflections
 
 WHITENING_STRETCH = 16.0
 """The condition number of a whitening at most."""
@@ -73,18 +72,9 @@ class Whitening(Flow):
 
     def maps(self) -> Maps:
         normals = self.normals
-        wide = normals if normals.is_mps else normals.double()
-        # The product of the reflections is I - N T^-1 N^T, where T + T^T = N^T N.
-        gram = wide.transpose(0, 1) @ wide
-        triangle = (gram.triu() + gram.triu(1)) / 2
-        weighted = (wide @ inverse(triangle, check=False)).to(normals.dtype)
+        turns = Reflections((0, block) for block in normals.transpose(0, 1).split(BLOCK))
+        turn, turn_back = turns.forward, turns.inverse
         turns_back = normals.shape[0] == normals.shape[1]
-
-        def turn(vectors: Tensor) -> Tensor:
-            return vectors - linear(vectors @ weighted, normals)
-
-        def turn_back(vectors: Tensor) -> Tensor:
-            return vectors - linear(vectors @ normals, weighted)
 
         def whiten(vectors: Tensor) -> Tensor:
             scaled = turn(vectors - self.mean) / self.deviations

@@ -74,3 +74,41 @@ def test_the_linear_map_follows_its_weights_without_gradients():
         assert torch.equal(flow(x), expected)
         assert flow.double()(x.double()).dtype == torch.float64
     assert not torch.allclose(expected, x)
+
+
+class TestLargeLinearFlows:
+    DIM = 300
+
+    def moved(self, spread):
+        torch.manual_seed(0)
+        flow = InvertibleLinear(self.DIM)
+        torch.nn.init.normal_(flow.mirrors, std=spread)
+        return flow
+
+    def test_it_starts_as_the_identity(self):
+        x = torch.randn(3, self.DIM)
+        assert torch.equal(InvertibleLinear(self.DIM)(x), x)
+
+    @pytest.mark.parametrize("spread", [0.01, 1, 100])
+    def test_it_is_a_product_of_reflections_and_loses_few_digits(self, spread):
+        flow, x = self.moved(spread), torch.randn(3, self.DIM)
+        weights, expected = flow.mirrors.detach().double(), x.double()
+        for triangle in (weights.triu(1), weights.tril(-1)):
+            for normal in torch.nn.functional.normalize(torch.eye(self.DIM) + triangle / 2):
+                expected = expected - 2 * (expected @ normal)[:, None] * normal
+        torch.testing.assert_close(flow(x), expected.float(), rtol=0, atol=2e-5)
+        assert (flow.inverse(flow(x)) - x).norm() < 1e-5 * x.norm()
+
+    def test_weights_that_were_saved_as_angles_keep_their_map(self, monkeypatch, tmp_path):
+        text = f"model M of Semigroup {{ algebra transport(vectors({self.DIM}, product=x * y)) }}"
+        with monkeypatch.context() as earlier:
+            earlier.setattr("algebra_dsl.nn.flows.LARGEST_CAYLEY", 10**6)
+            model = ad.parse(text).compile()
+        torch.nn.init.normal_(model.algebra.flow.flows[0].angles, std=0.1)
+        model.save(tmp_path)
+        loaded, x = ad.load_model(tmp_path), torch.randn(3, self.DIM)
+        torch.testing.assert_close(loaded.evaluate("x x", x=x), model.evaluate("x x", x=x))
+        assert list(loaded.state_dict()) == list(model.state_dict())
+        fresh = ad.parse(text).compile()
+        fresh.load_state_dict(fresh.state_dict())
+        assert fresh.algebra.flow.flows[0].reflects

@@ -46,7 +46,7 @@ class MatrixBlock(nn.Module):
         activated = self.activation(gathered(self.codes, chosen))
         if self.network is None:
             # Never the weights themselves, whose memory FSDP frees when this returns.
-            return activated.clone()
+            return activated.clone() if chosen is None else activated
         with without_autocast(activated):
             return self.network(activated)
 

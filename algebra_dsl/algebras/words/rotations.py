@@ -35,20 +35,19 @@ _DEFAULT_PERIOD = 20
 """The longest starting wavelength, in cells: about the size of an object in a small image."""
 _MOST_AXES = 16
 """More generators are taken for a vocabulary, in which each needs angles of its own."""
-_RADIANS = -2 * math.pi
-"""The period at which a frequency is an angle."""
 
 
 class Rotations(PinnableWeights, WordAlgebra):
     """Generator g turns plane k by -2 pi `frequencies[g, k] / periods[g]`, as the DFT does."""
 
     def __init__(
-        self, theory: Theory, frequencies: Tensor, periods: Sequence[float], learned: bool
+        self, theory: Theory, frequencies: Tensor, periods: Sequence[int], learned: bool
     ) -> None:
+        """Without `periods`, the frequencies are the angles themselves."""
         super().__init__(theory, [2] * frequencies.shape[1])
         self.learned = learned
-        self.is_given = periods[0] == _RADIANS
-        self.periods = ConstantTable(np.array(periods)[:, None], saved=False)
+        self.is_given = not periods
+        self.periods = ConstantTable(np.array(periods, np.int64)[:, None], saved=False)
         self.frequencies = (
             nn.Parameter(frequencies.to(self.anchor.dtype))
             if learned
@@ -116,6 +115,8 @@ class Rotations(PinnableWeights, WordAlgebra):
         return angles[words.to(angles.device)]
 
     def _angles_at(self, frequencies: Tensor, chosen: Tensor | None = None) -> Tensor:
+        if self.is_given:
+            return frequencies
         chosen = None if chosen is None else chosen.to(frequencies.device)
         return -2 * math.pi * frequencies / gathered(self.periods.like(frequencies), chosen)
 
@@ -139,7 +140,7 @@ def build(call: Call, context: Context) -> Rotations:
         raise AlgebraError("`dim` must be even", arguments.span("dim"), hint)
     limit_weights(axes * dim // 2, call.span)
     if (angles := _given_angles(arguments, context, dim // 2)) is not None:
-        return Rotations(theory, angles, [_RADIANS] * axes, arguments.flag("learned", False))
+        return Rotations(theory, angles, (), arguments.flag("learned", False))
     if "learned" in arguments:
         message = "`learned` is for angles that `frequencies=[...]` or `base` gives"
         raise AlgebraError(message, arguments.span("learned"), "Leave it out.")

@@ -103,6 +103,13 @@ def find_collapse(
     return on_generators or (on_parts and replace(on_parts, passed=True)) or on_operations
 
 
+@torch.no_grad()
+def all_are_the_identity(algebra: GeneratorMatrices) -> bool:
+    """For a group, this is worth saying even if no two of its elements are known to differ."""
+    count = len(algebra.theory.generators)
+    return _agree(_sides(algebra, [(Generator(k + 1), Product()) for k in range(count)]))
+
+
 def separation_penalty(algebra: Interpretation[Any]) -> Tensor:
     """A scalar that grows as words known to differ get close values."""
     from_identity, from_commuting = distinct_generators(algebra.theory)

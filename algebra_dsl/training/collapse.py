@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.algebras.shared.pinning import Pinnable
+from algebra_dsl.budget import Budget
 from algebra_dsl.compiler import Model
 from algebra_dsl.laws import collapse
-from algebra_dsl.laws.generators import LearnedConstants, pinnable_parts
+from algebra_dsl.laws.generators import GeneratorMatrices, LearnedConstants, pinnable_parts
 
 
 def separation_penalty(model: Model) -> Tensor:
@@ -23,7 +24,20 @@ def collapse_of(model: Model) -> str | None:
     if not (model.ledger.weights() or any(map(_is_shaped, pinnable_parts(model.algebra)))):
         return None
     found = collapse.find_collapse(model.algebra, torch.Generator().manual_seed(0))
-    return found.summary.removesuffix(".") if found and found.collapse else None
+    if found and found.collapse:
+        return found.summary.removesuffix(".")
+    algebra, theory = model.algebra, model.theory
+    is_group = theory.kind == "group" and theory.generators
+    if (
+        is_group
+        and isinstance(algebra, GeneratorMatrices)
+        and collapse.all_are_the_identity(algebra)
+    ):
+        from algebra_dsl.symbolic import Engine  # Few models need it.
+
+        if Engine(theory, Budget(seconds=1)).order() != 1:
+            return "the representation is trivial: every generator is the identity"
+    return None
 
 
 def _is_shaped(part: LearnedConstants) -> bool:

@@ -117,6 +117,8 @@ class ExampleReader:
             self._add_classes(set(chain.from_iterable(rows)))
         examples, self.is_trained = self._encode(inputs, wanted), True
         targets.require_finite("targets", examples[1], self.loss_function is not None)
+        if numbers is not None and schema.task and schema.task.kind == "regression":
+            targets.require_resolved(numbers, examples[1])
         return examples
 
     def _survey(self, feed: Feed) -> None:

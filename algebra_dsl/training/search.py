@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from algebra_dsl.nn.modes import cpu_by_default
 from algebra_dsl.symbolic.knowledge import engine_for
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.training.loop import History
+from algebra_dsl.training.machine_start import machine_starts
 from algebra_dsl.training.polish.polishing import adopt, exact_models
 from algebra_dsl.training.polish.refit import Refit, Solution
 from algebra_dsl.training.population import BATCH, Population
@@ -71,6 +73,11 @@ def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] 
                 found.append((solution, histories[place], yardstick.measure(trial).is_close))
             if len(found) == _MOST_POLISHED or any(is_close for *_, is_close in found):
                 break
+        if not any(is_close for *_, is_close in found):
+            examples = (each.cpu() for each in yardstick.training)
+            for start in machine_starts(scratch, *examples):
+                for solution, _ in islice(exact_models(model, _refitted(start, refit)), 1):
+                    found.append((solution, histories[0], False))
     if not found:
         return None
     solution, history, _ = min(found, key=lambda each: each[0].criterion)
@@ -78,11 +85,16 @@ def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] 
 
 
 def _polished(population: Population, place: int, scratch: Model, refit: Refit) -> list[Solution]:
-    try:
+    with suppress(AlgebraError, torch.linalg.LinAlgError):  # Its matrices are singular.
         population.write(place, scratch)
-        return refit.solutions(scratch.state_dict())
-    except (AlgebraError, torch.linalg.LinAlgError):  # Its matrices are singular, or overflow.
-        return []
+        return _refitted(scratch, refit)
+    return []
+
+
+def _refitted(start: Model, refit: Refit) -> list[Solution]:
+    with suppress(AlgebraError, torch.linalg.LinAlgError):  # They are singular, or overflow.
+        return refit.solutions(start.state_dict())
+    return []
 
 
 def _with_short_spellings(yardstick: Yardstick, theory: Theory) -> tuple[Tensor, Tensor]:

@@ -11,9 +11,12 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError, listing
-from algebra_dsl.nn.trees import map_tensors, read_batch, tensors_of
+from algebra_dsl.nn.trees import map_tensors, read_batch, tensor_list, tensors_of
 from algebra_dsl.training.ragged import Ragged, even_parts
 from algebra_dsl.training.tasks import IGNORED
+
+_MOST_LOST = 1e-3
+"""Of the variance of the targets, by rounding them."""
 
 
 class ExampleError(AlgebraError):
@@ -120,6 +123,21 @@ def checked_indices(labels: Tensor, classes: int) -> Tensor:
             hint=f"Number the classes from 0 to {classes - 1}. The label {IGNORED} is ignored.",
         )
     return indices
+
+
+def require_resolved(given: Any, rounded: Any) -> None:
+    """Targets far from 0 may lose their differences in the model's dtype, and then seem learned."""
+    for wide, narrow in zip(tensor_list(given), tensor_list(rounded), strict=True):
+        if narrow.is_floating_point() and wide.dtype != narrow.dtype and len(wide) > 1:
+            wide = wide.detach().cpu().double()
+            lost, spread = ((wide - each).var(0).sum() for each in (narrow.detach().cpu(), 0))
+            if lost > _MOST_LOST * spread and spread.sqrt() > 1e-13 * wide.abs().max():
+                dtype = str(narrow.dtype).removeprefix("torch.")
+                raise AlgebraError(
+                    f"the targets reach {wide.abs().max():.3g} and vary by {spread.sqrt():.3g}, "
+                    f"which {dtype} rounds away",
+                    hint="Subtract their mean, or use a model in float64.",
+                )
 
 
 def require_finite(role: str, data: Any, takes_infinity: bool = False) -> None:

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import algebra_dsl as ad
+from algebra_dsl.training.collapse import collapse_of
 from tests.training.helpers import command
 
 CROSSING = "model M of Braid(3) { algebra local(R=learned(real)) invariant markov }"
@@ -65,3 +66,10 @@ def test_networks_learn_their_laws_without_becoming_constant():
 def test_a_model_with_no_law_to_learn_needs_examples():
     with pytest.raises(ad.AlgebraError, match="no law to learn"):
         fitted("model M of Sym(3) { algebra representation() readout linear(out=2) }")
+
+
+def test_identity_matrices_are_a_collapse_even_if_no_elements_are_known_to_differ():
+    higman = "<a, b, c, d | a^b = a^2, b^c = b^2, c^d = c^2, d^a = d^2>"
+    for theory, is_collapse in ((higman, True), ("<a | a^2, a^3>", False)):
+        model = ad.parse(f"model M of {theory} {{ algebra matrices(dim=1, scale=0) }}").compile()
+        assert bool(collapse_of(model)) == is_collapse

@@ -9,6 +9,7 @@ import torch
 import algebra_dsl as ad
 from algebra_dsl.representations.verification import require_laws
 from algebra_dsl.training import search
+from algebra_dsl.training.machine_start import machine_starts
 from benchmarks.learning_problems import PROBLEMS, TUNING
 from tests.training.helpers import CORNERS, WORDS, build, fit
 
@@ -87,3 +88,24 @@ def test_the_matrices_behind_the_benchmark_keep_their_laws():
     for problem in (each for each in PROBLEMS if each.inputs != "grids"):
         theory = ad.parse(problem.source(1)).compile("M").theory
         require_laws(theory, np.array(problem.matrices, dtype=float))
+
+
+@pytest.mark.parametrize("way", [1, -1], ids=["from the left", "from the right"])
+def test_an_automaton_starts_matrices_that_follow_a_point(way):
+    words = torch.randint(1, 5, (1500, 8), generator=torch.Generator().manual_seed(0))
+    words[torch.arange(8) > torch.arange(1500)[:, None] % 8] = 0
+    labels = torch.zeros(1500, dtype=torch.int64)
+    for letter in words.T if way == 1 else words.T.flip(0):
+        labels = labels + (letter == labels + 1).long() - ((letter == labels) & (letter > 0)).long()
+    text = "model M of Sym(5) { algebra matrices(dim=6) readout linear(out=5) }"
+    starts = list(machine_starts(ad.parse(text).compile(), words, labels))
+    assert any(start(words).argmax(1).equal(labels) for start in starts)
+    assert all(start.update_ledger() or start.ledger["braid"].status == "exact" for start in starts)
+
+
+def test_targets_that_the_dtype_would_round_away_are_refused():
+    times = 1.7e9 + np.arange(len(WORDS)) % 7
+    with pytest.raises(ad.AlgebraError, match="float32 rounds away"):
+        fit(build(), WORDS, times)
+    assert fit(torch.nn.Linear(1, 1).double(), times[:, None], times).metrics["train_mse"] > 0
+    assert fit(torch.nn.Linear(1, 1), times[:, None], 0 * times + 0.1).metrics["epochs"] == 2

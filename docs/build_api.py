@@ -25,12 +25,10 @@ INTRODUCTION = """\
 
 <!-- `make docs` writes this page from the docstrings. Edit those. -->
 
-These are all the public names. The examples assume `import algebra_dsl as ad` and `import torch`,
-and write the name that they describe without its prefix. Torch is imported only by calls that need
+These are all the public names, after `import algebra_dsl as ad`. For each argument's meaning and
+an example that runs, use `help`, as in `help(ad.fit)`. Torch is imported only by calls that need
 it. Every fault in a text, an argument or a data set raises `ad.AlgebraError`.
 """
-
-_SECTION = re.compile(r"(Args|Attributes|Returns|Raises):\n")
 
 
 def page() -> str:
@@ -41,30 +39,31 @@ def page() -> str:
         if not inspect.ismodule(value := getattr(package, name))
     }
     first = {id(value): name for name, value in reversed(entries.items())}
-    entries = {name: value for name, value in entries.items() if first[id(value)] == name}
     parts = [INTRODUCTION]
     for prefix in PACKAGES:
-        names = [name for name in entries if name.rpartition(".")[0] == prefix]
-        links = (f"[`{x.rpartition('.')[2]}`](#{x.replace('.', '').lower()})" for x in names)
-        parts.append(f"- `{prefix}`: {', '.join(links)}")
-    for name, value in entries.items():
-        parts.append("\n" + "\n\n".join(_entry(name, value)))
-    return "\n".join(parts) + "\n"
+        parts.append(f"## {prefix}\n")
+        for name, value in entries.items():
+            if first[id(value)] == name and name.rpartition(".")[0] == prefix:
+                parts.extend(_entry(name.rpartition(".")[2], value))
+        parts.append("")
+    return "\n".join(parts)
 
 
 def _entry(name: str, value: Any) -> Iterator[str]:
-    yield f"## {name}"
     if not (inspect.isfunction(value) or inspect.isclass(value)):
-        yield "A type, for annotations."
+        yield f"- **`{name}`**: A type, for annotations."
         return
-    if inspect.isfunction(value) or "Args:" in (value.__doc__ or ""):
-        yield f"`{_call(name, value)}`"
-    yield from _paragraphs(inspect.getdoc(value) or "")
-    if inspect.isclass(value) and (members := list(_members(value))):
-        yield "\n".join(members)
+    docstring = inspect.getdoc(value) or ""
+    is_called = inspect.isfunction(value) or "Args:" in docstring
+    call = f"`{_parameters(value)}`" if is_called else ""
+    yield f"- **`{name}`**{call}: {_summary(docstring)}"
+    if inspect.isclass(value):
+        yield from (f"  - {line}" for line in _attributes(docstring))
+        if members := ", ".join(_members(value)):
+            yield f"  - {members}"
 
 
-def _call(name: str, function: Any) -> str:
+def _parameters(function: Any) -> str:
     signature = inspect.signature(function)
     plain = [
         each.replace(annotation=each.empty)
@@ -72,34 +71,26 @@ def _call(name: str, function: Any) -> str:
         if each.name not in ("self", "cls")
     ]
     text = str(signature.replace(parameters=plain, return_annotation=signature.empty))
-    return name + re.sub(r"<[^<>]*>", "...", text)
+    return re.sub(r"<[^<>]*>", "...", text)
 
 
-def _paragraphs(docstring: str) -> Iterator[str]:
+def _summary(docstring: str) -> str:
+    return " ".join(docstring.split("\n\n")[0].split())
+
+
+def _attributes(docstring: str) -> Iterator[str]:
     for paragraph in docstring.split("\n\n"):
-        if paragraph.startswith(">>>"):
-            yield f"```pycon\n{paragraph}\n```"
-        elif heading := _SECTION.match(paragraph):
-            body = textwrap.dedent(paragraph[heading.end() :])
-            if heading[1] in ("Returns", "Raises"):
-                yield f"{heading[1]}: {' '.join(body.split())}"
-            else:
-                items = (" ".join(item.split()) for item in re.split(r"\n(?=\S)", body))
-                yield "\n".join(re.sub(r"^([\w, *]+):", r"- `\1`:", item) for item in items)
-        else:
-            yield paragraph
+        heading, _, body = paragraph.partition("\n")
+        for item in re.split(r"\n(?=\S)", textwrap.dedent(body)) * (heading == "Attributes:"):
+            yield re.sub(r"^([\w, ]+):", r"`\1`:", " ".join(item.split()))
 
 
 def _members(kind: type) -> Iterator[str]:
     for name, member in vars(kind).items():
         is_method = inspect.isfunction(member)
-        is_property = isinstance(member, property)
-        if not name.startswith("_") and (is_method or is_property) and member.__doc__:
-            text = "\n".join(
-                x for x in _paragraphs(inspect.cleandoc(member.__doc__)) if x[:3] != "```"
-            )
-            lines = re.sub(r"\n(?!- )", " ", text).replace("\n", "\n  ")
-            yield f"- `{_call(f'.{name}', member) if is_method else f'.{name}'}`: {lines}"
+        if name[0] != "_" and (is_method or isinstance(member, property)) and member.__doc__:
+            call = _parameters(member) if is_method else ""
+            yield f"`{name}{call}`"
 
 
 if __name__ == "__main__":

@@ -36,9 +36,12 @@ _BUILT_IN = {
     "table": "finite.table:build",
     "automaton": "finite.automaton:build",
 }
-_BUILT_IN_FOR_LIE = {
-    "matrices": "groups.lie:build_matrices",
-    "representation": "groups.lie:build_representation",
+_BUILT_IN_BY_KIND = {
+    "lie": {
+        "matrices": "groups.lie:build_matrices",
+        "representation": "groups.lie:build_representation",
+    },
+    "ring": {"matrices": "rings.matrices:build", "representation": "rings.representation:build"},
 }
 _registered: dict[str, Builder] = {}
 
@@ -122,7 +125,7 @@ class Context:
 
 
 def _find_builder(call: Call, theory: Theory) -> Builder:
-    built_in = _BUILT_IN | _BUILT_IN_FOR_LIE if theory.kind == "lie" else _BUILT_IN
+    built_in = _BUILT_IN | _BUILT_IN_BY_KIND.get(theory.kind, {})
     installed = entry_points(group=ENTRY_POINT_GROUP)
     is_users = call.name in _registered or call.name in installed.names
     # A saved model keeps to the kind of algebra that it was built with.

@@ -11,11 +11,13 @@ from algebra_dsl.cli import common
 from algebra_dsl.cli.budgets import add_budget, read_budget
 from algebra_dsl.errors import listing
 from algebra_dsl.symbolic import UNKNOWN, Budget, Engine
+from algebra_dsl.symbolic.rings.engine import RingEngine
 from algebra_dsl.symbolic.slips import likely_slips
 from algebra_dsl.theory import Law, Theory
-from algebra_dsl.theory.printing import format_statements
+from algebra_dsl.theory.printing import format_statements, format_word
 
 _MOST_LINES = 60
+_MOST_BASIS_WORDS, _SHOWN_WORDS = 10_000, 24
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,9 +32,13 @@ def run(arguments: argparse.Namespace) -> int:
         # Shown before the search, which Ctrl-C may end.
         print(_shortened(str(theory)), flush=True)
     facts = _facts(Engine(theory, budget)) if theory.has_words else {}
+    if theory.kind == "ring":
+        facts = _ring_facts(RingEngine(theory, budget))
     if arguments.json:
         unknown: dict[str, Any] = {"order": UNKNOWN, "abelian_invariants": None, "warnings": []}
         common.print_json(_reading(theory) | unknown | facts)
+    elif theory.kind == "ring":
+        print("", *_ring_lines(facts, budget), sep="\n", flush=True)
     elif facts and theory.generators:
         print("", *_lines(facts, theory, budget), sep="\n", flush=True)
     for warning in facts.get("warnings", ()):
@@ -77,11 +83,35 @@ def _facts(engine: Engine) -> dict[str, Any]:
     }
 
 
+def _ring_facts(engine: RingEngine) -> dict[str, Any]:
+    obstacle, dimension = engine.obstacle(), engine.dimension()
+    is_listed = isinstance(dimension, int) and dimension <= _MOST_BASIS_WORDS
+    basis = engine.basis(_MOST_BASIS_WORDS if is_listed else _SHOWN_WORDS + 1)
+    words = basis and [format_word(word, engine.theory) for word in basis]
+    return {
+        "dimension": dimension,
+        "dimension_reason": engine.order_reason(),
+        "basis": words if is_listed else None,
+        "basis_start": words and words[:_SHOWN_WORDS],
+        "warnings": [f"no matrices represent it, since {obstacle}"] if obstacle else [],
+    }
+
+
+def _ring_lines(facts: dict[str, Any], budget: Budget) -> list[str]:
+    rows = {"dimension": f"{facts['dimension']} ({facts['dimension_reason'] or _spent(budget)})"}
+    if words := facts["basis_start"]:
+        rows["basis"] = ", ".join(words) + ", ..." * (len(words) != facts["dimension"])
+    return [f"{name + ':':20}{value}" for name, value in rows.items()]
+
+
+def _spent(budget: Budget) -> str:
+    return f"within {budget.seconds:g} s and {budget.megabytes:g} MB; see --seconds, --megabytes"
+
+
 def _lines(facts: dict[str, Any], theory: Theory, budget: Budget) -> list[str]:
-    spent = f"within {budget.seconds:g} s and {budget.megabytes:g} MB; see --seconds, --megabytes"
     universal = "" if theory.kind == "group" else " (of the universal group)"
     rows = {
-        "order": f"{facts['order']} ({facts['order_reason'] or spent})",
+        "order": f"{facts['order']} ({facts['order_reason'] or _spent(budget)})",
         "abelian invariants": _invariants(facts["abelian_invariants"]) + universal,
         "word problem": f"decided by {facts['word_problem']}"
         if facts["word_problem"]

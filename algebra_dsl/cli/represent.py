@@ -140,7 +140,7 @@ def _saved_generators(model: Model, folder: str) -> tuple[Theory, np.ndarray]:
 
     theory = model.theory
     if not isinstance(model.algebra, GeneratorMatrices) or not (
-        theory.has_words or theory.kind == "lie"
+        theory.reads_words or theory.kind == "lie"
     ):
         raise AlgebraError(
             f"the model in {folder} does not give a group's or monoid's generators matrices",

@@ -89,6 +89,12 @@ def find_collapse(
     """
     if algebra.theory.kind == "lie":
         return _dependence(algebra)
+    if (
+        algebra.theory.kind == "ring"
+        and algebra.theory.generators
+        and (scalars := _scalars(algebra))
+    ):
+        return scalars
     on_generators = _merged_generators(algebra) if algebra.theory.generators else None
     if isinstance(algebra, GeneratorMatrices) or (on_generators and not on_generators.passed):
         return on_generators
@@ -130,6 +136,19 @@ def _merged_generators(algebra: Interpretation[Any]) -> Separation | None:
             witness = list(pairs[0][0]), list(pairs[0][1])
             return Separation(summary, collapse != "constant", collapse, witness)
     return None if theory.kind == "group" else _idle_generators(algebra)
+
+
+def _scalars(algebra: Interpretation[Any]) -> Separation | None:
+    """Many rings have solutions in plain numbers, and so in multiples of the identity."""
+    generators = [Generator(index + 1) for index in range(len(algebra.theory.generators))]
+    sides = _sides(algebra, [(each, Product()) for each in generators])
+    one = sides[0][1]
+    if one.ndim != 3 or getattr(algebra, "dim", one.shape[-1]) == 1 or not one.isfinite().all():
+        return None
+    if not _agree((value, one * (value * one).sum() / one.square().sum()) for value, _ in sides):
+        return None
+    summary = "the representation is trivial: every generator is a multiple of the identity."
+    return Separation(summary, False, "constant")
 
 
 def _idle_generators(algebra: Interpretation[Any]) -> Separation | None:

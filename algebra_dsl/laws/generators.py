@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -62,6 +62,18 @@ class LearnedConstants(Interpretation[Tensor]):
     def law_jacobian(self, constants: Tensor) -> Tensor:
         """Of the laws' errors, `[errors, constants]`."""
         return differences(self.law_errors, constants, _units(constants))
+
+    def known_solutions(self) -> Iterator[Tensor]:
+        """Constants that are known to keep the laws, the most telling first."""
+        return iter(())
+
+    def starts(self, rng: np.random.Generator) -> Iterator[Tensor] | None:
+        """Where to solve the laws from when there are no data, if the algebra knows best."""
+        return None
+
+    def merit(self) -> tuple[float, ...] | None:
+        """Ranks a pinned solution, if the algebra can. It begins with 1 if none need be better."""
+        return None
 
     def open_laws(self) -> list[Law]:
         """The laws that the constants decide."""

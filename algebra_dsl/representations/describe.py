@@ -18,6 +18,7 @@ from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import project_brackets
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import Faithfulness, Representation
+from algebra_dsl.representations.rings.find import describe_ring
 from algebra_dsl.representations.verification import BrokenLaw, is_representation, require_laws
 from algebra_dsl.symbolic import Budget
 from algebra_dsl.theory import Theory
@@ -45,6 +46,8 @@ def describe_representation(
     >>> parity.faithful, parity.kernel_order
     (False, 3)
     """
+    if theory.kind == "ring":
+        return describe_ring(theory, read_generators(theory, matrices), budget)
     if theory.kind == "lie":
         return _describe_lie(theory, read_generators(theory, matrices))
     facts = TheoryFacts(theory, budget=budget)

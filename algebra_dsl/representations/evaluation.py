@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 
 from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.polynomials import relation_sums
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]
@@ -26,6 +27,8 @@ def word_matrix(letters: Floats, word: Sequence[int]) -> Floats:
 def residual(theory: Theory, generators: Floats, zero_counts: bool = True) -> float:
     """The largest residual of any relation; infinite if a group's generator is singular."""
     test = RelationTest(generators, theory.kind == "group", zero_counts)
+    if theory.kind == "ring":
+        return test.worst(relation_sums(theory))
     return test.worst((relation.lhs, relation.rhs) for relation in theory.relations)
 
 

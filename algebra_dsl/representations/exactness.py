@@ -2,6 +2,8 @@
 
 The residual of `u = v` is the largest entry of M(u) - M(v) over the largest entry of either side,
 in the block where that is worst. It depends on the scale of neither the matrices nor their basis.
+That of a sum in a ring is its largest entry over that of its smallest term: large terms that cancel
+must not hide a small one, as they would the 1 in `d x = x d + 1`.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ from algebra_dsl.representations.blocks import balanced, diagonal_blocks
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.letter_matrices import letter_matrices
+from algebra_dsl.theory.polynomials import Vanishing
 
 _SINGULAR = 1e12
 """From this condition number, a matrix counts as singular."""
@@ -54,8 +57,18 @@ class RelationTest:
         with np.errstate(all="ignore"):
             return max(block.residual(lhs, rhs) for block in self._blocks)
 
-    def worst(self, equations: Iterable[tuple[Letters, Letters]]) -> float:
-        return max((self.residual(*sides) for sides in equations), default=self.residual((), ()))
+    def sum_residual(self, relation: Vanishing) -> float:
+        if self.faulty.any():
+            return math.inf
+        with np.errstate(all="ignore"):
+            return max(block.sum_residual(relation) for block in self._blocks)
+
+    def worst(self, equations: Iterable[tuple[Letters, Letters] | Vanishing]) -> float:
+        residuals = (
+            self.sum_residual(each) if isinstance(each, Vanishing) else self.residual(*each)
+            for each in equations
+        )
+        return max(residuals, default=self.residual((), ()))
 
 
 def bracket_residual(matrices: np.ndarray, constants: np.ndarray) -> float:
@@ -100,6 +113,25 @@ class _Block:
                 noise = _gap(left, _product(shaken, lhs)) + _gap(right, _product(shaken, rhs))
                 error = gap if gap > 10 * noise else error
         return error
+
+    def sum_residual(self, relation: Vanishing) -> float:
+        terms = []
+        for word, coefficient in relation.terms:
+            may_vanish = self.zero_counts and self.singular[[x - 1 for x in word]].any()
+            matrix, exponent = _product(self._letters, word, may_vanish)
+            terms += [_scaled(float(coefficient) * matrix, exponent)] * bool(matrix.any())
+        top = max((exponent for _, exponent in terms), default=0)
+        matrices = [matrix * 2.0 ** (exponent - top) for matrix, exponent in terms]
+        if not matrices:
+            return 0.0
+        gap = np.abs(sum(matrices)).max() / min(np.abs(each).max() for each in matrices)
+        # A term that is lost in the rounding of the others was never put to the test.
+        least = 2.0 ** min(top - min(exponent for _, exponent in terms) - 53, 0)
+        return (
+            math.inf
+            if math.isnan(gap)
+            else float(gap if least <= EXACT_RESIDUAL else max(gap, least))
+        )
 
     @cached_property
     def _letters(self) -> list[_Scaled]:

@@ -31,6 +31,7 @@ from algebra_dsl.representations.result import (
     proved,
     trivial_blocks,
 )
+from algebra_dsl.representations.rings.find import represent_ring
 from algebra_dsl.representations.search import search
 from algebra_dsl.symbolic import Budget
 from algebra_dsl.symbolic.presentation import Presentation, embed
@@ -57,9 +58,10 @@ def find_representation(
     its discrete generators `[m, dim, dim]`.
 
     Args:
-        theory: a group, monoid or Lie algebra with generators.
+        theory: a group, monoid, ring or Lie algebra with generators.
         dim: the size. By default, a theory that is given by permutations or real or complex
-            matrices gets those, and any other the smallest that are found.
+            matrices gets those, and any other the smallest that are found. A ring gets faithful
+            ones, and for a given size irreducible ones if there are any.
         seed: the same seed gives the same matrices.
         budget: the time and memory for the search. None is 40 s and 1,500 MB.
 
@@ -71,6 +73,8 @@ def find_representation(
     _require_size(theory, 1 if dim is None else dim)
     if theory.kind == "lie":
         return represent_lie(theory, dim, seed, budget=budget or DEFAULT_BUDGET)
+    if theory.kind == "ring":
+        return represent_ring(theory, dim, seed, budget or DEFAULT_BUDGET)
     facts = TheoryFacts(theory, seed, budget)
     try:
         found = _find(facts, dim)

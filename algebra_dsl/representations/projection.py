@@ -1,7 +1,7 @@
 """Move generator matrices onto the relations, by Levenberg-Marquardt.
 
 Each step is the damped least-squares step of smallest norm, so the result stays near the start.
-A group's generator M moves to M exp(X), which keeps it invertible; a monoid's moves to M + X.
+A group's generator M moves to M exp(X), which keeps it invertible; any other moves to M + X.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from algebra_dsl.representations.evaluation import (
 )
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.letter_matrices import letter_matrices
+from algebra_dsl.theory.polynomials import Vanishing, relation_sums
 
 Directions = Callable[[Floats], Floats]
 """An orthogonal projection of steps `[..., dim, dim]` onto those that are allowed."""
@@ -68,13 +69,14 @@ def descend(
     theory: Theory, start: Floats, directions: Directions | None, seconds: float, most_steps: int
 ) -> Floats:
     """`start` after descent along `directions`, a Lie algebra of matrices; None allows any."""
-    _require_room(theory, start.shape[-1])
-    if not theory.relations:
+    sums = relation_sums(theory)
+    _require_room(sums, start.shape[-1])
+    if not sums:
         return start
     deadline = time.process_time() + seconds
     history: list[float] = []
     with np.errstate(all="ignore"):
-        first = _Point(theory, start, directions)
+        first = _Point(theory, sums, start, directions)
         for best in levenberg_marquardt(
             first, attrgetter("cost"), attrgetter("moved"), 0.1, least_damping=1e-6
         ):
@@ -90,8 +92,8 @@ def descend(
     return np.where(np.abs(best.point.generators) < 10 * _ROUNDING, 0, best.point.generators)
 
 
-def _require_room(theory: Theory, dim: int) -> None:
-    letters = sum(len(relation.lhs) + len(relation.rhs) for relation in theory.relations)
+def _require_room(sums: list[Vanishing], dim: int) -> None:
+    letters = sum(len(word) for relation in sums for word, _ in relation.terms)
     if letters * dim * dim > _MOST_STORED_ENTRIES:
         raise AlgebraError(
             f"relations of {letters:,} letters are too long to solve numerically in size {dim}",
@@ -111,8 +113,14 @@ class _Derivative:
 class _Point:
     """Generators, their errors, and the derivative of those."""
 
-    def __init__(self, theory: Theory, generators: Floats, directions: Directions | None) -> None:
-        self.theory = theory
+    def __init__(
+        self,
+        theory: Theory,
+        sums: list[Vanishing],
+        generators: Floats,
+        directions: Directions | None,
+    ) -> None:
+        self.theory, self.sums = theory, sums
         self.generators = generators
         self.directions = directions
         self.multiplies = theory.kind == "group" or directions is not None
@@ -122,10 +130,10 @@ class _Point:
             self.cost = np.inf
             return
         self.prefixes = [
-            (_prefixes(self.letters, relation.lhs), _prefixes(self.letters, relation.rhs))
-            for relation in theory.relations
+            [float(scale) * _prefixes(self.letters, word) for word, scale in relation.terms]
+            for relation in sums
         ]
-        self.errors = np.array([lhs[-1] - rhs[-1] for lhs, rhs in self.prefixes])
+        self.errors = np.array([sum(each[-1] for each in terms) for terms in self.prefixes])
         self.cost = float(np.nan_to_num(np.linalg.norm(self.errors), nan=np.inf, posinf=np.inf))
 
     def moved(self, relative_damping: float) -> _Point:
@@ -140,13 +148,13 @@ class _Point:
         if not np.isfinite(step).all():
             return self
         moved = self.generators @ expm(step) if self.multiplies else self.generators + step
-        return _Point(self.theory, moved, self.directions)
+        return _Point(self.theory, self.sums, moved, self.directions)
 
     @cached_property
     def derivatives(self) -> list[_Derivative]:
         derivatives = []
-        for relation, (left, right) in zip(self.theory.relations, self.prefixes, strict=True):
-            sides = self._side(relation.lhs, left), self._side(relation.rhs, -right)
+        for relation, terms in zip(self.sums, self.prefixes, strict=True):
+            sides = map(self._side, (word for word, _ in relation.terms), terms)
             parts: list[np.ndarray] = [np.concatenate(pair) for pair in zip(*sides, strict=True)]
             derivatives.append(_Derivative(*parts))
         return derivatives

@@ -28,6 +28,7 @@ from algebra_dsl.symbolic.solvers.identities import Identity
 from algebra_dsl.theory import Relation, Theory
 from algebra_dsl.theory.brackets import bracket_equation, bracket_table
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
+from algebra_dsl.theory.polynomials import vanishing_sums
 from algebra_dsl.theory.printing import format_equation, format_word
 from algebra_dsl.theory.realisations import Permutations
 from algebra_dsl.theory.theory import ALL_RELATIONS
@@ -42,12 +43,26 @@ class BrokenLaw(AlgebraError):
     """Well-formed matrices that are not a representation."""
 
 
+def _require_sums(theory: Theory, test: RelationTest) -> None:
+    for law in (law for law in theory.equational_laws if not law.variables):
+        for equation, relation in zip(law.equations, vanishing_sums(law), strict=True):
+            if (error := test.sum_residual(relation)) > EXACT_RESIDUAL:
+                shown = shorten(format_equation(equation, theory), 2 * _SHOWN_LETTERS)
+                raise BrokenLaw(
+                    f"the matrices break the law `{law.name}`: {shown} is off by {error:.2g} "
+                    "of its smallest term"
+                )
+
+
 def require_laws(theory: Theory, generators: Floats) -> None:
     """Raise BrokenLaw, naming the first relation or bracket that `generators` miss."""
     if theory.kind == "lie":
         _require_brackets(theory, generators)
         return
     test = RelationTest(generators, theory.kind == "group")
+    if theory.kind == "ring":
+        _require_sums(theory, test)
+        return
     for name in compress(theory.generators, test.faulty):
         raise BrokenLaw(f"the matrix of `{name}` has no inverse, and {theory.name} is a group")
     for relation in chain(theory.relations, _instances(theory), other_relations(theory)):

@@ -49,6 +49,8 @@ _SLOW_QUESTION = 5000
 class Engine:
     """Answers questions about a group or monoid: its order, which words are equal, its actions.
 
+    Of a ring it gives the `dimension`, a `basis`, and `equal` and `normal_form` for sums of words.
+
     `theory` comes from `ad.theory`. `budget` limits time and memory, and is `Budget()` by default.
     Whatever the budget leaves open is "unknown", or None. The search for proofs gets the budget
     once, over the engine's life, and goes only as far as a question needs. Applying what it found
@@ -67,6 +69,11 @@ class Engine:
     (2, 5)
     """
 
+    def __new__(cls, theory: Theory | None = None, budget: Budget | None = None) -> Engine:
+        from algebra_dsl.symbolic.rings.engine import RingEngine  # It imports this module.
+
+        return super().__new__(RingEngine if getattr(theory, "kind", None) == "ring" else cls)
+
     def __init__(self, theory: Theory, budget: Budget | None = None) -> None:
         if not theory.has_words:
             raise AlgebraError(f"{theory.name} has no words: {theory.no_words()}")
@@ -84,6 +91,14 @@ class Engine:
             if order is not None:
                 return order if order == INFINITE else order - (self.theory.kind == "semigroup")
         return UNKNOWN
+
+    def dimension(self) -> Order:
+        """Of a ring, as a real vector space: a number, "infinite" or "unknown"."""
+        raise AlgebraError(f"{self.theory.name} is not a ring", hint="Ask for its `order`.")
+
+    def basis(self, most: int = 10_000) -> list[Letters] | None:
+        """The `most` shortest words of a ring's basis. A `normal_form` is a sum of them."""
+        raise AlgebraError(f"{self.theory.name} is not a ring", hint="Ask for a `ball`.")
 
     def order_reason(self) -> str | None:
         """How the order was proved."""

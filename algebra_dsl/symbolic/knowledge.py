@@ -50,7 +50,7 @@ def _find_distinct_generators(theory: Theory) -> tuple[Pairs, Pairs]:
                 distinct.append(pair)
         return distinct
 
-    letters = range(1, len(theory.generators) + 1) if theory.has_words else range(0)
+    letters = range(1, len(theory.generators) + 1) if theory.reads_words else range(0)
     swaps = islice(combinations(letters, 2), _MOST_PAIRS)
     return (
         proved_distinct([((a,), ()) for a in letters[:_MOST_PAIRS] if theory.kind != "semigroup"]),

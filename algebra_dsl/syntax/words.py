@@ -73,7 +73,7 @@ class _Remembered(dict[str, Any]):
 
 class _WordReader:
     def __init__(self, theory: Theory) -> None:
-        if not theory.has_words and theory.kind != "ring":
+        if not theory.reads_words:
             raise AlgebraError(f"{theory.name} has no words: {theory.no_words()}")
         self._theory = theory
         self._letters = frozenset((0, *theory.alphabet))

@@ -73,7 +73,7 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
     algebra, given, count = model.algebra, effort.tolerance, effort.pairs
     hint = "To check it as a function of words, pass `model.theory` as well."
     options.allow("a compiled model's own laws", "latents", "invariances", "max_length", hint=hint)
-    if options.invariances and not algebra.reads_words:
+    if options.invariances and not (algebra.reads_words and model.theory.has_words):
         raise AlgebraError(f"`invariances` are for models of words, and {model.name} is not one")
     if options.latents is not None and algebra.reads_words:
         raise AlgebraError(f"{model.name} is a model of words, whose laws need no `latents`")
@@ -85,7 +85,7 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
     found: dict[str, LawResult] = {}
     separation: Separation | None
     notes, pools = presentation_notes(model.theory), {}
-    if algebra.reads_words:
+    if algebra.reads_words and model.theory.has_words:
         pairs = count or min(_PAIRS, max(_FEWEST_PAIRS, _MULTIPLICATIONS // algebra.letter_cost))
         effort, count = effort._replace(pairs=pairs), pairs // 16 + 1
         found, separation = _check_words(
@@ -93,7 +93,7 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
         )
     else:
         separation = find_collapse(algebra, torch.Generator().manual_seed(effort.seed))
-        pools = dict(_pools(algebra, options.latents))
+        pools = {} if algebra.reads_words else dict(_pools(algebra, options.latents))
     for law in model.theory.laws:
         known = found.get(law.name)
         # What words do to latents is more than their matrices show.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from algebra_dsl.errors import AlgebraError
@@ -18,6 +20,13 @@ Polynomial = dict[Letters, Any]
 """The coefficient of each word, exact and not zero."""
 
 _MOST_BITS = 20_000
+
+
+@dataclass(frozen=True)
+class Vanishing:
+    """A relation of any kind, as a sum of words that is zero."""
+
+    terms: tuple[tuple[Letters, Any], ...]
 
 
 def polynomial(term: Term, spend: Callable[[int], None] = lambda _: None) -> Polynomial:
@@ -86,6 +95,23 @@ def ring_relations(theory: Theory) -> dict[str, list[Polynomial]]:
     """By law. The ring is the free algebra on its generators, divided by these."""
     laws = (law for law in theory.equational_laws if not law.variables)
     return {law.name: law_polynomials(law) for law in laws}
+
+
+def vanishing_sums(law: Law) -> tuple[Vanishing, ...]:
+    return tuple(Vanishing(tuple(each.items())) for each in law_polynomials(law))
+
+
+def relation_sums(theory: Theory) -> list[Vanishing]:
+    """The relations of a ring, a group or a monoid."""
+    if theory.kind == "ring":
+        return _ring_sums(theory)
+    return [Vanishing(((each.lhs, 1), (each.rhs, -1))) for each in theory.relations]
+
+
+@lru_cache(maxsize=16)
+def _ring_sums(theory: Theory) -> list[Vanishing]:
+    laws = (law for law in theory.equational_laws if not law.variables)
+    return [each for law in laws for each in vanishing_sums(law) if each.terms]
 
 
 def polynomial_term(value: Polynomial) -> Term:

@@ -107,6 +107,11 @@ class Theory:
     def has_words(self) -> bool:
         return self.kind in ("group", "monoid", "semigroup")
 
+    @property
+    def reads_words(self) -> bool:
+        """Whether a word is an element. It is in a ring too, though its relations are no words."""
+        return self.has_words or self.kind == "ring"
+
     def no_words(self) -> str:
         """Why it is not a group or monoid, for a message."""
         if self.horn_laws:

@@ -107,7 +107,9 @@ def solve_laws(model: Model, seed: int) -> tuple[dict[str, Any], int]:
 
 
 def _starts(part: LearnedConstants, rng: np.random.Generator) -> Iterator[Tensor]:
-    """Without end."""
+    if (own := part.starts(rng)) is not None:
+        yield from own
+        return
     current = part.constants().clone()
     if not isinstance(part, Pinnable):
         size = float(current.square().mean().sqrt()) or 1.0
@@ -149,6 +151,8 @@ def _standing(model: Model) -> tuple[float, ...]:
     """From worse to better: by collapse, by condition, by knots and by the words told apart."""
     collapse = collapse_of(model)
     soundness = 1 if collapse is None else 0 if "trivial" in collapse else 0.5
+    if isinstance(model.algebra, LearnedConstants) and (merit := model.algebra.merit()):
+        return soundness, 1, *merit
     if not model.algebra.reads_words:
         return soundness, 1, 1
     theory, algebra = model.theory, model.algebra

@@ -38,7 +38,7 @@ class VectorSpace(Mover):
         super().__init__(theory)
         self.widths = dict(widths)
         self.feature_size = self.widths[theory.sorts[0].name]
-        self._takes_words = theory.has_words and bool(theory.generators)
+        self._takes_words = theory.reads_words and bool(theory.generators)
 
     @abstractmethod
     def compute(self, operation: Operation, arguments: Sequence[Tensor]) -> Tensor:

@@ -109,8 +109,17 @@ class LearnedRepresentation(PinnableWeights, WordAlgebra):
 
 
 def build(call: Call, context: Context) -> WordAlgebra:
+    require_words(call, context.theory)
+    return build_as(FixedRepresentation, LearnedRepresentation, call, context)
+
+
+def build_as(
+    fixed: type[FixedRepresentation],
+    learned: type[LearnedRepresentation],
+    call: Call,
+    context: Context,
+) -> WordAlgebra:
     theory = context.theory
-    require_words(call, theory)
     if len(call.positional) > 1:
         hint = f"Name them, as in `representation({theory.generators[0]}=[[0, 1], [1, 0]])`."
         raise AlgebraError("only `dim` may go without its name", call.positional[1].span, hint)
@@ -135,7 +144,7 @@ def build(call: Call, context: Context) -> WordAlgebra:
         from algebra_dsl.algebras.shared.entries import read_entries
 
         with pointing_at(call.span):
-            return LearnedRepresentation(theory, read_entries(call, scalars, read, context))
+            return learned(theory, read_entries(call, scalars, read, context))
 
     def search() -> dict[str, Any]:
         with pointing_at(call.span if named else arguments.span("dim")):
@@ -148,7 +157,7 @@ def build(call: Call, context: Context) -> WordAlgebra:
     blocks = [torch.tensor(block, dtype=torch.float64) for block in noted["blocks"]]
     if "imaginary" in noted:
         blocks = [torch.complex(blocks[0], torch.tensor(noted["imaginary"], dtype=torch.float64))]
-    return FixedRepresentation(theory, blocks, noted["facts"], derived=not named)
+    return fixed(theory, blocks, noted["facts"], derived=not named)
 
 
 def _read_given(named: Mapping[str, Expression], reader: Literals, theory: Theory) -> np.ndarray:

@@ -45,7 +45,7 @@ def takes_numbers(model: Model) -> bool:
     """Whether an input is a row of numbers, and not a word. Tables hold nothing else."""
     if model.algebra.input_size is not None:
         return True
-    if not (model.theory.has_words and model.theory.generators):
+    if not (model.theory.reads_words and model.theory.generators):
         raise AlgebraError(
             "data files hold words or rows of numbers, and this algebra takes neither",
             model.spec.algebra.span,

@@ -7,11 +7,14 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
+import sympy
 
 from algebra_dsl.representations.formulas.fields import RationalFunctions
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.numbers import Irrational
+from algebra_dsl.theory.polynomials import Vanishing
 
-Equation = tuple[Letters, Letters]
+Equation = tuple[Letters, Letters] | Vanishing
 
 
 def proves(
@@ -27,7 +30,17 @@ def proves(
             return field.array(np.eye(len(generators[0]), dtype=int))
         return generators[word[0] - 1] if word[0] > 0 else field.inverse(product((-word[0],)))
 
-    return all(field.equal(product(lhs), product(rhs)) for lhs, rhs in equations)
+    def holds(equation: Equation) -> bool:
+        if not isinstance(equation, Vanishing):
+            return field.equal(*map(product, equation))
+        if any(isinstance(scale, Irrational) for _, scale in equation.terms):
+            return False
+        total = zero = field.array(np.zeros(generators[0].shape, dtype=int))
+        for word, scale in equation.terms:
+            total = total + product(word) * field.array([sympy.Rational(scale)])
+        return field.equal(total, zero)
+
+    return all(map(holds, equations))
 
 
 def differ_by_distant_swaps(lhs: Letters, rhs: Letters) -> bool:
@@ -41,7 +54,7 @@ def differ_by_distant_swaps(lhs: Letters, rhs: Letters) -> bool:
     )
 
 
-def on_fewest_strands(lhs: Letters, rhs: Letters) -> Equation:
+def on_fewest_strands(lhs: Letters, rhs: Letters) -> tuple[Letters, Letters]:
     """The equation between local letters, without the strands that neither side touches."""
     used = sorted(set(map(abs, lhs + rhs)))
     places = dict.fromkeys(used[:1], 1)

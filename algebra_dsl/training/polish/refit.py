@@ -127,7 +127,8 @@ class Refit:
         trained = self._glance(Unknowns(self.parts, constants, None))
         part, blocks, found = self.parts[0], constants[0], []
         is_single = len(self.parts) == 1 and isinstance(part, Pinnable) and blocks.shape[1] == 1
-        if is_single and blocks.shape[-1] <= _LARGEST_REDUCED:
+        # The identity, which fills up a subspace, need not keep the relations of a ring.
+        if is_single and part.theory.kind != "ring" and blocks.shape[-1] <= _LARGEST_REDUCED:
             assert isinstance(part, Pinnable)
             for subspace in subspaces(part, blocks, lambda: self.model.readout(self._features())):
                 if not self._glance(Unknowns(self.parts, constants, subspace)) < trained + 0.15:

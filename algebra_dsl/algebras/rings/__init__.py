@@ -1,0 +1,1 @@
+"""Algebras of a ring: a matrix for each generator, under relations that have sums."""

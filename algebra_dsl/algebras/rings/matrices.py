@@ -1,0 +1,89 @@
+"""`matrices(dim)` of a ring: a learned matrix for each generator, whose entries are the weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from algebra_dsl.algebras.arguments import Arguments
+from algebra_dsl.algebras.registry import Context
+from algebra_dsl.algebras.rings.sums import RingSums
+from algebra_dsl.algebras.shared.pinning import LearnedWords
+from algebra_dsl.budget import Budget
+from algebra_dsl.errors import AlgebraError, pointing_at
+from algebra_dsl.limits import MAX_MATRIX_SIZE, limit_weights
+from algebra_dsl.representations.evaluation import block_sum
+from algebra_dsl.representations.rings.find import RingFacts
+from algebra_dsl.representations.rings.search import random_starts
+from algebra_dsl.representations.rings.spans import MOST_SPANNED, generated_span, is_irreducible
+from algebra_dsl.theory import Theory
+from algebra_dsl.theory.models import Call
+
+_BUDGET, _BUDGET_OF_A_GLANCE = Budget(seconds=20), Budget(seconds=3)
+_DIMENSION_OF_A_GLANCE = 256
+_MOST_SUMS = 6
+
+
+class LearnedRing(RingSums, LearnedWords):
+    def __init__(self, theory: Theory, size: int, channels: int, scale: float) -> None:
+        super().__init__(theory, size, channels)
+        self.entries = nn.Parameter(scale * size**-0.5 * torch.randn(self.shape))
+
+    def learned_generators(self) -> Tensor:
+        return self.entries.clone()  # FSDP frees the weights themselves when this returns.
+
+    def known_solutions(self) -> Iterator[Tensor]:
+        """Sums of irreducible representations, and the ring acting on itself."""
+        facts, (_, channels, size, _) = RingFacts(self.theory, 0, _BUDGET), self.shape
+        found = (facts.exact_blocks(chosen) for chosen in islice(facts.sums(size), _MOST_SUMS))
+        if not facts.is_semisimple and facts.regular and len(facts.regular[0]) == size:
+            yield torch.from_numpy(facts.regular[1])[:, None].repeat(1, channels, 1, 1)
+        solutions = [torch.from_numpy(block_sum(blocks)) for blocks in found if blocks]
+        for first in range(len(solutions)):  # Each channel takes another.
+            yield torch.stack([solutions[(first + k) % len(solutions)] for k in range(channels)], 1)
+
+    def starts(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        _, channels, size, _ = self.shape
+        yield from (known := list(islice(self.known_solutions(), 1)))
+        # Without a radical, every solution is such a sum.
+        if not (known and RingFacts(self.theory, 0, _BUDGET).is_semisimple):
+            starts = random_starts(self.theory, size, rng)
+            while True:
+                yield torch.from_numpy(np.stack([next(starts) for _ in range(channels)], 1))
+
+    def merit(self) -> tuple[float, ...]:
+        """Whether every block is irreducible, and the dimension of the sums of words."""
+        if self.shape[-1] > MOST_SPANNED:
+            return 1, 0
+        blocks = self.generator_blocks().detach().cpu().double().unbind(1)
+        spans = [generated_span(block.numpy()) for block in blocks]
+        return all(map(is_irreducible, spans)), sum(map(len, spans))
+
+    def describe(self) -> dict[str, Any]:
+        return {"dim": self.dim, "blocks": list(self.blocks), "polished": self.pinned}
+
+
+def build(call: Call, context: Context) -> LearnedRing:
+    theory, arguments = context.theory, Arguments(call, "dim", "channels", "scale")
+    if not theory.generators:
+        raise AlgebraError(f"{theory.name} has no generators to give matrices to", call.span)
+    dim, channels = arguments.integer("dim", most=MAX_MATRIX_SIZE), arguments.integer("channels", 1)
+    if dim % channels:
+        raise AlgebraError(
+            f"{channels} channels do not divide dim={dim}", arguments.span("channels")
+        )
+    size = dim // channels
+    limit_weights(len(theory.generators) * dim * size, call.span)
+
+    def is_possible() -> bool:
+        with pointing_at(call.span):
+            RingFacts(theory, 0, _BUDGET_OF_A_GLANCE, _DIMENSION_OF_A_GLANCE).require_some(size)
+        return True
+
+    context.remember(f"possible@{call.span.start}", is_possible)
+    return LearnedRing(theory, size, channels, arguments.number("scale", 1.0, most=100))

@@ -1,0 +1,1 @@
+"""Matrices for rings: faithful ones, irreducible ones, and what given ones generate."""

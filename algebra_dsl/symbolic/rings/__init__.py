@@ -1,0 +1,1 @@
+"""Rings given by generators and relations: Gröbner bases, dimensions and traces."""

@@ -18,6 +18,8 @@ MAX_EXPANDED_LETTERS = 5_000_000
 MAX_MONOMIALS, MAX_RING_WORD = 50_000, 1_000
 """The words of one element of a ring, multiplied out, and the letters of each."""
 MAX_MATRIX_SIZE = 1_024
+MAX_DIAGRAM_ENTRIES = 2**22
+"""Of the matrix of a string diagram, or of any part of one."""
 MAX_WIDTH = 65_536
 """A vector's dimension, or the units of one layer."""
 MAX_PARAMETERS = 100_000_000

@@ -33,6 +33,7 @@ _BUILT_IN = {
     "local": "words.local:build",
     "blocks": "words.blocks:build",
     "equivariant": "groups.equivariant:build",
+    "tensors": "diagrams.tensors:build",
     "table": "finite.table:build",
     "automaton": "finite.automaton:build",
 }

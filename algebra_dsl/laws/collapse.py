@@ -87,6 +87,8 @@ def find_collapse(
 
     `pools` has values for each sort, to use in place of the algebra's own samples.
     """
+    if how := algebra.triviality():
+        return Separation(f"the representation is trivial: {how}.", False, "constant")
     if algebra.theory.kind == "lie":
         return _dependence(algebra)
     if (

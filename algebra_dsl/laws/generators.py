@@ -63,9 +63,9 @@ class LearnedConstants(Interpretation[Tensor]):
         """Of the laws' errors, `[errors, constants]`."""
         return differences(self.law_errors, constants, _units(constants))
 
-    def known_solutions(self) -> Iterator[Tensor]:
-        """Constants that are known to keep the laws, the most telling first."""
-        return iter(())
+    def decides(self, law: Law) -> bool:
+        """Whether pinned constants can make `law` exact."""
+        return not law.variables
 
     def starts(self, rng: np.random.Generator) -> Iterator[Tensor] | None:
         """Where to solve the laws from when there are no data, if the algebra knows best."""
@@ -77,7 +77,7 @@ class LearnedConstants(Interpretation[Tensor]):
 
     def open_laws(self) -> list[Law]:
         """The laws that the constants decide."""
-        return [law for law in self.theory.equational_laws if not law.variables]
+        return [law for law in self.theory.equational_laws if self.decides(law)]
 
     def project(self, constants: Tensor) -> tuple[Tensor, float]:
         """Nearby constants that keep the laws as well as possible, and the error that is left."""

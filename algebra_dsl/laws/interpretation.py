@@ -159,6 +159,10 @@ class Interpretation(nn.Module, ABC, Generic[Element]):
     def horn_refutation(self, law: HornLaw) -> dict[str, Tensor]:
         return {}
 
+    def triviality(self) -> str | None:
+        """How learned constants keep the laws by doing nothing, if the algebra can tell."""
+        return None
+
     def properties(self) -> tuple[Property, ...]:
         return ()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -17,7 +18,6 @@ from algebra_dsl.algebras.shared.pinning import LearnedWords
 from algebra_dsl.budget import Budget
 from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.limits import MAX_MATRIX_SIZE, limit_weights
-from algebra_dsl.representations.evaluation import block_sum
 from algebra_dsl.representations.rings.find import RingFacts
 from algebra_dsl.representations.rings.search import random_starts
 from algebra_dsl.representations.rings.spans import MOST_SPANNED, generated_span, is_irreducible
@@ -26,7 +26,11 @@ from algebra_dsl.theory.models import Call
 
 _BUDGET, _BUDGET_OF_A_GLANCE = Budget(seconds=20), Budget(seconds=3)
 _DIMENSION_OF_A_GLANCE = 256
-_MOST_SUMS = 6
+
+
+@lru_cache(maxsize=2)
+def _facts(theory: Theory) -> RingFacts:
+    return RingFacts(theory, 0, _BUDGET)
 
 
 class LearnedRing(RingSums, LearnedWords):
@@ -37,21 +41,17 @@ class LearnedRing(RingSums, LearnedWords):
     def learned_generators(self) -> Tensor:
         return self.entries.clone()  # FSDP frees the weights themselves when this returns.
 
-    def known_solutions(self) -> Iterator[Tensor]:
-        """Sums of irreducible representations, and the ring acting on itself."""
-        facts, (_, channels, size, _) = RingFacts(self.theory, 0, _BUDGET), self.shape
-        found = (facts.exact_blocks(chosen) for chosen in islice(facts.sums(size), _MOST_SUMS))
-        if not facts.is_semisimple and facts.regular and len(facts.regular[0]) == size:
-            yield torch.from_numpy(facts.regular[1])[:, None].repeat(1, channels, 1, 1)
-        solutions = [torch.from_numpy(block_sum(blocks)) for blocks in found if blocks]
+    def _known_solutions(self) -> Iterator[Tensor]:
+        _, channels, size, _ = self.shape
+        solutions = list(map(torch.from_numpy, _facts(self.theory).solutions(size)))
         for first in range(len(solutions)):  # Each channel takes another.
             yield torch.stack([solutions[(first + k) % len(solutions)] for k in range(channels)], 1)
 
     def starts(self, rng: np.random.Generator) -> Iterator[Tensor]:
         _, channels, size, _ = self.shape
-        yield from (known := list(islice(self.known_solutions(), 1)))
-        # Without a radical, every solution is such a sum.
-        if not (known and RingFacts(self.theory, 0, _BUDGET).is_semisimple):
+        is_semisimple = _facts(self.theory).is_semisimple  # Then there are no other solutions.
+        yield from (known := list(islice(self._known_solutions(), 2 - is_semisimple)))
+        if not (known and is_semisimple):
             starts = random_starts(self.theory, size, rng)
             while True:
                 yield torch.from_numpy(np.stack([next(starts) for _ in range(channels)], 1))

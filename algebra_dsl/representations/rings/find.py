@@ -13,7 +13,7 @@ from algebra_dsl.budget import Budget, charged_seconds
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.balancing import balancing_change
-from algebra_dsl.representations.evaluation import Floats, residual
+from algebra_dsl.representations.evaluation import Floats, block_sum, residual
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import (
     TYPES,
@@ -39,7 +39,7 @@ from algebra_dsl.theory.laws import EXACT_RESIDUAL
 _SHARE_OF_SYMBOLS = 0.1
 _INDEPENDENT = 1e-9
 _MOST_ENTRIES = 20_000_000
-_MOST_SUMS = 2_000
+_MOST_SUMS, _MOST_SOLUTIONS = 2_000, 8
 
 
 class RingFacts:
@@ -110,6 +110,22 @@ class RingFacts:
                     fillings[total] = [*fillings[total - piece.size], piece]
             if room in fillings:
                 yield sorted([*chosen, *fillings[room]], key=lambda piece: -piece.size)
+
+    def solutions(self, size: int) -> Iterator[Floats]:
+        """Exact matrices that the structure of the ring gives, the most telling first."""
+        sums = (self.exact_blocks(chosen) for chosen in islice(self.sums(size), _MOST_SOLUTIONS))
+        found = (block_sum(blocks) for blocks in sums if blocks)
+        if self.regular is None or self.is_semisimple:
+            yield from found
+            return
+        # Where relations keep the length of words, the longer words span an invariant subspace.
+        cut = self.regular[1][:, :size, :size]
+        rest = (
+            next(self.solutions(size - len(cut[0])), None) if size > len(cut[0]) else cut[:, :0, :0]
+        )
+        if rest is not None and residual(self.theory, cut) <= EXACT_RESIDUAL:
+            yield block_sum([cut, rest])
+        yield from found
 
     def exact_blocks(self, chosen: Sequence[Piece]) -> list[Floats] | None:
         """In a basis where their entries are small, and polished to the last digits."""

@@ -79,7 +79,7 @@ def solvable_laws(model: Model) -> list[str]:
     return [
         law.name
         for law in model.theory.equational_laws
-        if parts and model.ledger[law.name].status != "exact" and (lent or not law.variables)
+        if model.ledger[law.name].status != "exact" and any(lent or x.decides(law) for x in parts)
     ]
 
 

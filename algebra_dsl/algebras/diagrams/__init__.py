@@ -1,0 +1,1 @@
+"""Algebras of string diagrams."""

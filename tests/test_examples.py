@@ -10,6 +10,8 @@ import torch
 
 import algebra_dsl as ad
 from examples.braid3.data import multiplicities
+from examples.distance import run as distance
+from examples.relations import run as relations
 from examples.rotated_digits.clouds import to_clouds, turn_clouds
 from examples.sentences.data import DATA_SETS, read_splits
 from examples.sentences.models import MODELS, TokenConv, build_encoder, count_parameters
@@ -83,3 +85,13 @@ def test_vector_files_are_read(tmp_path, name):
     vectors = file_vectors(tmp_path / name, ["Good film"])
     rows = vectors.table[vectors.tokenize("Good film")]
     torch.testing.assert_close(rows / rows[0, 0], torch.tensor([*VECTORS.values()]))
+
+
+@pytest.mark.parametrize("part", relations.PARTS)
+def test_relations_are_solved_from_the_laws_alone(part):
+    assert relations.PARTS[part](1)[0] < 1e-10
+
+
+def test_the_distance_is_trained():
+    rate, error = distance.run(0, 1.0, steps=50)
+    assert (0 <= rate < 0.2, error < 1) == (True, True)

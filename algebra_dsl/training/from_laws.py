@@ -87,21 +87,24 @@ def solve_laws(model: Model, seed: int) -> tuple[dict[str, Any], int]:
     unknowns = sum(part.constants().numel() for part in parts)
     most = min(_STARTS, max(_FEWEST_STARTS, _MOST_UNKNOWNS_IN_ALL // unknowns))
     ranked: list[tuple[tuple[float, ...], Solution]] = []
-    tried = 0
+    tried, causes = 0, []
     for constants in islice(zip(*(_starts(part, rng) for part in parts), strict=False), most):
         tried += 1
-        with suppress(AlgebraError, torch.linalg.LinAlgError):
+        try:
             found = projection(work, list(constants))
             if any(map(_has_free_scale, parts)):
                 found = projection(work, [_of_unit_size(part) for part in parts])
             if any(exact_models(model, [found])) and all(map(_has_its_signs, parts)):
                 ranked.append((_standing(work), found))
+        except (AlgebraError, torch.linalg.LinAlgError) as error:
+            causes.append(getattr(error, "message", "its constants are singular"))
         # The first start of matrices is what `find_representation` chose, which is as good as any.
         has_enough = tried == 1 or len(ranked) >= _ENOUGH_SOLUTIONS
         if has_enough and any(standing[:3] == (1, 1, 1) for standing, _ in ranked):
             break
     if not ranked:
         message = f"none of {tried} starts led to a solution of the laws"
+        message += f": {causes[0]}" if len(causes) == tried else ""
         return PolishResult(False, message).to_json(), tried
     return adopt(model, max(ranked, key=lambda each: each[0])[1]).to_json(), tried
 

@@ -55,6 +55,7 @@ MODELS = {
     "rounded table": (f"{PLANE} {{ algebra table(size=3)", WORDS),
     "automaton": (f"{PLANE} {{ algebra automaton(states=3, labels=4)", WORDS),
     "rounded automaton": (f"{PLANE} {{ algebra automaton(states=3, labels=4)", WORDS),
+    "ring": ("of Hecke(3, 2) { algebra matrices(dim=2)", WORDS.abs()),
     "lie": ("of SO3 { algebra matrices(dim=3)", (2, 3)),
     "clouds": (f"of SE2 {CONVOLUTION}neighbours=3)", (2, 6, 2)),
     "sequences": (f"of T(2) {CONVOLUTION}window=3, features=3, lift=learned)", (2, 6, 3)),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -28,11 +27,6 @@ _BUDGET, _BUDGET_OF_A_GLANCE = Budget(seconds=20), Budget(seconds=3)
 _DIMENSION_OF_A_GLANCE = 256
 
 
-@lru_cache(maxsize=2)
-def _facts(theory: Theory) -> RingFacts:
-    return RingFacts(theory, 0, _BUDGET)
-
-
 class LearnedRing(RingSums, LearnedWords):
     def __init__(self, theory: Theory, size: int, channels: int, scale: float) -> None:
         super().__init__(theory, size, channels)
@@ -41,20 +35,17 @@ class LearnedRing(RingSums, LearnedWords):
     def learned_generators(self) -> Tensor:
         return self.entries.clone()  # FSDP frees the weights themselves when this returns.
 
-    def _known_solutions(self) -> Iterator[Tensor]:
-        _, channels, size, _ = self.shape
-        solutions = list(map(torch.from_numpy, _facts(self.theory).solutions(size)))
-        for first in range(len(solutions)):  # Each channel takes another.
-            yield torch.stack([solutions[(first + k) % len(solutions)] for k in range(channels)], 1)
-
     def starts(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        """First what the structure of the ring gives, of which each channel takes another."""
         _, channels, size, _ = self.shape
-        is_semisimple = _facts(self.theory).is_semisimple  # Then there are no other solutions.
-        yield from (known := list(islice(self._known_solutions(), 2 - is_semisimple)))
-        if not (known and is_semisimple):
-            starts = random_starts(self.theory, size, rng)
-            while True:
-                yield torch.from_numpy(np.stack([next(starts) for _ in range(channels)], 1))
+        facts = RingFacts(self.theory, int(rng.integers(2**31)), _BUDGET)
+        known = list(islice(facts.solutions(size), channels + (not facts.is_semisimple)))
+        for first in range(max(1, len(known) - channels + 1) if known else 0):
+            blocks = [known[(first + k) % len(known)] for k in range(channels)]
+            yield torch.from_numpy(np.stack(blocks, 1))
+        starts = random_starts(self.theory, size, rng)
+        while not (known and facts.is_semisimple):  # Otherwise there are no other solutions.
+            yield torch.from_numpy(np.stack([next(starts) for _ in range(channels)], 1))
 
     def merit(self) -> tuple[float, ...]:
         """Whether every block is irreducible, and the dimension of the sums of words."""

@@ -45,7 +45,7 @@ def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_
         assert model.law_loss().device == DEVICE
         if expected.keys() <= {"inputs", "outputs", "ledger", "labels"}:
             inputs = expected["inputs"]
-            if not model.theory.has_words or model.algebra.input_size:
+            if not model.theory.reads_words or model.algebra.input_size:
                 inputs = np.array(inputs)
             targets = expected.get("labels") or outputs.double().numpy()
             if any(weights.requires_grad for weights in model.parameters()):

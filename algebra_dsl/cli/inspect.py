@@ -87,7 +87,7 @@ def _ring_facts(engine: RingEngine) -> dict[str, Any]:
     obstacle, dimension = engine.obstacle(), engine.dimension()
     is_listed = isinstance(dimension, int) and dimension <= _MOST_BASIS_WORDS
     basis = engine.basis(_MOST_BASIS_WORDS if is_listed else _SHOWN_WORDS + 1)
-    words = basis and [format_word(word, engine.theory) for word in basis]
+    words = None if basis is None else [format_word(word, engine.theory) for word in basis]
     return {
         "dimension": dimension,
         "dimension_reason": engine.order_reason(),

@@ -145,6 +145,7 @@ ALGEBRAS = {
     "table": Signature(
         "a finite table for each operation", {"size": _count(most=MAX_TABLE_SIZE)}, ("size",)
     ),
+    "tensors": Signature("a learned matrix for each box of a diagram", {"dim": _count()}, ("dim",)),
     "automaton": Signature(
         "letters that move a state",
         {"states": _count(most=MAX_STATES), "labels": _count(2, MAX_LABELS)},
@@ -156,6 +157,19 @@ LIE_ALGEBRAS = {
     "matrices": Signature("a learned matrix for each generator", {"dim": _COUNT}, ("dim",)),
     "representation": Signature(
         "exact matrices, found or given", {"dim": _COUNT, "compact": _FLAG}, of_theory=_generators
+    ),
+}
+RING_ALGEBRAS = {
+    "matrices": Signature(
+        "a learned matrix for each generator",
+        {"dim": _count(), "channels": _COUNT, "scale": Arguments.number},
+        ("dim",),
+    ),
+    "representation": Signature(
+        "exact matrices, found or given",
+        {"dim": ANY, "complex": ANY},
+        of_theory=_generators,
+        defines=True,
     ),
 }
 FLOWS = {
@@ -190,4 +204,6 @@ ADDED_LAWS = ("equivariance", "all_relations", "relative_position")
 
 
 def algebras_for(theory: Theory | None) -> Mapping[str, Signature]:
-    return ALGEBRAS | LIE_ALGEBRAS if theory and theory.kind == "lie" else ALGEBRAS
+    return ALGEBRAS | {"lie": LIE_ALGEBRAS, "ring": RING_ALGEBRAS}.get(
+        theory.kind if theory else "", {}
+    )

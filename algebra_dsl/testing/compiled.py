@@ -93,7 +93,10 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
         )
     else:
         separation = find_collapse(algebra, torch.Generator().manual_seed(effort.seed))
-        pools = {} if algebra.reads_words else dict(_pools(algebra, options.latents))
+        if algebra.reads_words:  # A ring, whose relations are sums and no rewrites of words.
+            count = count or min(_PAIRS // 16, _MULTIPLICATIONS // algebra.letter_cost + 2)
+        else:
+            pools = dict(_pools(algebra, options.latents))
     for law in model.theory.laws:
         known = found.get(law.name)
         # What words do to latents is more than their matrices show.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from algebra_dsl.errors import AlgebraError
@@ -91,7 +91,7 @@ def read_sizes(sizes: object) -> range:
 
 def sized(sort: Sort, sizes: Mapping[str, int]) -> Sort:
     """`sort` with numbers for its extents."""
-    return Sort(sort.name, tuple(Extent(constant=extent.value(sizes)) for extent in sort.extents))
+    return replace(sort, extents=tuple(Extent(constant=x.value(sizes)) for x in sort.extents))
 
 
 def fitting_sizes(patterns: Sequence[Sort], sorts: Sequence[Sort]) -> Iterator[dict[str, int]]:
@@ -125,7 +125,7 @@ def _root_sort(theory: Theory, variables: int, random: Random) -> Sort:
     """The result of a random operation, with extents large enough to be split among the leaves."""
     results = [operation.result for operation in theory.operations if operation.arity]
     sort = random.choice(results or theory.sorts)
-    return Sort(sort.name, tuple(Extent(constant=variables) for _ in sort.extents))
+    return replace(sort, extents=tuple(Extent(constant=variables) for _ in sort.extents))
 
 
 def _grow(leaves: list[_Node], theory: Theory, random: Random) -> bool:

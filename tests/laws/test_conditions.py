@@ -171,8 +171,14 @@ def test_training_towards_a_condition():
     torch.manual_seed(0)
     given, x = ad.interpret(PROGRAM.theory("Monotone"), f=nn.Linear(4, 4)), points(256, 4)
     assert not ad.check(given, latents=x, pairs=200).passed
-    ad.fit(given, x, steps=150, rate=0.05, progress=False)
+    ad.fit(given, x, steps=60, rate=0.1, progress=False)
     assert ad.check(given, latents=x, pairs=200, tolerance=1e-2).passed
+
+
+def test_a_distance_is_learned_from_a_function():
+    model, true = compiled("Metric", "networks(dim=2, hidden=[16])"), nn.PairwiseDistance()
+    result = ad.fit(model, points(64, 2), operations={"distance": true}, steps=20, progress=False)
+    assert result.metrics["loss"] < result.metrics["untrained_loss"]
 
 
 def test_variables_of_sort_real_and_homomorphisms():

@@ -25,6 +25,7 @@ CANCEL = "theory C extends Semigroup { law cancel(a, b, c): a = b when a * c = b
         "theory T { op f(x) law a(x, y): f(x) ≥ -0.5 when x > 0 and x != y, x = y when f(x) = y }",
         METRIC % "law a(p, q, r): 0 <= d(p, r) <= max(d(p, q), 2 d(q, r))^2 / 3",
         MERGING % "law unital(f): unit ⊗ f >> merge = f",
+        MERGING % "law swap(f, g): f ⊗ g >> merge = g ⊗ f >> merge",
         "theory N extends Group { op n(x) -> Real op scale(t: Real, x) as * "
         "law a(t, x): n(t x^-1) = abs(t) n(x), n(1) = 1 }",
         "theory H { sort A of Semiring, B of Sym(3) op e(a: A) -> B law h(a): e(a + 1) = e(a) s1 }",
@@ -86,6 +87,13 @@ def test_sorts_choose_among_the_meanings_of_a_symbol():
     a = Variable("a")
     assert equation.lhs == Apply("e", (Apply("product_A", (a, Apply("identity_A"))),))
     assert equation.rhs == Apply("product_B", (Apply("e", (a,)), Apply("identity_B")))
+
+
+def test_extents_that_may_be_zero_are_not_guessed():
+    law = ad.theory(MERGING % "law l(f, g): f ⊗ g >> merge = merge, g = merge >> unit ⊗ wire")
+    assert [str(each.sort) for each in law.law("l").variables] == ["Hom[0, 0]", "Hom[2, 2]"]
+    with pytest.raises(ad.AlgebraError, match="can't be inferred"):
+        ad.theory(MERGING % "law l(f, g): f ⊗ g = wire")
 
 
 def test_declared_names_win():

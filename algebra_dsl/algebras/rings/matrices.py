@@ -76,5 +76,5 @@ def build(call: Call, context: Context) -> LearnedRing:
             RingFacts(theory, 0, _BUDGET_OF_A_GLANCE, _DIMENSION_OF_A_GLANCE).require_some(size)
         return True
 
-    context.remember(f"possible@{call.span.start}", is_possible)
+    context.remember(f"possible@{context.place(call)}", is_possible)
     return LearnedRing(theory, size, channels, arguments.number("scale", 1.0, most=100))

@@ -54,7 +54,7 @@ def build(call: Call, context: Context) -> WordAlgebra:
             found = complex_irreducible(theory, dim, context.seed, DEFAULT_BUDGET)
         return {"real": found.real.tolist(), "imaginary": found.imag.tolist()}
 
-    noted = context.remember(f"representation@{call.span.start}", search)
+    noted = context.remember(f"representation@{context.place(call)}", search)
     parts = (torch.tensor(noted[name], dtype=torch.float64) for name in ("real", "imaginary"))
     facts = {"method": "an irreducible complex representation of the ring"}
     return FixedRing(theory, [torch.complex(*parts)], facts, derived=True)

@@ -54,6 +54,10 @@ class RingSums(WordAlgebra):
             )
         return total
 
+    def keeps_lengths(self) -> bool:
+        """Relative positions need inverses, which a ring does not have."""
+        return False
+
     def invariant(self, call: Call) -> Features:
         raise AlgebraError("a model of a ring takes no `invariant`", call.span, "Leave it out.")
 

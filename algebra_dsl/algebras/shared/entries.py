@@ -23,7 +23,7 @@ from algebra_dsl.limits import MAX_EXACT_SIZE
 from algebra_dsl.nn.complex_numbers import as_pairs, complex_dtype, from_pairs
 from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.representations.formulas.fields import RationalFunctions, TooLarge
-from algebra_dsl.representations.formulas.relations import Equation, proves
+from algebra_dsl.representations.formulas.relations import AnyRelation, proves
 from algebra_dsl.theory.models import Call, Expression, Name
 
 Spread = Callable[[np.ndarray], Sequence[np.ndarray]]
@@ -56,7 +56,7 @@ class Entries(nn.Module):
         """`[channels, matrices, size, size]`, in the full precision of the pinned weights."""
         raise NotImplementedError
 
-    def verdict(self, equations: tuple[Equation, ...], spread: Spread = list) -> Verdict:
+    def verdict(self, equations: tuple[AnyRelation, ...], spread: Spread = list) -> Verdict:
         if not self.pinned:
             return Verdict(None, "the entries are learned, and nothing makes them satisfy it")
         return fixed_verdict(
@@ -81,7 +81,9 @@ class Entries(nn.Module):
             return "a matrix has no inverse at these values of the scalars", mend
         return None
 
-    def _residual(self, given: np.ndarray, equations: Sequence[Equation], spread: Spread) -> float:
+    def _residual(
+        self, given: np.ndarray, equations: Sequence[AnyRelation], spread: Spread
+    ) -> float:
         return RelationTest(np.array(spread(given)), self.invertible).worst(equations)
 
 
@@ -124,7 +126,7 @@ class GivenEntries(Entries):
         self.is_complex = self.complex_scalars or self.evaluate.is_complex
         if not self.is_complex and self.fixed and not self().isfinite().all():
             self.is_complex = self.complex_scalars = True  # A root of a negative number.
-        self._verdicts: dict[tuple[Equation, ...], Verdict] = {}
+        self._verdicts: dict[tuple[AnyRelation, ...], Verdict] = {}
 
     def forward(self, evaluated: bool = True) -> Tensor:
         scalars = self._stacked()
@@ -157,14 +159,14 @@ class GivenEntries(Entries):
         rng = np.random.default_rng(0)
         return self._at(np.exp(rng.uniform(0.1, 0.3, (len(self.names), 2)) @ [1, 2j]).tolist())
 
-    def verdict(self, equations: tuple[Equation, ...], spread: Spread = list) -> Verdict:
+    def verdict(self, equations: tuple[AnyRelation, ...], spread: Spread = list) -> Verdict:
         """Whether `equations` hold for all values of the scalars, or else for the fixed ones."""
         if equations not in self._verdicts:
             self._verdicts[equations] = self._decide(equations, spread)
         known = self._verdicts[equations]
         return super().verdict(equations, spread) if self.pinned and not known.holds else known
 
-    def proof(self, equations: tuple[Equation, ...], spread: Spread) -> Verdict:
+    def proof(self, equations: tuple[AnyRelation, ...], spread: Spread) -> Verdict:
         """Whether `equations` hold for all values of the scalars, fixed ones too."""
         names = listing(self.names) if "@" not in "".join(self.names) else "the scalars"
         if self._residual(self.at_random_values(), equations, spread) > _WORTH_A_PROOF:
@@ -177,7 +179,7 @@ class GivenEntries(Entries):
             return Verdict(None, "its sides are too large to expand, so it is not proved")
         return Verdict(None, f"it could not be proved for all values of {names}")
 
-    def _decide(self, equations: tuple[Equation, ...], spread: Spread) -> Verdict:
+    def _decide(self, equations: tuple[AnyRelation, ...], spread: Spread) -> Verdict:
         if self.names and ((proof := self.proof(equations, spread)).holds or self.learned):
             return proof
         return fixed_verdict(self._residual(self.at_fixed_values(), equations, spread))

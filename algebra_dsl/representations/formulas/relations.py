@@ -14,11 +14,12 @@ from algebra_dsl.theory import Letters
 from algebra_dsl.theory.numbers import Irrational
 from algebra_dsl.theory.polynomials import Vanishing
 
-Equation = tuple[Letters, Letters] | Vanishing
+Equation = tuple[Letters, Letters]
+AnyRelation = Equation | Vanishing
 
 
 def proves(
-    field: RationalFunctions, generators: Sequence[np.ndarray], equations: Iterable[Equation]
+    field: RationalFunctions, generators: Sequence[np.ndarray], equations: Iterable[AnyRelation]
 ) -> bool:
     """Whether the sides are the same matrix of rational functions. May raise TooLarge."""
 
@@ -30,7 +31,7 @@ def proves(
             return field.array(np.eye(len(generators[0]), dtype=int))
         return generators[word[0] - 1] if word[0] > 0 else field.inverse(product((-word[0],)))
 
-    def holds(equation: Equation) -> bool:
+    def holds(equation: AnyRelation) -> bool:
         if not isinstance(equation, Vanishing):
             return field.equal(*map(product, equation))
         if any(isinstance(scale, Irrational) for _, scale in equation.terms):
@@ -54,7 +55,7 @@ def differ_by_distant_swaps(lhs: Letters, rhs: Letters) -> bool:
     )
 
 
-def on_fewest_strands(lhs: Letters, rhs: Letters) -> tuple[Letters, Letters]:
+def on_fewest_strands(lhs: Letters, rhs: Letters) -> Equation:
     """The equation between local letters, without the strands that neither side touches."""
     used = sorted(set(map(abs, lhs + rhs)))
     places = dict.fromkeys(used[:1], 1)

@@ -150,8 +150,8 @@ class RingFacts:
         entries = sum(block.shape[-1] ** 2 for block in distinct)
         if dimension == "infinite" or (isinstance(dimension, int) and dimension > entries):
             return Faithfulness(False, f"the ring's dimension is {dimension}, and theirs is less")
-        words = isinstance(dimension, int) and dimension * entries <= _MOST_ENTRIES
-        if not (words := words and self.engine.basis(int(dimension))):
+        is_small = isinstance(dimension, int) and 0 < dimension * entries <= _MOST_ENTRIES
+        if not (words := self.engine.basis(int(dimension)) if is_small else None):
             return Faithfulness("unknown", "the ring's basis is not known, or too large to try")
         values = [
             word_values(words, x, np.eye(x.shape[-1])).reshape(len(words), -1) for x in distinct
@@ -214,7 +214,9 @@ def complex_irreducible(theory: Theory, dim: int, seed: int, budget: Budget) -> 
         if sizes.get(id(piece), dim * (piece.type != "real")) == dim and (
             blocks := facts.exact_blocks([piece])
         ):
-            matrices = blocks[0] + 0j if piece.type == "real" else complex_half(blocks[0])
+            matrices = (
+                blocks[0].astype(complex) if piece.type == "real" else complex_half(blocks[0])
+            )
             if residual(theory, matrices) <= EXACT_RESIDUAL:
                 return matrices
     known = listing(map(str, sorted({*sizes.values()})), "or")

@@ -15,9 +15,7 @@ MOST_SPANNED = 48
 """The size up to which the span of matrices is computed."""
 
 
-def word_values(
-    words: Sequence[Letters], generators: Sequence[Any], start: np.ndarray
-) -> np.ndarray:
+def word_values(words: Sequence[Letters], generators: Any, start: np.ndarray) -> np.ndarray:
     """`M(word) @ start`, for words that each come after all of their ends."""
     values: dict[Letters, np.ndarray] = {}
     for word in words:

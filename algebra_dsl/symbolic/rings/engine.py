@@ -120,17 +120,12 @@ class RingEngine(Engine):
                 return "the traces of its relations would give the identity matrix the trace 0"
         return None
 
-    @property
-    def presentation(self) -> NoReturn:  # type: ignore[override]
-        hint = (
-            "Ask for its `dimension`, its `basis`, a `normal_form`, or which elements are `equal`."
-        )
+    def direct_factors(self) -> NoReturn:
+        hint = "Ask for its `dimension`, `basis` or `normal_form`, or which elements are `equal`."
         raise AlgebraError(f"{self.theory.name} is a ring, not a group or monoid", hint=hint)
 
-    _search = _laws = presentation  # type: ignore[assignment]
-
-    def direct_factors(self) -> NoReturn:
-        return self.presentation
+    # Every other question about groups starts from one of these.
+    presentation = _search = _laws = property(direct_factors)
 
     @cached_property
     def _ring(self) -> PresentedRing:

@@ -63,7 +63,7 @@ class Groebner:
 
     def reduced(self, value: Sum) -> tuple[Sum, Derivation]:
         """`value` without leading words, its largest word first; and what was added to it."""
-        left, rest, steps = dict(value), {}, []
+        left, rest, steps = dict(value), {}, list[Any]()
         words = list(map(_Larger, left))
         heapify(words)
         lengths = sorted(length for length, leads in self._by_length.items() if leads)

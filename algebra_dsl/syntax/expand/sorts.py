@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from algebra_dsl.errors import AlgebraError
@@ -74,6 +75,10 @@ class SortInference:
         for equation in sorted(equations, key=_has_only_variables):
             self._check_equation(equation, law)
         self._settle()
+        if self._open and not self._solver.least:  # `a + b = 2` is likely to mean 1 + 1.
+            self._solver.least = 1
+            with suppress(AlgebraError):
+                self._settle()
         if self._open:
             raise self._scope.error(
                 f"the extents can't be inferred: {self._open[0].complaint()}",
@@ -170,9 +175,10 @@ class SortInference:
 
     def _settle(self) -> None:
         while self._open:
-            waiting, self._open = self._open, []
+            waiting = [*self._open]
             for agreement in waiting:
                 self._try(agreement)
+                self._open.remove(agreement)
             if len(self._open) == len(waiting):
                 return
 

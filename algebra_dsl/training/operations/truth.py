@@ -12,7 +12,7 @@ from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.functions import read_operations
-from algebra_dsl.theory import Apply, Generator, Term, Variable
+from algebra_dsl.theory import REAL, Apply, Generator, Term, Variable
 from algebra_dsl.training.operations.codec import Codec, Elements, Pool, by_sort, is_collection
 
 
@@ -29,6 +29,10 @@ def read_pools(
         if getattr(rows, "ndim", 1) == 0 or len(rows) == 0:
             raise AlgebraError(f"there are no {role} of sort {sort}")
         pools[sort] = codec.pool(sort, rows, f"the {role}")
+    if REAL in codec.theory.sorts and REAL.name not in pools:
+        count, rng = max(map(len, pools.values())), torch.Generator().manual_seed(0)
+        numbers = codec.tensor(torch.randn(count, 1, generator=rng, device="cpu"), role)
+        pools[REAL.name] = codec.pool(REAL.name, numbers, f"the {role}")
     return pools
 
 
@@ -81,7 +85,8 @@ class TrueOperations:
             result = self.operations[name](*arguments)
         if sort in self._sorts_of_objects:
             return list(result)
-        return self.codec.tensor(result, f"the result of `{name}`")
+        values = self.codec.tensor(result, f"the result of `{name}`")
+        return values.reshape(-1, 1) if sort == REAL.name and REAL in self.theory.sorts else values
 
     def _apply_to_lists(self, name: str, arguments: Sequence[Elements]) -> Any:
         """A function that cannot take lists, such as `operator.or_`, gets single elements."""

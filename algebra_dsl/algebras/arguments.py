@@ -90,7 +90,11 @@ class Arguments:
         value = self.expression(name)
         number = _constant(value)
         if isinstance(number, bool) or not isinstance(number, int | float):
-            raise AlgebraError(f"`{name}` must be a number", value.span, f"Write `{name}=0.5`.")
+            raise AlgebraError(
+                f"`{name}` must be a number",
+                value.span,
+                _if_unknown(value) or f"Write `{name}=0.5`.",
+            )
         _require_range(number, name, least, most, value.span)
         return float(number)
 
@@ -134,7 +138,7 @@ class Arguments:
 def read_integer(value: Expression, name: str, least: int, most: int) -> int:
     number = _constant(value)
     if isinstance(number, bool) or not isinstance(number, int):
-        raise AlgebraError(f"`{name}` must be a whole number", value.span)
+        raise AlgebraError(f"`{name}` must be a whole number", value.span, _if_unknown(value))
     _require_range(number, name, least, most, value.span)
     return number
 
@@ -147,6 +151,10 @@ def as_call(expression: Expression) -> Call:
         case Name(text, span, None):
             return Call(text, (), (), span)
     raise AlgebraError("expected a name with arguments, such as `matrices(dim=4)`", expression.span)
+
+
+def _if_unknown(value: Expression) -> str | None:
+    return f"No `let` or parameter is called `{value.text}`." if isinstance(value, Name) else None
 
 
 def _constant(value: Expression) -> object:

@@ -14,6 +14,7 @@ from algebra_dsl.errors import AlgebraError, AlgebraWarning, Source, Span
 from algebra_dsl.syntax.document import Document, document_of
 from algebra_dsl.syntax.foreign.pasting import without_comments
 from algebra_dsl.syntax.outline import NAME, Piece, outline, piece_at
+from algebra_dsl.syntax.parse.keywords import MODEL_KEYWORDS
 from algebra_dsl.syntax.recovery import collecting_faults, recoverable
 from algebra_dsl.theory.printing import open_chains
 
@@ -86,6 +87,8 @@ def _declared_in(text: str) -> list[str]:
     """Its name follows the keyword, which may be misspelt."""
     text = without_comments(text)
     names = re.findall(NAME, text)
+    if names[:1] and names[0] in MODEL_KEYWORDS:
+        return []
     heads = [piece.name for piece in outline(text)]
     return names if _DECLARING.match(text.strip()) else [*names[1:2], *heads]
 

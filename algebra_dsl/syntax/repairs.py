@@ -17,6 +17,7 @@ from algebra_dsl.syntax.recovery import MOST_FAULTS, collected_faults
 _MOST_CHARACTERS = 1_000_000
 """In all the parses of one text."""
 _WORD = re.compile(r"[ \t]*([A-Za-z]+)[ \t]+[\w\"]")
+_KEYWORDS = (*STATEMENT_KEYWORDS, *BLOCK_KEYWORDS, *MODEL_KEYWORDS)
 Parsed = tuple[Statement, ...] | Node
 
 
@@ -35,11 +36,8 @@ def parse_leniently(source: Source) -> Parsed:
         for (start, end, new), _ in zip(_repairs(text, place), tries, strict=False):
             changed = text[:start] + new.ljust(end - start) + text[end:]
             outcome = _attempt(source, changed)
-            later = outcome.span if isinstance(outcome, AlgebraError) else None
-            # A wrong mark may get the parser a few words further, but seldom to the next line.
-            least = (text + "\n").index("\n", place) if len(new) == 1 else max(place, end)
-            if not isinstance(outcome, AlgebraError) or (later and later.start > least):
-                faults.skipped += [Span(source, start, end)] * (not new)
+            if not isinstance(outcome, AlgebraError) or _is_further(outcome, text, place, end, new):
+                faults.skipped += [Span(source, start, end)] * (not new.strip())
                 text = changed
                 break
         else:
@@ -50,6 +48,17 @@ def parse_leniently(source: Source) -> Parsed:
     return outcome
 
 
+def _is_further(error: AlgebraError, text: str, place: int, end: int, new: str) -> bool:
+    """Whether the `error` that follows a repair up to `end` is another than that at `place`."""
+    if error.span is None:
+        return False
+    if new.strip() and len(new) == 1:  # A wrong mark seldom gets the parser to the next line.
+        return error.span.start > (text + "\n").index("\n", place)
+    is_next = not new and not text[end : error.span.start].strip()
+    is_stuck = is_next and error.span.text in (*_KEYWORDS, "}", "")
+    return error.span.start >= max(place + 1, end) and not is_stuck
+
+
 def _attempt(source: Source, text: str) -> Parsed | AlgebraError:
     try:
         return parse_source(source, text)
@@ -58,17 +67,19 @@ def _attempt(source: Source, text: str) -> Parsed | AlgebraError:
 
 
 def _repairs(text: str, place: int) -> Iterator[tuple[int, int, str]]:
-    """Where to write what. The parser often meets a fault only at the start of the next line."""
+    """Where to write what: a keyword, a mark, nothing for a line, or a space for a statement.
+
+    The parser often meets a fault only at the start of the next line.
+    """
     previous = max(len(text[:place].rstrip()) - 1, 0)
     line_starts = [text.rfind("\n", 0, each) + 1 for each in (place, previous)]
     for start in dict.fromkeys((*line_starts, place)):
         word = _WORD.match(text, start)
-        keywords = (*STATEMENT_KEYWORDS, *BLOCK_KEYWORDS, *MODEL_KEYWORDS)
-        if word and (meant := meant_keyword(word[1], keywords)):
+        if word and (meant := meant_keyword(word[1], _KEYWORDS)):
             first = min(word.start(1), word.end(1) - len(meant))
             if first >= 0 and not text[first : word.start(1)].strip():
                 yield first, word.end(1), meant
-    for mark in ")]}>,:" if text[previous + 1 : previous + 2].isspace() else "":
+    for mark in ")]}>{,:" if text[previous + 1 : previous + 2].isspace() else "":
         yield previous + 1, previous + 2, mark
     statements = outline(text)
     for at, start in zip((place, previous), line_starts, strict=True):
@@ -85,4 +96,4 @@ def _repairs(text: str, place: int) -> Iterator[tuple[int, int, str]]:
         starts = [each.start for each in statements if each.start > at]
         inside = statement and (at <= statement.end or not text[statement.end : at].strip())
         start = statement.start if statement and inside else statement.end if statement else 0
-        yield start, starts[0] if starts else len(text), ""
+        yield start, starts[0] if starts else len(text), " "

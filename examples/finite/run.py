@@ -60,7 +60,7 @@ def accuracy(predictor: Predictor, examples: Examples) -> float:
     return 100 * float((np.array(predictor(examples[0])) == np.array(examples[1])).mean())
 
 
-def main() -> None:
+def main(fit: Callable[[Task, int], Predictor] = fit_finite) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with words/, machines/ and languages/")
     parser.add_argument("task", choices=TASKS)
@@ -70,7 +70,7 @@ def main() -> None:
     for seed in arguments.seeds:
         for task in TASKS[arguments.task](arguments.data, np.random.default_rng(seed)):
             start = time.process_time()
-            predictor = (fit_gru if arguments.gru else fit_finite)(task, seed)
+            predictor = (fit_gru if arguments.gru else fit)(task, seed)
             line = f"{task.name}, seed {seed}, {time.process_time() - start:.0f} s"
             for test, parts in task.tests.items():
                 totals[test].append(np.mean([accuracy(predictor, part) for part in parts]))

@@ -47,6 +47,9 @@ model O(size=3, idle=1) of C {
 model P of Lattice { algebra vectors(dim=3, meat=min(x, y), join=max(x, y)) }  #!
 model Q of A { algebra matrices(dim=width) }
 model R of O(3) { algebra equivariant(inputs=2*vectr + 1x1o, outputs=scalar) }  #!
+model T of C
+  algebra matrices(dim=nope)  #!!
+  readout linear(2) }
 model S of Lattice { algebra vectors(dim=3, join=max(x, y)) }  #!
 """
 

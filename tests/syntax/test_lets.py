@@ -46,7 +46,7 @@ DOUBLING = "let w0 = a " + " ".join(f"let w{k + 1} = w{k} w{k}" for k in range(4
         ("let a = b let b = a group G = Cyclic(a)", "defined by itself: a -> b -> a"),
         ("let n = 1 let n = 2", "`n` is declared twice"),
         ("let n 3", "needs a name, `=` and a value"),
-        ("let n = 3 +\nlet m = 2", "1:12: error: the text ends too soon"),
+        ("let n = 3 +\nlet m = 2", "1:12: error: the value of this `let` ends too soon"),
         ("let w = a b group G = Cyclic(w)", "`w` names a word"),
         ("let b = 2 group G = <a, b | a^b>", "both an element and a `let`"),
         ("let w = a c\ngroup G = <a, b | w>", "1:11: error: `c` is not a generator"),

@@ -84,6 +84,7 @@ def syntax_error(error: UnexpectedInput, source: Source, end: int | None = None)
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
         start = len(text[:end].rstrip())
         span, message = Span(source, start, start + 1), "the text ends too soon"
+        message = message if end is None else "the value of this `let` ends too soon"
     else:
         start = error.pos_in_stream or 0
         word = re.compile(r"\\?\w{1,40}|.", re.DOTALL).match(text, start)

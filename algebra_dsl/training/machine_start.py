@@ -39,7 +39,7 @@ def machine_starts(model: Model, words: Tensor, labels: Tensor) -> Iterator[Mode
         traces = Traces.of(letters, labels.numpy(), len(theory.alphabet), model.out_size)
         relations = [(lhs[::way], rhs[::way]) for lhs, rhs in inference.relations_of(theory)]
         merged, _ = inference.merged_machine(traces, size, seed)
-        machine = inference.repaired(merged, relations, traces, seed)
+        machine = inference.repaired(merged, relations, traces, seed, size)
         if machine is None or len(machine) < 2 or (marks := machine.state_labels()) is None:
             continue
         moves = np.tile(np.arange(size), (count, 1))

@@ -10,7 +10,7 @@ from aalpy import run_Alergia, run_RPNI
 from examples.finite.run import Predictor, accuracy, main
 from examples.finite.tasks import Task
 
-_DOUBTS = (0.05, 1e-4, 1e-10)
+_DOUBTS = (1.5, 1.0, 0.5, 0.05, 1e-4)
 """Alergia's `eps`: the smaller it is, the more states are merged."""
 
 

@@ -40,7 +40,7 @@ def learned_machine(algebra: Automaton, data: TrainingData, seed: int) -> Machin
         description = cost - traces.label_cost(traces.errors(best))
         # What keeps the relations has less left to describe. Only a group's inverses need them.
         candidates *= theory.kind != "group"
-        if lawful := inference.repaired(best, relations, traces, seed):
+        if lawful := inference.repaired(best, relations, traces, seed, most):
             cost = description / 2 + traces.label_cost(traces.errors(lawful))
             candidates.append((lawful.minimal(traces.by_state), cost))
         if (whole := cayley_targets(theory, _LARGEST_LISTED_ORDER)) is not None:
@@ -55,7 +55,7 @@ def rounded_machine(algebra: Automaton, data: TrainingData, seed: int) -> Machin
     by_state = traces is None or traces.by_state
     machine: Machine | None = algebra.machine().minimal(by_state)
     if machine and (relations := inference.relations_of(algebra.theory)):
-        machine = inference.repaired(machine, relations, traces, seed)
+        machine = inference.repaired(machine, relations, traces, seed, algebra.dim)
     return machine and machine.minimal(by_state)
 
 

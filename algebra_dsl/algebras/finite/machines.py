@@ -26,6 +26,12 @@ class Machine:
     def __len__(self) -> int:
         return len(self.targets)
 
+    def padded(self, size: int) -> Machine:
+        """With further states, which nothing leads to and which stay where they are."""
+        added = np.arange(len(self), size)[:, None].repeat(self.targets.shape[1], 1)
+        labels = np.vstack([self.labels, np.full_like(added, self.empty_label)])
+        return Machine(np.vstack([self.targets, added]), labels, self.empty_label)
+
     def state_labels(self) -> np.ndarray | None:
         """The label of each state, if all the words that end in it have the same."""
         labels = np.full(len(self), self.empty_label)

@@ -32,6 +32,7 @@ _DOUBTS = (7.0, 12.0)
 _LIKELY_NOISES = (0.0, 0.03, 0.12)
 _PROMISING = 0.95
 _MOST_INSTANCES = 300
+_MOST_ADDED = 2
 _WORK = 1e9
 
 
@@ -118,6 +119,20 @@ def transitions_keeping(
 
 
 def repaired(
+    machine: Machine, relations: Relations, traces: Traces | None, seed: int, most_states: int
+) -> Machine | None:
+    """One like it that keeps the relations, which may call for states that few words reach."""
+    found: list[tuple[int, Machine]] = []
+    allowed = traces.errors(machine) if traces else 0
+    for size in range(len(machine), min(most_states, len(machine) + _MOST_ADDED) + 1):
+        if (lawful := _mended(machine.padded(size), relations, traces, seed)) is not None:
+            found.append((traces.errors(lawful) if traces else 0, lawful))
+            if found[-1][0] <= allowed + allowed**0.5:
+                break
+    return min(found, key=lambda each: each[0])[1] if found else None
+
+
+def _mended(
     machine: Machine, relations: Relations, traces: Traces | None, seed: int
 ) -> Machine | None:
     """The transitions and labels that the fewest words depend on give way to the relations."""

@@ -21,6 +21,7 @@ from .errors import AlgebraWarning as AlgebraWarning
 from .laws.functions import interpret as interpret
 from .laws.interpretation import Interpretation as Interpretation
 from .laws.loss import law_loss as law_loss
+from .nn.freezing import freeze as freeze
 from .program import Program as Program
 from .program import load as load
 from .program import parse as parse

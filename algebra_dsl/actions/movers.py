@@ -221,6 +221,18 @@ class Turns(TensorMover):
         return tensor.contiguous()
 
 
+class Together(TensorMover):
+    """Movers of one group on different axes of a tensor."""
+
+    def __init__(self, *movers: TensorMover) -> None:
+        self.movers = movers
+
+    def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
+        for mover in self.movers:
+            tensor = mover.move_tensor(steps, tensor)
+        return tensor
+
+
 class Permutes(TensorMover):
     """One permutation on each of `axes`."""
 

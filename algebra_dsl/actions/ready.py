@@ -8,19 +8,27 @@ from typing import Any
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.generators import require_axis
 from algebra_dsl.actions.groups import Lie, PresentedGroup, ShiftGroup, Shuffles
-from algebra_dsl.actions.movers import Permutes, Rolls, Translations, Turns
-from algebra_dsl.actions.spaces import space_action
+from algebra_dsl.actions.movers import Permutes, Rolls, Together, Translations, Turns
+from algebra_dsl.actions.spaces import OnSpace, space_action
 from algebra_dsl.errors import AlgebraError, require_count
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
 from algebra_dsl.syntax import parse_theory
 
 
-def turns(*, flips: bool = False, axes: Sequence[int] = (-2, -1)) -> Action:
+def turns(
+    *,
+    flips: bool = False,
+    axes: Sequence[int] = (-2, -1),
+    channels: str | None = None,
+    channel_axis: int | None = None,
+) -> Action:
     """Quarter turns of images: `Cyclic(4)`, or with their flips `Dihedral(4)`.
 
     Args:
         flips: whether mirror images count too.
         axes: those of the rows and of the columns.
+        channels: the space of one pixel's channels, such as `"8*regular"`, if they move too.
+        channel_axis: by default 1, or the last axis if the `axes` are (1, 2) or (-3, -2).
 
     The turn is anticlockwise as an image is shown, and the flip `f` is upside down. That is
     what the space `vector` does to (x, y), with x to the right and y up.
@@ -32,9 +40,15 @@ def turns(*, flips: bool = False, axes: Sequence[int] = (-2, -1)) -> Action:
     if not isinstance(axes, Sequence) or len(axes) != 2:
         raise AlgebraError(f"`axes` are those of the rows and of the columns, not {axes!r}")
     axes = _read_axes(axes)
-    if flips:
-        return Action({PresentedGroup(parse_theory("Dihedral(4)")): Turns(axes, axes[:1])})
-    return Action({PresentedGroup(parse_theory("Cyclic(4)")): Turns(axes)})
+    theory = parse_theory("Dihedral(4)" if flips else "Cyclic(4)")
+    pixels = Turns(axes, axes[:1]) if flips else Turns(axes)
+    if channels is None:
+        return Action({PresentedGroup(theory): pixels})
+    if channel_axis is None:
+        channel_axis = -1 if sorted(axes) in ([1, 2], [-3, -2]) else 1
+    names, (*_, axis) = named_spaces(theory), _read_axes([*axes, channel_axis])
+    on_channels = OnSpace(names, read_space(channels, names), axis, 0.0)
+    return Action({PresentedGroup(theory): Together(pixels, on_channels)})
 
 
 def flips(*axes: int) -> Action:

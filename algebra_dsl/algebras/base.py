@@ -115,6 +115,15 @@ class Algebra(Interpretation[Element]):
     def accept_readout(self, call: Call) -> None:
         """Raise AlgebraError if this readout would break a law that the algebra calls exact."""
 
+    def accept_task(self, call: Call) -> None:
+        """Raise AlgebraError if this task needs more of an algebra than its outputs."""
+        if call.name == "potential":
+            raise AlgebraError(
+                "only particles have a potential",
+                call.span,
+                "Use `algebra particles(position=vector, totals=scalar)`.",
+            )
+
     def adapt(self, inputs: Tensor, targets: Tensor) -> None:
         """Take the scale of the data from prepared inputs and their encoded targets.
 

@@ -34,6 +34,7 @@ _BUILT_IN = {
     "blocks": "words.blocks:build",
     "equivariant": "groups.equivariant:build",
     "tensors": "diagrams.tensors:build",
+    "particles": "groups.particles:build",
     "table": "finite.table:build",
     "automaton": "finite.automaton:build",
 }

@@ -80,6 +80,8 @@ class Model(nn.Module):
         self.origin = origin
         self.record = TrainingRecord()
         self.task = read_task(spec.task)
+        if spec.task is not None:
+            algebra.accept_task(spec.task)
         self.settings = read_train_settings(
             spec.train or Call("train", (), (), spec.span),
             TrainSettings().override(**algebra.train_defaults),

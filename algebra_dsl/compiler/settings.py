@@ -11,6 +11,9 @@ from algebra_dsl.errors import AlgebraError, Source, Span, suggest
 from algebra_dsl.theory.models import Call, Constant, Keyword
 
 LOSSES = {"regression": ("smooth_l1", "mse", "l1"), "classification": ("cross_entropy",)}
+TASKS = LOSSES | {"potential": LOSSES["regression"]}
+"""A potential is a regression on a total and its gradient, which only a model block can ask for."""
+OPTIMIZERS = ("adamw", "soap")
 
 _MOST = 10**9
 
@@ -44,6 +47,7 @@ class TrainSettings:
     """With None the command line polishes, and so does `fit` unless it is given a length."""
     steps: int = 0
     """How many steps to take, whatever the size of the data. It replaces `epochs`."""
+    optimizer: str = "adamw"
     written: tuple[str, ...] = field(default=(), compare=False)
     """The settings that were given. Training may choose the others to suit the problem."""
 
@@ -60,9 +64,9 @@ class TrainSettings:
 def read_task(call: Call | None) -> Task | None:
     if call is None:
         return None
-    if call.name not in LOSSES:
-        raise AlgebraError(f"there is no task `{call.name}`", call.span, suggest(call.name, LOSSES))
-    losses = LOSSES[call.name]
+    if call.name not in TASKS:
+        raise AlgebraError(f"there is no task `{call.name}`", call.span, suggest(call.name, TASKS))
+    losses = TASKS[call.name]
     return Task(call.name, Arguments(call, "loss").choice("loss", losses, losses[0]))
 
 
@@ -81,6 +85,7 @@ def read_train_settings(call: Call, defaults: TrainSettings) -> TrainSettings:
         separation=arguments.number("separation", defaults.separation),
         restarts=arguments.integer("restarts", defaults.restarts, least=0),
         goal=arguments.number("goal", defaults.goal),
+        optimizer=arguments.choice("optimizer", OPTIMIZERS, defaults.optimizer),
         polish=arguments.flag("polish", defaults.polish),
         steps=0
         if "epochs" in arguments

@@ -32,6 +32,12 @@ def is_eager(tensor: Tensor) -> bool:
         return False
 
 
+def has_values(tensor: Tensor) -> bool:
+    """Whether NumPy may read its numbers, and code may branch on them."""
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return not (is_traced or tensor.is_meta or torch._C._functorch.get_interpreter_stack())
+
+
 def is_under_vmap() -> bool:
     """There no code can branch on the values of a batched tensor."""
     transforms = torch._C._functorch.get_interpreter_stack() or ()

@@ -1,3 +1,7 @@
+from .equivariant.images import GroupBatchNorm2d as GroupBatchNorm2d
+from .equivariant.images import GroupConv2d as GroupConv2d
+from .equivariant.images import GroupPool2d as GroupPool2d
+from .equivariant.images import OrbitPool as OrbitPool
 from .equivariant.linear import EquivariantLinear as EquivariantLinear
 from .flows import Chain as Chain
 from .flows import Coupling as Coupling

@@ -27,6 +27,7 @@ from algebra_dsl.training.operations.terms import TermProblem
 from algebra_dsl.training.operations.truth import read_pools
 from algebra_dsl.training.problem import LawsAlone, Problem
 from algebra_dsl.training.reading import holds_pairs
+from algebra_dsl.training.sets.problem import SetProblem, takes_sets
 from algebra_dsl.training.supervised import Supervised, read_problem
 
 
@@ -57,6 +58,7 @@ def fit(
     weight_decay: float | None = None,
     clip: float | None = None,
     patience: int | None = None,
+    optimizer: str | None = None,
     separation: float | None = None,
     restarts: int | None = None,
     goal: float | None = None,
@@ -82,8 +84,8 @@ def fit(
             `ad.law_loss` on each batch is added with that weight.
         examples, operations, encoder, decoder, sizes, adapt: to learn the operations of a theory
             on latents, from examples of them or from functions that compute them.
-        epochs, steps, batch, rate, weight_decay, clip, patience: how long and how fast to train.
-            They override a compiled model's `train` line, as the next settings do.
+        epochs, steps, batch, rate, weight_decay, clip, patience, optimizer: how long and how fast
+            to train. They override a compiled model's `train` line, as the next settings do.
         validation: the share to hold out, or the examples themselves.
         separation, restarts, goal, polish: what to do against collapse and poor results, and
             whether to make learned relations exact at the end.
@@ -106,7 +108,7 @@ def fit(
     keywords = _given(
         epochs=epochs, steps=steps, batch=batch, rate=rate, weight_decay=weight_decay, clip=clip,
         validation=None if is_data else validation, patience=patience, separation=separation,
-        restarts=restarts, goal=goal, polish=polish,
+        restarts=restarts, goal=goal, polish=polish, optimizer=optimizer,
     ) | unknown  # fmt: skip
     on_latents = _given(
         examples=examples, operations=operations, encoder=encoder, decoder=decoder, sizes=sizes,
@@ -132,6 +134,11 @@ def fit(
             for name in (others | on_latents).keys() - {"examples"}:
                 raise AlgebraError(f"the `examples` of a table are numbers, and take no `{name}`")
             problem = EntryProblem(model, examples, held_out, settings, seed)
+            return run_job(Job(problem, settings, seed), progress)
+        if takes_sets(model):
+            for name in on_latents | _given(laws=laws):
+                raise AlgebraError(f"a model of particles is trained without `{name}`")
+            problem = SetProblem(model, inputs, targets, held_out, task, loss, settings, seed)
             return run_job(Job(problem, settings, seed), progress)
         if on_latents or (_has_latents(model) and targets is None and not holds_pairs(inputs)):
             for name in _given(targets=targets, task=task, laws=laws):

@@ -1,4 +1,4 @@
-"""The training loop: AdamW with a one-cycle rate, on any objective.
+"""The training loop: AdamW or SOAP with a one-cycle rate, on any objective.
 
 Every random draw is a function of the seed and the step. So a resumed run, and a run in several
 processes, take the same steps as one unbroken process.
@@ -26,6 +26,7 @@ from algebra_dsl.training.feeds import FOR_EVERY_PASS, Minibatch, derive_seed
 from algebra_dsl.training.objective import Objective
 from algebra_dsl.training.packing import copy_weights
 from algebra_dsl.training.progress import progress_bar
+from algebra_dsl.training.soap import Soap
 
 History = list[dict[str, Any]]
 
@@ -267,7 +268,7 @@ class _Loop:
 
 def _build_optimizer(
     parameters: list[nn.Parameter], settings: TrainSettings, units: Mapping[Tensor, float]
-) -> torch.optim.AdamW:
+) -> torch.optim.Optimizer:
     """Weights with a unit move as they would if they were stored in that unit."""
     fusable = all(p.is_floating_point() and p.device.type in ("cpu", "cuda") for p in parameters)
     groups = [
@@ -279,4 +280,6 @@ def _build_optimizer(
         }
         for unit in dict.fromkeys(units.get(each, 1.0) for each in parameters)
     ]
+    if settings.optimizer == "soap":
+        return Soap(groups, settings.rate)
     return torch.optim.AdamW(groups, settings.rate, fused=fusable or None)

@@ -25,6 +25,7 @@ from algebra_dsl.training.supervised import Supervised
 
 _OF_THE_OPTIMIZER = {
     "epochs", "steps", "batch", "rate", "weight_decay", "clip", "patience", "separation",
+    "optimizer",
 }  # fmt: skip
 _FEWEST_STEPS, _FEWEST_STEPS_BEFORE_POLISH = 1_000, 400
 _FEWEST_JUDGED_STEPS = 50

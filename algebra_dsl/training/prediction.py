@@ -19,6 +19,8 @@ from algebra_dsl.training.feeds import take_rows
 from algebra_dsl.training.fitting import require_module
 from algebra_dsl.training.frames import read_frame
 from algebra_dsl.training.reading import ExampleReader, count_inputs, holds_pairs
+from algebra_dsl.training.sets.prediction import predict_sets, score_sets
+from algebra_dsl.training.sets.problem import takes_sets
 from algebra_dsl.training.supervised import Supervised
 from algebra_dsl.training.targets import ExampleError, word_lengths
 from algebra_dsl.training.tasks import as_logits, chosen_classes
@@ -35,6 +37,7 @@ def predict(model: nn.Module, inputs: Any) -> Any:
     Returns:
         For a classifier, a list of labels, as they were given to `fit`; or a list of them for
         each input, if every position had a label. Otherwise the outputs, such as `[batch, out]`.
+        With `task potential`, the energies `[batch]` and the forces.
 
     Raises:
         AlgebraError: if an output is not finite.
@@ -49,6 +52,8 @@ def predict(model: nn.Module, inputs: Any) -> Any:
     if holds_pairs(inputs):
         message = f"`predict` takes inputs, and a {type(inputs).__name__} has targets too"
         raise AlgebraError(message, hint="Call it on each batch of inputs, or use `ad.score`.")
+    if takes_sets(model):
+        return predict_sets(model, inputs)
     encoding = encoding_of(model)
     encoded = encoding.encode(read_frame(inputs, encoding.recall().inputs))
     parts, order = predicted_parts(encoding, encoded)
@@ -76,6 +81,8 @@ def score(
     """
     require_module(model, "score")
     with seeded(0), distributed.alone():
+        if takes_sets(model):
+            return score_sets(model, inputs, targets, task, loss)
         reader = ExampleReader(model, TrainSettings(), task, loss)
         reader.is_trained = is_known = reader.schema.classes is not None
         examples = reader.read(inputs, targets)

@@ -61,6 +61,7 @@ MODELS = {
     "sequences": (f"of T(2) {CONVOLUTION}window=3, features=3, lift=learned)", (2, 6, 3)),
     "tensors": (f"of O(2) {EQUIVARIANT}vector + scalar + vector)", (2, 5)),
     "points": (f"of Line {EQUIVARIANT}3*vector)", (2, 6)),
+    "sets": ("of O(2) { algebra particles(vector, vector, totals=2*scalar, hidden=4)", (2, 3, 4)),
 }
 # What makes a module, and the shapes of its arguments.
 MODULES = {
@@ -75,6 +76,15 @@ MODULES = {
     ),
     "cloud layer": (lambda: ad.nn.LiePointConv(ad.theory("SE2"), 1, 2, 3), (2, 6, 2), (2, 6, 1)),
     "sequence layer": (lambda: ad.nn.LieSequenceConv(ad.theory("SO2"), 3, 2, 3), (2, 6, 3)),
+    "images": (
+        lambda: nn.Sequential(
+            ad.nn.GroupConv2d("Cyclic(4)", "vector", "regular + scalar", 3),
+            ad.nn.GroupBatchNorm2d("Cyclic(4)", "regular + scalar").eval(),
+            ad.nn.GroupPool2d("Cyclic(4)", "regular + scalar"),
+            ad.nn.OrbitPool("Cyclic(4)", "regular + scalar"),
+        ),
+        (2, 2, 4, 4),
+    ),
     "perceptron": (lambda: ad.nn.perceptron([3, 4, 2], "tanh"), (2, 3)),
 }
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import replace
-from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -18,20 +15,18 @@ from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.actions.spaces import space_action
 from algebra_dsl.algebras.arguments import Arguments, read_integer
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.shared.literals import read_array
+from algebra_dsl.algebras.shared.space_arguments import SpaceArguments, require_varying
 from algebra_dsl.algebras.shared.space_laws import SpaceLaws
-from algebra_dsl.errors import AlgebraError, AlgebraWarning, listing, suggest
-from algebra_dsl.laws.generators import GeneratorMatrices
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Property, Verdict
 from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.network import EquivariantNetwork
-from algebra_dsl.representations.spaces.irreps import irreps_as_text
 from algebra_dsl.representations.spaces.named import NamedSpaces
 from algebra_dsl.representations.spaces.reading import layout_of, pointing_at, read_space
 from algebra_dsl.representations.spaces.space import Space
 from algebra_dsl.theory import models
-from algebra_dsl.theory.models import Call, Expression, Items, Name
+from algebra_dsl.theory.models import Call, Items
 
 DEFAULT_HIDDEN = (48, 48, 48)
 
@@ -41,7 +36,6 @@ _LOSS_UNIT = 0.01
 """Of the targets' spread. A smooth L1 loss is then linear until the errors are this small."""
 _BOUND = 6.0
 """Of the features in a block. On their own data, trained networks seldom reach it."""
-_UNCHANGED = 1e-11
 _CHECKED_ENTRIES = 4_096
 
 
@@ -139,63 +133,25 @@ class Equivariant(SpaceLaws):
 
 
 def build(call: Call, context: Context) -> Equivariant:
-    call = _with_bound_texts(call, context)
-    standard = tuple(keyword for keyword in call.keywords if keyword.name in _PARAMETERS)
-    arguments = Arguments(replace(call, keywords=standard), *_PARAMETERS)
-    with pointing_at(call.span):
-        names = NamedSpaces(
-            context.theory,
-            lambda key, search: context.remember(f"{key}@{context.place(call)}", search),
-        )
-    given = {keyword.name: keyword for keyword in call.keywords if keyword not in standard}
-    for name, keyword in given.items():
-        with pointing_at(keyword.span):
-            names.define(name, partial(_given_space, keyword.value, names, context))
-    for name in given.keys() - set(_PARAMETERS) if len(arguments.given) < 2 else ():
-        if (hint := suggest(name, _PARAMETERS)).startswith("Did"):
-            raise AlgebraError(f"`{call.name}` has no argument `{name}`", given[name].span, hint)
+    spaces = SpaceArguments(call, context, *_PARAMETERS)
+    arguments, names = spaces.arguments, spaces.names
     inputs, outputs = (read_space(arguments.expression(name), names) for name in _PARAMETERS[:2])
     hidden = _read_hidden(arguments, names)
-    for name in names.unused:
-        message = f"`{call.name}` has no argument `{name}`, and no space uses that name"
-        raise AlgebraError(message, given[name].span, suggest(name, _PARAMETERS))
+    spaces.require_all_used()
+
+    def trial(twin: EquivariantNetwork, rng: torch.Generator) -> Tensor:
+        return twin(torch.randn(2, inputs.size, generator=rng, dtype=torch.float64))
+
     with pointing_at(call.span), torch.device("cpu"):
         network = EquivariantNetwork(inputs, outputs, hidden, arguments.default("bound", _BOUND))
+        span = arguments.span("outputs")
         context.remember(
             f"outputs vary@{context.place(call)}",
-            lambda: _require_varying(network, inputs, outputs, arguments),
+            lambda: require_varying(network, trial, inputs.text, outputs, span),
         )
     algebra = Equivariant(names, inputs, outputs, network)
     algebra.input_layout = layout_of(arguments.expression("inputs"), names)
     return algebra.to(algebra.anchor.device)
-
-
-def _with_bound_texts(call: Call, context: Context) -> Call:
-    """A name that is bound to a space's text, or to an `Irreps` of e3nn, stands for that text."""
-
-    def resolved(value: Expression) -> Expression:
-        if isinstance(value, Items):
-            return replace(value, values=tuple(map(resolved, value.values)))
-        text = irreps_as_text(context.bindings.get(value.text)) if isinstance(value, Name) else None
-        return models.Constant(text, value.span) if isinstance(text, str) else value
-
-    keywords = tuple(replace(each, value=resolved(each.value)) for each in call.keywords)
-    return replace(call, positional=tuple(map(resolved, call.positional)), keywords=keywords)
-
-
-def _given_space(value: Expression, names: NamedSpaces, context: Context) -> Any:
-    """The matrices or the space that a keyword gives."""
-    if isinstance(value, Items) or (isinstance(value, Name) and value.text in context.bindings):
-        return read_array(value, context.bindings)
-    if not isinstance(value, Call) or value.name == "dual":
-        return read_space(value, names)
-    algebra = context.algebra(value)
-    if not isinstance(algebra, GeneratorMatrices) or algebra.learns:
-        raise AlgebraError(
-            "a space needs fixed matrices", value.span, "Write `representation(...)`."
-        )
-    matrices = algebra.cpu().double().generator_matrices().numpy()
-    return np.array([*matrices, *getattr(algebra, "discrete", ())])
 
 
 def _read_hidden(arguments: Arguments, names: NamedSpaces) -> Sequence[Space | int]:
@@ -211,33 +167,3 @@ def _read_hidden(arguments: Arguments, names: NamedSpaces) -> Sequence[Space | i
         else read_space(item, names)
         for item in items
     ]
-
-
-@torch.no_grad()
-def _require_varying(
-    network: EquivariantNetwork, inputs: Space, outputs: Space, arguments: Arguments
-) -> bool:
-    """Refuse a summand of the outputs that no weights make depend on the inputs.
-
-    Single entries of a tensor only get a warning: the group may force them, and they can't be
-    left out.
-    """
-    trial, rng = deepcopy(network).double(), torch.Generator().manual_seed(0)
-    for weights in trial.parameters():
-        weights.copy_(2 * weights if weights.any() else torch.rand(weights.shape, generator=rng))
-    values = trial(torch.randn(2, inputs.size, generator=rng, dtype=torch.float64))
-    fixed = (values - values[0]).abs().amax(0) < _UNCHANGED
-    if not fixed.any():
-        return True
-    state = "zero" if values[:, fixed].abs().max() < _UNCHANGED else "constant"
-    hint = (
-        f"Nothing that the hidden layers can make of `{inputs.text}` moves as these outputs must.\n"
-        "Check both spaces and the group, or give `hidden` more layers or other spaces."
-    )
-    columns = listing(str(at + 1) for at in fixed.nonzero()[:, 0].tolist())
-    which = "s" if fixed.all() else f"{'s' * (int(fixed.sum()) > 1)} {columns}"
-    message = f"the output{which} can only be {state}"
-    if any(fixed.numpy()[places].all(1).any() for places in outputs.terms.values()):
-        raise AlgebraError(message, arguments.span("outputs"), hint)
-    warnings.warn(AlgebraWarning(message, arguments.span("outputs"), hint), stacklevel=2)
-    return False

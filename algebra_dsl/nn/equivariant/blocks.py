@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from algebra_dsl.kernels.twice import joined
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.equivariant.fields import joined
 from algebra_dsl.nn.equivariant.layout import Channels, Kind, NetworkLayout, copies_of
 from algebra_dsl.nn.equivariant.mixing import Mixer
 from algebra_dsl.representations.spaces.hidden import LARGEST_PRODUCT
@@ -36,6 +37,9 @@ class BilinearProduct(nn.Module):
         # A few forms are cheaper without the outer product, which a large fibre could not afford.
         self.direct = len(rows) < self.sizes[0]
         self.rows = ConstantTable(rows.reshape(-1, self.sizes[1] if self.direct else rows[0].size))
+        is_dot = len(rows) == 1 and np.array_equal(maps[0][0], np.eye(self.sizes[0]))
+        self.dot = float(rows[0, 0, 0]) if is_dot else 0.0
+        """The factor, if the only map is the plain inner product."""
 
     def forward(self, left: Tensor, right: Tensor) -> list[Tensor]:
         if left.shape[-1] > right.shape[-1]:
@@ -43,7 +47,12 @@ class BilinearProduct(nn.Module):
         elif left.shape[-1] < right.shape[-1]:
             right = right[..., : left.shape[-1]]
         (first, second), rest = self.sizes, left.shape[1:]
-        sites, places = len(left) // first, rest.numel()
+        if len(left) == first and self.dot:
+            return [(left * right).sum(0, keepdim=True) * self.dot]
+        if len(left) == first and not self.direct:  # One site needs fewer steps.
+            values = self.rows.like(left) @ (left[:, None] * right).reshape(first * second, -1)
+            return list(values.view(len(values), *rest).split(self.counts))
+        sites, places = len(left) // first, prod(rest)
         rows = self.rows.like(left).expand(sites, -1, -1)
         right = right.reshape(sites, second, places)
         if self.direct:
@@ -65,6 +74,7 @@ class ResidualBlock(nn.Module):
 
     Where the scalars and invariants of a site have a root mean square above `bound`, they and the
     products are scaled down to it. So a block is a polynomial near the origin, and linear far away.
+    If it is `smooth`, that scaling sets in gradually, so that the derivatives are continuous too.
     """
 
     def __init__(
@@ -74,6 +84,7 @@ class ResidualBlock(nn.Module):
         after: Channels,
         bound: float | None,
         last: bool,
+        smooth: bool = False,
     ) -> None:
         super().__init__()
         plan, kinds = layout.plan, list(before)
@@ -118,7 +129,7 @@ class ResidualBlock(nn.Module):
             made += [(kind, before[kind]) for kind in at_site]
         products = [each for each in results if each[0].fibre]
         scalars = [each for each in (*before.items(), *results) if each[0].fibre is None]
-        self.bound = bound
+        self.bound, self.smooth = bound, smooth
         self.sites = [
             (
                 [at for at, (kind, _) in enumerate(scalars) if kind.sites == sites],
@@ -168,7 +179,8 @@ class ResidualBlock(nn.Module):
     def _limit(self, scalars: list[Tensor], products: list[Tensor], bound: float) -> None:
         for of_scalars, of_products in self.sites:
             square = joined([scalars[at] for at in of_scalars], -1).square().mean(-1, keepdim=True)
-            factor = (square / bound**2).clamp(min=1).rsqrt()
+            excess = square / bound**2
+            factor = (1 + excess if self.smooth else excess.clamp(min=1)).rsqrt()
             for at in of_scalars:
                 scalars[at] = factor * scalars[at]
             for at in of_products:

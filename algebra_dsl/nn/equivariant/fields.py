@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.kernels.twice import joined
 from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.representations.spaces.diagrams import Axes, free_atoms
 from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
@@ -77,6 +78,11 @@ class BasisPlan:
             for number, family in enumerate(self.families)
             if family[0] in rows
         ]
+
+    def is_plain(self, atoms: Monomial) -> bool:
+        """Whether it is a scalar, or one of the catalogue's irreducible pieces."""
+        is_piece = len(atoms) == 1 and isinstance(atoms[0], Piece) and self.irreducible
+        return (not atoms or is_piece) and self.runs(atoms)[0].members == 1
 
     def links(self, source: Monomial, target: Monomial) -> bool:
         """Whether any linear map takes the one to the other."""
@@ -182,8 +188,3 @@ def require_width(shape: Sequence[int], size: int, layout: str) -> None:
 
 def copies_in(space: Space) -> Copies:
     return [(atoms, len(places)) for atoms, places in space.terms.items()]
-
-
-def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
-    """`torch.cat`, without the copy of a lone tensor."""
-    return parts[0] if len(parts) == 1 else torch.cat(list(parts), axis)

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.equivariant.extrapolation import by_example
-from algebra_dsl.nn.equivariant.layout import Kind, NetworkLayout
+from algebra_dsl.nn.equivariant.layout import Channels, Kind, NetworkLayout
 from algebra_dsl.nn.equivariant.scaling import NOISE, Fibres, Units, spread
-from algebra_dsl.representations.spaces.pieces import Piece
+from algebra_dsl.representations.spaces.pieces import Catalogue, Piece
 
 _MOST_PAIRS = 256
 _SOFTEST_LENGTH = 0.01
@@ -84,13 +84,10 @@ class InputFeatures(nn.Module):
         super().__init__()
         self.fibres, self.units = Fibres(layout, layout.inputs), Units(layout.first)
         self.made, kinds = list(layout.first.items()), list(layout.first)
-        grams = [gram for gram in _grams(layout) if gram.channels] if invariants else []
+        grams = grams_of(layout.catalogue, layout.first) if invariants else []
         self.made += [(Kind(kinds[gram.fields[0]].sites, None), gram.channels) for gram in grams]
         self.grams: Any = nn.ModuleList(grams)
-        self.boosted = [
-            bool(kind.fibre and not kind.fibre.orthogonal and kind.fibre.units is not None)
-            for kind in kinds
-        ]
+        self.boosted = [is_boosted(kind) for kind in kinds]
         self.has_sites = [bool(kind.sites) for kind in kinds]
         self._sizes = [kind.fibre.size if kind.fibre else 1 for kind in kinds]
         has_forms = any(self.boosted[gram.fields[0]] for gram in grams)
@@ -128,34 +125,44 @@ class InputFeatures(nn.Module):
         self.units.adapt(raw, self.fibres.features(rows, absolute=True), inputs=True)
         for gram in self.grams:
             if gram.fields[0] == gram.fields[1] and self.boosted[gram.fields[0]]:
-                self.units.resize(gram.fields[0], _invariant_sizes(gram, raw))
+                self.units.resize(gram.fields[0], invariant_sizes(gram, raw))
         fields = self.units.standard(raw)
         for gram in self.grams:
             gram.adapt(fields)
 
 
-def _grams(layout: NetworkLayout) -> Iterator[Gram]:
-    kinds, counts = list(layout.first), list(layout.first.values())
+def is_boosted(kind: Kind) -> bool:
+    return bool(kind.fibre and not kind.fibre.orthogonal and kind.fibre.units is not None)
+
+
+def grams_of(catalogue: Catalogue, features: Channels) -> list[Gram]:
+    return [gram for gram in _grams(catalogue, features) if gram.channels]
+
+
+def _grams(catalogue: Catalogue, features: Channels) -> Iterator[Gram]:
+    kinds, counts = list(features), list(features.values())
     for left, right in combinations_with_replacement(range(len(kinds)), 2):
         (sites, first), (other_sites, second) = kinds[left], kinds[right]
         if first and second and sites == other_sites:
             fields, channels = (left, right), (counts[left], counts[right])
-            if len(forms := layout.catalogue.forms(first, second)):
+            if len(forms := catalogue.forms(first, second)):
                 yield Gram(forms, fields, channels, squared=False)
             if left == right and first.units is None and first.size <= _LARGEST_SQUARED:
-                yield from (Gram(each, fields, channels, True) for each in _wedges(layout, first))
+                yield from (
+                    Gram(each, fields, channels, True) for each in _wedges(catalogue, first)
+                )
 
 
-def _wedges(layout: NetworkLayout, fibre: Piece) -> Iterator[np.ndarray]:
+def _wedges(catalogue: Catalogue, fibre: Piece) -> Iterator[np.ndarray]:
     """The forms on the smallest piece of a product of two vectors, as forms of their squares."""
-    piece, maps = min(layout.catalogue.split((fibre, fibre)).rows.items(), key=lambda p: p[0].size)
-    if len(forms := layout.catalogue.forms(piece, piece)):
+    piece, maps = min(catalogue.split((fibre, fibre)).rows.items(), key=lambda p: p[0].size)
+    if len(forms := catalogue.forms(piece, piece)):
         rows = maps.reshape(len(maps), piece.size, fibre.size, fibre.size)
         quartic = np.einsum("fpq,mpab,mqcd->mfacbd", forms, rows, rows)
         yield quartic.reshape(-1, fibre.size**2, fibre.size**2)
 
 
-def _invariant_sizes(gram: Gram, fields: Sequence[Tensor]) -> Tensor:
+def invariant_sizes(gram: Gram, fields: Sequence[Tensor]) -> Tensor:
     """Sizes that bring each channel's forms with the others to about 1.
 
     A boost makes the coordinates as large as it likes, so they say nothing of the scale. Nor do

@@ -63,12 +63,19 @@ def describe(features: Channels) -> str:
 class NetworkLayout:
     """The `layers` of features from the inputs to the outputs, and the plan of maps between them.
 
-    An entry of `hidden` is a space, or a width from which the features are chosen.
+    An entry of `hidden` is a space, or a width from which the features are chosen. The catalogue
+    knows the `others` too.
     """
 
-    def __init__(self, inputs: Space, outputs: Space, hidden: Sequence[Space | int]) -> None:
+    minor_share = 12
+    """A minor fibre gets one channel for so many scalars."""
+
+    def __init__(
+        self, inputs: Space, outputs: Space, hidden: Sequence[Space | int], *others: Space
+    ) -> None:
         self.inputs, self.outputs = in_orbits(inputs, outputs)
-        spaces = [self.inputs, self.outputs, *(each for each in hidden if isinstance(each, Space))]
+        given = (each for each in (*hidden, *others) if isinstance(each, Space))
+        spaces = [self.inputs, self.outputs, *given]
         monomials = [atoms for space in spaces for atoms in space.terms]
         atoms = list(dict.fromkeys(atom for each in monomials for atom in each))
         chosen = any(isinstance(each, int) for each in hidden)
@@ -81,11 +88,9 @@ class NetworkLayout:
         )
         self.first, self.last = self.features_of(self.inputs), self.features_of(self.outputs)
         self._sites = with_fewer_axes([*self.inputs.terms, *self.outputs.terms])
-        given, wanted = _fibres(self.first), _fibres(self.last)
-        stones = [] if regular else stepping_stones(self.catalogue, given, wanted, len(hidden))
-        extras = [] if regular else extra_fibres(self.catalogue, given)
-        self._major = list(dict.fromkeys([*given, *stones]))
-        self.minor = [each for each in dict.fromkeys([*wanted, *extras]) if each not in self._major]
+        major, minor = self._choose_fibres(len(hidden))
+        self._major = list(dict.fromkeys(major))
+        self.minor = [each for each in dict.fromkeys(minor) if each not in self._major]
         """Fibres that get few channels, and whose products go only to major ones."""
         self.hidden = [
             self._of_width(each, not number) if isinstance(each, int) else self.features_of(each)
@@ -112,12 +117,20 @@ class NetworkLayout:
     def kind(self, sites: Monomial, piece: Piece) -> Kind:
         return Kind(sites, None if piece is self.catalogue.scalar else piece)
 
+    def _choose_fibres(self, rounds: int) -> tuple[list[Piece], list[Piece]]:
+        """The major ones, and the minor ones."""
+        given, wanted = fibres_of(self.first), fibres_of(self.last)
+        if self._regular:
+            return given, wanted
+        stones = stepping_stones(self.catalogue, given, wanted, rounds)
+        return [*given, *stones], [*wanted, *extra_fibres(self.catalogue, given)]
+
     def _of_width(self, width: int, first: bool) -> Channels:
         """`width` scalars, a third as many of each major fibre, and fewer where sites are many."""
         shares: dict[Piece | None, int] = {None: 1}
-        for pieces, share in ((self._major, 3), (self.minor, 12)):
+        for pieces, share in ((self._major, 3), (self.minor, self.minor_share)):
             shares.update((piece, share) for piece in pieces)
-        fibres = [None, *_fibres(self.first)] if first else shares  # Products come later.
+        fibres = [None, *fibres_of(self.first)] if first else shares  # Products come later.
         kinds = [Kind(sites, fibre) for sites in self._sites for fibre in fibres]
         features = {}
         for kind in (*kinds, *(Kind(sites, None) for sites in self._regular)):
@@ -151,5 +164,5 @@ def _require_few_weights(source: Channels, target: Channels) -> None:
             require_few_weights(pairs * count_orbits(kind.sites * 2))
 
 
-def _fibres(features: Channels) -> list[Piece]:
+def fibres_of(features: Channels) -> list[Piece]:
     return list(dict.fromkeys(kind.fibre for kind in features if kind.fibre))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.limits import require_few_weights
 from algebra_dsl.nn.constants import read_integer_tables
 from algebra_dsl.nn.equivariant.fields import require_width
 from algebra_dsl.nn.equivariant.narrow import WIDEST_NARROW, NarrowLayer
 from algebra_dsl.nn.equivariant.orbits import OrbitLayer
 from algebra_dsl.nn.equivariant.wide import WideLayer
+from algebra_dsl.nn.modes import like as cast_like
 from algebra_dsl.representations.spaces.reading import named_spaces, read_space
 from algebra_dsl.representations.spaces.space import Space
 from algebra_dsl.theory import Theory
@@ -73,8 +76,29 @@ class EquivariantLinear(nn.Module):
         outputs = self.layer(inputs.reshape(-1, self.in_features))
         return outputs.reshape(*inputs.shape[:-1], self.out_features)
 
+    def frozen(self) -> nn.Module:
+        """The `Linear` that computes the same."""
+        require_few_weights(self.in_features * self.out_features)
+        return filled(nn.Linear(self.in_features, self.out_features, device="meta"), self.layer)
+
     def __repr__(self) -> str:
         return f"EquivariantLinear({self._description}, dimension={self.dimension})"
+
+
+def dense_layer(source: Space, target: Space, bias: bool) -> WideLayer | OrbitLayer | NarrowLayer:
+    """The one that is quickest to give its whole matrix."""
+    permuted = all(atom.permuted for atom in (*source.atoms, *target.atoms))
+    return (OrbitLayer if permuted else _quickest_layer)(source, target, bias)
+
+
+def filled(plain: nn.Linear | nn.Conv2d, layer: nn.Module) -> nn.Module:
+    """`plain` with the matrix and the bias of `layer`, which are put together in float64."""
+    like = next(layer.parameters(), torch.empty(0))
+    wide = torch.empty(0, dtype=torch.float64, device="cpu")
+    matrix, bias = deepcopy(layer).cpu().double()(wide, dense=True)
+    plain.weight = nn.Parameter(cast_like(matrix.reshape(plain.weight.shape), like).contiguous())
+    plain.bias = None if bias is None else nn.Parameter(cast_like(bias, like))  # type: ignore[assignment]
+    return plain
 
 
 def _quickest_layer(

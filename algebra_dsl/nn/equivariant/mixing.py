@@ -18,9 +18,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl.kernels.twice import joined
 from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies, Run, joined
+from algebra_dsl.nn.equivariant.fields import BasisPlan, Copies, Run
 from algebra_dsl.representations.spaces.diagrams import Axes, Diagram, diagrams
 from algebra_dsl.representations.spaces.pieces import Piece
 
@@ -67,7 +68,8 @@ class MixingBlock(nn.Module):
         )
         self.fixed = None if self.bias is None or _is_real(family[0]) else ConstantTable(fixed)
 
-    def forward(self, split: dict[int, list[Tensor]], like: Tensor) -> Sequence[Tensor]:
+    def forward(self, split: Any, like: Tensor) -> Sequence[Tensor]:
+        """`split` has the runs of each field. A field that is one piece may stand for its run."""
         bias = self._bias(like)
         if self.weight is None:
             assert bias is not None
@@ -77,6 +79,7 @@ class MixingBlock(nn.Module):
                 self._source(split[slot.field][slot.place], slot, key) for slot, key in self.sources
             ]
             inputs, weight = joined(parts, -1), self.weight.to(like.dtype)
+            weight = weight if len(weight) == len(inputs) else weight.expand(len(inputs), -1, -1)
             mixed = (
                 torch.bmm(inputs, weight) if bias is None else torch.baddbmm(bias, inputs, weight)
             )
@@ -131,6 +134,13 @@ class Mixer(nn.Module):
             blocks.append(MixingBlock(plan, feeding, leaving, bias and not axes))
         blocks = [block for block in blocks if list(block.parameters())]
         self.blocks: Any = nn.ModuleList(blocks)
+        reached = sorted(slot.field for block in blocks for slot in block.targets)
+        self._is_plain = (
+            all(plan.is_plain(atoms) for atoms, _ in (*sources, *targets))
+            and all(block.weight is not None and not block.maps for block in blocks)
+            and reached == list(range(len(targets)))
+        )
+        """Whether each block only mixes the channels of whole fields."""
         self._read = {slot.field for block in blocks for slot, _ in block.sources}
 
     @property
@@ -164,6 +174,11 @@ class Mixer(nn.Module):
         """
         like = fields[0] if fields else like
         assert like is not None
+        if self._is_plain:
+            whole, mixed = [[field] for field in fields], {}
+            for block in self.blocks:
+                mixed.update(zip((x.field for x in block.targets), block(whole, like), strict=True))
+            return [mixed[number] for number in range(len(mixed))]
         bases = list(bases)
         sources = enumerate(zip(self.source_cores, fields, strict=True))
         split = {at: bases[core].split(field) for at, (core, field) in sources if at in self._read}

@@ -90,16 +90,18 @@ class NarrowLayer(nn.Module):
         if self.bias is not None:
             self.bias.zero_()
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, dense: bool = False) -> Any:
+        """With `dense`, the matrix and the bias, in the dtype of `rows`."""
         weight = self.weight.to(rows.dtype)
         if (direct := self.direct) is not None:
             matrix = direct.forward(weight, self.shape)
         else:
             blocks = self.blocks.forward(weight, self.shape)
             matrix = self.synthesis.like(rows) @ blocks @ self.analysis.like(rows)
-        if self.fixed is None or self.bias is None:
-            return functional.linear(rows, matrix)
-        return functional.linear(rows, matrix, self.fixed.like(rows) @ self.bias.to(rows.dtype))
+        bias = None
+        if self.fixed is not None and self.bias is not None:
+            bias = self.fixed.like(rows) @ self.bias.to(rows.dtype)
+        return (matrix, bias) if dense else functional.linear(rows, matrix, bias)
 
 
 def _multiply_out(layer: NarrowLayer, _keys: Any = None) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -38,14 +40,14 @@ class OrbitLayer(nn.Module):
         if self.bias is not None:
             self.bias.zero_()
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, dense: bool = False) -> Any:
+        """With `dense`, the matrix and the bias, in the dtype of `rows`."""
         weight = self.weight.to(rows.dtype) / self.counts.like(rows)
         matrix = weight.index_select(0, self.orbits.like(rows)).view(self.shape)
-        if (bias := self.bias) is None:
-            return functional.linear(rows, matrix)
-        return functional.linear(
-            rows, matrix, bias.to(rows.dtype).index_select(0, self.output_orbits.like(rows))
-        )
+        bias: Tensor | None = self.bias
+        if bias is not None:
+            bias = bias.to(rows.dtype).index_select(0, self.output_orbits.like(rows))
+        return (matrix, bias) if dense else functional.linear(rows, matrix, bias)
 
 
 def _orbits(space: Space, generators: int) -> Integers:

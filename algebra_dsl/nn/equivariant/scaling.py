@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from algebra_dsl.kernels.twice import joined
 from algebra_dsl.nn.constants import ConstantTable
-from algebra_dsl.nn.equivariant.fields import FieldColumns, joined
+from algebra_dsl.nn.equivariant.fields import FieldColumns
 from algebra_dsl.nn.equivariant.layout import Channels, NetworkLayout
 from algebra_dsl.representations.spaces.hidden import fibre_of, sites_of
 from algebra_dsl.representations.spaces.space import Space, size_of

@@ -44,7 +44,13 @@ class WideLayer(nn.Module):
             _Side(self.outputs, self._target_bases, targets),
         )
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, dense: bool = False) -> Any:
+        """With `dense`, the matrix and the bias, in the dtype of `rows`."""
+        if dense:
+            size = sum(self.inputs.counts)
+            images = self.forward(torch.eye(size + 1, size, dtype=rows.dtype, device=rows.device))
+            has_bias = any(block.bias is not None for block in self._blocks)
+            return (images[:-1] - images[-1]).T, images[-1] if has_bias else None
         rows = self.inputs.sorted(rows)
         if self.fused and is_eager(rows) and not torch.is_autocast_enabled(rows.device.type):
             weights = [block.weight for block in self._blocks]

@@ -1,0 +1,1 @@
+"""Training and prediction for `particles`, whose examples are sets of any size."""

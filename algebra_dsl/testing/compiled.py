@@ -106,7 +106,7 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
             (result,) = search.run(count, effort.explains)
             found[law.name] = known if known and result.passed else result
     for added in (each for each in algebra.properties() if each.name in model.ledger):
-        found[added.name] = _check_property(added, tolerances[added.name], algebra, effort.seed)
+        found[added.name] = _check_property(added, tolerances[added.name], algebra, effort)
     laws = [
         replace(found.pop(name, LawResult(name, "untested", math.nan, 0)), status=entry.status)
         for name, entry in model.ledger.items()
@@ -196,8 +196,9 @@ def _check_words(
 
 
 def _check_property(
-    added: Property, tolerance: float | None, algebra: Interpretation[Any], seed: int
+    added: Property, tolerance: float | None, algebra: Interpretation[Any], effort: Effort
 ) -> LawResult:
+    seed = effort.seed
     measured, dtype = (
         added.measure(torch.Generator().manual_seed(seed)),
         algebra.anchor.dtype.to_real(),
@@ -216,7 +217,7 @@ def _check_property(
         # A proved property's own tolerance caps its rounding, in the dtypes that it was chosen for.
         if added.verdict.holds and dtype.itemsize >= 4 and measured > (added.tolerance or math.inf):
             tolerance = added.tolerance
-    (result,) = Search(claim, dict.fromkeys(claim.laws, tolerance), seed).run(None)
+    (result,) = Search(claim, dict.fromkeys(claim.laws, tolerance), seed).run(effort.pairs)
     return replace(result, name=added.name)
 
 

@@ -93,7 +93,8 @@ class GroupConv2d(nn.Module):
     def frozen(self) -> nn.Module:
         """The `Conv2d` that computes the same."""
         sizes = (self.in_channels, self.out_channels, *self.window.settings)
-        plain = nn.Conv2d(*sizes, padding_mode=self.padding_mode, device="meta")
+        mode: Any = self.padding_mode
+        plain = nn.Conv2d(*sizes, padding_mode=mode, device="meta")
         return filled(plain, self.layer)
 
     def __repr__(self) -> str:
@@ -153,9 +154,9 @@ class GroupBatchNorm2d(nn.Module):
         _require_channels(images, len(self.owners.values), self._layout, ranks=(4,))
         mean, variance = self.running_mean, self.running_var
         if self._is_even:  # Torch's own loop is several times quicker.
-            blocks, weights = images.unflatten(1, (len(mean), -1)), (self.weight, self.bias)
-            settings = (self.training, self.momentum, self.eps)
-            return functional.batch_norm(blocks, mean, variance, *weights, *settings).flatten(1, 2)
+            settings: Any = (self.weight, self.bias, self.training, self.momentum, self.eps)
+            blocks = images.unflatten(1, (len(mean), -1))
+            return functional.batch_norm(blocks, mean, variance, *settings).flatten(1, 2)
         if self.training:
             mean = self._by_block(images) * self.shifts.like(mean)
             variance = self._by_block((images - self._by_channel(mean)).square())

@@ -97,7 +97,7 @@ def filled(plain: nn.Linear | nn.Conv2d, layer: nn.Module) -> nn.Module:
     wide = torch.empty(0, dtype=torch.float64, device="cpu")
     matrix, bias = deepcopy(layer).cpu().double()(wide, dense=True)
     plain.weight = nn.Parameter(cast_like(matrix.reshape(plain.weight.shape), like).contiguous())
-    plain.bias = None if bias is None else nn.Parameter(cast_like(bias, like))  # type: ignore[assignment]
+    plain.bias = None if bias is None else nn.Parameter(cast_like(bias, like))
     return plain
 
 

@@ -175,7 +175,8 @@ class Mixer(nn.Module):
         like = fields[0] if fields else like
         assert like is not None
         if self._is_plain:
-            whole, mixed = [[field] for field in fields], {}
+            whole = [[field] for field in fields]
+            mixed: dict[int, Tensor] = {}
             for block in self.blocks:
                 mixed.update(zip((x.field for x in block.targets), block(whole, like), strict=True))
             return [mixed[number] for number in range(len(mixed))]

@@ -42,10 +42,10 @@ class Baseline(nn.Module):
     def adapt(self, sets: Sets, totals: Tensor) -> None:
         """Least squares, on the CPU in float64."""
         found: list[tuple[int, float]] = []
-        for column in self.columns.exact().tolist():
+        for place, column in enumerate(self.columns.exact().tolist()):
             levels = sets.rows[:, column].float().unique().tolist()
             if 2 < len(levels) <= min(_MOST_LEVELS - len(found), len(sets.rows) // 10):
-                found += [(column, level) for level in levels]
+                found += [(place, level) for level in levels]
         table = np.zeros((len(self.levels.values), 2))
         table[: len(found)] = np.reshape(found, (-1, 2))
         self.places.assign(torch.from_numpy(table[:, 0]))
@@ -62,10 +62,10 @@ class Baseline(nn.Module):
         rows = sets.rows.to(dtype)
         parts = [torch.ones_like(rows[:, :1])]
         if len(self.levels.values):
-            levels = self.levels.like(rows)
-            gaps = (rows.detach().index_select(1, self.places.like(rows)) - levels).abs()
+            scalars, levels = rows.index_select(1, self.columns.like(rows)), self.levels.like(rows)
+            gaps = (scalars.detach().index_select(1, self.places.like(rows)) - levels).abs()
             matches = (gaps <= _SAME_LEVEL * levels.abs()).to(dtype)
-            parts += [rows.index_select(1, self.columns.like(rows)), matches]
+            parts += [scalars, matches]
         sums = sets.summed(torch.cat(parts, 1))
         return torch.cat([torch.full_like(sums[:, :1], _RELUCTANCE * (not self.by_kind)), sums], 1)
 

@@ -16,6 +16,7 @@ from algebra_dsl.nn.equivariant.layout import Channels, Kind, copies_of
 from algebra_dsl.nn.equivariant.mixing import Mixer
 from algebra_dsl.nn.particles.layout import SCALAR, ParticleLayout, selections
 from algebra_dsl.nn.particles.pairs import Pairs
+from algebra_dsl.representations.evaluation import Floats
 from algebra_dsl.representations.spaces.hidden import LARGEST_PRODUCT
 
 _SOFTNESS = 0.1
@@ -33,6 +34,7 @@ class Arrival(nn.Module):
         catalogue, source = layout.catalogue, kind.fibre or layout.catalogue.scalar
         targets = [each for each in after if each.sites == kind.sites]
         self.size, self.kinds, rows = source.size, [], []
+        found: Floats
         for piece, selection in selections(layout.harmonics.pieces):
             for target in targets:
                 fibre = target.fibre or catalogue.scalar
@@ -109,10 +111,11 @@ class Messages(nn.Module):
             self.probes = Probes(found[1], before[found[0]], width)
             self.probed = list(before).index(found[0])
         sent = {SCALAR: width} | sent if first else sent
-        self.arrivals: Any = nn.ModuleList(Arrival(layout, kind, after) for kind in sent)
+        arrivals = [Arrival(layout, kind, after) for kind in sent]
+        self.arrivals = nn.ModuleList(arrivals)
         made = [
             (kind, count)
-            for arrival, count in zip(self.arrivals, sent.values(), strict=True)
+            for arrival, count in zip(arrivals, sent.values(), strict=True)
             for kind in arrival.kinds
         ]
         self.mixer = Mixer(layout.plan, copies_of(made), copies_of(after), bias=False)

@@ -118,8 +118,9 @@ class PairFeatures(nn.Module):
         ]
         """For each field of a pair: which of the inputs it holds, and which harmonics."""
         self.boosted = [is_boosted(kind) for kind in kinds]
-        self.grams: Any = nn.ModuleList(grams_of(layout.catalogue, {x: counts[x] for x in kinds}))
-        size = sum(gram.channels for gram in self.grams) + len(self.fixed)
+        grams = grams_of(layout.catalogue, {x: counts[x] for x in kinds})
+        self.grams: Any = nn.ModuleList(grams)
+        size = sum(gram.channels for gram in grams) + len(self.fixed)
         size += self.geometry.size if self.geometry else 0
         self.of_pair = nn.Linear(size, width, bias=False) if size else None
         self.of_ends = nn.Linear(layout.lifted[SCALAR], 2 * width)

@@ -36,7 +36,7 @@ class SetReader:
             sets = self._graph(inputs, "the graph")
         elif is_masked(inputs):
             sets = self._stacked(*inputs)
-        elif isinstance(inputs, list | tuple) or getattr(inputs, "dtype", None) == "O":
+        elif _is_list(inputs):
             sets = self._list(inputs)
         else:
             sets = self._stacked(inputs, None)
@@ -140,6 +140,15 @@ def is_masked(data: Any) -> bool:
     is_pair = isinstance(data, tuple | list) and len(data) == 2
     is_stack = is_pair and getattr(data[0], "ndim", 0) == 3
     return is_stack and str(getattr(data[1], "dtype", "")).endswith("bool")
+
+
+def _is_list(data: Any) -> bool:
+    """Plain lists of numbers that nest evenly are one array."""
+    if not isinstance(data, list | tuple):
+        return getattr(data, "dtype", None) == "O"
+    if not all(isinstance(each, list | tuple) and each for each in data):
+        return True
+    return len({(len(x), *np.shape(row)) for x in data for row in x}) != 1
 
 
 def _require_sound(sets: Sets) -> None:

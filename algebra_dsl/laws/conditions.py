@@ -79,6 +79,7 @@ class HornClaim(Claim[ClauseCases]):
             for clause in law.clauses
         ]
         self._met, self._tried = Counter[int](), 0
+        self._obstacle: str | None = None
 
     def sides(self, cases: ClauseCases) -> Sides:
         conclusions, found = self.law.clauses[cases.clause].conclusions, []
@@ -183,6 +184,14 @@ class HornClaim(Claim[ClauseCases]):
     def untested(self) -> Sequence[str]:
         return self.laws if len(+self._met) < len(self.law.clauses) else ()
 
+    def notes(self) -> Sequence[str]:
+        if self._obstacle is None:
+            return ()
+        return [
+            f"The premise of `{self.law.name}` could not be solved, since {self._obstacle}. "
+            "It was met only by chance, ties and zeros, which miss most faults."
+        ]
+
     def _counted(self, cases: ClauseCases) -> ClauseCases:
         met = self.applicable(cases)
         self._tried += len(cases)
@@ -239,6 +248,7 @@ class HornClaim(Claim[ClauseCases]):
             starts = {name: each[is_open.nonzero().flatten()] for name, each in values.items()}
             if solved := premises.solve(starts, *solving):
                 yield self._with_slack(place, solved, rng, trains)
+            self._obstacle = self._obstacle or premises.obstacle
 
     def _with_slack(
         self, place: int, solved: Solved, rng: torch.Generator | None, trains: bool

@@ -86,9 +86,12 @@ class Premises:
         premises: Sequence[Comparison],
         pools: Mapping[str, Tensor],
     ) -> None:
-        self._algebra, self._law, self._premises, self._pools = algebra, law, premises, pools
+        self._algebra, self._law, self._pools = algebra, law, pools
+        self._premises = _with_equations(premises)
+        self.obstacle: str | None = None
+        """Why `solve` could not be used."""
         self._sorts = {variable.name: variable.sort for variable in law.variables}
-        self._solved = [each for each in premises if each.sign != "!="]
+        self._solved = [each for each in self._premises if each.sign != "!="]
         self.needs_solving = any(not _settable(each) for each in self._solved)
 
     @torch.no_grad()
@@ -120,29 +123,33 @@ class Premises:
         names = [name for name in values if self._is_continuous(name, values)]
         with torch.no_grad():
             entries = sum(u[0].numel() for u, _ in self._sides(self._solved, values))
-        if not names or entries > _MOST_SOLVED_ENTRIES:
+        if entries > _MOST_SOLVED_ENTRIES:
+            self.obstacle = f"it compares more than {_MOST_SOLVED_ENTRIES:,} numbers"
+        if not names or self.obstacle:
             return None
         boxes = {name: self._box(name, values) for name in names}
         values = {name: each[: max(2, most_rows // entries)] for name, each in values.items()}
         for step in range(steps + 1):
             if (linear := self._linearized(values, names, entries)) is None:
+                self.obstacle = "the operations have no gradients"
                 return None
-            errors, inverse, units = linear
+            errors, jacobian, units, unit = linear
             is_met = (errors.abs() <= 1).all(1)
             if is_met.all() or step == steps:
                 break
-            moved = _moved(
-                values, names, -inverse @ errors.masked_fill(is_met[:, None], 0)[..., None]
-            )
+            left = errors.masked_fill(is_met[:, None], 0)[..., None]
+            moved = _moved(values, names, -_inverse(jacobian, _UNITS * unit) @ left)
             values = moved | {name: _within(moved[name], *boxes[name]) for name in names}
         rows = (is_met & self.hold(values, ("<=", "<", "!="))).nonzero().flatten()
         values = {name: each[rows] for name, each in values.items()}
+        # A direction this flat is one that the operations ignore, as softmax does a shift.
+        inverse = _inverse(jacobian[rows], unit**0.5 / 3)
 
         def shaken(change: Tensor | None) -> Values:
             if change is None:
                 gaps = _gaps(self._sides(self._solved, values)).cpu().double()
                 change = (gaps.detach() - gaps) / units[rows]
-            return _moved(values, names, inverse[rows] @ change[..., None])
+            return _moved(values, names, inverse @ change[..., None])
 
         return Solved(values, shaken, entries) if len(rows) else None
 
@@ -224,8 +231,8 @@ class Premises:
 
     def _linearized(
         self, values: Values, names: Sequence[str], entries: int
-    ) -> tuple[Tensor, Tensor, Tensor] | None:
-        """The errors in units of their rounding, the step that undoes each, and those units."""
+    ) -> tuple[Tensor, Tensor, Tensor, float] | None:
+        """The errors and their Jacobian in units of rounding, those units, and the dtype's own."""
         count = count_of(values)
         with torch.inference_mode(False), torch.enable_grad(), suppress(AlgebraError, RuntimeError):
             copies = {x: each.repeat_interleave(entries, 0).clone() for x, each in values.items()}
@@ -250,14 +257,28 @@ class Premises:
             jacobian = (jacobian / units[..., None]).masked_fill(
                 (is_order & (errors == 0))[..., None], 0
             )
-            lengths = jacobian.norm(dim=2).clamp(min=1e-150)
-            directions = jacobian / lengths[..., None]
-            ridge = max(_UNITS * unit, 1e-7) ** 2 * torch.eye(
-                entries, dtype=torch.float64, device="cpu"
-            )
-            inverse = torch.linalg.solve(directions @ directions.mT + ridge, directions).mT
-            return errors, inverse / lengths[:, None], units
+            return errors, jacobian, units, unit
         return None  # The functions have no gradients.
+
+
+def _inverse(jacobian: Tensor, flat: float) -> Tensor:
+    """The shortest step that changes each error, leaving out directions flatter than `flat`."""
+    lengths = jacobian.norm(dim=2).clamp(min=1e-150)
+    directions = jacobian / lengths[..., None]
+    normal = directions @ directions.mT
+    normal.diagonal(dim1=1, dim2=2).add_(max(flat, 1e-7) ** 2)
+    return torch.linalg.solve(normal, directions).mT / lengths[:, None]
+
+
+def _with_equations(premises: Sequence[Comparison]) -> list[Comparison]:
+    """`u <= v` and `v <= u` leave no room between them to aim at."""
+    found: list[Comparison] = []
+    for each in premises:
+        if each.sign == "<=" and (opposite := Comparison(each.right, "<=", each.left)) in found:
+            found.remove(opposite)
+            each = Comparison(each.left, "=", each.right)
+        found.append(each)
+    return found
 
 
 def _settable(premise: Comparison) -> list[str]:

@@ -104,6 +104,7 @@ def check_model(model: Model, options: Options, effort: Effort) -> Report:
         if known is None or (is_relation and known.passed and not known.tolerance):
             search = Search(claim_of(algebra, law, pools), tolerances, effort.seed)
             (result,) = search.run(count, effort.explains)
+            notes += search.claim.notes()
             found[law.name] = known if known and result.passed else result
     for added in (each for each in algebra.properties() if each.name in model.ledger):
         found[added.name] = _check_property(added, tolerances[added.name], algebra, effort)

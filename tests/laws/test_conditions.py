@@ -47,6 +47,7 @@ DIPPING = torch.eye(6) + 0.2 - 0.21 * (torch.arange(36).view(6, 6) == 9)
         ("Injective", lambda x: (x @ MIXING).tanh() + 0.1 * x @ MIXING, True),
         ("Injective", lambda x: x @ MIXING[:, :5] @ MIXING[:5], False),
         ("Injective", lambda x: (x @ MIXING - 0.3) ** 2, False),
+        ("Injective", lambda x: nn.functional.layer_norm(x, (6,)), False),
         ("Reflects", lambda x: x.exp() + 1, True),
         ("Reflects", lambda x: x.cumsum(1), False),
         ("Metric", lambda p, q: (p - q).norm(dim=1), True),
@@ -89,6 +90,11 @@ def test_a_premise_that_never_held_tests_nothing():
     # No two one-hot vectors are in order, and equal ones would prove nothing.
     falls = ad.interpret(PROGRAM.theory("Monotone"), f=torch.neg)
     assert ad.check(falls, latents=torch.eye(4))["rises"].verdict == "untested"
+
+
+def test_a_premise_that_cannot_be_solved_is_warned_of():
+    squares = ad.interpret(PROGRAM.theory("Injective"), f=lambda x: x.detach().numpy() ** 2)
+    assert "no gradients" in ad.check(squares, latents=points(50, 3), pairs=100).notes[0]
 
 
 def test_whole_numbers_are_all_tried():

@@ -201,7 +201,8 @@ def represent_ring(theory: Theory, dim: int | None, seed: int, budget: Budget) -
             return _result(facts, blocks, "an irreducible solution from a random start", [piece])
     raise NoRepresentation(
         f"no irreducible matrices of size {dim} were found for {theory.name}",
-        hint="There may be none. Try another size, or learn any solution with `matrices`.",
+        hint=f"Beyond a dimension of {MAX_MATRIX_SIZE:,}, they are only sought from random starts, "
+        f"up to the size {MOST_SPANNED}. Try another size, or give your own matrices.",
     )
 
 

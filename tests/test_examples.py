@@ -11,6 +11,7 @@ import torch
 import algebra_dsl as ad
 from examples.braid3.data import multiplicities
 from examples.distance import run as distance
+from examples.finite import tables
 from examples.relations import run as relations
 from examples.rotated_digits.clouds import to_clouds, turn_clouds
 from examples.sentences.data import DATA_SETS, read_splits
@@ -90,6 +91,10 @@ def test_vector_files_are_read(tmp_path, name):
 @pytest.mark.parametrize("part", relations.PARTS)
 def test_relations_are_solved_from_the_laws_alone(part):
     assert relations.PARTS[part](1)[0] < 1e-10
+
+
+def test_a_shuffled_table_is_completed():
+    assert tables.complete("divisors of 720", 3) == (0, True)
 
 
 def test_the_distance_is_trained():

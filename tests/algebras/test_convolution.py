@@ -22,7 +22,7 @@ def random(*shape):
 def test_equivariance_is_an_exact_law_that_check_confirms(name):
     model = compiled(name, POINTS, "exact all")
     assert model.ledger["equivariance"].status == "exact"
-    report = ad.check(model)
+    report = ad.check(model, pairs=16)
     assert report.passed
     assert 0 < report["equivariance"].error < 1e-5
 
@@ -38,18 +38,18 @@ def test_check_catches_absolute_coordinates(name, algebra, monkeypatch):
         "_convolve",
         lambda self, rows, present: convolve(self, rows, present) + 0.1 * rows[..., :1],
     )
-    assert not ad.check(compiled(name, algebra))["equivariance"].passed
+    assert not ad.check(compiled(name, algebra), pairs=16)["equivariance"].passed
 
 
 def test_check_catches_absolute_positions_in_a_sequence(monkeypatch):
     model, forward = compiled("SE2", SEQUENCES, "exact all"), LieSequenceConv.forward
-    assert ad.check(model).passed
+    assert ad.check(model, pairs=16).passed
     monkeypatch.setattr(
         LieSequenceConv,
         "forward",
         lambda self, x, mask: forward(self, x, mask) + 1e-3 * torch.arange(x.shape[1])[:, None],
     )
-    assert not ad.check(model)["equivariance"].passed
+    assert not ad.check(model, pairs=16)["equivariance"].passed
 
 
 @pytest.mark.parametrize("name", ["SE2", "SO3"])
@@ -57,7 +57,7 @@ def test_the_ledger_says_that_sampled_lifts_hold_on_average(name):
     model = compiled(name, SAMPLED)
     assert model.ledger["equivariance"].status == "checked"
     assert "on average" in model.ledger["equivariance"].reason
-    assert ad.check(model).passed
+    assert ad.check(model, pairs=16).passed
     with pytest.raises(ad.AlgebraError, match=r"cannot be exact.*on average"):
         compiled(name, SAMPLED, "exact equivariance")
 
@@ -65,13 +65,13 @@ def test_the_ledger_says_that_sampled_lifts_hold_on_average(name):
 def test_learned_matrices_are_equivariant_as_far_as_they_keep_the_brackets():
     model = compiled("SO3", "convolution(matrices(dim=3), channels=[4], neighbours=3)")
     assert model.ledger["equivariance"].status == "checked"
-    assert not ad.check(model)["equivariance"].passed
+    assert not ad.check(model, pairs=16)["equivariance"].passed
     generators = model.algebra.base.generators
     model(0.3 * random(2, 6, 3)).sum().backward()
     assert 0 < generators.grad.abs().max() < torch.inf
     with torch.no_grad():
         generators.copy_(compiled("SO3", "representation()").algebra.group.generators)
-    assert ad.check(model).passed
+    assert ad.check(model, pairs=16).passed
 
 
 @pytest.mark.parametrize("algebra", [POINTS, SEQUENCES])

@@ -54,7 +54,7 @@ def lint(source: Source, path: Path) -> Findings:
     errors = [each for each in errors if not _is_consequence(each, everything, faults.skipped)]
     errors += faults.of_syntax
     warnings = [each for each in tried if isinstance(each, AlgebraWarning) and not errors]
-    warnings += [*_open_chains(document), *_idle_names(source)] if document else []
+    warnings += [*_open_chains(document), *_idle_parameters(document)] if document else []
     return Findings(sorted(errors, key=_order), sorted(warnings, key=_order))
 
 
@@ -107,18 +107,9 @@ def _open_chains(document: Document) -> Iterator[AlgebraWarning]:
     return (AlgebraWarning(message, span) for span, message in found.items())
 
 
-def _idle_names(source: Source) -> Iterator[AlgebraWarning]:
+def _idle_parameters(document: Document) -> Iterator[AlgebraWarning]:
     """A parameter of a model that no line uses would make every run of a sweep the same."""
-    text = without_comments(source.text)
-    statements = outline(text)
-    for piece in (each for each in statements if each.keyword == "model"):
-        own = text[piece.start : piece.end]
-        head = re.match(rf"model\s+{NAME}\s*\((.*?)\)\s*of\b", own, re.DOTALL)
-        is_alone = not re.search(r"\bextends\b", own)
-        found = re.finditer(rf"(?:^|,)\s*({NAME})\s*=", head[1]) if head and is_alone else ()
-        for name in found:
-            if head and not re.search(rf"(?<!\w){re.escape(name[1])}\b(?!\s*=)", own):
-                start = piece.start + head.start(1) + name.start(1)
-                span = Span(source, start, start + len(name[1]))
-                hint = "Use it in a line of the model, or leave it out."
-                yield AlgebraWarning(f"nothing uses the parameter `{name[1]}`", span, hint)
+    for name in (each for model in document.models for each in document.idle_parameters(model)):
+        hint = "Use it in a line of the model, or leave it out."
+        message = f"nothing uses the parameter `{name.text}`"
+        yield AlgebraWarning(message, name.span(document.source), hint)

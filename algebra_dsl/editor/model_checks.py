@@ -123,9 +123,10 @@ def _refuse_a_slip(what: str, name: Name, known: list[str]) -> None:
 
 def _check_demands(spec: ModelSpec, theory: Theory | None) -> None:
     laws = [law.name for law in spec.theory.laws]
-    laws += [*signatures.ADDED_LAWS, *(call.name for call in spec.invariants)]
+    named = [law.text for demand in spec.demands for law in demand.laws or ()]
+    laws += [*{*signatures.ADDED_LAWS} & {*named}, *(call.name for call in spec.invariants)]
     if theory is None or not _is_ours(spec):
-        laws += [law.text for demand in spec.demands for law in demand.laws or ()]
+        laws += named
     for demand in spec.demands:
         parts = [replace(demand, laws=(law,), options=()) for law in demand.laws or ()]
         parts += [replace(demand, laws=None, options=(option,)) for option in demand.options]

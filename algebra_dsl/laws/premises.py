@@ -22,7 +22,7 @@ from algebra_dsl.laws.assignments import Values, is_whole
 from algebra_dsl.laws.claim import Sides
 from algebra_dsl.laws.interpretation import Interpretation
 from algebra_dsl.theory import Apply, Comparison, Equation, HornLaw, Law, Numeral, Variable
-from algebra_dsl.theory.terms import variables_of
+from algebra_dsl.theory.terms import subterms, variables_of
 
 _RELATIONS = {"=": operator.eq, "<=": operator.le, "<": operator.lt}
 _UNITS = 8
@@ -31,7 +31,7 @@ _CLEARLY_APART = 1024
 """Those by which computed sides must differ to count as unequal."""
 _MOST_SOLVED_ENTRIES = 1024
 _REACH = 2
-"""How far beyond its own samples an algebra's variables may be moved, as a factor."""
+"""How far beyond its samples and the law's numbers a variable may be moved, as a factor."""
 
 
 def probe(law: HornLaw, comparisons: Sequence[Comparison]) -> Law:
@@ -164,7 +164,11 @@ class Premises:
     def _box(self, name: str, values: Values) -> tuple[Tensor, Tensor]:
         if name in self._pools:
             return self._pools[name].detach().aminmax(dim=0)
-        reach = _REACH * values[name].abs().max()
+        numbers = (
+            x for term in self._law.terms() for x in subterms(term) if isinstance(x, Numeral)
+        )
+        largest = max((abs(float(each.value)) for each in numbers), default=0)
+        reach = _REACH * values[name].abs().max().clamp(min=largest)
         return -reach, reach
 
     def _twisted(self, values: dict[str, Tensor], rng: torch.Generator | None) -> Values:

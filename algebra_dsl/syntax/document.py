@@ -96,6 +96,9 @@ class Document:
         entries = (self._names[name] for name in self.theory_names)
         return [each for each in entries if each not in self._expansion.expanded]
 
+    def idle_parameters(self, model: str) -> list[Node]:
+        return self._blocks[model].idle_parameters()
+
     def only_theory(self) -> Theory:
         """The theory that the file is about: its only one, or else that of all its models."""
         modelled = [model.theory for model in self.models.values()]

@@ -24,7 +24,7 @@ class DiagramOperations:
 
     theory: Theory
     roles: Mapping[str, str]
-    """`then`, `after` (the same, from right to left), `beside`, `wire`, or `box`."""
+    """`then`, `after` (the same, from right to left), `beside`, `wire`, `number` or `box`."""
 
     @classmethod
     def of(cls, theory: Theory) -> DiagramOperations | None:
@@ -134,8 +134,11 @@ def _walk(boxes: Sequence[Box], first: list[int], ends: list[Wire]) -> tuple[lis
 
 
 def _role(operation: Operation) -> str | None:
+    if not operation.arity:
+        has_wires = any(each.constant or each.multiples for each in operation.result.extents)
+        return "number" if (operation.symbol or " ")[0].isdigit() and not has_wires else "box"
     if operation.arity != 2:
-        return None if operation.arity else "box"
+        return None
     (a, b), (c, d) = (parameter.sort.extents for parameter in operation.parameters)
     if not all(
         each.multiples and each == Extent(((each.multiples[0][0], 1),)) for each in (a, b, c, d)

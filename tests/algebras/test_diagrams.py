@@ -122,3 +122,14 @@ def test_a_law_that_is_linear_in_its_variables_is_solved_on_a_basis():
 def test_what_has_no_matrix_is_refused(body, message):
     with pytest.raises(ad.AlgebraError, match=message):
         compiled(body)
+
+
+def test_a_number_is_not_learned():
+    model = ad.parse("""theory Loops extends Monoidal {
+      op cup() -> Hom[0, 2]  op cap() -> Hom[2, 0]  op three() -> Hom[0, 0] as 3
+      law snake: cup ⊗ wire >> wire ⊗ cap = wire
+      law loop: cup >> cap = 3
+    } model M of Loops { algebra tensors(dim=2) }""").compile()
+    ad.fit(model, progress=False)
+    loop = model.evaluate("cup") @ model.evaluate("cap")
+    assert (model.ledger["loop"].status, float(loop)) == ("exact", pytest.approx(3, abs=1e-4))

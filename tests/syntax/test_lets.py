@@ -75,16 +75,18 @@ model Sweep(size=width, pull=0.1, n=4) of Braid(n) {
 }
 model Big(size=2*size) extends Sweep { train steps=10  regularize far with weight=2*pull }
 model Other extends Sweep(pull=1/2) of Sym(3) { let k = size + 1  readout mlp(out=k) }
+model Last extends Other { algebra matrices(dim=k) }
 """
 
 
 def test_a_model_takes_arguments_and_the_lines_of_its_base():
     program = ad.parse(MODELS)
-    sweep, big, other = map(program.compile, program.model_names)
+    sweep, big, other, last = map(program.compile, program.model_names)
     assert (sweep.feature_size, sweep.ledger.weights()) == (64, {"braid": 0.1})
     assert (big.feature_size, big.ledger.weights()) == (256, {"braid": 0.1, "far": 0.2})
     assert (big.settings.steps, big.settings.rate, big.out_size) == (10, 0.5, 3)
     assert (other.out_size, other.ledger.weights()) == (9, {"braid": 0.5, "square": 0.5})
+    assert last.feature_size == 81
     given = program.compile("Big", arguments={"size": torch.tensor(2), "pull": "width/2", "n": 5})
     assert given.arguments == {"size": 2, "pull": 4, "n": 5}
     assert (given.feature_size, given.theory.name) == (4, "Braid(5)")
@@ -103,6 +105,13 @@ def test_a_name_stands_in_a_premise_an_extent_and_a_coefficient():
     for text in texts:
         named = ad.parse("let w = f(x) let k = 2 " + text.format("w", "k")).theory("T")
         assert str(named) == str(ad.parse(text.format("f(x)", 2)).theory("T"))
+
+
+@pytest.mark.parametrize("formula", ["product=x + y", "x + y", "product=sum"])
+def test_an_argument_of_an_operation_wins_in_its_formula(formula):
+    text = f"let x = 2 let sum = x + y model M of Semigroup {{ algebra vectors(x, {formula}) }}"
+    model = ad.parse(text).compile()
+    assert model.evaluate("a * a", a=torch.full((1, 2), 5.0)).tolist() == [[10, 10]]
 
 
 def test_spaces_and_algebras_can_be_named_and_given():
@@ -125,5 +134,5 @@ def test_names_come_from_used_files_and_the_saved_model_records_them(tmp_path, c
     ad.load(path).compile(arguments={"size": 3}).save(folder)
     assert (ad.load_model(folder).arguments["size"], ad.load_model(folder).feature_size) == (3, 9)
     assert main(["explain", str(folder), "--set", "size=4"]) == 2
-    with pytest.raises(ad.AlgebraError, match=r"base\.alg:12:11: error: `c` is not a generator"):
+    with pytest.raises(ad.AlgebraError, match=r"base\.alg:13:11: error: `c` is not a generator"):
         ad.load(path).theory("<a | w>")

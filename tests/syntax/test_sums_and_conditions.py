@@ -130,3 +130,10 @@ def test_faults_are_pointed_at(text, message, place):
     with pytest.raises(ad.AlgebraError, match=message) as caught:
         ad.parse(text)
     assert caught.value.span.text == place
+
+
+def test_each_sort_has_its_own_inverse():
+    head = "theory H { sort A of Group, B of Group op f(a: A) -> B law i(a): "
+    short = ad.theory(head + "f(a^-1) = f(a)^-1, f(a^-2) = f(a)^-2 }")
+    twice = "f(inverse_A(a) * inverse_A(a)) = inverse_B(f(a)) * inverse_B(f(a)) }"
+    assert short == ad.theory(head + "f(inverse_A(a)) = inverse_B(f(a)), " + twice)

@@ -36,7 +36,7 @@ _ZERO, _PLAIN, _WELL_CONDITIONED, _TAME = 1e-4, 0.05, 0.02, 30
 
 
 class Tensors(PinnableWeights, Algebra[Tensor]):
-    """Every operation without arguments is a learned box, but for the plain wire."""
+    """Every operation without arguments is a learned box, but for the plain wire and numbers."""
 
     def __init__(self, diagrams: DiagramOperations, dim: int) -> None:
         super().__init__(diagrams.theory)
@@ -60,9 +60,8 @@ class Tensors(PinnableWeights, Algebra[Tensor]):
         role = self.diagrams.roles[operation]
         if role == "box":
             return self.matrices()[operation][None].clone()  # FSDP frees the weights themselves.
-        if role == "wire":
-            size = self._rows_and_columns(Apply(operation))[0]
-            return torch.eye(size, dtype=self.anchor.dtype, device=self.anchor.device)[None]
+        if role in ("wire", "number"):
+            return self._fixed(operation, self.anchor)[None]
         first, second = arguments[:: -1 if role == "after" else 1]
         if role == "beside":
             _require_room(first.shape[-2:].numel() * second.shape[-2:].numel(), None)
@@ -222,6 +221,12 @@ class Tensors(PinnableWeights, Algebra[Tensor]):
         gaps = (matrix - form * (matrix * form).sum() / size for form in forms)
         return any(gap.norm() <= (_PLAIN if crossed else _ZERO) * matrix.norm() for gap in gaps)
 
+    def _fixed(self, name: str, like: Tensor) -> Tensor:
+        is_number = self.diagrams.roles[name] == "number"
+        factor = float(str(self.theory.operation(name).symbol)) if is_number else 1
+        size = self._rows_and_columns(Apply(name))[0]
+        return factor * torch.eye(size, dtype=like.dtype, device=like.device)
+
     def _rows_and_columns(self, box: Term) -> tuple[int, int]:
         ins, outs, _ = self.diagrams.shape(box, {})
         return self.dim**ins, self.dim**outs
@@ -261,9 +266,9 @@ class Tensors(PinnableWeights, Algebra[Tensor]):
             x: part.view(-1, 1, *shape)
             for (x, shape), part in zip(self.shapes.items(), parts, strict=True)
         }
-        for name in (name for name, role in self.diagrams.roles.items() if role == "wire"):
-            size = self._rows_and_columns(Apply(name))[0]
-            boxes[name] = torch.eye(size, dtype=constants.dtype, device="cpu")[None, None]
+        for name, role in self.diagrams.roles.items():
+            if role in ("wire", "number"):
+                boxes[name] = self._fixed(name, constants)[None, None]
         values = {f"{name}()": each for name, each in boxes.items()}
         shapes = [
             [self.dim**extent.constant for extent in each.sort.extents] for each in law.variables

@@ -65,6 +65,9 @@ class Substitution:
     within: tuple[Named, ...] = ()
     captured: Collection[str] = ()
     """The variables of the law that have the name of a generator."""
+    hidden: Collection[str] = ()
+    arguments: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """In a model, those of each operation. They win in the formula that it is given."""
 
     def value(self, node: Node) -> Node:
         return self._located(node, "value")
@@ -143,7 +146,8 @@ class Substitution:
                 return named
             case "keyword":
                 target, value = node.parts
-                return self._copied(node, (self._declared(target), self.value(value)))
+                inner = self._hiding(self.arguments.get(target.text, ()))
+                return self._copied(node, (self._declared(target), inner.value(value)))
             case "member":
                 return self._copied(node, map(self._declared, node.parts))
             case "presentation":
@@ -157,11 +161,20 @@ class Substitution:
                 return self._copied(node, parts)
             case "subscripted":
                 return self._subscripted(node, place)
+            case "call" if place == "value" and self.arguments.get("") and node.parts[1:]:
+                first, *others = node.parts  # A formula may also be given by its position.
+                inner = self._hiding(self.arguments[""])
+                rest = ((self if x.kind == "keyword" else inner).value(x) for x in others)
+                return self._copied(node, (self.value(first), *rest))
             case "call" if place != "value" and (word := self._named(node, place)):
                 inside = self._replaced(replace(node, kind="tuple", text=""), place)
                 alone = replace(inside.parts[0], enclosed=True) if len(node.parts) == 1 else inside
                 return self._copied(replace(node, kind="juxtaposition", text=""), (word, alone))
         return self._copied(node, (self._replaced(part, place) for part in node.parts))
+
+    def _hiding(self, names: Collection[str]) -> Substitution:
+        lets = {name: each for name, each in self.lets.items() if name not in names}
+        return replace(self, lets=lets, hidden=names) if names else self
 
     def _subscripted(self, node: Node, place: _Place) -> Node:
         """An entry of a named list carries that list as its symbol."""
@@ -196,6 +209,7 @@ class Substitution:
             hint = "A word can stand only in a law. Between numbers, write `*`."
             raise error(f"`{node.text}` names a word, and a value is needed here", node, hint)
         inner = replace(self, lets=named.sees, within=(*self.within, named))
+        inner = inner._hiding(self.hidden)
         found = inner._replaced(text, place)
         # In a value, brackets around a number would make it a cycle.
         found.enclosed |= place != "value" or found.kind == "power"

@@ -73,6 +73,18 @@ class NamedModel:
         recorded = ((name, _recorded(each, expansion)) for name, each in values.items())
         return replace(spec, arguments=tuple(recorded))
 
+    def idle_parameters(self) -> list[Node]:
+        """Those that this block adds to the ones of its base, and never names."""
+        block, bases = self.block, self.lineage()[1:]
+        taken = {x.parts[0].text for base in bases for x in base.block.parameters if x.parts}
+        lines = (x for clause in block.clauses for x in (*clause.values, *clause.settings))
+        lets = (let.value or let.term for let in block.lets)
+        parts = [*filter(None, (block.theory, block.base, *block.parameters, *lines, *lets))]
+        for part in parts:
+            taken.add(part.text)
+            parts += part.parts[part.kind == "keyword" :]
+        return [x.parts[0] for x in block.parameters if x.parts and x.parts[0].text not in taken]
+
     def _given(self, arguments: Mapping[str, Any]) -> dict[str, Named]:
         """A text is read as it would be in the file."""
         given = {}
@@ -84,9 +96,14 @@ class NamedModel:
         return given
 
     def _own_lines(self, lets: Mapping[str, Named], theory: Theory, run: Expansion) -> ModelSpec:
-        substitute = Substitution(lets, run.scope(self.source)).value
+        arguments = {op.name: [x.name for x in op.parameters] for op in theory.operations}
+        if not theory.generators:
+            arguments[""] = [name for names in arguments.values() for name in names]
+        plain = Substitution(lets, run.scope(self.source))
 
         def replaced(clause: Clause) -> Clause:
+            is_algebra = clause.verb.text == "algebra"
+            substitute = (replace(plain, arguments=arguments) if is_algebra else plain).value
             values = clause.values if clause.names_laws else map(substitute, clause.values)
             return Clause(clause.verb, tuple(values), tuple(map(substitute, clause.settings)))
 
@@ -123,11 +140,13 @@ def _bound(
             )
             raise AlgebraError(f"`{lineage[0].name}` has no parameter `{name}`", hint=hint)
         values[name] = value
-    for model, names, parameters in zip(lineage, levels, inherited[::-1], strict=True):
+    of_bases: dict[str, Named] = {}
+    for model, names, parameters in zip(lineage[::-1], levels[::-1], inherited, strict=True):
         own = [let.name for let in model.block.lets]
         check_distinct(own, "parameter or `let`", Scope(model.source), parameters)
-        names |= {name: values[name] for name in parameters}
+        names |= of_bases | {name: values[name] for name in parameters}
         names |= with_lets(names, model.block.lets, model.source)
+        of_bases |= {name.text: names[name.text] for name in own}
     return levels, values
 
 
@@ -208,6 +227,8 @@ def _recorded(named: Named, run: Expansion) -> Any:
 
 
 def _written(value: Any) -> str:
+    if value is None:
+        raise AlgebraError("None is no value for a parameter", hint="Leave it out for the default.")
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_written, value))}]"

@@ -224,9 +224,10 @@ class OverloadedReader(TermReader):
 
     def _powers(self, exponent: int, node: Node) -> list[_Meaning]:
         def repeated(product: _Meaning, terms: Sequence[SizedTerm]) -> SizedTerm:
-            result = terms[0]
-            for _ in range(min(exponent - 1, MAX_NESTING + 1)):  # More is refused.
-                result = product.make([result, terms[0]])
+            base = self.apply(inverses[product.result], terms, node) if exponent < 0 else terms[0]
+            result = base
+            for _ in range(min(abs(exponent) - 1, MAX_NESTING + 1)):  # More is refused.
+                result = product.make([result, base])
             return result
 
         def of_real(terms: Sequence[SizedTerm]) -> SizedTerm:
@@ -237,8 +238,10 @@ class OverloadedReader(TermReader):
             return self._calculated("^", node, [terms[0], SizedTerm(Numeral(Fraction(exponent)))])
 
         meanings = self._in_words(1, lambda terms: self.power(terms[0], exponent, node))
-        for product in self._of_symbol(set(PRODUCTS), 2, node) if exponent > 0 else ():
+        inverses = _inverses(self.theory) if exponent < 0 else {}
+        for product in self._of_symbol(set(PRODUCTS), 2, node) if exponent else ():
             is_new = all(product.result != each.result for each in meanings)
+            is_new &= exponent > 0 or product.result in inverses
             if is_new and {*product.parameters} == {product.result} and not product.is_arithmetic:
                 meanings.append(
                     _Meaning((product.result,), product.result, partial(repeated, product))
@@ -275,6 +278,17 @@ class OverloadedReader(TermReader):
 
     def _numeral(self, node: Node, _: Sequence[SizedTerm]) -> SizedTerm:
         return SizedTerm(Numeral(Fraction(self.scope.rational(node))))
+
+
+def _inverses(theory: Theory) -> dict[str, str]:
+    """By sort, the `u` of a law `x * u(x) = 1`."""
+    found = {}
+    for equation in (each for law in theory.equational_laws for each in law.equations):
+        match equation.lhs, equation.rhs:
+            case Apply(product, (Variable() as x, Apply(inverse, (y,)))), Apply(_, ()) if x == y:
+                if (operation := theory.operation(product)).symbol in PRODUCTS:
+                    found[operation.result.name] = inverse
+    return found
 
 
 def _variable(name: str, _: Sequence[SizedTerm]) -> SizedTerm:

@@ -66,7 +66,8 @@ class RingReader(TermReader):
                 raise self.scope.error(message, node, "Rename the parameter or the index.")
             is_constant = node.kind == "name" and node.text in CONSTANT_NAMES
             is_spelled = is_constant and self.vocabulary.spellings.split(node.text)
-            is_number = node.text in self.scope.values or (is_constant and not is_spelled)
+            is_named = node.text in self.scope.values or bool(node.symbols)
+            is_number = is_named or (is_constant and not is_spelled)
             return is_number and not is_generator and node.text not in self.variables
         is_function = node.text in FUNCTIONS and node.text not in self.vocabulary.generators
         if node.kind == "call" and not is_function:
@@ -98,7 +99,7 @@ class RingReader(TermReader):
 
     def _bracket(self, parts: Sequence[Node], node: Node) -> SizedTerm:
         """`[a, b]` is `a b - b a`, and `{a, b}` is `a b + b a`."""
-        in_braces = self.scope.source.text.startswith("{", node.start)
+        in_braces = (node.origin or self.scope.source).text.startswith("{", node.start)
         if not in_braces and all(map(self.scope.is_number, parts)):
             return super()._bracket(parts, node)
         if len(parts) != 2 or not (in_braces or node.kind == "brackets"):

@@ -233,6 +233,8 @@ class TermReader(TermBuilder):
         if node.text == "1" and self.roles:
             return self.identity(node)
         hint = f"Declare a constant: `op name() as {node.text[:20]}`."
+        if len(self.theory.sorts[0].extents) == 2:
+            hint = hint.replace("name()", f"name() -> {self.theory.sorts[0].name}[0, 0]")
         if self.theory.has_words:
             hint = "The identity is `1`, a power is `a^2`, and a Tietze list is `[1, -2]`."
         message = f"{self.scope.quoted(node)} is not an element of {self.theory.name}"

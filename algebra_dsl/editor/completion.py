@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from algebra_dsl.compiler.ledger import DEMAND_OPTIONS
-from algebra_dsl.compiler.settings import LOSSES, TrainSettings
+from algebra_dsl.compiler.settings import TASKS, TrainSettings
 from algebra_dsl.editor import signatures
 from algebra_dsl.editor.lint import read_leniently
 from algebra_dsl.editor.navigation import declared_names, name_at, visible_statements
@@ -66,9 +66,7 @@ def _in_model(
         trained = [each.name for each in fields(TrainSettings) if each.compare]
         return values if setting else _of(DEMAND_OPTIONS.get(keyword, trained), "Field")
     algebras = signatures.algebras_for(theory)
-    tasks = {
-        name: Signature("", {"loss": Choice(tuple(losses))}) for name, losses in LOSSES.items()
-    }
+    tasks = {name: Signature("", {"loss": Choice(tuple(losses))}) for name, losses in TASKS.items()}
     known = {
         "algebra": algebras,
         "readout": signatures.READOUTS,

@@ -142,6 +142,12 @@ ALGEBRAS = {
         ("inputs", "outputs"),
         defines=True,
     ),
+    "particles": Signature(
+        "an equivariant network on sets of any size",
+        dict.fromkeys(("position", "inputs", "outputs", "totals"), SPACE)
+        | {"cutoff": Arguments.number, "hidden": _COUNTS},
+        defines=True,
+    ),
     "table": Signature(
         "a finite table for each operation", {"size": _count(most=MAX_TABLE_SIZE)}, ("size",)
     ),
@@ -199,7 +205,7 @@ INVARIANTS = {
     "conjugation": Signature("traces of powers", {"powers": ANY}),
     "markov": Signature("invariants of a braid's closure"),
 }
-ADDED_LAWS = ("equivariance", "all_relations", "relative_position")
+ADDED_LAWS = ("equivariance", "all_relations", "relative_position", "permutations", "translations")
 """Those that an algebra may add to the ledger."""
 
 

@@ -17,12 +17,15 @@ from algebra_dsl.algebras.words.matrices import LearnedMatrices
 from algebra_dsl.compiler import Model
 from algebra_dsl.training.readout_layers import holds_linear_maps, linear_layers, write_readout
 
-_LOGIT = 6.0
+_LOGIT = 12.0
 
 
 @torch.no_grad()
-def machine_starts(model: Model, words: Tensor, labels: Tensor) -> Iterator[Model]:
-    """Copies of `model`, which is on the CPU: one reads words from the left, one from the right."""
+def machine_starts(model: Model, words: Tensor, labels: Tensor) -> Iterator[tuple[Model, int]]:
+    """Copies of `model`, which is on the CPU, that read words from the left and from the right.
+
+    Each comes with the number of its automaton's transitions and labels.
+    """
     algebra, theory = model.algebra, model.theory
     assert isinstance(algebra, LearnedMatrices)
     count, blocks, size, _ = algebra.shape
@@ -54,4 +57,4 @@ def machine_starts(model: Model, words: Tensor, labels: Tensor) -> Iterator[Mode
         biases = int(linear_layers(model.readout)[0].bias is not None)
         weights = np.pad(reader.reshape(len(reader), -1), ((0, 0), (0, biases)))
         write_readout(start.readout, torch.from_numpy(weights))
-        yield start
+        yield start, (count + 1) * len(machine)

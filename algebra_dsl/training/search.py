@@ -66,34 +66,33 @@ def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] 
         population = Population(scratch, words, targets, size.copies)
         with torch.enable_grad():
             histories = population.train_for(size.steps)
-        refit, found = Refit(problem), []
-        for place in population.ranking()[:_MOST_TRIED]:
-            solutions = _polished(population, place, copy.deepcopy(scratch).double(), refit)
+        refit, found = Refit(problem), list[tuple[Solution, History]]()
+
+        def consider(solutions: list[Solution], place: int) -> bool:
+            """Whether the best exact one leaves nothing to be gained."""
             for solution, trial in islice(exact_models(model, solutions), 1):
-                found.append((solution, histories[place], yardstick.measure(trial).is_close))
-            if len(found) == _MOST_POLISHED or any(is_close for *_, is_close in found):
+                found.append((solution, histories[place]))
+                return yardstick.measure(trial).is_close
+            return False
+
+        starts = machine_starts(scratch, *(each.cpu() for each in yardstick.training))
+        is_done = any(consider([refit.as_given(x.state_dict(), n)], 0) for x, n in starts)
+        most = len(found) + _MOST_POLISHED
+        for place in population.ranking()[:_MOST_TRIED]:
+            if is_done or len(found) == most:
                 break
-        if not any(is_close for *_, is_close in found):
-            examples = (each.cpu() for each in yardstick.training)
-            for start in machine_starts(scratch, *examples):
-                for solution, _ in islice(exact_models(model, _refitted(start, refit)), 1):
-                    found.append((solution, histories[0], False))
+            copied = copy.deepcopy(scratch).double()
+            is_done = consider(_polished(population, place, copied, refit), place)
     if not found:
         return None
-    solution, history, _ = min(found, key=lambda each: each[0].criterion)
+    solution, history = min(found, key=lambda each: each[0].criterion)
     return adopt(model, solution).to_json(), history
 
 
 def _polished(population: Population, place: int, scratch: Model, refit: Refit) -> list[Solution]:
-    with suppress(AlgebraError, torch.linalg.LinAlgError):  # Its matrices are singular.
-        population.write(place, scratch)
-        return _refitted(scratch, refit)
-    return []
-
-
-def _refitted(start: Model, refit: Refit) -> list[Solution]:
     with suppress(AlgebraError, torch.linalg.LinAlgError):  # They are singular, or overflow.
-        return refit.solutions(start.state_dict())
+        population.write(place, scratch)
+        return refit.solutions(scratch.state_dict())
     return []
 
 

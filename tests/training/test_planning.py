@@ -98,7 +98,7 @@ def test_an_automaton_starts_matrices_that_follow_a_point(way):
     for letter in words.T if way == 1 else words.T.flip(0):
         labels = labels + (letter == labels + 1).long() - ((letter == labels) & (letter > 0)).long()
     text = "model M of Sym(5) { algebra matrices(dim=6) readout linear(out=5) }"
-    starts = list(machine_starts(ad.parse(text).compile(), words, labels))
+    starts = [each for each, _ in machine_starts(ad.parse(text).compile(), words, labels)]
     assert any(start(words).argmax(1).equal(labels) for start in starts)
     assert all(start.update_ledger() or start.ledger["braid"].status == "exact" for start in starts)
 

@@ -100,6 +100,15 @@ class Refit:
             found += self._smallest_first(found[0].weights, found[0].unknowns)
         return sorted(found, key=_criterion)
 
+    @torch.no_grad()
+    def as_given(self, weights: dict[str, Any], choices: int) -> Solution:
+        """Exact weights for class labels, which were found by making that many choices."""
+        self.model.load_state_dict(weights)
+        outputs = self.model.readout(features := self._features())
+        criterion, error = self._criterion(features, choices), self._error(outputs)
+        rescale(self.layers[-1], self.origin, calibration(outputs, self.targets))
+        return Solution(copy_weights(self.model), 0.0, criterion, error, choices)
+
     def _smallest_first(self, weights: dict[str, Any], most: float) -> list[Solution]:
         """Solutions with fewer than `most` unknowns, for as long as more unknowns help."""
         self.model.load_state_dict(weights)

@@ -50,6 +50,18 @@ class WordConjecture:
         theory = self.model.theory
         return [" = ".join(format_word(side, theory) for side in each) for each in self.relations]
 
+    def _clash(self) -> str | None:
+        """Three letters whose two products differ, by the relations between pairs."""
+        table = {lhs: rhs[0] for lhs, rhs in self.relations if (len(lhs), len(rhs)) == (2, 1)}
+        for (a, b), ab in table.items():
+            for c in self.model.theory.alphabet:
+                sides = table.get((ab, c)), table.get((a, table.get((b, c), 0)))
+                if sides[0] and sides[1] and sides[0] != sides[1]:
+                    letters = (a, b, c, sides[0], sides[1])
+                    x, y, z, u, v = (format_word((k,), self.model.theory) for k in letters)
+                    return f"({x} {y}) {z} is {u}, but {x} ({y} {z}) is {v}"
+        return None
+
     def __str__(self) -> str:
         found = self.model.record.metrics["polish"]["message"]
         text = (
@@ -59,6 +71,11 @@ class WordConjecture:
         if not self.is_learned:
             return text + "# That is too many to conjecture anything.\n"
         text += f"# Polish: {found}.\n# These relations are a conjecture, and there may be more.\n"
+        if self.model.ledger.weights() and (clash := self._clash()):
+            text += (
+                f"# WARNING: the labels are not associative, as {clash}.\n"
+                "# So these relations make different labels equal. `automaton` needs no such law.\n"
+            )
         return text + _source(self.model.theory, self.equations(), self.algebra)
 
 

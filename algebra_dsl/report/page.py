@@ -105,7 +105,7 @@ def _figures(
         classes = () if algebra.has_readout else model.record.classes or ()
         yield "tables", plots.grids(algebra.grids(classes), algebra.caption())
         if isinstance(algebra, Automaton):
-            yield "machine", plots.state_diagram(algebra.machine().targets, algebra.letter_names())
+            yield "machine", plots.state_diagram(*algebra.grids(classes))
     if small is not None:
         try:
             yield "cayley", plots.cayley_graph(small.cayley_graph(), model.theory)

@@ -176,7 +176,8 @@ def _write_entries(axes: Axes, table: Grid) -> None:
         axes.text(column, row, str(cells[row, column]), ha="center", va="center", size=7)
 
 
-def state_diagram(targets: np.ndarray, letters: Sequence[str]) -> Figure | None:
+def state_diagram(grid: Grid) -> Figure | None:
+    targets, letters = grid.values, grid.columns
     if len(targets) > _MOST_DRAWN_STATES:
         return None
     graph = networkx.DiGraph()
@@ -192,7 +193,8 @@ def state_diagram(targets: np.ndarray, letters: Sequence[str]) -> Figure | None:
     axes, curve = figure.subplots(), 0.15
     places = networkx.kamada_kawai_layout(networkx.Graph(graph))
     networkx.draw_networkx(
-        graph, places, ax=axes, node_color="#ddd", edge_color="#888", font_size=8,
+        graph, places, ax=axes, node_color="#ddd", node_size=900, edge_color="#888", font_size=10,
+        labels={at: name.replace(": ", "\n", 1)[:20] for at, name in enumerate(grid.rows)},
         connectionstyle=f"arc3,rad={curve}",
     )  # fmt: skip
     for source, target, label in (
@@ -200,8 +202,8 @@ def state_diagram(targets: np.ndarray, letters: Sequence[str]) -> Figure | None:
     ):
         across = places[target] - places[source]
         middle = places[source] + across / 2 + curve / 2 * np.array([across[1], -across[0]])
-        offset = (0, 26 * (source == target))
-        axes.annotate(label, middle, offset, textcoords="offset points", ha="center", size=7)
+        offset = (0, 46 * (source == target))
+        axes.annotate(label, middle, offset, textcoords="offset points", ha="center", size=9)
     axes.margins(0.1)
     axes.set_axis_off()
     return figure

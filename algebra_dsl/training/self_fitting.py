@@ -116,8 +116,9 @@ def _adopt_best(model: Model, problem: Problem | None, found: Iterator[Model]) -
         scores = max(after, key=lambda each: [accuracy for accuracy, _ in each])
         best = candidates[after.index(scores)]
         harm = _harm(before, scores)
+        share, count = scores[-1]
+        remark = f"; it gets {1 - share:.1%} of the training labels wrong" * (share < 1)
         if isinstance(problem, EntryProblem):
-            share, count = scores[-1]
             differences = f"differs from {round((1 - share) * count):,} of the {count:,} examples"
             remark = f"; it {differences}" * (share < 1)
             harm = f"the nearest exact solution {differences}" * (share < _LEAST_AGREEMENT)

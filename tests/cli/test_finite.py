@@ -59,3 +59,10 @@ def test_random_labels_give_no_conjecture(monkeypatch):
     write_words("ab", lambda word: int("".join(word), 16) ** 3 % 1009 % 2)
     assert main(["discover", "--data", "words.csv", "--target", "label", "--size", "2"]) == 1
     assert not Path("discovered.alg").exists()
+
+
+@pytest.mark.parametrize("letters", ["01", "()"])
+def test_symbols_that_cannot_be_letters_are_named(letters, capsys):
+    write_words(letters, lambda word: str(len(word) % 2), gap="")
+    assert main(["discover", "--data", "words.csv", "--target", "label"]) == 2
+    assert f"`{letters[0]}` cannot be a letter" in capsys.readouterr().err

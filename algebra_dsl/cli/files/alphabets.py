@@ -42,7 +42,9 @@ def find_words(
         if len(names) != 1 or not all(map(table.has, [*names, *targets])):
             return None
         rows, source, target = table.all_rows(), table.column(names[0]), table.column(targets[0])
-        if not _holds_words(*(rows.cells[:, at].tolist() for at in (source, target))):
+        texts, labels = (rows.cells[:, at].tolist() for at in (source, target))
+        if not _holds_words(texts, labels):
+            _refuse_nameless_letters(rows, source, texts, is_named=folded(names[0]) == WORD)
             return None
         if len(targets) > 1:
             raise AlgebraError("words take one column of labels", hint="Name one `--target`.")
@@ -55,6 +57,15 @@ def _holds_words(texts: Sequence[str], labels: Sequence[str]) -> bool:
         is_numbered = all(re.fullmatch(r"[-+\d.,eE]+", label) for label in labels)
         return len({text.count(",") for text in texts}) > 1 or not is_numbered
     return sum(bool(_NAME.match(text)) for text in texts) > len(texts) / 2
+
+
+def _refuse_nameless_letters(rows: Rows, source: int, texts: Sequence[str], is_named: bool) -> None:
+    """Words such as `0110` or `(())`, which would be taken for numbers."""
+    for row, text in enumerate(texts):
+        is_padded = re.fullmatch(r"0[0-9]+", text) and len({*map(len, texts[:1000])}) > 1
+        if text and text[0] != "[" and (is_named or is_padded or not re.search(r"\w", text)):
+            hint = "A letter needs a name. Replace each symbol by one, as in `abba` for `0110`."
+            raise rows.error(row, source, f"`{text[0]}` cannot be a letter", hint)
 
 
 def read_labelled_words(

@@ -33,7 +33,7 @@ _LIKELY_NOISES = (0.0, 0.03, 0.12)
 _PROMISING = 0.95
 _MOST_INSTANCES = 300
 _MOST_ADDED = 2
-_WORK = 1e9
+_WORK = 4e8
 
 
 def merged_machine(traces: Traces, most_states: int, seed: int) -> tuple[Machine, float]:
@@ -100,7 +100,11 @@ def relations_of(theory: Theory) -> Relations:
 
 
 def transitions_keeping(
-    relations: Relations, shape: tuple[int, ...], seed: int, preferences: np.ndarray | None = None
+    relations: Relations,
+    shape: tuple[int, ...],
+    seed: int,
+    preferences: np.ndarray | None = None,
+    work: float = _WORK,
 ) -> np.ndarray | None:
     """Targets of that shape under which the relations hold. `preferences` scores each target."""
     names, identities = [str(letter) for letter in range(shape[1])], []
@@ -114,7 +118,7 @@ def transitions_keeping(
     wishes = (
         None if preferences is None else dict(zip(names, preferences.swapaxes(0, 1), strict=True))
     )
-    found = Completion(dict.fromkeys(names, 1), identities, shape[0], _WORK).solve({}, seed, wishes)
+    found = Completion(dict.fromkeys(names, 1), identities, shape[0], work).solve({}, seed, wishes)
     return None if found is None else np.column_stack(list(found.values()))
 
 
@@ -125,7 +129,8 @@ def repaired(
     found: list[tuple[int, Machine]] = []
     allowed = traces.errors(machine) if traces else 0
     for size in range(len(machine), min(most_states, len(machine) + _MOST_ADDED) + 1):
-        if (lawful := _mended(machine.padded(size), relations, traces, seed)) is not None:
+        work = _WORK if size == len(machine) else _WORK / 10
+        if (lawful := _mended(machine.padded(size), relations, traces, seed, work)) is not None:
             found.append((traces.errors(lawful) if traces else 0, lawful))
             if found[-1][0] <= allowed + allowed**0.5:
                 break
@@ -133,14 +138,14 @@ def repaired(
 
 
 def _mended(
-    machine: Machine, relations: Relations, traces: Traces | None, seed: int
+    machine: Machine, relations: Relations, traces: Traces | None, seed: int, work: float
 ) -> Machine | None:
     """The transitions and labels that the fewest words depend on give way to the relations."""
     uses = np.ones(machine.targets.shape)
     if traces is not None:
         uses = uses + ScoredMachine(traces, machine.targets).uses
     preferences = np.eye(len(machine))[machine.targets] * uses[..., None]
-    if (found := transitions_keeping(relations, uses.shape, seed, preferences)) is None:
+    if (found := transitions_keeping(relations, uses.shape, seed, preferences, work)) is None:
         return None
     targets, kept = reachable(found)
     by_state = machine.state_labels() if traces is None or traces.by_state else None

@@ -142,6 +142,14 @@ def test_what_is_proved_and_carried_by_a_flow(theory, algebra, exact):
     assert {law.name for law in report.laws if law.passed} == exact
 
 
+@pytest.mark.parametrize(
+    ("formula", "exact"), [("1 / max(x, 0)", False), ("max(x, 0)^-1", False), ("x / 2", True)]
+)
+def test_a_premise_that_divides_by_zero_is_not_taken_to_be_false(formula, exact):
+    entry = compiled("Injective", f"vectors(dim=3, f={formula})").ledger["once"]
+    assert (entry.status == "exact") == exact
+
+
 def test_an_algebra_that_knows_only_equations_is_not_asked():
     class Boastful(ad.algebras.Algebra):
         feature_size = 2

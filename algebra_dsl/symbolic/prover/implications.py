@@ -72,6 +72,25 @@ def can_be_met(premises: Sequence[Statement], infinities: Infinities, effort: Pr
     return False
 
 
+def may_divide_by_zero(
+    premises: Sequence[Statement], infinities: Infinities, effort: ProofEffort
+) -> bool:
+    """Such a premise is false in a proof, but a model gets an infinity, and may find it true."""
+    dividing = [each for each in premises if any(map(_divides, _sides([each])))]
+    for side in _sides(dividing):
+        for place in telling_coordinates(*_sides(premises)):
+            query = Query(infinities, effort, ordered=True)
+            for premise in (each for each in premises if each not in dividing):
+                query.assume(premise.holds(query))
+            if query.can_hold(query.at(side, place % side.width).undefined):
+                return True
+    return False
+
+
+def _divides(side: Formula) -> bool:
+    return any(x.function == "/" or (x.function == "^" and x.value < 0) for x in side.nodes)
+
+
 def _sides(statements: Sequence[Statement]) -> list[Formula]:
     return [side for each in statements for side in (each.left, each.right)]
 

@@ -21,7 +21,12 @@ from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.symbolic.prover.counterexamples import Refutation, compare, search
 from algebra_dsl.symbolic.prover.effort import ProofEffort
 from algebra_dsl.symbolic.prover.formulas import Formula, number
-from algebra_dsl.symbolic.prover.implications import Statement, can_be_met, counter_query
+from algebra_dsl.symbolic.prover.implications import (
+    Statement,
+    can_be_met,
+    counter_query,
+    may_divide_by_zero,
+)
 from algebra_dsl.symbolic.prover.smt import (
     MAX_DEGREE,
     UNINTERPRETED,
@@ -205,6 +210,8 @@ def _prove_implied(
         if (counter := counter_query(conclusion, premises, infinities, effort)) is None:
             if not can_be_met(premises, infinities, effort):
                 return Proof(Answer.UNKNOWN, "its premise never holds, so it says nothing")
+            if may_divide_by_zero(premises, infinities, effort):
+                return Proof(Answer.UNKNOWN, "a division in its premise can meet 0")
             return _proved(unknowns)
         if functions & UNINTERPRETED:
             return Proof(Answer.UNKNOWN, "a proof would need identities of exp, log or tanh")

@@ -13,6 +13,7 @@ from examples.braid3.data import multiplicities
 from examples.distance import run as distance
 from examples.finite import tables
 from examples.relations import run as relations
+from examples.layers import run as layers
 from examples.rotated_digits.clouds import to_clouds, turn_clouds
 from examples.sentences.data import DATA_SETS, read_splits
 from examples.sentences.models import MODELS, TokenConv, build_encoder, count_parameters
@@ -100,3 +101,12 @@ def test_a_shuffled_table_is_completed():
 def test_the_distance_is_trained():
     rate, error = distance.run(0, 1.0, steps=50)
     assert (0 <= rate < 0.2, error < 1) == (True, True)
+
+
+def test_the_networks_with_an_algebra_inside_train():
+    for contender in (*layers.TRACKERS.values(), *layers.TREE_READERS.values()):
+        network = layers.train(contender, 3, 2, (0.01, 0.1), 0)
+        assert 0 <= layers.accuracy(network, contender.draw(2, 4, 1)) <= 100
+    data = layers.trees(layers.as_words, 1, 3, 0)
+    assert data.positions[0].tolist() == [[0, 0], [1, 0], [2, 0], [1, 1], [1, 2], [2, 1], [2, 2]]
+    assert data.labels[0, 1:].tolist() == data.inputs[0, [0, 0, 1, 1, 2, 2]].tolist()

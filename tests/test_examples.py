@@ -12,8 +12,8 @@ import algebra_dsl as ad
 from examples.braid3.data import multiplicities
 from examples.distance import run as distance
 from examples.finite import tables
-from examples.relations import run as relations
 from examples.layers import run as layers
+from examples.relations import run as relations
 from examples.rotated_digits.clouds import to_clouds, turn_clouds
 from examples.sentences.data import DATA_SETS, read_splits
 from examples.sentences.models import MODELS, TokenConv, build_encoder, count_parameters

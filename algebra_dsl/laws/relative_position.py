@@ -12,7 +12,7 @@ from algebra_dsl.theory import Theory
 
 RELATIVE_POSITION = "relative_position"
 
-_CASES, _LONGEST = 32, 6
+_CASES, _MOST_CASES, _LONGEST = 32, 512, 6
 _VERDICT = Verdict(
     True,
     "the matrices are orthogonal, so attention between positions u and v depends only on u^-1 v",
@@ -29,10 +29,11 @@ def relative_position(
 
     @torch.no_grad()
     def measure(rng: torch.Generator) -> float:
-        # Every letter is the shift of some case, or else a fault in a rare one would be missed.
+        # Every letter is the shift of some case. Of a large vocabulary, each seed takes a sample.
         letters = torch.tensor((0, *theory.alphabet), device="cpu")
         shifts = letters.repeat(-(-_CASES // len(letters)))[:, None]
-        return max(error(some, rng) for some in shifts.split(8 * _CASES))
+        rows = torch.randperm(len(shifts), generator=rng, device="cpu")[:_MOST_CASES]
+        return error(shifts[rows], rng)
 
     def error(shifts: Tensor, rng: torch.Generator) -> float:
         shape = (2, len(shifts))

@@ -74,11 +74,10 @@ def against_the_paper() -> None:
 
 
 def flops_done(generators: int, batch: int, length: int) -> int:
-    """The kernel's own count: three products for each gram, and three or four for each step."""
+    """The kernel's own count: four products for each step along a word, three for each gram."""
     gram_length, grams = native.plan_grams(2 * generators, batch, length, 4 * SIZE**2)
     steps = batch * (-(-length // gram_length) - 1)
-    is_kept = steps * 4 * SIZE**2 <= native.MOST_KEPT_BYTES
-    return 2 * SIZE**3 * ((4 - is_kept) * steps + 3 * (grams - 2 * generators - 1))
+    return 2 * SIZE**3 * (4 * steps + 3 * (grams - 2 * generators - 1))
 
 
 def on_two_threads() -> None:

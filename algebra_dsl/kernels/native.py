@@ -19,8 +19,6 @@ from algebra_dsl.kernels.threads import run_all, split
 
 _MOST_GRAMS = 4096  # A larger table loses in cache misses what it saves in products.
 _MOST_GRAM_BYTES = 8 << 20
-MOST_KEPT_BYTES = 4 << 20
-"""Prefixes that fit a cache are kept for the backward pass, which saves one product in four."""
 _LONGEST_GRAM = 16
 _STEPS_PER_GRAM = 2
 """What a gram costs to build and to differentiate, in steps along a word."""
@@ -78,7 +76,7 @@ class Encoded:
     """Those that the two loops have in common, after the shape."""
 
 
-def word_product(table: Tensor, words: Tensor, trains: bool) -> tuple[Tensor, list[Encoded]]:
+def word_product(table: Tensor, words: Tensor) -> tuple[Tensor, list[Encoded]]:
     table, words = table.contiguous(), words.contiguous()
     shape = _shape(table.shape[1:], table.element_size())
     rows, (batch, length) = table.shape[0], words.shape
@@ -88,9 +86,7 @@ def word_product(table: Tensor, words: Tensor, trains: bool) -> tuple[Tensor, li
     for share in split(batch, batch * width * shape.step_work):
         count = share.stop - share.start
         buffers = _stacks(table, gram_count + 2), words.new_empty(gram_count + count * width)
-        keeps = trains and batch * width * shape.stack_bytes <= MOST_KEPT_BYTES
-        kept = _stacks(table, count * width) if keeps else 0
-        common = rows, count, width, gram_count, *buffers, kept
+        common = rows, count, width, gram_count, *buffers
         letters = words.data_ptr() + share.start * length * words.element_size()
         target = out.data_ptr() + share.start * shape.stack_bytes
         calls.append((shape.address, *common, table, letters, length, gram_length, target))

@@ -76,7 +76,7 @@ def _native_word_product(table: Tensor, words: Tensor) -> Tensor:
 class _WordProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, words: Tensor) -> Tensor:
-        out, ctx.encoded = native.word_product(table, words, ctx.needs_input_grad[0])
+        out, ctx.encoded = native.word_product(table, words)
         ctx.save_for_backward(table, words)
         return out
 

@@ -33,7 +33,6 @@ def multiply_words(
     gram_count: int,
     grams: Address,
     encoding: Address,
-    kept: Address,
     table: Address,
     words: Integers,
     length: int,
@@ -43,7 +42,6 @@ def multiply_words(
     """Fills `grams` (with two spare stacks) and `encoding`, which the backward loop reads too.
 
     `encoding` is a flag for each gram, whether it is used, and then `width` codes for each word.
-    `kept` is 0, or `width` stacks for each word, in which its prefixes are left.
     """
     step = shape[BYTES]
     used, codes = integers(encoding), integers(encoding + 8 * gram_count)
@@ -58,11 +56,7 @@ def multiply_words(
         if count < 2:
             copy(shape, result, product)
         for index in range(2, count + 1):
-            longer = grams + (gram_count + (index & 1)) * step
-            if index == count:
-                longer = result
-            elif kept:
-                longer = kept + (word * width + index) * step
+            longer = result if index == count else grams + (gram_count + (index & 1)) * step
             multiply(shape, longer, product, grams + codes[word * width + index] * step)
             product = longer
     return 0
@@ -127,12 +121,11 @@ def multiply_words_backward(
     gram_count: int,
     grams: Address,
     encoding: Address,
-    kept: Address,
     out_gradient: Address,
     scratch: Address,
     table_gradient: Address,
 ) -> int:
-    """Recomputes prefixes that were not kept. `scratch` is `gram_count + width + 2` stacks."""
+    """Recomputes one word's prefixes at a time. `scratch` is `gram_count + width + 2` stacks."""
     step, base = shape[BYTES], rows - 1
     used, codes = integers(encoding), integers(encoding + 8 * gram_count)
     gram_gradients, carried = scratch, scratch + gram_count * step
@@ -146,10 +139,8 @@ def multiply_words_backward(
         if count == 0:
             continue
         first = codes[word * width + 1] * step
-        if kept:
-            prefixes = kept + word * width * step
         copy(shape, prefixes + step, grams + first)
-        for index in range(2, 0 if kept else count):
+        for index in range(2, count):
             prefix = prefixes + index * step
             multiply(shape, prefix, prefix - step, grams + codes[word * width + index] * step)
         transpose(shape, carried, out_gradient + word * step)

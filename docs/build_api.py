@@ -25,8 +25,8 @@ INTRODUCTION = """\
 
 <!-- `make docs` writes this page from the docstrings. Edit those. -->
 
-These are all the public names, after `import algebra_dsl as ad`. For each argument's meaning and
-an example that runs, use `help`, as in `help(ad.fit)`. Torch is imported only by calls that need
+These are all the public names, after `import algebra_dsl as ad`. For the meaning of each argument and
+attribute, and an example that runs, use `help`, as in `help(ad.fit)`. Torch is imported only by calls that need
 it. Every fault in a text, an argument or a data set raises `ad.AlgebraError`.
 """
 
@@ -58,8 +58,7 @@ def _entry(name: str, value: Any) -> Iterator[str]:
     call = f"`{_parameters(value)}`" if is_called else ""
     yield f"- **`{name}`**{call}: {_summary(docstring)}"
     if inspect.isclass(value):
-        yield from (f"  - {line}" for line in _attributes(docstring))
-        if members := ", ".join(_members(value)):
+        if members := ", ".join([*_attributes(docstring), *_members(value)]):
             yield f"  - {members}"
 
 
@@ -82,7 +81,7 @@ def _attributes(docstring: str) -> Iterator[str]:
     for paragraph in docstring.split("\n\n"):
         heading, _, body = paragraph.partition("\n")
         for item in re.split(r"\n(?=\S)", textwrap.dedent(body)) * (heading == "Attributes:"):
-            yield re.sub(r"^([\w, ]+):", r"`\1`:", " ".join(item.split()))
+            yield from (f"`{name}`" for name in item.partition(":")[0].split(", "))
 
 
 def _members(kind: type) -> Iterator[str]:

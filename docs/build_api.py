@@ -25,8 +25,8 @@ INTRODUCTION = """\
 
 <!-- `make docs` writes this page from the docstrings. Edit those. -->
 
-These are all the public names, after `import algebra_dsl as ad`. For the meaning of each argument and
-attribute, and an example that runs, use `help`, as in `help(ad.fit)`. Torch is imported only by calls that need
+These are all the public names, after `import algebra_dsl as ad`. `help(ad.fit)` and the like explain
+each argument and attribute, with an example that runs. Torch is imported only by calls that need
 it. Every fault in a text, an argument or a data set raises `ad.AlgebraError`.
 """
 
@@ -57,9 +57,8 @@ def _entry(name: str, value: Any) -> Iterator[str]:
     is_called = inspect.isfunction(value) or "Args:" in docstring
     call = f"`{_parameters(value)}`" if is_called else ""
     yield f"- **`{name}`**{call}: {_summary(docstring)}"
-    if inspect.isclass(value):
-        if members := ", ".join([*_attributes(docstring), *_members(value)]):
-            yield f"  - {members}"
+    if members := inspect.isclass(value) and [*_attributes(docstring), *_members(value)]:
+        yield f"  - {', '.join(members)}"
 
 
 def _parameters(function: Any) -> str:

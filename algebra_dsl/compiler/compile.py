@@ -44,7 +44,7 @@ def build_model(
     spec, seed = origin.models[origin.name], origin.seed
     context = Context(spec.theory, seed, origin.models, bind or {}, origin.notes, (spec.name,))
     with seeded(seed), cpu_by_default() as device, keeping_defaults(origin.defaults, earlier):
-        # Format 1 limited only each part.
+        # A saved model must open, and format 1 limited only each part.
         with nullcontext() if earlier else counting_weights():
             algebra = context.algebra(spec.algebra)
         used = {name: origin.models[name] for name in (spec.name, *context.borrowed)}

@@ -44,7 +44,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "train": {
         "epochs": 50, "batch": 128, "rate": 0.01, "validation": 0.1, "weight_decay": 0.0,
         "clip": 0.0, "patience": 0, "separation": 0.0, "restarts": 0, "goal": None, "polish": None,
-        "steps": 0,
+        "steps": 0, "optimizer": "adamw",
     },
 }  # fmt: skip
 _OF_SEQUENCES = {"lift": "position", "pool": "max"}

@@ -19,6 +19,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from algebra_dsl.algebras.defaults import EarlierDefaults
 from algebra_dsl.algebras.shared.word_algebra import WordAlgebra
 from algebra_dsl.compiler import format1
 from algebra_dsl.compiler.compile import build_model
@@ -35,6 +36,8 @@ FORMAT = 2
 MANIFEST = "model.json"
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "bfloat16", "float16")}
 
+_ADDED_SINCE = {"train": {"optimizer": "adamw"}}
+"""By call, the arguments that some models of this format predate, with what those models did."""
 _CONTENT_FILE = re.compile(r"weights-[0-9a-f]{16}\.safetensors|source-[0-9a-f]{16}\.alg")
 
 
@@ -144,10 +147,11 @@ def _restore(folder: Path, bind: Mapping[str, Any] | None) -> Model:
     return model
 
 
-def _read_origin(manifest: Mapping[str, Any]) -> tuple[Origin, None]:
+def _read_origin(manifest: Mapping[str, Any]) -> tuple[Origin, EarlierDefaults]:
     models = {spec.name: spec for spec in decode(manifest["blocks"], manifest["sources"])}
     seed, notes, defaults = manifest["seed"], manifest["notes"], manifest["defaults"]
-    return Origin(manifest["model"], models, seed, notes, defaults), None
+    origin = Origin(manifest["model"], models, seed, notes, defaults)
+    return origin, lambda call: _ADDED_SINCE.get(call.name, {})
 
 
 def _without_exact(spec: ModelSpec) -> ModelSpec:

@@ -25,9 +25,9 @@ INTRODUCTION = """\
 
 <!-- `make docs` writes this page from the docstrings. Edit those. -->
 
-These are all the public names, after `import algebra_dsl as ad`. `help(ad.fit)` and the like explain
-each argument and attribute, with an example that runs. Torch is imported only by calls that need
-it. Every fault in a text, an argument or a data set raises `ad.AlgebraError`.
+These are all the public names, after `import algebra_dsl as ad`. `help(ad.fit)` and the like
+explain each argument and attribute, with an example that runs. Torch is imported only by calls that
+need it. Every fault in a text, an argument or a data set raises `ad.AlgebraError`.
 """
 
 

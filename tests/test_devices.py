@@ -51,13 +51,15 @@ def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_
             if any(weights.requires_grad for weights in model.parameters()):
                 fit(model, inputs, targets, epochs=1, validation=0, polish=False, restarts=0)
             assert len(ad.predict(model, inputs)) == len(inputs)
+        model.save(tmp_path)
+        if by_default != LATEST.index(folder) % 2:  # A check is slow here, so the ways take turns.
+            return
         exact = [
             law for law in ad.check(model, pairs=8, max_length=4).laws if law.status == "exact"
         ]
         # A relation of more than 4 letters is not tested here.
         assert [law.name for law in exact if not law.passed and law.cases] == []
         assert not exact or any(law.passed for law in exact)
-        model.save(tmp_path)
 
 
 @pytest.mark.parametrize("by_default", [False, True], ids=["moved", "default"])

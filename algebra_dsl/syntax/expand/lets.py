@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from algebra_dsl.errors import Source
-from algebra_dsl.limits import MAX_EXPANSION_STEPS, MAX_NESTING
+from algebra_dsl.limits import MAX_NESTING
 from algebra_dsl.syntax.expand.signatures import check_distinct
 from algebra_dsl.syntax.parse.nodes import (
     BlockNode,
@@ -27,6 +27,7 @@ from algebra_dsl.syntax.parse.nodes import (
 )
 from algebra_dsl.syntax.values.scope import Scope
 
+_STEPS_FOR_A_NODE = 20
 _Place = Literal["value", "term", "exponent"]
 
 
@@ -37,6 +38,18 @@ class Named:
     let: Let
     source: Source
     sees: Mapping[str, Named] = field(repr=False)
+    _sizes: list[int] = field(default_factory=list, repr=False)
+
+    def size(self, depth: int = 0) -> int:
+        """About how many nodes it expands to. Each level of names may double that."""
+        if not self._sizes and depth < MAX_NESTING:
+            self._sizes.append(1)  # For a cycle, which is refused later.
+            nodes = [*filter(None, [self.let.term or self.let.value])]
+            for node in nodes:
+                nodes += node.parts
+            inner = (self.sees.get(node.text) for node in nodes)
+            self._sizes[0] = sum(each.size(depth + 1) if each else 1 for each in inner)
+        return sum(self._sizes)
 
 
 def with_lets(outer: Mapping[str, Named], lets: Iterable[Let], source: Source) -> dict[str, Named]:
@@ -140,7 +153,6 @@ class Substitution:
             raise error.located(self.scope.source) from None
 
     def _replaced(self, node: Node, place: _Place) -> Node:
-        self.scope.spend(MAX_EXPANSION_STEPS // 300_000 if self.within else 0, node)
         match node.kind:
             case "name" if named := self._named(node, place):
                 return named
@@ -208,6 +220,7 @@ class Substitution:
         if text is None:
             hint = "A word can stand only in a law. Between numbers, write `*`."
             raise error(f"`{node.text}` names a word, and a value is needed here", node, hint)
+        self.scope.spend(0 if self.within else _STEPS_FOR_A_NODE * named.size(), node)
         inner = replace(self, lets=named.sees, within=(*self.within, named))
         inner = inner._hiding(self.hidden)
         found = inner._replaced(text, place)

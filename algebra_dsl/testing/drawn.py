@@ -15,6 +15,7 @@ from algebra_dsl.nn.trees import tensors_of
 from algebra_dsl.testing.results import LawResult, Report
 from algebra_dsl.testing.search import Effort
 
+_GROSS = 0.01
 _DRAWS = 30
 _MOST_CALLS = 100
 _CASES_PER_DRAW = 64
@@ -26,25 +27,37 @@ def check_drawn(
     """`run` checks one batch. A draw that tests nothing, such as all zeros, counts for nothing."""
     quick = effort._replace(pairs=effort.pairs or _CASES_PER_DRAW, explains=False, counts=False)
     reports: list[Report] = []
+    failures: list[Report] = []
 
     def fails(batch: Any) -> bool:
         if any(each.shape[:1] == (0,) for each in tensors_of(batch).values()):
             return False
         try:
-            reports.append(run(batch, quick))
+            reports.append(run(batch, _for_shrinking(quick, failures[0]) if failures else quick))
         except TooFewPositions:
             return False
-        return any(law.counterexample for law in reports[-1].laws)
+        failures.extend(reports[-1:] * _has_failed(reports[-1]))
+        return _has_failed(reports[-1])
 
     if (found := simplest(strategy, fails, _DRAWS, _MOST_CALLS, effort.seed)) is not None:
         report = run(found, quick._replace(explains=True, counts=True))
-        failed = (each for each in reversed(reports) if any(x.counterexample for x in each.laws))
-        return report if any(law.counterexample for law in report.laws) else next(failed)
+        return report if _has_failed(report) else failures[0]
     if not reports:
         raise AlgebraError("the strategy drew no batch on which the law can be tested")
     telling = [each for each in reports if each.passed] or reports[-1:]
     laws = tuple(map(_summed, zip(*(each.laws for each in telling), strict=True)))
     return replace(min(telling, key=lambda each: len(each.warnings)), laws=laws)
+
+
+def _has_failed(report: Report) -> bool:
+    return any(law.counterexample for law in report.laws)
+
+
+def _for_shrinking(effort: Effort, failure: Report) -> Effort:
+    """A gross error needs no measure of rounding to stay in sight. The result is judged anew."""
+    error = max(law.error for law in failure.laws if law.counterexample)
+    is_gross = effort.tolerance is None and error > _GROSS
+    return effort._replace(tolerance=_GROSS / 10) if is_gross else effort
 
 
 def _summed(results: Sequence[LawResult]) -> LawResult:

@@ -17,7 +17,10 @@ def model_and_inputs(folder):
     return model, model.algebra.prepare(expected["inputs"])
 
 
-@pytest.mark.parametrize("folder", LATEST, ids=lambda folder: folder.name)
+WITH_INPUTS = [folder for folder in LATEST if folder.name != "tensors"]
+
+
+@pytest.mark.parametrize("folder", WITH_INPUTS, ids=lambda folder: folder.name)
 def test_vmap_gives_what_a_batch_does(folder):
     model, inputs = model_and_inputs(folder)
     mapped = torch.vmap(model)(inputs[:, None])[:, 0]

@@ -150,13 +150,21 @@ def case(request):
 
 
 def test_the_cases_leave_nothing_out():
-    assert all(
-        any(f"{name}(" in text for text, _ in MODELS.values()) for name in registry._BUILT_IN
-    )
+    texts = " ".join(text for text, _ in MODELS.values())
+    # A model of diagrams takes no inputs, so it has a test of its own below.
+    assert [name for name in registry._BUILT_IN if f"{name}(" not in texts] == ["tensors"]
     made = {type(part) for name in MODULES for part in built(name).module.modules()}
     public = (getattr(ad.nn, name) for name in ad.nn.__all__)
     modules = (each for each in public if isinstance(each, type) and issubclass(each, nn.Module))
     assert all(any(issubclass(kind, each) for kind in made) for each in modules)
+
+
+def test_a_model_of_diagrams_can_be_copied_and_cast():
+    text = "theory T extends Monoidal { op m() -> Hom[2, 1] } model M of T { algebra tensors(2) }"
+    model, other = (ad.parse(text).compile(seed=seed) for seed in (0, 1))
+    other.load_state_dict(model.state_dict())
+    for each in (other, pickle.loads(pickle.dumps(model)), copy.deepcopy(model).double()):
+        torch.testing.assert_close(each.evaluate("m").float(), model.evaluate("m"))
 
 
 def test_copies_agree_and_share_no_weights(case):

@@ -125,7 +125,7 @@ def test_a_reused_buffer_hides_nothing(kind):
 def test_the_strategy_gives_cases_that_tell_right_from_broken(kind):
     right, broken, gaps = claim_of(kind, 0.0), claim_of(kind, 0.5), []
 
-    @settings(max_examples=25)
+    @settings(max_examples=80)
     @given(right.strategy())
     def tries(case):
         if len(case := right.applicable(case)):

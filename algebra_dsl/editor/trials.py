@@ -54,7 +54,7 @@ def try_definition(entry: NamedDefinition) -> list[AlgebraError | AlgebraWarning
 
 def _likely_kinds(parameter: str, text: str) -> list[str]:
     name = re.escape(parameter)
-    if re.search(rf"\b{name}\[|\blen\({name}\)|\bin\s+{name}\b(?!\s*\.\.)", text):
+    if re.search(rf"\b{name}\[|\blen\({name}\)|\bin\s+{name}\b(?!\s*[-+*/.])", text):
         return ["list", "matrix"]
     is_passed_on = len(re.findall(rf"(?:[(,=]|extends)\s*{name}\s*(?:[),{{]|$)", text)) > 1
     return ["number", "theory", "matrix", "list"] if is_passed_on else ["number"]

@@ -40,3 +40,28 @@ def test_onnx_gives_the_same_outputs_for_a_batch_of_another_size(name):
     others = torch.cat([inputs.flip(1), inputs])
     (found,) = session.run(None, {"inputs": others.numpy()})
     np.testing.assert_allclose(found, model(others).detach().numpy(), rtol=1e-4, atol=1e-5)
+
+
+def exported(module, inputs):
+    """Torch's exported graph, which ONNX's is made from, with the size of the batch left open."""
+    batch = torch.export.Dim("batch", min=2)
+    return torch.export.export(module.eval(), (inputs[:2],), dynamic_shapes=[{0: batch}]).module()
+
+
+def test_particles_export_with_a_batch_of_any_size():
+    text = "model M of O(3) { algebra particles(vector, outputs=vector, cutoff=2, hidden=2) }"
+    model, points = ad.parse(text).compile(), torch.randn(3, 30, 3)
+    torch.testing.assert_close(exported(model, points)(points), model(points))
+
+
+@pytest.mark.parametrize("name", ["turns", "permutations", "rigid_motions"])
+def test_a_symmetrized_module_exports_before_its_first_call(name):
+    action = getattr(ad.actions, name)(*[2] * (name == "rigid_motions"))
+    plain = torch.nn.Sequential(torch.nn.Conv1d(2, 2, 3, padding=1), torch.nn.Tanh())
+    net, rng = ad.symmetrize(plain, action, outputs=action), torch.Generator().manual_seed(0)
+    inputs = torch.randn(4, 2, 2, generator=rng)
+    inputs[3, 1] = inputs[3, 0]
+    found, expected = exported(net, inputs)(inputs), net(inputs)
+    if name == "rigid_motions":  # Two points at one place have no axis.
+        expected[3] = torch.nan
+    torch.testing.assert_close(found, expected, equal_nan=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from algebra_dsl.actions.groups import Shuffles, Step
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.kernels.exportable import is_exporting, outside_export
 from algebra_dsl.nn.trees import (
     children,
     map_tensors,
@@ -133,13 +135,14 @@ class MatrixMover(TensorMover):
 
     def matrix(self, steps: Sequence[Step]) -> Tensor:
         """The product of the steps, in double precision on the CPU."""
-        product = torch.eye(self.size, device="cpu", dtype=self.matrices.dtype)
-        for step in steps:
-            matrix = self.matrices[step.generator]
-            if step.generator < step.group.continuous:
-                product = _exponential(step.amount * matrix) @ product
-            else:
-                product = torch.linalg.matrix_power(matrix, int(step.amount)) @ product
+        with outside_export() if is_exporting() else nullcontext():
+            product = torch.eye(self.size, device="cpu", dtype=self.matrices.dtype)
+            for step in steps:
+                matrix = self.matrices[step.generator]
+                if step.generator < step.group.continuous:
+                    product = _exponential(step.amount * matrix) @ product
+                else:
+                    product = torch.linalg.matrix_power(matrix, int(step.amount)) @ product
         return product
 
     def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:

@@ -6,9 +6,14 @@ matrix products. They depend on the weights alone, and a runtime folds them into
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
+_outside: list[bool] = []
 _SQUARINGS = 32
 _TAYLOR_TERMS = 5
 _NEWTON_STEPS = 60
@@ -22,9 +27,20 @@ def widened(values: Tensor) -> Tensor:
 
 def is_exporting() -> bool:
     """Whether `torch.export` or either of torch's exporters to ONNX is following the call."""
-    return torch.compiler.is_exporting() or (
+    return (torch.compiler.is_exporting() and not _outside) or (
         torch.jit.is_tracing() and torch.onnx.is_in_onnx_export()
     )
+
+
+@contextmanager
+def outside_export() -> Iterator[None]:
+    """Within this, tensors hold real numbers, and an exported graph takes them as constants."""
+    _outside.append(True)
+    try:
+        with _disable_current_modes():
+            yield
+    finally:
+        _outside.pop()
 
 
 def matrix_exp(matrices: Tensor) -> Tensor:

@@ -69,8 +69,8 @@ def fit(
 ) -> FitResult:
     """Train any module in place, and leave it in eval mode.
 
-    The optimizer is AdamW, with a rate that rises and falls once. The page on training describes
-    every keyword, with its default.
+    The rate rises and falls once, and the optimizer is AdamW or SOAP. The page on training
+    describes every keyword, with its default.
 
     Args:
         model: any `nn.Module`. A compiled model, or the result of `ad.interpret`, also learns its

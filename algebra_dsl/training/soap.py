@@ -16,6 +16,8 @@ _SIDES = ("left", "right")
 _WIDEST = 512
 """A longer side of a matrix keeps its coordinates."""
 _MOMENTUM, _SQUARES_DECAY, _COVARIANCE_DECAY = 0.96, 0.99, 0.98
+_LARGEST = 1e4
+"""Of a covariance. It would be endless for a gradient that was zero so far."""
 _STEPS_BETWEEN_COVARIANCES, _STEPS_BETWEEN_BASES = 2, 20
 
 
@@ -76,7 +78,7 @@ def _advance(state: dict[str, Any], gradient: Tensor) -> Tensor:
         if 1 < matrix.shape[-2] <= _WIDEST:
             # With the other side whitened, its strongest direction does not decide this basis.
             sizes = squares.sum(-2, keepdim=True).add_(1e-30)
-            covariance = (matrix / sizes) @ matrix.mT
+            covariance = ((matrix / sizes) @ matrix.mT).clamp_(-_LARGEST, _LARGEST)
             state.setdefault(f"{side} covariance", covariance).lerp_(
                 covariance, 1 - _COVARIANCE_DECAY
             )

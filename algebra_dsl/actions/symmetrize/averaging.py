@@ -12,6 +12,7 @@ import torch
 from algebra_dsl.actions.groups import PresentedGroup
 from algebra_dsl.actions.symmetrize.stage import Function, Stage, count_of, weighted_sums
 from algebra_dsl.actions.verification import verify
+from algebra_dsl.kernels.exportable import is_exporting
 from algebra_dsl.nn.trees import tensor_list, with_tensors
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.words import invert
@@ -38,15 +39,18 @@ class Averaging(Stage):
         # A turned image that is not square has another shape, and needs a batch of its own.
         by_shape = defaultdict(list)
         for word, moved in orbit.items():
-            by_shape[tuple(each.shape for each in tensor_list(moved))].append(word)
-        returned, count = [], count_of(data)
+            by_shape[tuple(str(each.shape[1:]) for each in tensor_list(moved))].append(word)
+        returned = []
         for words in by_shape.values():
             outputs = function(_joined([orbit[word] for word in words]))
-            pieces = zip(*(each.split(count) for each in tensor_list(outputs)), strict=True)
+            stacks = (x.unflatten(0, (len(words), count_of(data))) for x in tensor_list(outputs))
+            pieces = zip(*([x[at] for at in range(len(words))] for x in stacks), strict=True)
             for word, piece in zip(words, pieces, strict=True):
                 back = self._inverses[word[:: self.direction]][:: self.direction]
                 returned.append(self.follows(self.group.word(back), with_tensors(outputs, piece)))
         return self._mean(returned)
+
+    exported = __call__
 
     @cached_property
     def _inverses(self) -> dict[Letters, Letters]:
@@ -58,11 +62,15 @@ class Averaging(Stage):
 
     def _mean(self, results: list[Any]) -> Any:
         for part in zip(*map(tensor_list, results), strict=True):
-            if len(shapes := {each.shape for each in part}) > 1:
+            if any(each.shape[1:] != part[0].shape[1:] for each in part):
+                shapes = {each.shape for each in part}
                 raise self.refusal(
                     f"its outputs, moved back, have the shapes {sorted(map(list, shapes))}",
                     "Check which axes the actions move, and whether the outputs need one.",
                 )
+        if is_exporting():
+            parts = zip(*map(tensor_list, results), strict=True)
+            return with_tensors(results[0], [torch.stack(part).mean(0) for part in parts])
         count = count_of(results[0])
         owners = torch.arange(count, device="cpu").repeat(len(results))
         return weighted_sums(

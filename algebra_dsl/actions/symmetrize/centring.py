@@ -28,6 +28,8 @@ class Centring(Stage):
             self._require_digits(function, data, self._shifted(self.moves, centred, centre))
         return self._shifted(self.follows, function(centred), centre)
 
+    exported = __call__
+
     def centre(self, data: Any) -> Tensor:
         """`[batch, dimension]`. Points that are not finite, as padding may be, do not count."""
         cloud = self._cloud(data)
@@ -79,6 +81,6 @@ class Centring(Stage):
     def _shifted(self, action: Action, data: Any, offset: Tensor) -> Any:
         moved = tensor_list(data)
         for place, points in self.points(action, data).items():
-            total = points + offset.view(len(offset), *[1] * (points.ndim - 2), -1)
+            total = points + offset.view(offset.shape[0], *[1] * (points.ndim - 2), -1)
             moved[place] = total.to(torch.result_type(points, 1.0))
         return with_tensors(data, moved)

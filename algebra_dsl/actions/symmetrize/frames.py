@@ -9,17 +9,21 @@ between these cases, so rounding cannot tip a choice.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
+from math import prod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from algebra_dsl.actions.symmetrize.stage import require_few_copies
+from algebra_dsl.actions.symmetrize.tensors import handedness
 
 _SQUARINGS = 8
 _CLEAR = (0.6, 0.8)
 """Of the purity of covariance^256: the two largest variances differ by 0.4% to 0.8%."""
 _NOISE = 16
+_STANDS_OUT = (4, 400)
 
 
 class Cloud(NamedTuple):
@@ -55,10 +59,29 @@ def find_frames(cloud: Cloud, reflects: bool) -> Frames:
         frames = _extended(frames, cloud)
         require_few_copies(int(frames.owners.bincount().max()) * (1 + reflects), "rotations")
     last = _longest_row(_complement(frames.axes))
-    handedness = torch.linalg.det(torch.cat([frames.axes, last[:, None]], 1).detach()).sign()
+    hands = handedness(torch.cat([frames.axes, last[:, None]], 1))
     every, signs = torch.arange(len(last), device=last.device), (1, -1) if reflects else (1,)
-    branches = [(every, 1 / len(signs), sign * handedness[:, None] * last) for sign in signs]
+    branches = [(every, 1 / len(signs), sign * hands[:, None] * last) for sign in signs]
     return _branched(frames, torch.zeros_like(frames.weights), branches)
+
+
+def principal_frames(cloud: Cloud, reflects: bool) -> Tensor:
+    """`[frames, batch, axes, dimension]`: what `find_frames` gives where all axes are clear.
+
+    For any other cloud they are NaN, since the number of its frames depends on the values.
+    """
+    rest, size, axes = cloud.vectors, cloud.vectors.shape[2], []
+    is_sound = cloud.flat > 0
+    for _ in range(size - 1):
+        axis, is_clear = _principal(rest.mT @ rest)
+        is_sound = is_sound & (is_clear == 1) & (_reach(rest) > _STANDS_OUT[1] * cloud.flat**2)
+        axes.append(axis)
+        rest = rest @ _complement(axis[:, None])
+    frame = torch.stack([*axes, _longest_row(_complement(torch.stack(axes, 1)))], 1)
+    signs = [each for each in product((1, -1), repeat=size) if reflects or prod(each) > 0]
+    frames = frame.new_tensor(signs)[:, None, :, None] * frame
+    right = torch.cat([frames[:, :, :-1], frames[:, :, -1:] * handedness(frame)[:, None, None]], 2)
+    return right.where(is_sound[:, None, None], torch.nan)
 
 
 def _extended(frames: Frames, cloud: Cloud) -> Frames:
@@ -100,7 +123,7 @@ def _branched(frames: Frames, reach: Tensor, branches: Sequence[_Branch]) -> Fra
 def _remainder(frames: Frames, cloud: Cloud, complement: Tensor) -> Tensor:
     """What the axes leave of the vectors. Where that is little, the tensors add directions."""
     rest, flat = cloud.vectors[frames.owners] @ complement, cloud.flat[frames.owners]
-    need = 1 - ramp(_reach(rest) / flat**2, 4, 400)[:, None, None]
+    need = 1 - ramp(_reach(rest) / flat**2, *_STANDS_OUT)[:, None, None]
     for tensor in cloud.tensors if need.any() else ():
         added = need * _directions(tensor[frames.owners], frames.axes, complement)
         rest = torch.cat([rest, added, -added], 1)
@@ -174,8 +197,8 @@ def _complement(axes: Tensor) -> Tensor:
 
 def _longest_row(projections: Tensor) -> Tensor:
     """A unit vector in the range of each."""
-    rows = projections.diagonal(dim1=1, dim2=2).argmax(1)
-    return _unit(projections[torch.arange(len(rows), device=rows.device), rows])
+    rows = projections.diagonal(dim1=1, dim2=2).argmax(1)[:, None, None]
+    return _unit(projections.gather(1, rows.expand(-1, 1, projections.shape[2]))[:, 0])
 
 
 def _unit(vectors: Tensor) -> Tensor:

@@ -96,8 +96,9 @@ class Symmetrized(nn.Module):
         self._plain = Symmetrizer(moves, follows, average)
         self._with_keywords = Symmetrizer(as_action((moves, None)), follows, average)
 
-    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+    def forward(self, inputs: Any = ..., /, *more: Any, **keywords: Any) -> Any:
         """The action moves the arguments, and those keywords that it names or that come alone."""
+        arguments = () if inputs is ... else (inputs, *more)  # An exporter matches shapes by name.
         is_one = len(arguments) + bool(keywords) == 1 and not self._parts
         if is_one and is_graph(graph := keywords or arguments[0]):
             on_graph(self._moves, graph)  # It refuses a graph without `pos`.
@@ -108,15 +109,15 @@ class Symmetrized(nn.Module):
         if still:
             require_still(self._moves, data, still)
             symmetrizer, data = self._with_keywords, (data, still)
-        counts = {len(each) for each in tensor_list(data) if each.ndim}
-        if len(counts) != 1:
+        counts = [each.shape[0] for each in tensor_list(data) if each.ndim]
+        if not counts or any(count != counts[0] for count in counts):
             message = f"the inputs must be tensors with the batch first, not {shapes_of(data)}"
             raise AlgebraError(
                 message,
                 hint=f"{ONE_GRAPH} What all copies share, such as edges, goes in that function.",
             )
         run = partial(self._run, count, bool(still))
-        return run(data) if counts == {0} else untraced(symmetrizer)(run, data)
+        return run(data) if counts[0] == 0 else untraced(symmetrizer)(run, data)
 
     def extra_repr(self) -> str:
         return self._moves.name

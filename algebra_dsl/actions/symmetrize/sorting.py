@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -27,6 +27,7 @@ from algebra_dsl.actions.symmetrize.stage import (
     gathered,
     ranks,
     shared_among_ties,
+    sort_keys,
     weighted_sums,
 )
 from algebra_dsl.errors import listing
@@ -83,6 +84,36 @@ class Sorting(Stage):
             return in_order(data)
         sharing = (partial(shared, action) for action in (self.moves, self.follows))
         return shared_among_ties(in_order, data, in_order(data), *sharing)
+
+    def exported(self, function: Function, data: Any) -> Any:
+        """Compares each two items, and sorts by a matrix."""
+        layout = self._layout(self.moves, data)
+        if len(self.groups) > 1 or any(len(axes) > 1 for _, axes in layout):
+            raise self.unexportable("the order of several axes is found by a search")
+        items = (tensor.movedim(axes[0][0], 1) for tensor, axes in layout if axes)
+        keys = torch.cat([sort_keys(each, self.rounded) for each in items], 2)
+        gaps = keys[:, :, None] - keys[:, None]
+        firsts = gaps.gather(3, (gaps != 0).int().argmax(3, keepdim=True))[..., 0]
+        numbers, twins = torch.arange(keys.shape[1], device=keys.device), firsts == 0
+        places = ((firsts > 0) | (twins & (numbers[:, None] > numbers))).sum(2)
+        is_at = places[:, :, None] == numbers
+        shares = twins.float() @ is_at.float() / twins.sum(2, keepdim=True)
+
+        def mapped(action: Action, batch: Any, change: Callable[[Tensor], Tensor]) -> Any:
+            parts = []
+            for tensor, axes in self._layout(action, batch):
+                if len(axes) > 1:
+                    raise self.unexportable("an output has several permuted axes")
+                for axis, _ in axes:
+                    rows = tensor.movedim(axis, 1)
+                    changed = change(rows.reshape(*rows.shape[:2], -1))
+                    tensor = changed.reshape(rows.shape).movedim(1, axis)
+                parts.append(tensor)
+            return self._rebuilt(action, batch, parts)
+
+        order = is_at.int().argmax(1)[..., None]
+        outputs = function(mapped(self.moves, data, lambda x: x.gather(1, order.expand_as(x))))
+        return mapped(self.follows, outputs, lambda x: shares.to(x.dtype) @ x)
 
     def _layout(self, action: Action, data: Any) -> Layout:
         """The tensors of `data`, with a row of a space cut into its sums and products."""

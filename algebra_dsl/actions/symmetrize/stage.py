@@ -18,6 +18,7 @@ from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import is_under_vmap
+from algebra_dsl.kernels.exportable import is_exporting
 from algebra_dsl.nn.trees import map_tensors, tensor_list, with_tensors
 
 MOST_COPIES = 4096
@@ -48,6 +49,14 @@ class Stage(ABC):
     def __call__(self, function: Function, data: Any) -> Any:
         """Calls `function` on a batch that holds moved copies of the examples."""
 
+    def exported(self, function: Function, data: Any) -> Any:
+        """The same in fixed steps, which look neither at values nor at the size of the batch."""
+        raise self.unexportable("its canonical form is found by a search")
+
+    def unexportable(self, cause: str) -> AlgebraError:
+        hint = "Averages, translations, rotations of vectors and permutations of a set export."
+        return AlgebraError(f"cannot export symmetry under {self.group.name}: {cause}", hint=hint)
+
     def refusal(self, cause: str, hint: str | None = None) -> AlgebraError:
         return refusal(self.group.name, cause, hint)
 
@@ -63,12 +72,12 @@ def require_few_copies(count: int, name: str) -> None:
 
 
 def count_of(data: Any) -> int:
-    return next(len(each) for each in tensor_list(data) if each.ndim)
+    return next(each.shape[0] for each in tensor_list(data) if each.ndim)
 
 
 def has_values(data: Any) -> bool:
     """Whether a test can read them."""
-    return not (tensor_list(data)[0].is_meta or is_under_vmap())
+    return not (tensor_list(data)[0].is_meta or is_under_vmap() or is_exporting())
 
 
 def copies(data: Any, owners: Tensor) -> Any:
@@ -172,6 +181,16 @@ def columns_of(values: np.ndarray, axes: int, rounded: bool) -> list[np.ndarray]
         return list(columns)
     scaled = relative(values).reshape(columns.T.shape).T
     return [*np.concatenate([on_grid(scaled, cells) for cells in _GRIDS]), *columns]
+
+
+def sort_keys(items: Tensor, rounded: bool) -> Tensor:
+    """`columns_of` in torch: from `[batch, items, ...]` to `[batch, items, keys]`."""
+    columns = items.reshape(*items.shape[:2], -1).double()
+    if not (rounded and items.is_floating_point()):
+        return columns
+    scale = columns.abs().amax((1, 2), keepdim=True)
+    scaled = columns / scale.where(scale > 0, 1)
+    return torch.cat([*((scaled * x + _GRID_OFFSET).floor() for x in _GRIDS.tolist()), columns], 2)
 
 
 def relative(values: np.ndarray) -> np.ndarray:

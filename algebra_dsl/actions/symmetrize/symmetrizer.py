@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from functools import partial
 from random import Random
 from typing import Any
@@ -32,6 +33,7 @@ from algebra_dsl.actions.verification import (
 from algebra_dsl.answers import INFINITE
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.dispatch import is_under_vmap
+from algebra_dsl.kernels.exportable import is_exporting, outside_export
 from algebra_dsl.nn.trees import map_tensors, tensor_list
 
 _MOST_AVERAGED = 128
@@ -67,6 +69,9 @@ class Symmetrizer:
         self._calls = 0
 
     def __call__(self, function: Function, data: Any) -> Any:
+        if is_exporting():
+            stages = self._proved.get(self._signature(data)) or self._rehearsed(function, data)
+            return _run([stage.exported for stage in stages], function, data)
         try:
             return self._call(function, data)
         except RuntimeError as error:
@@ -80,11 +85,34 @@ class Symmetrizer:
                 "average over a finite group, or centring, works after one call outside `vmap`.",
             ) from error
 
-    def _call(self, function: Function, data: Any) -> Any:
+    def _rehearsed(self, function: Function, data: Any) -> list[Stage]:
+        """For a module that is exported before its first call: prove them on random numbers."""
+        outputs, rng = function(data), torch.Generator().manual_seed(0)
+
+        def drawn(like: Tensor, count: int = _TRIED_EXAMPLES) -> Tensor:
+            shape = (count, *map(int, like.shape[1:]))[: like.ndim]
+            return torch.rand(shape, generator=rng, device="cpu").to(like.dtype)
+
+        def blank(batch: Any) -> Any:
+            return map_tensors(lambda each: 0 * drawn(each, count_of(batch)), outputs)
+
+        with outside_export():
+            twin, sample = copy(self), map_tensors(drawn, data)
+            twin._proved = {}
+            if len({_shapes(self._moves(g, sample)) for g in self._moves.trials(Random(0))}) == 1:
+                twin._call(blank, sample)
+        for stages in twin._proved.values():
+            return stages
+        raise AlgebraError("call this symmetrized module once on the example, and then export it")
+
+    def _signature(self, data: Any) -> Hashable:
         # A user's function may be an action on one shape only. For others, long axes are alike.
         longest = math.inf if self._has_functions else _LONG_AXIS
-        shapes = (tuple(min(size, longest) for size in each) for each in _shapes(data))
-        signature = (count_of(data) > 1, *shapes)
+        shapes = (tuple(int(min(size, longest)) for size in each) for each in _shapes(data))
+        return (bool(count_of(data) > 1), *shapes)
+
+    def _call(self, function: Function, data: Any) -> Any:
+        signature = self._signature(data)
         self._calls += 1
         if signature in self._proved:
             if not self._calls % _CALLS_BETWEEN_TESTS and has_values(data):
@@ -232,7 +260,7 @@ def _shapes(data: Any) -> tuple[torch.Size, ...]:
     return tuple(each.shape[1:] for each in tensor_list(data))
 
 
-def _run(stages: list[Stage], function: Function, data: Any) -> Any:
+def _run(stages: Sequence[Callable[[Function, Any], Any]], function: Function, data: Any) -> Any:
     for stage in reversed(stages):
         function = partial(stage, function)
     return function(data)

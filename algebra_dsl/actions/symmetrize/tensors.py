@@ -88,11 +88,16 @@ def turned(matrices: Tensor, values: Tensor, kind: TensorType) -> Tensor:
     """Each example by its own orthogonal matrix."""
     shape, size = values.shape, matrices.shape[-1]
     for _ in range(kind.rank):
-        values = values.reshape(len(values), -1, size) @ matrices.mT
+        values = values.reshape(values.shape[0], -1, size) @ matrices.mT
         values = values.view(*shape[:2], shape[2] // size, size).mT.reshape(shape)
     if kind.is_odd:
-        return values * torch.linalg.det(matrices.detach()).sign()[:, None, None]
+        return values * handedness(matrices)[:, None, None]
     return values
+
+
+def handedness(matrices: Tensor) -> Tensor:
+    """The determinants of orthogonal matrices. ONNX Runtime has them in float32 alone."""
+    return torch.linalg.det(matrices.detach().float()).sign().to(matrices.dtype)
 
 
 def vector_matrices(group: Group, action: Action) -> np.ndarray:

@@ -14,7 +14,7 @@ from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group
 from algebra_dsl.actions.symmetrize import free_axes
 from algebra_dsl.actions.symmetrize.centring import Centring
-from algebra_dsl.actions.symmetrize.frames import Cloud, Frames, find_frames, ramp
+from algebra_dsl.actions.symmetrize.frames import Cloud, Frames, find_frames, principal_frames, ramp
 from algebra_dsl.actions.symmetrize.stage import Function, Stage, copies, count_of, weighted_sums
 from algebra_dsl.actions.symmetrize.tensors import (
     CartesianTensors,
@@ -23,8 +23,9 @@ from algebra_dsl.actions.symmetrize.tensors import (
     vector_matrices,
 )
 from algebra_dsl.kernels.dispatch import without_autocast
+from algebra_dsl.kernels.exportable import is_exporting
 from algebra_dsl.nn.precision import epsilon
-from algebra_dsl.nn.trees import tensor_list
+from algebra_dsl.nn.trees import map_tensors, tensor_list
 
 _ROUNDINGS = 4
 _SMALLEST_PART = 0.01
@@ -45,10 +46,30 @@ class Turning(Stage):
         self._reflects = bool((np.linalg.det(vector[group.continuous :]) < 0).any())
 
     def __call__(self, function: Function, data: Any) -> Any:
+        in_frames = self._in_principal_frames if is_exporting() else self._in_frames
         if self.centring is None:
-            return self._in_frames(function, 0.0, data)
+            return in_frames(function, 0.0, data)
         offset = self.centring.centre(data).detach().abs().amax(1)
-        return self.centring(partial(self._in_frames, function, offset), data)
+        return self.centring(partial(in_frames, function, offset), data)
+
+    exported = __call__
+
+    def _in_principal_frames(self, function: Function, offset: Tensor | float, data: Any) -> Any:
+        cloud = self._cloud(data, offset)
+        if cloud.vectors.shape[1] - bool(self.centring) < self._size - 1:
+            raise self.unexportable("an example has too few vectors to fix its axes")
+        frames = principal_frames(cloud, self._reflects)
+        count, axes = frames.shape[0], frames.flatten(0, 1)
+        repeated = map_tensors(lambda each: torch.cat([each] * count) if each.ndim else each, data)
+        inputs = self._inputs.mapped(partial(turned, axes), repeated)
+        outputs = self._outputs.mapped(partial(turned, axes.mT), function(inputs))
+
+        def mean(values: Tensor) -> Tensor:
+            values = values.unflatten(0, (count, -1)).mean(0)
+            is_lost = frames[0, :, 0, 0].isnan().view(-1, *[1] * (values.ndim - 1))
+            return values.masked_fill(is_lost, torch.nan)
+
+        return map_tensors(mean, outputs)
 
     def _in_frames(self, function: Function, offset: Tensor | float, data: Any) -> Any:
         with without_autocast(tensor_list(data)[0]):

@@ -144,6 +144,7 @@ def _by_set(sets: ListedSets, values: Any, name: str) -> np.ndarray:
 
 def _by_particle(sets: ListedSets, values: Any, name: str) -> np.ndarray:
     """They are laid out as the inputs are, or are a list with those of each set."""
+    values = values if isinstance(values, list | tuple) else _array(values, name)
     is_listed = sets.shape is None or (len(sets.shape) == 1 and len(values) != sets.shape[0])
     if is_listed and len(values) == len(sets):
         parts = [_array(each, f"{name}[{at}]") for at, each in enumerate(values)]
@@ -167,7 +168,7 @@ def _array(values: Any, name: str) -> np.ndarray:
     if isinstance(values, Tensor):
         values = values.detach().cpu()
         return np.atleast_1d((values.double() if values.is_floating_point() else values).numpy())
-    if isinstance(values, np.ndarray) and values.dtype != object:
+    if isinstance(values, np.ndarray):
         return np.atleast_1d(values)
     try:
         rows = targets.as_rows(values)

@@ -208,6 +208,8 @@ def _named_task(model: Model, task: Any, loss: Any) -> Task | None:
         if task not in (None, known.kind) or (named and named.kind != "regression"):
             raise AlgebraError("this model is a potential, which learns energies and forces")
         return Task(known.kind, named.loss) if named else known
+    if task == "potential":
+        raise AlgebraError("a potential is part of the model", hint="Write `task potential` there.")
     named = read_task(task, loss)
     is_same = known and named and known.kind == named.kind and not isinstance(loss, str)
     return known if is_same else named or known

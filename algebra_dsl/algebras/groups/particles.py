@@ -59,7 +59,7 @@ class Particles(SpaceLaws):
     """Gives the `outputs` in the layout of the inputs, the `totals` `[batch, size]`, or both."""
 
     train_defaults = MappingProxyType(
-        _TRAINING | {"steps": 1_800, "batch": 32, "rate": 0.01, "weight_decay": 0.05}
+        _TRAINING | {"steps": 1_500, "batch": 32, "rate": 0.01, "weight_decay": 0.05}
     )
 
     def __init__(self, names: NamedSpaces, spaces: ParticleSpaces, network: ParticleNetwork):

@@ -184,7 +184,7 @@ class SetProblem(Problem):
         for prefix, given, wanted, _ in sides:
             if self.classifies:
                 return found | measures(Schema(self.task, self.reader.classes), given, wanted)
-            errors = (given - wanted).abs()
+            errors = (given - wanted).abs().cpu().double()  # Joules would underflow in a square.
             found |= {f"{prefix}mse": errors.square(), f"{prefix}mae": errors}
         return found
 

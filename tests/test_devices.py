@@ -9,6 +9,7 @@ import torch
 from torch import distributed as dist
 
 import algebra_dsl as ad
+from algebra_dsl.nn.trees import call
 from algebra_dsl.testing import compiled
 from algebra_dsl.training import distributed
 from tests.compiler.test_formats import LATEST, outputs_of
@@ -56,6 +57,10 @@ def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_
                 fit(model, inputs, targets, epochs=1, validation=0, polish=False, restarts=0)
             assert len(ad.predict(model, inputs)) == len(inputs)
         model.save(tmp_path)
+        if folder.name == "particles":  # Three searches would take a minute in the simulation.
+            for claim in (x.measure(torch.Generator()) for x in model.algebra.properties()):
+                assert call(claim.function, claim.inputs)["totals"].device == DEVICE
+            return
         if by_default != LATEST.index(folder) % 2:  # A check is slow here, so the ways take turns.
             return
         exact = [

@@ -34,7 +34,7 @@ def main() -> None:
     print("| seed | median error | CPU time |")
     for seed in range(3):
         start, model = time.process_time(), PROGRAM.compile("Leptons", seed)
-        ad.fit(model, events[kept], masses[kept], progress=False)
+        ad.fit(model, events[kept], masses[kept], steps=1_800, progress=False)
         error = (ad.predict(model, moved) / masses[tested] - 1).abs().median()
         print(f"| {seed} | {error:.2%} | {time.process_time() - start:.0f} s |", flush=True)
 

@@ -86,10 +86,10 @@ def loss(outputs: Any, targets: Any) -> Tensor:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds molecules/")
-    parser.add_argument("--seconds", type=float, default=400)
+    parser.add_argument("--seconds", type=float, default=550)
     parser.add_argument("--irreps", default="32x0e+32x1o")
     parser.add_argument("--rate", type=float, default=0.02)
-    parser.add_argument("--optimizer", default="adamw")
+    parser.add_argument("--optimizer", default="soap")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-test", action="store_true", help="while choosing the settings")
     arguments = parser.parse_args()

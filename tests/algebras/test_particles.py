@@ -70,7 +70,11 @@ def test_any_group_is_kept_with_any_weights(case):
 
 
 def test_check_tests_each_law_of_the_ledger(monkeypatch):
-    model = compiled("vector, scalar, totals=scalar, cutoff=0.01, hidden=4", lines="task potential")
+    model = compiled(
+        "vector, scalar, totals=scalar, cutoff=0.01, hidden=4",
+        "matrices(a=[[-1]])",
+        "task potential",
+    )
     model.algebra.baseline.weights.assign(torch.full((131, 1), 1e6))
     laws = {"equivariance", "permutations", "translations"}
     assert {model.ledger[name].status for name in laws} == {"exact"}

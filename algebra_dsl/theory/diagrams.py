@@ -72,7 +72,8 @@ class DiagramOperations:
         return [
             part.operation
             for part in side.arguments
-            if is_general and is_composed and isinstance(part, Apply) and not part.arguments
+            if is_general and is_composed and isinstance(part, Apply)
+            if self.roles.get(part.operation) == "box"
         ]
 
     def _canonical(self, term: Term, law: AnyLaw) -> object:

@@ -12,7 +12,7 @@ from typing import Literal, Self
 
 from algebra_dsl.errors import Span
 from algebra_dsl.theory.signature import Parameter
-from algebra_dsl.theory.terms import Generator, Term, children, with_children
+from algebra_dsl.theory.terms import Generator, Term, children, subterms, with_children
 
 EXACT_RESIDUAL = 1e-10
 """The largest residual, in float64, at which fixed matrices keep a law exactly."""
@@ -52,6 +52,12 @@ class Clause:
 
 
 class _HasTerms:
+    def terms(self) -> Iterator[Term]:
+        raise NotImplementedError
+
+    def subterms(self) -> Iterator[Term]:
+        return (part for side in self.terms() for part in subterms(side))
+
     def with_terms(self, change: Callable[[Term], Term]) -> Self:
         raise NotImplementedError
 

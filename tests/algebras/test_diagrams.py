@@ -133,3 +133,9 @@ def test_a_number_is_not_learned():
     ad.fit(model, progress=False)
     loop = model.evaluate("cup") @ model.evaluate("cap")
     assert (model.ledger["loop"].status, float(loop)) == ("exact", pytest.approx(3, abs=1e-4))
+
+
+def test_a_number_is_not_taken_for_a_wire():
+    model = compiled("op two() -> Hom[0, 0] as 2 law idle(f): f >> 2 = f")
+    assert model.evaluate("2").item() == 2
+    assert model.ledger["idle"].status != "exact"

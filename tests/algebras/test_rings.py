@@ -6,6 +6,8 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.representations.evaluation import block_sum, residual
+from algebra_dsl.representations.rings.find import RingFacts
+from algebra_dsl.representations.rings.irreducible import Piece
 from algebra_dsl.representations.rings.spans import generated_span, is_irreducible
 
 SL2 = "ring <h, e, f | [h, e] = 2 e, [h, f] = -2 f, [e, f] = h>"
@@ -124,3 +126,12 @@ def test_learned_from_data():
     ad.fit(model, words[:, :5], truth.represent(words[:, :5])[:, 0], progress=False)
     assert statuses(model) == {"exact"}
     torch.testing.assert_close(model(words), truth.represent(words)[:, 0], atol=1e-3, rtol=0)
+
+
+def test_a_size_is_not_called_impossible_because_many_sums_miss_it():
+    facts = RingFacts(ad.theory("Clifford(1, 0)"), 0, ad.Budget())
+    facts.pieces = [Piece(np.zeros((1, size, size)), "real") for size in [6] * 30 + [5]]
+    facts.engine.dimension = lambda: 30 * 36 + 25
+    facts.require_some(45)
+    with pytest.raises(ad.NoRepresentation, match="size 19"):
+        facts.require_some(19)

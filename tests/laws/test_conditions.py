@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 import algebra_dsl as ad
+from algebra_dsl.nn.whitening import Spectrum
 from algebra_dsl.theory.rewriting import Rewriter
 
 THEORIES = """
@@ -17,6 +18,9 @@ theory Cancellative extends Semigroup, Cancel {}
 theory Monotone { op f(x) law rises(x, y): f(x) <= f(y) when x <= y }
 theory Injective { op f(x) law once(x, y): x = y when f(x) = f(y) }
 theory Never { op f(x) law never(x): f(x) = x when f(x) >= 2 and f(x) <= 1 }
+theory Field { op product(x, y) as * law cancel(a, b, c): a = b when a * c = b * c and c != 0 }
+theory Defined { op f(x) op g(x) law fixed(x): g(x) = x when f(x) = f(x) }
+theory Root { op f(x, y) -> Real law same(x, y): sqrt(f(x, y) - 9) = sqrt(f(y, x) - 9) }
 theory Reflects { op f(x) law back(x, y): x <= y when f(x) <= f(y) }
 """
 PROGRAM = ad.parse(THEORIES)
@@ -123,6 +127,9 @@ def test_the_loss_of_an_inequality_is_a_hinge():
         ("Metric", "transport(vectors(dim=4, distance=sum(abs(p - q))))", {"triangle", "apart"}),
         ("Cancel", "vectors(dim=4, product=x * y)", set()),
         ("Cancel", "transport(vectors(dim=4, product=x + y))", {"cancel"}),
+        ("Defined", "vectors(dim=2, f=sqrt(x), g=abs(x))", {"fixed"}),
+        ("Defined", "vectors(dim=2, f=sqrt(x)^0, g=abs(x))", set()),
+        ("Root", "networks(dim=2, symmetric=true)", set()),
         ("Monotone", "vectors(dim=64, f=tanh(x) + max(roll(x), 0))", {"rises"}),
         ("Monotone", "vectors(dim=4, f=x - roll(x)/1000)", set()),
         ("Monotone", "vectors(dim=4, f=sum(x) - x)", {"rises"}),
@@ -148,6 +155,19 @@ def test_what_is_proved_and_carried_by_a_flow(theory, algebra, exact):
 def test_a_premise_that_divides_by_zero_is_not_taken_to_be_false(formula, exact):
     entry = compiled("Injective", f"vectors(dim=3, f={formula})").ledger["once"]
     assert (entry.status == "exact") == exact
+
+
+def test_a_flow_does_not_carry_a_comparison_with_a_number():
+    base = "vectors(dim=1, product=x * y)"
+    assert compiled("Field", base).ledger["cancel"].status == "exact"
+    model = compiled("Field", f"transport({base})")
+    assert model.ledger["cancel"].status != "exact"
+    # Once the flow is adapted, the element that cancels nothing is the mean of the latents.
+    model.algebra.flow.adapt(Spectrum(points(50, 1) + 3), 1, seed=0)
+    absorbing = model.algebra.flow.inverse(torch.zeros(1, 1))
+    products = model.evaluate("a * c", a=torch.tensor([[1.0], [5.0]]), c=absorbing)
+    assert absorbing > 2
+    assert products[0] == products[1]
 
 
 def test_an_algebra_that_knows_only_equations_is_not_asked():

@@ -18,7 +18,17 @@ from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.flows import Chain, maps_of
 from algebra_dsl.nn.perceptrons import ACTIVATIONS, perceptron, perceptron_weights
 from algebra_dsl.nn.whitening import Adaptive
-from algebra_dsl.theory import Apply, HornLaw, Law, Operation, Product, Term, Theory
+from algebra_dsl.theory import (
+    Apply,
+    Calculation,
+    HornLaw,
+    Law,
+    Numeral,
+    Operation,
+    Product,
+    Term,
+    Theory,
+)
 from algebra_dsl.theory.models import Call, Items, Name
 from algebra_dsl.theory.terms import children, with_children
 
@@ -72,6 +82,8 @@ class Networks(LearnedGenerators):
         return network(orders).mean(0)
 
     def verdict(self, law: Law) -> Verdict:
+        if any(map(_may_be_undefined, law.subterms())):
+            return Verdict(None, "its arithmetic may be undefined at the learned values")
         if all(self._sorted(each.lhs) == self._sorted(each.rhs) for each in law.equations):
             return Verdict(True, "the sides differ only in the order of symmetric arguments")
         return Verdict(None, "the operations are learned, and nothing makes them satisfy it")
@@ -97,6 +109,15 @@ class Networks(LearnedGenerators):
         if isinstance(term, Apply) and term.operation in self.symmetric:
             parts.sort(key=repr)
         return with_children(term, parts)
+
+
+def _may_be_undefined(term: Term) -> bool:
+    match term:
+        case Calculation("/", (_, Numeral(divisor))):
+            return not divisor
+        case Calculation("^", (_, Numeral(exponent))):
+            return exponent < 0
+    return isinstance(term, Calculation) and term.function in ("/", "sqrt", "log")
 
 
 def _no_flow(dim: int) -> Chain:

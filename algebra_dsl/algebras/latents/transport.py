@@ -121,10 +121,14 @@ class Transport(VectorSpace):
         return self._carried(self.base.horn_verdict(law))
 
     def _obstacle(self, law: HornLaw) -> str | None:
-        """A bijection keeps `=` and `!=`. It keeps an order only on Real, which has no flow."""
-        ordered = (side for x in law.comparisons if x.is_order for side in (x.left, x.right))
-        if any(self.theory.sort_of(side, law.variables) != REAL for side in ordered):
-            return "the flow does not preserve the order of coordinates"
+        """A bijection keeps `=` and `!=` between elements. Only Real, which has no flow, also
+        keeps its order and its numbers."""
+        for each in law.comparisons:
+            sorts = {self.theory.sort_of(side, law.variables) for side in (each.left, each.right)}
+            if each.is_order and sorts != {REAL}:
+                return "the flow does not preserve the order of coordinates"
+            if REAL in sorts and sorts != {REAL}:
+                return "it compares coordinates with a number, which the flow does not preserve"
         if self._saturates:
             return "the base has infinities, which the latents only stand in for"
         return None

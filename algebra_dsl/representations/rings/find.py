@@ -78,7 +78,7 @@ class RingFacts:
         name = self.theory.name
         if obstacle := self.engine.obstacle():
             raise ImpossibleRepresentation(f"no matrices can represent {name}: {obstacle}")
-        if size and self.is_semisimple and next(self.sums(size), None) is None:
+        if size and self.is_semisimple and _filling(self.pieces, size) is None:
             raise ImpossibleRepresentation(
                 f"no real matrices of size {size} can represent {name}", hint=self.sizes_hint()
             )
@@ -104,12 +104,9 @@ class RingFacts:
             return chosen[0].size != size, -sum(piece.span for piece in chosen)
 
         for chosen in sorted(filter(None, islice(subsets(0, size), _MOST_SUMS)), key=standing):
-            fillings: dict[int, list[Piece]] = {0: []}
-            for total in range(1, (room := size - sum(piece.size for piece in chosen)) + 1):
-                if piece := next((x for x in chosen if total - x.size in fillings), None):
-                    fillings[total] = [*fillings[total - piece.size], piece]
-            if room in fillings:
-                yield sorted([*chosen, *fillings[room]], key=lambda piece: -piece.size)
+            repeats = _filling(chosen, size - sum(piece.size for piece in chosen))
+            if repeats is not None:
+                yield sorted([*chosen, *repeats], key=lambda piece: -piece.size)
 
     def solutions(self, size: int) -> Iterator[Floats]:
         """Exact matrices that the structure of the ring gives, the most telling first."""
@@ -225,6 +222,15 @@ def complex_irreducible(theory: Theory, dim: int, seed: int, budget: Budget) -> 
         f"no irreducible complex matrices of size {dim} were found for {theory.name}",
         hint=f"They have the size {known}." if known else "Try another size, or real matrices.",
     )
+
+
+def _filling(pieces: Sequence[Piece], size: int) -> list[Piece] | None:
+    """Some of the `pieces`, repeated at will, whose sizes add up to `size`."""
+    fillings: dict[int, list[Piece]] = {0: []}
+    for total in range(1, size + 1):
+        if piece := next((x for x in pieces if total - x.size in fillings), None):
+            fillings[total] = [*fillings[total - piece.size], piece]
+    return fillings.get(size)
 
 
 def _searched(facts: RingFacts, size: int, budget: Budget) -> Iterator[Piece]:

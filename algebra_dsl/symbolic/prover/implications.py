@@ -78,11 +78,11 @@ def may_divide_by_zero(
     """Such a premise is false in a proof, but a model gets an infinity, and may find it true."""
     dividing = [each for each in premises if any(map(_divides, _sides([each])))]
     for side in _sides(dividing):
-        for place in telling_coordinates(*_sides(premises)):
+        for place in telling_coordinates(side, *_sides(premises)):
             query = Query(infinities, effort, ordered=True)
             for premise in (each for each in premises if each not in dividing):
                 query.assume(premise.holds(query))
-            if query.can_hold(query.at(side, place % side.width).undefined):
+            if query.can_hold(query.at(side, place).undefined):
                 return True
     return False
 

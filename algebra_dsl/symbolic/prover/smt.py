@@ -123,8 +123,8 @@ def _reciprocal(x: Number) -> Number:
 def _power(x: Number, exponent: int) -> Number:
     if exponent < 0:
         return _reciprocal(_power(x, -exponent))
-    if exponent < 2:
-        return x if exponent else Number(x.literal(1), undefined=x.undefined)
+    if exponent < 2:  # In floats even NaN to the power 0 is 1, which a premise would see.
+        return x if exponent else Number(x.literal(1))
     half = _power(x, exponent // 2)
     square = _multiply(half, half)
     return _multiply(square, x) if exponent % 2 else square

@@ -88,7 +88,10 @@ def open_model(arguments: argparse.Namespace) -> Model:
 
     placement = {"device": _usable_device(arguments.device), "dtype": DTYPES.get(arguments.dtype)}
     if program is not None:
-        given = dict(arguments.given)
+        given: dict[str, str] = {}
+        for name, value in arguments.given:
+            if given.setdefault(name, value) != value:
+                raise AlgebraError(f"`--set` gives `{name}` two values", hint="Keep one.")
         return program.compile(arguments.model, arguments.seed, arguments=given, **placement)
     if arguments.given:
         hint = "Give the `.alg` file, to compile a new model."

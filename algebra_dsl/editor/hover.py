@@ -62,10 +62,13 @@ def _theory(name: Span, keyword: str) -> Theory | None:
 def _size(theory: Theory) -> str:
     from algebra_dsl.symbolic import UNKNOWN, Engine  # It waits for NumPy.
 
-    if not (theory.has_words and theory.generators):
+    if not (theory.reads_words and theory.generators):
         return ""
-    order = Engine(theory, _AT_ONCE).order()
-    return "" if order == UNKNOWN else f"\norder: {order}"
+    engine = Engine(theory, _AT_ONCE)
+    name, size = (
+        ("order", engine.order()) if theory.has_words else ("dimension", engine.dimension())
+    )
+    return "" if size == UNKNOWN else f"\n{name}: {size}"
 
 
 def _code(text: str) -> str:

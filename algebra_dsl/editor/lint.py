@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +13,14 @@ from algebra_dsl.editor.model_checks import check_model
 from algebra_dsl.editor.trials import try_definition
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, Source, Span
 from algebra_dsl.syntax.document import Document, document_of
+from algebra_dsl.syntax.expand.lets import Named, Substitution
+from algebra_dsl.syntax.expand.models import ModelReader
 from algebra_dsl.syntax.foreign.pasting import without_comments
 from algebra_dsl.syntax.outline import NAME, Piece, outline, piece_at
 from algebra_dsl.syntax.parse.keywords import MODEL_KEYWORDS
 from algebra_dsl.syntax.recovery import collecting_faults, recoverable
+from algebra_dsl.syntax.values.arguments import plain_value
+from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory.printing import open_chains
 
 Finding = AlgebraError | AlgebraWarning
@@ -54,7 +59,8 @@ def lint(source: Source, path: Path) -> Findings:
     errors = [each for each in errors if not _is_consequence(each, everything, faults.skipped)]
     errors += faults.of_syntax
     warnings = [each for each in tried if isinstance(each, AlgebraWarning) and not errors]
-    warnings += [*_open_chains(document), *_idle_parameters(document)] if document else []
+    for find in (_open_chains, _idle_parameters, _idle_lets):
+        warnings += find(document) if document else ()
     return Findings(sorted(errors, key=_order), sorted(warnings, key=_order))
 
 
@@ -113,3 +119,28 @@ def _idle_parameters(document: Document) -> Iterator[AlgebraWarning]:
         hint = "Use it in a line of the model, or leave it out."
         message = f"nothing uses the parameter `{name.text}`"
         yield AlgebraWarning(message, name.span(document.source), hint)
+
+
+def _idle_lets(document: Document) -> Iterator[AlgebraWarning]:
+    """A `let` is read where it is used. A file may offer plain values to those that use it."""
+    source = document.source
+    mentions = Counter(re.findall(NAME, without_comments(source.text)))
+    for statement in outline(source.text):
+        for piece in (statement, *statement.lines):
+            if piece.keyword != "let" or mentions[piece.name] != 1:
+                continue
+            offered = document.lets.get(piece.name) if piece is statement else None
+            if reason := _why_no_value(offered) if offered else "Use it, or leave it out.":
+                span = Span(source, piece.name_start, piece.name_start + len(piece.name))
+                yield AlgebraWarning(f"nothing here uses `{piece.name}`", span, reason)
+
+
+def _why_no_value(named: Named) -> str | None:
+    if named.let.value is None:
+        return "A word is checked only where it is used."
+    try:
+        node = Substitution(named.sees, Scope(named.source)).value(named.let.value)
+        plain_value(ModelReader(named.source).expression(node))
+    except AlgebraError as error:
+        return f"It is checked only where it is used. Alone, {error.message}."
+    return None

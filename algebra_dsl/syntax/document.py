@@ -45,8 +45,8 @@ class Document:
         uses = [path for path in uses if path.text in self._used]
 
         lets = [statement for statement in statements if isinstance(statement, Let)]
-        outer = self._imported(uses, lambda used: used._lets, [let.name.text for let in lets])
-        self._lets: dict[str, Named] = with_lets(outer, lets, source)
+        outer = self._imported(uses, lambda used: used.lets, [let.name.text for let in lets])
+        self.lets: dict[str, Named] = with_lets(outer, lets, source)
 
         self.theory_names = tuple(definition.name.text for definition in definitions)
         """The theories that this file itself defines."""
@@ -54,7 +54,7 @@ class Document:
             uses, lambda used: used._names, self.theory_names
         )
         for each in definitions:
-            self._names[each.name.text] = NamedDefinition(each, source, self._names, self._lets)
+            self._names[each.name.text] = NamedDefinition(each, source, self._names, self.lets)
         self._theories = []
         for definition in (each for each in definitions if not each.parameters):
             with recoverable():
@@ -65,7 +65,7 @@ class Document:
         own = [block.name.text for block in blocks]
         self._blocks: dict[str, NamedModel] = self._imported(uses, lambda used: used._blocks, own)
         for name, block in zip(own, blocks, strict=True):
-            self._blocks[name] = NamedModel(block, source, self._names, self._lets, self._blocks)
+            self._blocks[name] = NamedModel(block, source, self._names, self.lets, self._blocks)
         self.models: dict[str, ModelSpec] = {}
         """The models of this file itself."""
         for name in own:
@@ -79,7 +79,7 @@ class Document:
         """The theory that `expression` denotes here, such as `A5` or `Braid(4)`."""
         source = Source.given("<expression>", expression)
         node = parse_value(source, "a theory, such as `Braid(4)` or `<a | a^2>`")
-        return Expansion().expression(node, source, self._names, lets=self._lets)
+        return Expansion().expression(node, source, self._names, lets=self.lets)
 
     def model(self, name: str, arguments: Mapping[str, Any]) -> ModelSpec:
         """One of the visible models, with other values for its parameters."""

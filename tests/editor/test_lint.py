@@ -12,8 +12,9 @@ import algebra_dsl as ad
 from algebra_dsl.algebras import Arguments, registry
 from algebra_dsl.cli import main
 from algebra_dsl.editor import signatures
+from algebra_dsl.editor.hover import described
 from algebra_dsl.editor.lint import lint
-from algebra_dsl.errors import Source
+from algebra_dsl.errors import Source, Span
 from algebra_dsl.nn.perceptrons import ACTIVATIONS
 from algebra_dsl.syntax.parse import keywords
 from tests.compiler.test_formats import LATEST
@@ -64,6 +65,21 @@ def test_each_slip_is_reported_once_and_nothing_else():
     expected = [number for number, line in lines for _ in range(line.count("!"))]
     assert [error.span.line for error in found.errors] == expected
     assert [warning.span.text for warning in found.warnings] == ["four", "idle"]
+
+
+def test_a_let_that_nothing_uses_is_reported_unless_it_is_a_plain_value():
+    text = "let u = 1/0\nlet v = undefined + 1\nlet n = 2\nlet m = [n, 2^0.5]\nlet w = a b\n"
+    found = linted(text + "group G { let k = 3\ngenerators a }")
+    hints = {each.span.text: each.hint for each in found.warnings}
+    assert not found.errors
+    assert list(hints) == ["u", "v", "w", "k"]
+    assert "division by zero" in hints["u"]
+    assert "`undefined` has no value" in hints["v"]
+
+
+def test_hover_gives_the_dimension_of_a_ring():
+    source = Source("file.alg", "ring H = <i, j | i^2 = -1, j^2 = -1, i j = -j i>")
+    assert described(Span(source, 5, 6)).endswith("dimension: 4")
 
 
 def test_the_files_that_compile_have_no_error(tmp_path, monkeypatch):

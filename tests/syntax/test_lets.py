@@ -131,6 +131,8 @@ def test_names_come_from_used_files_and_the_saved_model_records_them(tmp_path, c
     path, folder = str(tmp_path / "own.alg"), tmp_path / "saved"
     assert main(["explain", path, "--set", "size=3", "--set", "pull = 1e-2", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["arguments"] == {"size": 3, "pull": 0.01, "n": 4}
+    assert main(["explain", path, "--set", "size=3", "--set", "size=4"]) == 2
+    assert "`size` two values" in capsys.readouterr().err
     ad.load(path).compile(arguments={"size": 3}).save(folder)
     assert (ad.load_model(folder).arguments["size"], ad.load_model(folder).feature_size) == (3, 9)
     assert main(["explain", str(folder), "--set", "size=4"]) == 2

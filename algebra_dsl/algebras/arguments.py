@@ -11,7 +11,7 @@ from algebra_dsl.errors import AlgebraError, Span, suggest
 from algebra_dsl.limits import MAX_WIDTH
 from algebra_dsl.syntax.values.arguments import value_of
 from algebra_dsl.syntax.values.evaluator import FUNCTIONS
-from algebra_dsl.theory.models import Arithmetic, Call, Constant, Expression, Items, Name
+from algebra_dsl.theory.models import Arithmetic, Call, Constant, Expression, Name, items_of
 
 _Default = TypeVar("_Default")
 
@@ -78,8 +78,7 @@ class Arguments:
         """A list of whole numbers; a lone one counts as a list."""
         if self._takes_default(name, default):
             return self.default(name, default)
-        value = self.expression(name)
-        items = value.values if isinstance(value, Items) else (value,)
+        items = items_of(self.expression(name))
         return tuple(read_integer(item, name, least, most) for item in items)
 
     def number(

@@ -14,6 +14,7 @@ from algebra_dsl.answers import INFINITE, Size
 from algebra_dsl.budget import Work
 from algebra_dsl.concrete.points import PointMaps, letter_moves, permutation_orders
 from algebra_dsl.theory import Apply, Generator, Power, Term
+from algebra_dsl.theory.arithmetic import power_by_squaring
 from algebra_dsl.theory.numbers import (
     Irrational,
     Number,
@@ -74,11 +75,7 @@ class ConcreteGroup(ABC):
         return reduce(self.times, parts) if parts else self.letters[0]
 
     def power(self, element: np.ndarray, exponent: int) -> np.ndarray:
-        result = element if exponent else self.letters[0]
-        for bit in bin(exponent)[3:]:
-            result = self.times(result, result)
-            result = self.times(result, element) if bit == "1" else result
-        return result
+        return power_by_squaring(element, exponent, self.letters[0], self.times)
 
 
 class PermutationGroup(ConcreteGroup):

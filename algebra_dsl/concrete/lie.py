@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from algebra_dsl.theory.arithmetic import collected
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.numbers import Irrational, Number, conjugate, terms_of
 from algebra_dsl.theory.realisations import Matrix
@@ -24,11 +25,7 @@ def sparse(matrix: Matrix) -> Sparse:
 
 
 def combination(parts: Iterable[tuple[Number, Sparse]]) -> Sparse:
-    total: Sparse = defaultdict(int)
-    for scale, matrix in parts:
-        for place, entry in matrix.items():
-            total[place] += scale * entry
-    return {place: entry for place, entry in total.items() if entry}
+    return collected((at, scale * entry) for scale, matrix in parts for at, entry in matrix.items())
 
 
 def bracket(left: Sparse, right: Sparse, spend: Callable[[int], None]) -> Sparse:
@@ -40,11 +37,7 @@ def _product(left: Sparse, right: Sparse, spend: Callable[[int], None]) -> Spars
     for (j, k), entry in right.items():
         rows[j].append((k, entry))
     spend(2 + sum(len(rows[j]) for _, j in left) // 2)
-    total: Sparse = defaultdict(int)
-    for (i, j), a in left.items():
-        for k, b in rows[j]:
-            total[i, k] += a * b
-    return total
+    return collected(((i, k), a * b) for (i, j), a in left.items() for k, b in rows[j])
 
 
 def rounded_bracket(basis: np.ndarray, dual: np.ndarray, i: int, j: int) -> dict[int, Fraction]:

@@ -16,7 +16,14 @@ from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.syntax.expand.model_blocks import UNREAD
 from algebra_dsl.syntax.recovery import recoverable
 from algebra_dsl.theory import Theory
-from algebra_dsl.theory.models import Arithmetic, Call, Expression, Items, ModelSpec, Name
+from algebra_dsl.theory.models import (
+    Call,
+    Expression,
+    ModelSpec,
+    Name,
+    items_of,
+    parts_of,
+)
 
 _SPACES = ("scalar", "vector", "regular", "det")
 
@@ -26,7 +33,7 @@ def check_model(spec: ModelSpec, models: Collection[str]) -> None:
     theory = None if spec.theory is UNREAD else spec.theory
     with recoverable():
         _check_algebra(spec.algebra, theory)
-    for name in (each for each in _parts(spec.algebra) if isinstance(each, Name) and each.member):
+    for name in (each for each in parts_of(spec.algebra) if isinstance(each, Name) and each.member):
         with recoverable():
             _require_known("model", name.text, name, models)
     for what, known, calls in (
@@ -71,8 +78,8 @@ def _check_algebra(expression: Expression, theory: Theory | None) -> None:
 def _check_arguments(call: Call, signature: Signature, theory: Theory | None) -> None:
     named = list(signature.of_theory(theory)) if signature.of_theory and theory else []
     if signature.defines:
-        named += [part.text for part in _parts(call) if isinstance(part, Name)]
-        named += [word for part in _parts(call) for word in part.span.text.split('"')[1:2]]
+        named += [part.text for part in parts_of(call) if isinstance(part, Name)]
+        named += [word for part in parts_of(call) for word in part.span.text.split('"')[1:2]]
     if theory is None and signature.of_theory:
         named += [keyword.name for keyword in call.keywords]
     names = list(dict.fromkeys([*signature.readers, *named]))
@@ -102,14 +109,14 @@ def _check_argument(
     if reader is signatures.ALGEBRA:
         _check_algebra(value, theory)
     elif reader is signatures.FLOW:
-        for flow in map(as_call, value.values if isinstance(value, Items) else [value]):
+        for flow in map(as_call, items_of(value)):
             if flow.name in signatures.FLOWS:
                 _check_arguments(flow, signatures.FLOWS[flow.name], theory)
             else:
                 _refuse_a_slip("flow", Name(flow.name, flow.span), [*signatures.FLOWS])
     elif reader is signatures.SPACE:
         spaces = [*_SPACES, *(keyword.name for keyword in call.keywords)]
-        for part in (each for each in _parts(value) if isinstance(each, Name)):
+        for part in (each for each in parts_of(value) if isinstance(each, Name)):
             with recoverable():
                 _refuse_a_slip("space", part, spaces)
 
@@ -148,16 +155,3 @@ def _with_each_keyword(call: Call) -> Iterator[Call]:
     """Each keyword alone, so that each fault shows, and then the whole call."""
     yield from (replace(call, positional=(), keywords=(each,)) for each in call.keywords)
     yield call
-
-
-def _parts(expression: Expression) -> Iterator[Expression]:
-    yield expression
-    match expression:
-        case Items(values=inner) | Arithmetic(operands=inner):
-            pass
-        case Call(_, positional, keywords):
-            inner = (*positional, *(keyword.value for keyword in keywords))
-        case _:
-            inner = ()
-    for part in inner:
-        yield from _parts(part)

@@ -30,7 +30,6 @@ from algebra_dsl.laws.tuples import joined_rows, named_parts
 from algebra_dsl.nn.precision import magnitude
 from algebra_dsl.theory import Apply, Combination, Generator, Law, Power, Product, Term
 from algebra_dsl.theory.printing import format_term
-from algebra_dsl.theory.terms import subterms
 
 if TYPE_CHECKING:
     from algebra_dsl.laws.choices import Chooser
@@ -203,4 +202,4 @@ def _typical(batch: Tensor) -> float:
 
 
 def _generators_in(law: Law) -> set[int]:
-    return {x.index for side in law.terms() for x in subterms(side) if isinstance(x, Generator)}
+    return {x.index for x in law.subterms() if isinstance(x, Generator)}

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.theory.arithmetic import collected
 from algebra_dsl.theory.laws import Equation, Law
 from algebra_dsl.theory.printing import format_equation, format_term
 from algebra_dsl.theory.signature import Operation, Parameter
-from algebra_dsl.theory.terms import Apply, Combination, Generator, Term, Variable
+from algebra_dsl.theory.terms import Apply, Combination, Generator, Term, Variable, summands_of
 from algebra_dsl.theory.theory import BRACKET, ZERO_BRACKETS, Theory
 
 if TYPE_CHECKING:
@@ -86,18 +86,11 @@ def bracket_equation(i: int, j: int, value: Vector) -> Equation:
 
 def is_linear(term: Term) -> bool:
     """Whether `term` is a combination of generators."""
-    return all(isinstance(part, Generator) for _, part in _summands(term))
-
-
-def _summands(term: Term) -> tuple[tuple[Any, Term], ...]:
-    return term.summands if isinstance(term, Combination) else ((Fraction(1), term),)
+    return all(isinstance(part, Generator) for _, part in summands_of(term))
 
 
 def _sum(parts: Iterable[tuple[int, Fraction]]) -> Vector:
-    total: defaultdict[int, Fraction] = defaultdict(Fraction)
-    for generator, coefficient in parts:
-        total[generator] += coefficient
-    return {generator: total[generator] for generator in sorted(total) if total[generator]}
+    return dict(sorted(collected(parts).items()))
 
 
 def _shown(vector: Vector, theory: Theory) -> str:
@@ -129,11 +122,11 @@ def bracket_table(theory: Theory) -> Table:
 
 def _declared(equation: Equation, law: Law, theory: Theory) -> tuple[tuple[int, int], Vector]:
     for side, other in ((equation.lhs, equation.rhs), (equation.rhs, equation.lhs)):
-        match _summands(side):
+        match summands_of(side):
             case [(scale, Apply(_, (Generator(i), Generator(j))))] if is_linear(other):
                 return (i, j), _sum(
                     (part.index, coefficient / scale)
-                    for coefficient, part in _summands(other)
+                    for coefficient, part in summands_of(other)
                     if isinstance(part, Generator)
                 )
     raise AlgebraError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 
 from algebra_dsl.theory.laws import AnyLaw, Law
@@ -149,7 +149,5 @@ def _role(operation: Operation) -> str | None:
         if b == c and operation.result.extents == (a, d):
             return "then"
         return "after" if a == d and operation.result.extents == (c, b) else None
-    sums = tuple(
-        replace(x, multiples=tuple(sorted(x.multiples + y.multiples))) for x, y in ((a, c), (b, d))
-    )
+    sums = (a + c, b + d)
     return "beside" if len({a, b, c, d}) == 4 and operation.result.extents == sums else None

@@ -12,7 +12,7 @@ from typing import Literal, Self
 
 from algebra_dsl.errors import Span
 from algebra_dsl.theory.signature import Parameter
-from algebra_dsl.theory.terms import Generator, Term, children, subterms, with_children
+from algebra_dsl.theory.terms import Generator, Term, subterms, transformed
 
 EXACT_RESIDUAL = 1e-10
 """The largest residual, in float64, at which fixed matrices keep a law exactly."""
@@ -65,11 +65,9 @@ class _HasTerms:
         """With generator `numbers[k - 1]` in place of generator k."""
 
         def moved(term: Term) -> Term:
-            if isinstance(term, Generator):
-                return Generator(numbers[term.index - 1])
-            return with_children(term, [moved(part) for part in children(term)])
+            return Generator(numbers[term.index - 1]) if isinstance(term, Generator) else term
 
-        return self.with_terms(moved)
+        return self.with_terms(lambda term: transformed(term, moved))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -63,6 +64,24 @@ class Call:
 
 
 Expression = Constant | Name | Items | Arithmetic | Call
+
+
+def parts_of(expression: Expression, within_learned: bool = True) -> Iterator[Expression]:
+    """`expression` and everything inside it."""
+    yield expression
+    inner: tuple[Expression, ...] = ()
+    match expression:
+        case Items(values) | Arithmetic(_, values):
+            inner = values
+        case Call(name, positional, keywords) if within_learned or name != "learned":
+            inner = (*positional, *(keyword.value for keyword in keywords))
+    for part in inner:
+        yield from parts_of(part, within_learned)
+
+
+def items_of(expression: Expression) -> tuple[Expression, ...]:
+    """The entries of a list. Anything else counts as a list of one."""
+    return expression.values if isinstance(expression, Items) else (expression,)
 
 
 @dataclass(frozen=True)

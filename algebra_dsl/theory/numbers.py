@@ -16,6 +16,7 @@ from itertools import count
 from math import gcd, isqrt, lcm, pi, prod
 from typing import NamedTuple
 
+from algebra_dsl.theory.arithmetic import collected
 from algebra_dsl.theory.primes import prime_factors
 
 Rational = int | Fraction
@@ -127,14 +128,14 @@ def format_rational(number: Rational) -> str:
 
 def summed(terms: Iterable[tuple[Unit, Rational]]) -> Number:
     # A half turn is -1, which is all that most sums need to cancel.
-    short = _collected(
+    short = _sorted_sum(
         (
             unit._replace(turn=simplest(unit.turn % Fraction(1, 2))),
             scale * (-1) ** (2 * unit.turn // 1 % 2),
         )
         for unit, scale in terms
     )
-    whole = _collected(
+    whole = _sorted_sum(
         (unit._replace(turn=turn), sign * scale)
         for unit, scale in short
         for turn, sign in _in_basis(unit.turn)
@@ -144,11 +145,8 @@ def summed(terms: Iterable[tuple[Unit, Rational]]) -> Number:
     return Irrational(whole, min(short, whole, key=len))
 
 
-def _collected(terms: Iterable[tuple[Unit, Rational]]) -> Terms:
-    total: dict[Unit, Rational] = {}
-    for unit, scale in terms:
-        total[unit] = total.get(unit, 0) + scale
-    return tuple(sorted((unit, simplest(scale)) for unit, scale in total.items() if scale))
+def _sorted_sum(terms: Iterable[tuple[Unit, Rational]]) -> Terms:
+    return tuple(sorted((unit, simplest(scale)) for unit, scale in collected(terms).items()))
 
 
 @lru_cache(maxsize=4096)

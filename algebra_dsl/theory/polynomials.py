@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.limits import MAX_MONOMIALS, MAX_RING_WORD
+from algebra_dsl.theory.arithmetic import collected, power_by_squaring
 from algebra_dsl.theory.laws import Law
 from algebra_dsl.theory.numbers import InexactError, Irrational
 from algebra_dsl.theory.terms import Combination, Generator, Power, Product, Term
@@ -32,6 +33,8 @@ class Vanishing:
 def polynomial(term: Term, spend: Callable[[int], None] = lambda _: None) -> Polynomial:
     """`spend` is told of the work, and may stop it."""
 
+    one: Polynomial = {(): 1}
+
     def times(left: Polynomial, right: Polynomial) -> Polynomial:
         pairs = len(left) * len(right)
         longest = max(map(len, left), default=0) + max(map(len, right), default=0)
@@ -47,7 +50,6 @@ def polynomial(term: Term, spend: Callable[[int], None] = lambda _: None) -> Pol
         return product
 
     def of(term: Term) -> Polynomial:
-        result: Polynomial = {(): 1}
         match term:
             case Generator(index):
                 return {(index,): 1}
@@ -58,28 +60,15 @@ def polynomial(term: Term, spend: Callable[[int], None] = lambda _: None) -> Pol
                     for word, each in of(part).items()
                 )
             case Product(factors):
-                for factor in factors:
-                    result = times(result, of(factor))
-                return result
+                return reduce(times, map(of, factors), one)
             case Power(base, exponent) if exponent >= 0:
-                factor_of = of(base)
-                for bit in f"{exponent:b}":
-                    result = times(result, result)
-                    result = times(result, factor_of) if bit == "1" else result
-                return result
+                return power_by_squaring(of(base), exponent, one, times)
         raise AlgebraError("this term is not a sum of words in the generators")
 
     try:
         return of(term)
     except InexactError as error:
         raise AlgebraError(str(error)) from None
-
-
-def collected(terms: Iterable[tuple[Letters, Any]]) -> Polynomial:
-    total: Polynomial = {}
-    for word, coefficient in terms:
-        total[word] = total[word] + coefficient if word in total else coefficient
-    return {word: each for word, each in total.items() if each}
 
 
 def difference(lhs: Term, rhs: Term) -> Term:

@@ -121,7 +121,7 @@ def unfold(term: Term, theory: Theory) -> Term:
 
 
 def has_arithmetic(law: Law) -> bool:
-    return any(isinstance(x, Numeral | Calculation) for side in law.terms() for x in subterms(side))
+    return any(isinstance(x, Numeral | Calculation) for x in law.subterms())
 
 
 def sort_of(term: Term, theory: Theory, variables: Mapping[str, Sort]) -> Sort | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from algebra_dsl.errors import Span
+from algebra_dsl.theory.arithmetic import collected
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,10 @@ class Extent:
     multiples: tuple[tuple[str, int], ...] = ()
     """Sorted by name, without zeros."""
     constant: int = 0
+
+    def __add__(self, other: Extent) -> Extent:
+        multiples = sorted(collected((*self.multiples, *other.multiples)).items())
+        return Extent(tuple(multiples), self.constant + other.constant)
 
     def value(self, sizes: Mapping[str, int]) -> int:
         return self.constant + sum(count * sizes[name] for name, count in self.multiples)

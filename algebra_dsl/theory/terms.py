@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from algebra_dsl.theory.numbers import Irrational
 
@@ -102,6 +103,16 @@ def with_children(term: Term, parts: Sequence[Term]) -> Term:
     return term
 
 
+def transformed(term: Term, change: Callable[[Term], Term]) -> Term:
+    """`term` with `change` made to every part, children before their parents."""
+    return change(with_children(term, [transformed(part, change) for part in children(term)]))
+
+
+def summands_of(term: Term) -> tuple[tuple[Any, Term], ...]:
+    """The coefficients and terms of a sum. Any other term is a sum of one."""
+    return term.summands if isinstance(term, Combination) else ((Fraction(1), term),)
+
+
 def subterms(term: Term) -> Iterator[Term]:
     """`term` and all that it holds, parents first and from left to right."""
     pending = [term]
@@ -130,6 +141,6 @@ def variables_of(term: Term) -> tuple[str, ...]:
 
 
 def substitute(term: Term, replacements: Mapping[str, Term]) -> Term:
-    if isinstance(term, Variable):
-        return replacements.get(term.name, term)
-    return with_children(term, [substitute(part, replacements) for part in children(term)])
+    return transformed(
+        term, lambda part: replacements.get(part.name, part) if isinstance(part, Variable) else part
+    )

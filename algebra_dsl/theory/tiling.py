@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -11,15 +10,13 @@ from algebra_dsl.theory.laws import Law
 from algebra_dsl.theory.signature import Extent, Operation
 from algebra_dsl.theory.terms import Apply, Term, Variable
 
-Size = Counter[str]
-"""An extent that can be added; the constant stands under the empty name."""
-Path = list[tuple[int, Size]]
+Path = list[tuple[int, Extent]]
 """The moves from a tile's corner to one of its parts: an axis and a distance, outermost first."""
 
 
 @dataclass(frozen=True)
 class _Layout:
-    extents: list[Size]
+    extents: Sequence[Extent]
     parts: list[tuple[str, Path]]
 
 
@@ -34,8 +31,8 @@ def joined_axis(operation: Operation) -> int | None:
     changed = [axis for axis, (a, b, joined) in enumerate(triples) if not a == b == joined]
     if len(changed) != 1:
         return None
-    a, b, joined = map(_size, triples[changed[0]])
-    return changed[0] if _add(a, b) == joined else None
+    a, b, joined = triples[changed[0]]
+    return changed[0] if a + b == joined else None
 
 
 def axes_that_must_commute(law: Law, axes: Mapping[str, int]) -> set[tuple[int, int]] | None:
@@ -43,7 +40,7 @@ def axes_that_must_commute(law: Law, axes: Mapping[str, int]) -> set[tuple[int, 
 
     `axes` gives the joined axis of each operation.
     """
-    shapes = {v.name: [_size(extent) for extent in v.sort.extents] for v in law.variables}
+    shapes = {v.name: v.sort.extents for v in law.variables}
     pairs: set[tuple[int, int]] = set()
     for equation in law.equations:
         lhs, rhs = (_lay_out(side, shapes, axes) for side in (equation.lhs, equation.rhs))
@@ -62,7 +59,7 @@ def axes_that_must_commute(law: Law, axes: Mapping[str, int]) -> set[tuple[int, 
 
 
 def _lay_out(
-    term: Term, shapes: Mapping[str, list[Size]], axes: Mapping[str, int]
+    term: Term, shapes: Mapping[str, Sequence[Extent]], axes: Mapping[str, int]
 ) -> _Layout | None:
     if isinstance(term, Variable):
         return _Layout(shapes[term.name], [(term.name, [])])
@@ -74,28 +71,18 @@ def _lay_out(
     axis = axes[term.operation]
     moved = [(name, _after(axis, left.extents[axis], path)) for name, path in right.parts]
     extents = list(left.extents)
-    extents[axis] = _add(left.extents[axis], right.extents[axis])
+    extents[axis] += right.extents[axis]
     return _Layout(extents, left.parts + moved)
 
 
-def _after(axis: int, distance: Size, path: Path) -> Path:
+def _after(axis: int, distance: Extent, path: Path) -> Path:
     if path and path[0][0] == axis:
-        return [(axis, _add(distance, path[0][1])), *path[1:]]
+        return [(axis, distance + path[0][1]), *path[1:]]
     return [(axis, distance), *path]
 
 
-def _offset(path: Path) -> dict[int, Size]:
-    offset: dict[int, Size] = {}
+def _offset(path: Path) -> dict[int, Extent]:
+    offset: dict[int, Extent] = {}
     for axis, distance in path:
-        offset[axis] = _add(offset.get(axis, Counter()), distance)
+        offset[axis] = offset.get(axis, Extent()) + distance
     return offset
-
-
-def _size(extent: Extent) -> Size:
-    return Counter({"": extent.constant, **dict(extent.multiples)})
-
-
-def _add(first: Size, second: Size) -> Size:
-    total = first.copy()
-    total.update(second)  # Unlike `+`, this keeps negative multiples.
-    return total

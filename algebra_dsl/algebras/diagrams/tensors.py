@@ -27,7 +27,7 @@ from algebra_dsl.syntax import parse_term
 from algebra_dsl.theory import AnyLaw, Apply, Law, Term, Variable
 from algebra_dsl.theory.diagrams import DiagramOperations
 from algebra_dsl.theory.models import Call
-from algebra_dsl.theory.terms import children, subterms, variables_of, with_children
+from algebra_dsl.theory.terms import subterms, transformed, variables_of
 
 _MOST_SAMPLED_ENTRIES = 4096
 _MOST_JACOBIAN_ENTRIES = 50_000_000
@@ -277,14 +277,14 @@ class Tensors(PinnableWeights, Algebra[Tensor]):
         for variable, (m, n), chosen in zip(law.variables, shapes, places, strict=True):
             basis = nn.functional.one_hot(torch.from_numpy(chosen), m * n).to(constants.dtype)
             values[variable.name] = basis.view(1, -1, m, n)
-        sides = [self.evaluate(_with_free_boxes(side), values) for side in law.terms()]
+        sides = [self.evaluate(transformed(side, _box_as_variable), values) for side in law.terms()]
         return list(zip(sides[::2], sides[1::2], strict=True))
 
 
-def _with_free_boxes(term: Term) -> Term:
+def _box_as_variable(term: Term) -> Term:
     if isinstance(term, Apply) and not term.arguments:
         return Variable(f"{term.operation}()")
-    return with_children(term, [_with_free_boxes(part) for part in children(term)])
+    return term
 
 
 def _random(shape: tuple[int, int]) -> nn.Parameter:

@@ -26,7 +26,7 @@ from algebra_dsl.representations.spaces.named import NamedSpaces
 from algebra_dsl.representations.spaces.reading import layout_of, pointing_at, read_space
 from algebra_dsl.representations.spaces.space import Space
 from algebra_dsl.theory import models
-from algebra_dsl.theory.models import Call, Items
+from algebra_dsl.theory.models import Call, items_of
 
 DEFAULT_HIDDEN = (48, 48, 48)
 
@@ -158,7 +158,7 @@ def _read_hidden(arguments: Arguments, names: NamedSpaces) -> Sequence[Space | i
     if "hidden" not in arguments:
         return arguments.default("hidden", DEFAULT_HIDDEN)
     value = arguments.expression("hidden")
-    items = value.values if isinstance(value, Items) else (value,)
+    items = items_of(value)
     if len(items) > _MOST_BLOCKS:
         raise AlgebraError(f"`hidden` lists at most {_MOST_BLOCKS} layers", value.span)
     return [

@@ -29,7 +29,7 @@ from algebra_dsl.theory import (
     Term,
     Theory,
 )
-from algebra_dsl.theory.models import Call, Items, Name
+from algebra_dsl.theory.models import Call, Items, Name, items_of
 from algebra_dsl.theory.terms import children, with_children
 
 MAX_SYMMETRIC_ARITY = 4
@@ -152,7 +152,7 @@ def _read_symmetric(arguments: Arguments, theory: Theory) -> list[str]:
     lone = isinstance(value, Name) and value.text.lower() not in ("true", "false")
     if value is None or not (lone or isinstance(value, Items)):
         return able if arguments.flag("symmetric", False) else []
-    items = value.values if isinstance(value, Items) else (value,)
+    items = items_of(value)
     for item in items:
         if item.span.text not in able:
             raise AlgebraError(

@@ -20,7 +20,6 @@ from algebra_dsl.symbolic.prover.formulas import Formula, evaluate, read_formula
 from algebra_dsl.symbolic.prover.proofs import FormulaAlgebra, Proof
 from algebra_dsl.theory import AnyLaw, Generator, HornLaw, Law, Operation
 from algebra_dsl.theory.models import Call
-from algebra_dsl.theory.terms import subterms
 
 _CHANGE = 1e-8
 
@@ -118,7 +117,7 @@ class Vectors(PinnableWeights, LearnedGenerators):
 
 
 def _has_generators(law: AnyLaw) -> bool:
-    return any(isinstance(part, Generator) for side in law.terms() for part in subterms(side))
+    return any(isinstance(part, Generator) for part in law.subterms())
 
 
 def build(call: Call, context: Context) -> Vectors:

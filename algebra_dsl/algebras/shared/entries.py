@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.formulas import FormulaReader, Formulas, exact_values
-from algebra_dsl.algebras.shared.literals import Literals, as_array, as_number, parts_of
+from algebra_dsl.algebras.shared.literals import Literals, as_array, as_number
 from algebra_dsl.algebras.shared.pinning import WeightPin
 from algebra_dsl.algebras.shared.scalars import Scalar, at_start, read_scalars
 from algebra_dsl.algebras.shared.word_algebra import fixed_verdict
@@ -24,7 +24,7 @@ from algebra_dsl.nn.complex_numbers import as_pairs, complex_dtype, from_pairs
 from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.representations.formulas.fields import RationalFunctions, TooLarge
 from algebra_dsl.representations.formulas.relations import AnyRelation, proves
-from algebra_dsl.theory.models import Call, Expression, Name
+from algebra_dsl.theory.models import Call, Expression, Name, parts_of
 
 Spread = Callable[[np.ndarray], Sequence[np.ndarray]]
 """From the given matrices, of floats or of formulas, to the matrix of each generator."""

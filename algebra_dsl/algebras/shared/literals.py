@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -12,7 +12,7 @@ from algebra_dsl.errors import AlgebraError, Span
 from algebra_dsl.syntax.values.arguments import name_of_learned, value_of
 from algebra_dsl.syntax.values.evaluator import CONSTANT_NAMES
 from algebra_dsl.syntax.values.systems import FLOATS, FloatNumbers
-from algebra_dsl.theory.models import Arithmetic, Call, Expression, Items, Name
+from algebra_dsl.theory.models import Call, Expression, Name, parts_of
 
 
 class Literals:
@@ -106,16 +106,3 @@ def as_array(value: Any) -> np.ndarray | None:
 
 def declares_scalar(expression: Expression) -> TypeGuard[Call]:
     return isinstance(expression, Call) and expression.name == "learned"
-
-
-def parts_of(expression: Expression, within_learned: bool = True) -> Iterator[Expression]:
-    """`expression` and everything inside it."""
-    yield expression
-    inner: tuple[Expression, ...] = ()
-    match expression:
-        case Items(values) | Arithmetic(_, values):
-            inner = values
-        case Call(name, positional, keywords) if within_learned or name != "learned":
-            inner = (*positional, *(keyword.value for keyword in keywords))
-    for part in inner:
-        yield from parts_of(part, within_learned)

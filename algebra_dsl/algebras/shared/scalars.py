@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.shared.literals import Literals, as_array, declares_scalar, parts_of
+from algebra_dsl.algebras.shared.literals import Literals, as_array, declares_scalar
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.syntax.values.arguments import name_of_learned
-from algebra_dsl.theory.models import Call, Expression, Name
+from algebra_dsl.theory.models import Call, Expression, Name, parts_of
 
 MAX_CHANNELS = 256
 

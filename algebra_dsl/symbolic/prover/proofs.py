@@ -47,7 +47,7 @@ from algebra_dsl.theory import (
     Variable,
 )
 from algebra_dsl.theory.rewriting import unfold
-from algebra_dsl.theory.terms import children, subterms
+from algebra_dsl.theory.terms import children
 
 PROOF_BUDGET = Budget(seconds=5)
 
@@ -124,11 +124,10 @@ class FormulaAlgebra:
                 variable.name, self.widths[sort], self.infinities[sort]
             )
         width = self.widths[self.theory.sorts[0].name]
-        for side in law.terms():
-            for part in subterms(side):
-                if isinstance(part, Generator):
-                    name = self.theory.generators[part.index - 1]
-                    unknowns[part] = _Unknown(name, width, frozenset())
+        for part in law.subterms():
+            if isinstance(part, Generator):
+                name = self.theory.generators[part.index - 1]
+                unknowns[part] = _Unknown(name, width, frozenset())
         return unknowns
 
     def _formulas(self, terms: Sequence[Term], unknowns: Mapping[Term, _Unknown]) -> list[Formula]:

@@ -15,7 +15,7 @@ from algebra_dsl.symbolic.prover.proofs import FormulaAlgebra, Proof
 from algebra_dsl.syntax import parse_expression
 from algebra_dsl.theory import REAL, AnyLaw, Apply, Operation, Power, Product, Term, Theory
 from algebra_dsl.theory.structure import canonical_equation
-from algebra_dsl.theory.terms import children, subterms, with_children
+from algebra_dsl.theory.terms import transformed
 
 MAX_CANDIDATES = 50_000
 
@@ -182,13 +182,12 @@ def _symmetries(theory: Theory, operations: Sequence[Operation]) -> Iterator[dic
 
 def _equations(theory: Theory, renaming: Mapping[str, str]) -> set[Term]:
     def rename(term: Term) -> Term:
-        parts = tuple(map(rename, children(term)))
         if isinstance(term, Apply):
-            return Apply(renaming.get(term.operation, term.operation), parts)
-        return with_children(term, parts)
+            return Apply(renaming.get(term.operation, term.operation), term.arguments)
+        return term
 
     return {
-        canonical_equation(*map(rename, sides))
+        canonical_equation(*(transformed(side, rename) for side in sides))
         for law in theory.equational_laws
         for equation in law.equations
         for sides in ((equation.lhs, equation.rhs), (equation.rhs, equation.lhs))
@@ -196,7 +195,7 @@ def _equations(theory: Theory, renaming: Mapping[str, str]) -> set[Term]:
 
 
 def _mentioned(law: AnyLaw, theory: Theory) -> list[str]:
-    parts = [part for side in law.terms() for part in subterms(side)]
+    parts = list(law.subterms())
     if any(isinstance(part, Product | Power) for part in parts):
         return [operation.name for operation in theory.operations]
     return sorted({part.operation for part in parts if isinstance(part, Apply)})

@@ -14,7 +14,7 @@ from itertools import count
 from typing import Any
 
 from algebra_dsl.budget import Meter
-from algebra_dsl.symbolic.verify.rings import Derivation, Sum
+from algebra_dsl.symbolic.verify.rings import Derivation, Sum, derived, split_at_lead
 from algebra_dsl.theory.numbers import reciprocal, simplest
 
 _BYTES_OF_A_TERM = 300
@@ -52,7 +52,7 @@ class Groebner:
     def advance(self) -> None:
         """Work off the shortest overlap. If the budget ends, nothing has changed."""
         start = self._pending[0][2]
-        rest, steps = self.reduced(self._expanded(start))
+        rest, steps = self.reduced(derived(start, self.facts))
         scale = rest and _plain(reciprocal(rest[lead := next(iter(rest))]))
         heappop(self._pending)
         if rest:
@@ -72,7 +72,7 @@ class Groebner:
             if not (coefficient := left.pop(word)):
                 continue
             self._meter.check(self._stored + _BYTES_OF_A_TERM * (len(left) + len(steps)))
-            if (found := self._find(word, lengths)) is None:
+            if (found := split_at_lead(word, self.rules, lengths)) is None:
                 rest[word] = coefficient
                 continue
             before, lead, after = found
@@ -83,20 +83,6 @@ class Groebner:
                         heappush(words, _Larger(new))
                     left[new] = left.get(new, 0) - coefficient * each
         return rest, steps
-
-    def _find(self, word: str, lengths: Sequence[int]) -> tuple[str, str, str] | None:
-        for length in lengths:
-            for at in range(len(word) - length + 1):
-                if word[at : at + length] in self.rules:
-                    return word[:at], word[at : at + length], word[at + length :]
-        return None
-
-    def _expanded(self, derivation: Derivation) -> Sum:
-        total: Sum = {}
-        for scale, before, place, after in derivation:
-            for word, each in self.facts[place].items():
-                total[before + word + after] = total.get(before + word + after, 0) + scale * each
-        return total
 
     def _postpone(self, length: int, derivation: Derivation) -> None:
         heappush(self._pending, (length, next(self._numbers), derivation))

@@ -12,6 +12,7 @@ from typing import Any
 
 from algebra_dsl.budget import Meter
 from algebra_dsl.symbolic.verify.rings import Sum
+from algebra_dsl.theory.arithmetic import collected
 from algebra_dsl.theory.numbers import reciprocal
 
 _MOST_TRACES = 600
@@ -25,14 +26,14 @@ def traces_disagree(rank: int, relations: Sequence[Sum], meter: Meter) -> bool:
     rows: dict[str, Sum] = {}
     for word in islice(words, max(1, _MOST_TRACES // len(relations)) if rank else 1):
         for relation in relations:
-            row = _added({}, 1, [(_rotated(each + word), x) for each, x in relation.items()])
+            row = collected((_rotated(each + word), x) for each, x in relation.items())
             while row and (lead := max(row, key=lambda each: (len(each), each))) in rows:
                 meter.check()
-                row = _added(row, -row[lead], list(rows[lead].items()))
+                row = collected([*row.items(), *_scaled(rows[lead], -row[lead]).items()])
             if row and not lead:
                 return True
             if row:
-                rows[lead] = _added({}, reciprocal(row[lead]), list(row.items()))
+                rows[lead] = _scaled(row, reciprocal(row[lead]))
     return False
 
 
@@ -40,8 +41,5 @@ def _rotated(word: str) -> str:
     return min((word[at:] + word[:at] for at in range(len(word))), default="")
 
 
-def _added(row: Sum, scale: Any, terms: Sequence[tuple[str, Any]]) -> Sum:
-    total = dict(row)
-    for word, coefficient in terms:
-        total[word] = total.get(word, 0) + scale * coefficient
-    return {word: coefficient for word, coefficient in total.items() if coefficient}
+def _scaled(row: Sum, scale: Any) -> Sum:
+    return {word: scale * coefficient for word, coefficient in row.items()}

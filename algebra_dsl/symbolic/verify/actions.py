@@ -13,6 +13,7 @@ from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
+from algebra_dsl.theory.arithmetic import power_by_squaring
 from algebra_dsl.theory.words import period
 
 Path = tuple[np.ndarray, np.ndarray]
@@ -117,11 +118,7 @@ def _follow(steps: Sequence[Path], word: Letters) -> Work[Path]:
     for letter in root[1:]:
         base = _then(base, steps[letter])
         yield 1 + len(base[0]) // _ENTRIES_PER_MICROSECOND
-    path = base
-    for digit in f"{len(word) // len(root):b}"[1:]:
-        path = _then(path, path)
-        path = _then(path, base) if digit == "1" else path
-    return path
+    return power_by_squaring(base, len(word) // len(root), steps[0], _then)
 
 
 def _then(first: Path, second: Path) -> Path:

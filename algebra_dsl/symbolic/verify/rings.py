@@ -6,7 +6,7 @@ By Bergman's diamond lemma, the words that hold no leading word are then a basis
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from algebra_dsl.budget import Meter
@@ -68,11 +68,18 @@ class CompleteRules:
         return self._split(word) is None
 
     def _split(self, word: str) -> tuple[str, str, str] | None:
-        for length in self._lengths:
-            for at in range(len(word) - length + 1):
-                if word[at : at + length] in self.by_lead:
-                    return word[:at], word[at : at + length], word[at + length :]
-        return None
+        return split_at_lead(word, self.by_lead, self._lengths)
+
+
+def split_at_lead(
+    word: str, leads: Container[str], lengths: Iterable[int]
+) -> tuple[str, str, str] | None:
+    """What stands before one of the `leads`, which have these `lengths`; that lead; the rest."""
+    for length in lengths:
+        for at in range(len(word) - length + 1):
+            if word[at : at + length] in leads:
+                return word[:at], word[at : at + length], word[at + length :]
+    return None
 
 
 def _order(word: str) -> tuple[int, str]:

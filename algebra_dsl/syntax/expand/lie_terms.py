@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any
 
 from algebra_dsl.syntax.expand.term_builder import SizedTerm
 from algebra_dsl.syntax.expand.terms import TermReader
 from algebra_dsl.syntax.parse.nodes import Node
 from algebra_dsl.syntax.parse.symbols import PRODUCTS
 from algebra_dsl.theory import BRACKET, Combination, Term
+from algebra_dsl.theory.terms import summands_of
 
 Summands = Sequence[tuple[Fraction, SizedTerm]]
 
@@ -68,9 +68,7 @@ class LieReader(TermReader):
     def _combination(self, summands: Summands, node: Node) -> SizedTerm:
         flat: list[tuple[Fraction, Term]] = []
         for scale, built in summands:
-            inner: Sequence[tuple[Any, Term]] = (
-                built.term.summands if isinstance(built.term, Combination) else [(1, built.term)]
-            )
+            inner = summands_of(built.term)
             self.scope.spend(4 * len(inner), node)
             for factor, term in inner if scale else ():
                 flat.append((Fraction(self.scope.bounded(scale * factor, node)), term))

@@ -15,7 +15,7 @@ from algebra_dsl.syntax.values.evaluator import CONSTANT_NAMES, FUNCTIONS
 from algebra_dsl.syntax.values.systems import TooManyDigits
 from algebra_dsl.theory import Combination, Product, Term
 from algebra_dsl.theory.numbers import InexactError, Irrational, conjugate, reciprocal, terms_of
-from algebra_dsl.theory.terms import Coefficient
+from algebra_dsl.theory.terms import Coefficient, summands_of
 
 
 class RingReader(TermReader):
@@ -90,7 +90,7 @@ class RingReader(TermReader):
     def multiply(self, factors: Sequence[SizedTerm], node: Node) -> SizedTerm:
         scale, rest = Fraction(1), []
         for factor in factors:
-            summands = _summands(factor.term)
+            summands = summands_of(factor.term)
             if len(summands) < 2:
                 number, term = summands[0] if summands else (Fraction(0), Product())
                 scale, factor = self._times(scale, number, node), factor._replace(term=term)
@@ -120,7 +120,7 @@ class RingReader(TermReader):
         parts, total = list(parts), dict[Term, Any]()
         for scale, built in parts:
             self.scope.spend(built.nodes, node)
-            for factor, term in _summands(built.term):
+            for factor, term in summands_of(built.term):
                 total[term] = self._times(
                     1, total.get(term, 0) + self._times(scale, factor, node), node
                 )
@@ -139,12 +139,8 @@ class RingReader(TermReader):
         return product if isinstance(product, Irrational) else Fraction(product)
 
 
-def _summands(term: Term) -> Sequence[tuple[Coefficient, Term]]:
-    return term.summands if isinstance(term, Combination) else [(Fraction(1), term)]
-
-
 def _as_number(term: Term) -> Coefficient | None:
-    match _summands(term):
+    match summands_of(term):
         case []:
             return Fraction(0)
         case [(number, Product(()))]:

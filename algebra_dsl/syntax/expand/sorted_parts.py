@@ -10,7 +10,7 @@ from algebra_dsl.syntax.parse.nodes import SortNode
 from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import REAL, Apply, Generator, Operation, Parameter, Sort, Term, Theory
 from algebra_dsl.theory.rewriting import unfold
-from algebra_dsl.theory.terms import children, measure, with_children
+from algebra_dsl.theory.terms import measure, transformed
 
 
 def copies_on_sorts(
@@ -47,7 +47,6 @@ def _copy(
     def moved(term: Term) -> Term:
         if isinstance(term, Generator):
             return Apply(renamed(theory.generators[term.index - 1]))
-        term = with_children(term, [moved(part) for part in children(term)])
         return replace(term, operation=renamed(term.operation)) if isinstance(term, Apply) else term
 
     operations = [
@@ -62,7 +61,7 @@ def _copy(
     operations += [Operation(renamed(name), (), new) for name in theory.generators]
     copied = (
         replace(law, name=renamed(law.name, laws), variables=placed(law.variables)).with_terms(
-            lambda term: moved(unfold(term, theory))
+            lambda term: transformed(unfold(term, theory), moved)
         )
         for law in theory.laws
     )

@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from algebra_dsl.errors import suggest
@@ -18,6 +19,7 @@ from algebra_dsl.syntax.parse.nodes import Node
 from algebra_dsl.syntax.values.permutations import numbered, read_permutation
 from algebra_dsl.syntax.values.symmetry_operations import operation_matrix
 from algebra_dsl.syntax.values.systems import ELEMENTARY_FUNCTIONS, TooManyDigits, WrittenDecimal
+from algebra_dsl.theory.arithmetic import power_by_squaring
 from algebra_dsl.theory.numbers import InexactError, Irrational, terms_of
 from algebra_dsl.theory.theory import Theory
 
@@ -219,12 +221,9 @@ def _raised(node: Node, scope: Scope) -> Any:
         raise scope.error(f"this exponent is past the limit of {numbers.largest_exponent:,}", above)
     if exponent < 0:
         scope.spend(len(base) ** 4 // 100, node)
-        base = tuple(map(tuple, numbers.inverse(base)))
-    power = _diagonal([1] * len(base))
-    for bit in bin(abs(exponent))[2:]:
-        power = _product(power, power, node, scope)
-        power = _product(power, base, node, scope) if bit == "1" else power
-    return power
+        base = tuple(tuple(map(numbers.bounded, row)) for row in numbers.inverse(base))
+    times = partial(_product, node=node, scope=scope)
+    return power_by_squaring(base, abs(exponent), _diagonal([1] * len(base)), times)
 
 
 def _called(node: Node, scope: Scope) -> Any:

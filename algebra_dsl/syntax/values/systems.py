@@ -11,6 +11,7 @@ from typing import Any
 
 from algebra_dsl.limits import MAX_DIGITS, MAX_EXACT_SIZE, MAX_MATRIX_SIZE
 from algebra_dsl.theory import numbers
+from algebra_dsl.theory.arithmetic import power_by_squaring
 from algebra_dsl.theory.numbers import IMAGINARY, InexactError, Irrational, Number, simplest
 
 _LARGEST = 10**MAX_DIGITS
@@ -97,10 +98,7 @@ class ExactNumbers(NumberSystem):
         if abs(exponent) > self.largest_exponent:
             raise InexactError(f"this exponent is past the limit of {self.largest_exponent:,}")
         factor = base if exponent > 0 else numbers.reciprocal(base)
-        result: Number = 1
-        for bit in bin(abs(exponent))[2:]:
-            result = self.bounded(result * result * (factor if bit == "1" else 1))
-        return result
+        return power_by_squaring(factor, abs(exponent), 1, lambda x, y: self.bounded(x * y))
 
     def inverse(self, matrix: Any) -> Any:
         from algebra_dsl.concrete.groups import inverse_matrix  # It waits for NumPy.

@@ -8,13 +8,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group, Lie, PresentedGroup, Shuffles, Step
 from algebra_dsl.actions.movers import MatrixMover, cast, dtypes_for
+from algebra_dsl.concrete.points import orbit_labels
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.representations.natural import natural_matrices
 from algebra_dsl.representations.spaces.named import NamedSpaces
@@ -107,11 +106,9 @@ def permutes_freely(atoms: Sequence[Atom]) -> bool:
     if not atoms or not all(np.array_equal(each.moves, atoms[0].moves) for each in atoms):
         return False
     atom = atoms[0]
-    if not atom.permuted or ((moved := atom.moves != np.arange(atom.size)).sum(1) != 2).any():
+    if not atom.permuted or ((atom.moves != np.arange(atom.size)).sum(1) != 2).any():
         return False
-    swaps = moved.nonzero()[1].reshape(-1, 2).T
-    links = coo_array((np.ones(len(moved)), tuple(swaps)), shape=(atom.size, atom.size))
-    return connected_components(links, directed=False)[0] == 1
+    return not orbit_labels(atom.moves).any()
 
 
 def _sources(atom: Atom, steps: Sequence[Step]) -> np.ndarray:

@@ -85,3 +85,13 @@ def disjoint_union(actions: Sequence[PointMaps]) -> PointMaps:
     starts = np.cumsum([0, *(action.shape[1] for action in actions)])
     shifted = [action + start for action, start in zip(actions, starts, strict=False)]
     return np.concatenate(shifted, axis=1)
+
+
+def orbit_labels(action: PointMaps) -> np.ndarray:
+    """The number of each point's orbit. They are numbered in the order of their least points."""
+    from scipy.sparse import csgraph, csr_array  # Reading a group does not wait for it.
+
+    count, degree = action.shape
+    ends = np.arange(degree + 1, dtype=np.int32) * count
+    links = csr_array((np.ones(action.size), action.T.ravel(), ends), (degree, degree))
+    return csgraph.connected_components(links, directed=False)[1]

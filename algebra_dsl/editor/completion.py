@@ -17,7 +17,7 @@ from algebra_dsl.editor.signatures import Choice, Signature
 from algebra_dsl.errors import Source
 from algebra_dsl.syntax.expand.model_blocks import UNREAD
 from algebra_dsl.syntax.foreign.pasting import without_comments
-from algebra_dsl.syntax.outline import NAME, Piece, outline, piece_at
+from algebra_dsl.syntax.outline import NAME, Section, outline, section_at
 from algebra_dsl.syntax.parse import keywords
 from algebra_dsl.theory import Theory
 
@@ -36,7 +36,7 @@ def proposals(source: Source, place: int) -> list[Proposal]:
         return []
     word = name_at(source, place)
     before = before[: word.start if word else place]
-    statement = piece_at(outline(source.text), len(before) - 1)
+    statement = section_at(outline(source.text), len(before) - 1)
     typed = before[statement.start :] if statement else ""
     starts_line = bool(re.search(r"(\A|[{};]|[^,(=\s][ \t\r]*\n)\s*\Z", typed))
     if statement is None or typed.count("{") <= typed.count("}"):
@@ -44,7 +44,7 @@ def proposals(source: Source, place: int) -> list[Proposal]:
             return _of(keywords.STATEMENT_KEYWORDS, "Keyword")
         is_base = statement.keyword == "model" and re.search(r"\bextends\s+\Z", typed)
         return _statements(source, ["model"] if is_base else [*keywords.KINDS, "let"])
-    line = piece_at(statement.lines, len(before) - 1)
+    line = section_at(statement.lines, len(before) - 1)
     values = [*_statements(source, ["let"]), *_of(declared_names(source, statement), "Variable")]
     if statement.keyword != "model":
         words = (*keywords.BLOCK_KEYWORDS, "let") if starts_line else ()
@@ -100,7 +100,7 @@ def _open_calls(written: str) -> list[tuple[str, str]]:
     return found
 
 
-def _theory_of(source: Source, model: Piece, line: Piece) -> Theory | None:
+def _theory_of(source: Source, model: Section, line: Section) -> Theory | None:
     """Read without the line that is being typed."""
     text = source.text[: line.start] + source.text[line.end :] + "\n"
     document = read_leniently(Source(source.name, text), Path(source.name))
@@ -110,11 +110,11 @@ def _theory_of(source: Source, model: Piece, line: Piece) -> Theory | None:
 
 def _statements(source: Source, kinds: list[str]) -> list[Proposal]:
     found: dict[str, Proposal] = {}
-    for origin, piece in visible_statements(source):
-        if piece.keyword in kinds and piece.name:
-            head = re.split(r"[{\n]", origin.text[piece.start : piece.end])[0].strip()[:80]
-            kind = "Constant" if piece.keyword == "let" else "Class"
-            found.setdefault(piece.name, Proposal(piece.name, kind, head))
+    for origin, section in visible_statements(source):
+        if section.keyword in kinds and section.name:
+            head = re.split(r"[{\n]", origin.text[section.start : section.end])[0].strip()[:80]
+            kind = "Constant" if section.keyword == "let" else "Class"
+            found.setdefault(section.name, Proposal(section.name, kind, head))
     return [*found.values()]
 
 

@@ -12,7 +12,7 @@ from algebra_dsl.editor.lint import read_leniently
 from algebra_dsl.editor.navigation import definition_of
 from algebra_dsl.errors import AlgebraError, Span
 from algebra_dsl.syntax.expand.model_blocks import UNREAD
-from algebra_dsl.syntax.outline import outline, piece_at
+from algebra_dsl.syntax.outline import outline, section_at
 from algebra_dsl.syntax.parse.keywords import KINDS
 from algebra_dsl.theory import Theory
 
@@ -21,19 +21,19 @@ _MOST_LINES, _MOST_CHARACTERS = 40, 4000
 
 
 def described(name: Span) -> str | None:
-    statement = piece_at(outline(name.source.text), name.start)
-    line = piece_at(statement.lines, name.start) if statement else None
+    statement = section_at(outline(name.source.text), name.start)
+    line = section_at(statement.lines, name.start) if statement else None
     calls = {"algebra": signatures.ALGEBRAS, "readout": signatures.READOUTS}
     if line and (signature := calls.get(line.keyword, {}).get(name.text)):
         return f"{_code(f'{name.text}({_listed(signature)})')}\n{signature.summary}"
     defined = definition_of(name.source, name.start)
-    piece = piece_at(outline(defined.source.text), defined.start) if defined else None
-    if defined is None or piece is None:
+    section = section_at(outline(defined.source.text), defined.start) if defined else None
+    if defined is None or section is None:
         return None
-    if piece.name_start == defined.start and (theory := _theory(name, piece.keyword)):
+    if section.name_start == defined.start and (theory := _theory(name, section.keyword)):
         return _code(str(theory)) + _size(theory)
-    piece = piece_at(piece.lines, defined.start) or piece
-    return _code(defined.source.text[piece.start : piece.end])
+    section = section_at(section.lines, defined.start) or section
+    return _code(defined.source.text[section.start : section.end])
 
 
 def _listed(signature: signatures.Signature) -> str:

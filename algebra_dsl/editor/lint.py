@@ -16,7 +16,7 @@ from algebra_dsl.syntax.document import Document, document_of
 from algebra_dsl.syntax.expand.lets import Named, Substitution
 from algebra_dsl.syntax.expand.models import ModelReader
 from algebra_dsl.syntax.foreign.pasting import without_comments
-from algebra_dsl.syntax.outline import NAME, Piece, outline, piece_at
+from algebra_dsl.syntax.outline import NAME, Section, outline, section_at
 from algebra_dsl.syntax.parse.keywords import MODEL_KEYWORDS
 from algebra_dsl.syntax.recovery import collecting_faults, recoverable
 from algebra_dsl.syntax.values.arguments import plain_value
@@ -28,7 +28,7 @@ _DECLARING = re.compile(r"\b(?:generators?|sort|op)\b")
 
 
 @dataclass(frozen=True)
-class Findings:
+class LintResult:
     errors: list[AlgebraError]
     warnings: list[AlgebraWarning]
 
@@ -39,7 +39,7 @@ def read_leniently(source: Source, path: Path) -> Document | None:
     return None
 
 
-def lint(source: Source, path: Path) -> Findings:
+def lint(source: Source, path: Path) -> LintResult:
     """`source` is the text of `path`, or what an editor holds of it."""
     document = None
     tried: list[Finding] = []
@@ -61,7 +61,7 @@ def lint(source: Source, path: Path) -> Findings:
     warnings = [each for each in tried if isinstance(each, AlgebraWarning) and not errors]
     for find in (_open_chains, _idle_parameters, _idle_lets):
         warnings += find(document) if document else ()
-    return Findings(sorted(errors, key=_order), sorted(warnings, key=_order))
+    return LintResult(sorted(errors, key=_order), sorted(warnings, key=_order))
 
 
 def _order(finding: Finding) -> tuple[str, int]:
@@ -78,7 +78,7 @@ def _is_consequence(
     first = re.match(NAME, span.text)
     if first and any(first[0] in _declared_in(each.text) for each in skipped):
         return True
-    statement = piece_at(outline(span.source.text), span.start)
+    statement = section_at(outline(span.source.text), span.start)
     if statement is None:
         return False
     lost = [each.text for each in skipped if _is_within(each, statement, span.source)]
@@ -95,12 +95,12 @@ def _declared_in(text: str) -> list[str]:
     names = re.findall(NAME, text)
     if names[:1] and names[0] in MODEL_KEYWORDS:
         return []
-    heads = [piece.name for piece in outline(text)]
+    heads = [section.name for section in outline(text)]
     return names if _DECLARING.match(text.strip()) else [*names[1:2], *heads]
 
 
-def _is_within(span: Span, piece: Piece, source: Source) -> bool:
-    return span.source == source and piece.start <= span.start <= piece.end
+def _is_within(span: Span, section: Section, source: Source) -> bool:
+    return span.source == source and section.start <= span.start <= section.end
 
 
 def _open_chains(document: Document) -> Iterator[AlgebraWarning]:
@@ -126,13 +126,13 @@ def _idle_lets(document: Document) -> Iterator[AlgebraWarning]:
     source = document.source
     mentions = Counter(re.findall(NAME, without_comments(source.text)))
     for statement in outline(source.text):
-        for piece in (statement, *statement.lines):
-            if piece.keyword != "let" or mentions[piece.name] != 1:
+        for section in (statement, *statement.lines):
+            if section.keyword != "let" or mentions[section.name] != 1:
                 continue
-            offered = document.lets.get(piece.name) if piece is statement else None
+            offered = document.lets.get(section.name) if section is statement else None
             if reason := _why_no_value(offered) if offered else "Use it, or leave it out.":
-                span = Span(source, piece.name_start, piece.name_start + len(piece.name))
-                yield AlgebraWarning(f"nothing here uses `{piece.name}`", span, reason)
+                span = Span(source, section.name_start, section.name_start + len(section.name))
+                yield AlgebraWarning(f"nothing here uses `{section.name}`", span, reason)
 
 
 def _why_no_value(named: Named) -> str | None:

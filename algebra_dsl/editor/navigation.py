@@ -11,7 +11,7 @@ from pathlib import Path
 from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.syntax.document import read_source
 from algebra_dsl.syntax.foreign.pasting import without_comments
-from algebra_dsl.syntax.outline import NAME, Piece, outline, piece_at
+from algebra_dsl.syntax.outline import NAME, Section, outline, section_at
 from algebra_dsl.syntax.parse.keywords import KINDS
 
 _QUOTED = re.compile(r"""["'“]([^"'”]+)""")
@@ -25,20 +25,20 @@ def name_at(source: Source, place: int) -> Span | None:
     return None
 
 
-def visible_statements(source: Source) -> list[tuple[Source, Piece]]:
+def visible_statements(source: Source) -> list[tuple[Source, Section]]:
     """The nearest first, as names are looked up. A source's name is its path."""
     sources, found = [source], []
     for each in sources:
-        pieces = outline(each.text)
-        found += [(each, piece) for piece in pieces if piece.keyword != "use"]
-        used = (_used(each, piece) for piece in pieces if piece.keyword == "use")
+        sections = outline(each.text)
+        found += [(each, section) for section in sections if section.keyword != "use"]
+        used = (_used(each, section) for section in sections if section.keyword == "use")
         sources += [new for new in used if new and new not in sources]
     prelude = read_source(Path(str(files("algebra_dsl.grammars").joinpath("prelude.alg"))))
-    return found + [(prelude, piece) for piece in outline(prelude.text)]
+    return found + [(prelude, section) for section in outline(prelude.text)]
 
 
 def definition_of(source: Source, place: int) -> Span | None:
-    statement = piece_at(outline(source.text), place)
+    statement = section_at(outline(source.text), place)
     if statement and statement.keyword == "use" and place <= statement.end:
         used = _used(source, statement)
         return Span(used, 0, 0) if used else None
@@ -57,37 +57,37 @@ def definition_of(source: Source, place: int) -> Span | None:
     return next(found, None)
 
 
-def declared_names(source: Source, statement: Piece) -> list[str]:
+def declared_names(source: Source, statement: Section) -> list[str]:
     """The parameters, generators, operations, laws and so on of a statement and its bases."""
     lineage = _lineage((source, statement), visible_statements(source))
     return [*dict.fromkeys(span.text for each in lineage for span in _declared(*each))]
 
 
-def _used(source: Source, use: Piece) -> Source | None:
+def _used(source: Source, use: Section) -> Source | None:
     if quoted := _QUOTED.search(source.text, use.start, use.end):
         with suppress(AlgebraError, ValueError):
             return read_source((Path(source.name).parent / quoted[1]).resolve())
     return None
 
 
-def _name_of(source: Source, piece: Piece) -> Span:
-    return Span(source, piece.name_start, piece.name_start + len(piece.name))
+def _name_of(source: Source, section: Section) -> Span:
+    return Span(source, section.name_start, section.name_start + len(section.name))
 
 
 def _lineage(
-    first: tuple[Source, Piece], visible: list[tuple[Source, Piece]]
-) -> Iterator[tuple[Source, Piece]]:
+    first: tuple[Source, Section], visible: list[tuple[Source, Section]]
+) -> Iterator[tuple[Source, Section]]:
     """A statement, and the theories and models that its head names."""
     line = [first]
-    for source, piece in line:
-        yield source, piece
-        end = piece.lines[0].start if piece.lines else piece.end
-        for name in re.findall(NAME, source.text[piece.name_start + len(piece.name) : end]):
+    for source, section in line:
+        yield source, section
+        end = section.lines[0].start if section.lines else section.end
+        for name in re.findall(NAME, source.text[section.name_start + len(section.name) : end]):
             named = (each for each in visible if each[1].name == name and each not in line)
             line += [each for each in named if each[1].keyword in (*KINDS, "model")][:1]
 
 
-def _declared(source: Source, statement: Piece) -> Iterator[Span]:
+def _declared(source: Source, statement: Section) -> Iterator[Span]:
     text, after = without_comments(source.text), statement.name_start + len(statement.name)
     parameters = re.compile(r"\s*\([^{]*?\)(?=\s*(?:[={]|of\b|extends\b))")
     presented = re.compile(r"[^{<⟨]*[<⟨][^|∣:;>⟩]*")

@@ -20,7 +20,7 @@ from algebra_dsl.editor.hover import described
 from algebra_dsl.editor.lint import Finding, lint
 from algebra_dsl.editor.navigation import definition_of, name_at
 from algebra_dsl.errors import AlgebraError, Source, Span
-from algebra_dsl.syntax.outline import Piece, outline
+from algebra_dsl.syntax.outline import Section, outline
 
 _PAUSE_SECONDS = 0.15
 """While the user types faster than this, nothing is checked."""
@@ -124,18 +124,18 @@ async def hover(params: types.HoverParams) -> types.Hover | None:
 def symbols(params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
     text = _Text.of(params.text_document.uri)
 
-    def symbol(piece: Piece) -> types.DocumentSymbol:
-        name_end = piece.name_start + len(piece.name)
+    def symbol(section: Section) -> types.DocumentSymbol:
+        name_end = section.name_start + len(section.name)
         return types.DocumentSymbol(
-            piece.name,
-            _SYMBOLS.get(piece.keyword, types.SymbolKind.Class),
-            text.range(piece.start, max(piece.end, name_end)),
-            text.range(piece.name_start, name_end),
-            detail=piece.keyword,
-            children=[symbol(x) for x in piece.lines if x.keyword in _SYMBOLS and x.name],
+            section.name,
+            _SYMBOLS.get(section.keyword, types.SymbolKind.Class),
+            text.range(section.start, max(section.end, name_end)),
+            text.range(section.name_start, name_end),
+            detail=section.keyword,
+            children=[symbol(x) for x in section.lines if x.keyword in _SYMBOLS and x.name],
         )
 
-    return [symbol(piece) for piece in outline(text.source.text) if piece.name]
+    return [symbol(section) for section in outline(text.source.text) if section.name]
 
 
 async def _publish(uri: str, version: int | None = None) -> None:

@@ -8,7 +8,7 @@ from itertools import islice, product
 
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, Source
 from algebra_dsl.syntax.expand.namespace import Expansion, NamedDefinition
-from algebra_dsl.syntax.outline import outline, piece_at
+from algebra_dsl.syntax.outline import outline, section_at
 from algebra_dsl.syntax.parse.parser import parse_value
 from algebra_dsl.syntax.recovery import collecting_faults, recoverable
 
@@ -25,10 +25,10 @@ _KINDS = {
 def try_definition(entry: NamedDefinition) -> list[AlgebraError | AlgebraWarning]:
     """The faults that it has with all the arguments tried. Others may be those of the arguments."""
     name = entry.definition.name
-    piece = piece_at(outline(entry.source.text), name.start)
-    assert piece is not None
-    text = entry.source.text[name.end : piece.end]
-    guards = [range(line.start, line.end) for line in piece.lines if line.keyword == "require"]
+    section = section_at(outline(entry.source.text), name.start)
+    assert section is not None
+    text = entry.source.text[name.end : section.end]
+    guards = [range(line.start, line.end) for line in section.lines if line.keyword == "require"]
     parameters = [parameter.text for parameter in entry.definition.parameters]
     largest = max((int(each) for each in re.findall(r"\b[0-9]{1,2}\b", text)), default=0)
     found: list[list[AlgebraError]] = []

@@ -51,23 +51,6 @@ def magnitude(values: Tensor) -> Tensor:
     return as_rows(values).double().nan_to_num(0, 0, 0).abs().amax(1)
 
 
-def distance(left: Tensor, right: Tensor) -> Tensor:
-    """The largest difference in each row. Infinities that agree are equal; NaN equals nothing."""
-    left, right = as_rows(left), as_rows(right)
-    gaps = (left.double() - right.double()).abs()
-    if not left.is_floating_point():
-        # Large integers that differ can round to one float.
-        gaps = gaps.clamp(min=1)
-    return gaps.masked_fill(left == right, 0).nan_to_num(math.inf, math.inf).amax(1)
-
-
-def relative_error(left: Tensor, right: Tensor, floor: float | Tensor = 0.0) -> Tensor:
-    """`distance` over the largest entry of either side, or over `floor` if that is larger."""
-    scale = torch.maximum(magnitude(left), magnitude(right)).clamp(min=floor)
-    gaps = distance(left, right)
-    return torch.where(gaps == 0, 0.0, gaps / scale)
-
-
 def as_rows(values: Tensor) -> Tensor:
     """`[batch, entries]`, real and on the CPU, where float64 always exists."""
     values = values.detach().cpu()

@@ -16,17 +16,25 @@ def diagonal_blocks(
 
     Only the order of the basis may change. Each block of a representation is one too.
     """
-    labels = _labels(generators, connection)
-    members = (np.flatnonzero(labels == label) for label in range(labels.max() + 1))
+    members = members_by_label(block_labels(generators, connection))
     return [generators[:, block[:, None], block] for block in members]
 
 
-def balanced(generators: np.ndarray) -> np.ndarray:
+def block_labels(generators: np.ndarray, connection: Literal["weak", "strong"]) -> np.ndarray:
+    """For each basis vector, the number of its block."""
+    return connected_components((generators != 0).any(0), connection=connection)[1]
+
+
+def members_by_label(labels: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+
+
+def equilibrated(generators: np.ndarray) -> np.ndarray:
     """The same matrices, with each basis vector scaled by a power of 2 that evens out the entries.
 
     Entries above a triangular form can be given any size, so they get that of the diagonal.
     """
-    labels = _labels(generators, "strong")
+    labels = block_labels(generators, "strong")
     inside = labels[:, None] == labels
     _, (scales, _) = matrix_balance(
         np.abs(generators).max(0) * inside, permute=False, separate=True
@@ -43,10 +51,6 @@ def balanced(generators: np.ndarray) -> np.ndarray:
         np.maximum.at(reached, labels, (heights[:, None] + links.round()).max(0))
         if np.array_equal(heights, heights := np.nan_to_num(reached[labels], neginf=0)):
             return _rescaled(generators, heights)
-
-
-def _labels(generators: np.ndarray, connection: str) -> np.ndarray:
-    return connected_components((generators != 0).any(0), connection=connection)[1]
 
 
 def _rescaled(generators: np.ndarray, exponents: np.ndarray) -> np.ndarray:

@@ -10,7 +10,12 @@ import numpy as np
 
 from algebra_dsl.concrete.points import PointMaps
 from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
-from algebra_dsl.representations.result import Representation, proved, too_small, trivial_blocks
+from algebra_dsl.representations.result import (
+    Representation,
+    proved_faithful,
+    too_small,
+    trivial_blocks,
+)
 from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.solvers.coxeter_diagrams import read_diagram
@@ -73,7 +78,7 @@ def abelian_representation(
     if free and not planes:
         blocks = [block * np.exp(logs.sum(axis=0) / 16)[:, None, None] for block in blocks]
     reason = "each cyclic factor acts with its full order, independently of the others"
-    return proved(theory, blocks, "cyclic factors", reason, minimal=dim == max(least, 1))
+    return proved_faithful(theory, blocks, "cyclic factors", reason, minimal=dim == max(least, 1))
 
 
 def _invariant_factors(presentation: Presentation) -> list[_Coordinate]:

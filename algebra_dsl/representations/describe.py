@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from algebra_dsl.budget import OutOfBudget
-from algebra_dsl.representations.blocks import balanced
+from algebra_dsl.representations.blocks import equilibrated
 from algebra_dsl.representations.evaluation import Floats, residual
 from algebra_dsl.representations.facts import TheoryFacts
 from algebra_dsl.representations.faithfulness import decide_faithfulness
@@ -102,6 +102,6 @@ def with_pieces(facts: TheoryFacts, found: Representation) -> Representation:
     if not facts.is_finite_group:
         return found
     verdict = replace(found.verdict, kernel_order=1) if found.faithful is True else found.verdict
-    components = components_of(balanced(found.matrices))
+    components = components_of(equilibrated(found.matrices))
     pieces = sorted((each.piece for each in components or ()), reverse=True)
     return replace(found, verdict=verdict, pieces=tuple(pieces) or None)

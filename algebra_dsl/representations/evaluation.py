@@ -37,6 +37,21 @@ def nearest_orthogonal(matrices: Floats) -> Floats:
     return left @ right
 
 
+def in_basis(matrices: Floats, basis: Floats) -> Floats:
+    """The same maps, in the coordinates of the columns of `basis`."""
+    return np.linalg.solve(basis, matrices @ basis)
+
+
+def realified(matrices: np.ndarray) -> Floats:
+    """Complex matrices as real ones of twice the size, on the real parts and then the imaginary."""
+    return np.block([[matrices.real, -matrices.imag], [matrices.imag, matrices.real]])
+
+
+def trace_form(matrices: Floats) -> Floats:
+    """The trace of the product of every two. Of structure constants, it is the Killing form."""
+    return np.einsum("aij,bji->ab", matrices, matrices, optimize=True)
+
+
 def block_sum(blocks: Sequence[Floats]) -> Floats:
     """`[generators, dim, dim]` from the blocks `[generators, size, size]` on its diagonal."""
     return np.array([block_diag(*parts) for parts in zip(*blocks, strict=True)])

@@ -14,11 +14,11 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from algebra_dsl.representations.blocks import balanced, diagonal_blocks
+from algebra_dsl.representations.blocks import diagonal_blocks, equilibrated
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.letter_matrices import letter_matrices
-from algebra_dsl.theory.polynomials import Vanishing
+from algebra_dsl.theory.polynomials import AnyRelation, Vanishing
 
 _SINGULAR = 1e12
 """From this condition number, a matrix counts as singular."""
@@ -41,7 +41,7 @@ class RelationTest:
         self._blocks: list[_Block] = []
         if self.faulty.any():
             return
-        generators = balanced(generators)
+        generators = equilibrated(generators)
         seen: dict[bytes, _Block] = {}
         for connection in ("strong", "weak"):
             for block in diagonal_blocks(generators, connection):
@@ -63,7 +63,7 @@ class RelationTest:
         with np.errstate(all="ignore"):
             return max(block.sum_residual(relation) for block in self._blocks)
 
-    def worst(self, equations: Iterable[tuple[Letters, Letters] | Vanishing]) -> float:
+    def worst(self, equations: Iterable[AnyRelation]) -> float:
         residuals = (
             self.sum_residual(each) if isinstance(each, Vanishing) else self.residual(*each)
             for each in equations

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from algebra_dsl.concrete.points import disjoint_union
 from algebra_dsl.representations.ball import images
-from algebra_dsl.representations.blocks import balanced
+from algebra_dsl.representations.blocks import equilibrated
 from algebra_dsl.representations.evaluation import Floats, word_matrix
 from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.representations.facts import TheoryFacts
@@ -21,7 +21,7 @@ from algebra_dsl.symbolic import Answer
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.letter_matrices import letter_matrices
-from algebra_dsl.theory.words import free_reduce, invert
+from algebra_dsl.theory.words import Pair, free_reduce, invert
 
 _NEARLY_SAME = 1e-8
 """Matrices within this relative distance may be equal, and are not known to differ."""
@@ -35,11 +35,9 @@ _POWERED_WORDS = 40
 _HIGHEST_POWER = 120
 _REFUTED = "two different elements have the same matrix"
 
-Pair = tuple[Letters, Letters]
-
 
 def decide_faithfulness(facts: TheoryFacts, generators: Floats) -> Faithfulness:
-    generators, invertible = balanced(generators), facts.theory.kind == "group"
+    generators, invertible = equilibrated(generators), facts.theory.kind == "group"
     letters = letter_matrices(generators, invertible)
     # A random vector is fixed only by the identity matrix, so it can stand for the whole space.
     probe = np.random.default_rng(0).normal(size=(1, generators.shape[-1]))

@@ -28,7 +28,7 @@ from algebra_dsl.representations.result import (
     Faithfulness,
     NoRepresentation,
     Representation,
-    proved,
+    proved_faithful,
     trivial_blocks,
 )
 from algebra_dsl.representations.rings.find import represent_ring
@@ -125,7 +125,7 @@ def _of_given(theory: Theory, dim: int | None) -> Representation | None:
     if (natural := natural_matrices(theory)) is None or natural.size > most:
         return None
     method = f"the {'permutations' if permutes else 'matrices'} that define it"
-    return proved(theory, [natural.elements], method, "they define the group", dim)
+    return proved_faithful(theory, [natural.elements], method, "they define the group", dim)
 
 
 def _of_whole(facts: TheoryFacts, dim: int | None) -> Representation:
@@ -134,7 +134,9 @@ def _of_whole(facts: TheoryFacts, dim: int | None) -> Representation:
         presentation = with_simple_instances(Presentation.of(theory), identities_of(theory))
         return abelian_representation(theory, presentation, dim)
     if facts.size == 1:
-        return proved(theory, [], "the identity", "it has one element", dim, dim in (None, 1))
+        return proved_faithful(
+            theory, [], "the identity", "it has one element", dim, dim in (None, 1)
+        )
     found = (
         _of_action(facts, dim)
         or _of_listed_group(facts, dim)
@@ -194,7 +196,9 @@ def _of_action(facts: TheoryFacts, dim: int | None) -> Representation | None:
     if facts.is_finite_group and degree != dim:
         return None
     method = f"an action on {degree} points"
-    return proved(facts.theory, action_blocks(action), method, "the action is faithful", dim)
+    return proved_faithful(
+        facts.theory, action_blocks(action), method, "the action is faithful", dim
+    )
 
 
 def _of_reflections(facts: TheoryFacts, dim: int | None) -> Representation | None:
@@ -204,7 +208,7 @@ def _of_reflections(facts: TheoryFacts, dim: int | None) -> Representation | Non
     if not (fits and plain) or (matrices := reflection_matrices(theory)) is None:
         return None
     reason = "the relations are a Coxeter group's, for which Tits proved it"
-    return proved(theory, [matrices], "reflections", reason, dim)
+    return proved_faithful(theory, [matrices], "reflections", reason, dim)
 
 
 def _of_large_group(facts: TheoryFacts, dim: int | None) -> Representation | None:

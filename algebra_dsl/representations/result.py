@@ -167,7 +167,7 @@ class Representation:
         return "\n".join(f"{heading:<10} {text}" for heading, text in self.summary().items())
 
 
-def proved(
+def proved_faithful(
     theory: Theory,
     blocks: Sequence[Floats],
     method: str,

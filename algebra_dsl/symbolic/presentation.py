@@ -8,9 +8,7 @@ from functools import cached_property
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.theory import Letters, Theory
-from algebra_dsl.theory.words import free_reduce, invert
-
-Pair = tuple[Letters, Letters]
+from algebra_dsl.theory.words import Pair, free_reduce, invert
 
 
 @dataclass(frozen=True)

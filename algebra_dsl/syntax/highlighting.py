@@ -8,13 +8,19 @@ from typing import Any, ClassVar
 from pygments.lexer import RegexLexer, bygroups, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
-_NAME = r"[^\W\d²³¹⁰-⁹][^\s!-&(-/:-@\[-^`{-~²³¹⁰-⁻·⟨⟩\u2190-\u22ff]*"
-_DECLARATIONS = ("theory", "group", "monoid", "semigroup", "lie", "ring", "model")
-_KEYWORDS = (
-    *("use", "let", "extends", "of", "generators", "sort", "as", "require", "else"),
-    *("for", "in", "if", "and", "algebra", "exact", "regularize", "check", "with"),
-    *("invariant", "readout", "task", "train", "when"),
+from algebra_dsl.syntax.parse.keywords import (
+    BLOCK_KEYWORDS,
+    INNER_KEYWORDS,
+    KINDS,
+    MODEL_KEYWORDS,
+    STATEMENT_KEYWORDS,
 )
+
+_NAME = r"[^\W\d²³¹⁰-⁹][^\s!-&(-/:-@\[-^`{-~²³¹⁰-⁻·⟨⟩\u2190-\u22ff]*"
+
+
+_DECLARATIONS = (*KINDS, "model")
+_KEYWORDS = (*STATEMENT_KEYWORDS, *BLOCK_KEYWORDS, *MODEL_KEYWORDS, *INNER_KEYWORDS)
 
 
 class AlgLexer(RegexLexer):
@@ -33,7 +39,7 @@ class AlgLexer(RegexLexer):
                 bygroups(Keyword.Declaration, Text.Whitespace, Name.Class),
             ),
             (rf"(op|law)([ \t]+)({_NAME})", bygroups(Keyword, Text.Whitespace, Name.Function)),
-            (words((*_DECLARATIONS, *_KEYWORDS), suffix=r"\b(?!\s*=)"), Keyword),
+            (words(_KEYWORDS, suffix=r"\b(?!\s*=)"), Keyword),
             (words(("all", "true", "false", "inf"), suffix=r"\b"), Keyword.Constant),
             (r"[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|⁻?[⁰¹²³⁴-⁹]+", Number),
             (rf"\\?{_NAME}", Name),

@@ -11,14 +11,14 @@ from algebra_dsl.syntax.parse.keywords import BLOCK_KEYWORDS, KINDS, MODEL_KEYWO
 NAME = r"\\?[^\W\d²³¹⁰-⁹](?:[^\W²³¹⁰-⁹]|['′\u0300-\u036f])*"
 _HEADS = ("use", "model", *KINDS)
 _WORDS = "|".join(("let", *_HEADS, *BLOCK_KEYWORDS, *MODEL_KEYWORDS))
-_PIECE = re.compile(
+_SECTION = re.compile(
     rf"""(?<![\w'\\.])(?P<keyword>{_WORDS})\b[ \t]*(?=[\w\\"'“\r\n}}]|\Z)(?P<name>{NAME})?"""
     r"""|"[^"\r\n]*"|[{}]"""
 )
 
 
 @dataclass
-class Piece:
+class Section:
     """`text[start:end]` is a statement, or one line of a block."""
 
     keyword: str
@@ -27,19 +27,19 @@ class Piece:
     start: int
     name_start: int
     end: int
-    lines: list[Piece] = field(default_factory=list)
+    lines: list[Section] = field(default_factory=list)
 
 
-def outline(text: str) -> list[Piece]:
+def outline(text: str) -> list[Section]:
     text = without_comments(text)
-    statements: list[Piece] = []
+    statements: list[Section] = []
     depth = 0
 
-    def close(pieces: list[Piece], end: int) -> None:
-        if pieces and pieces[-1].end > end:
-            pieces[-1].end = pieces[-1].start + len(text[pieces[-1].start : end].rstrip())
+    def close(sections: list[Section], end: int) -> None:
+        if sections and sections[-1].end > end:
+            sections[-1].end = sections[-1].start + len(text[sections[-1].start : end].rstrip())
 
-    for match in _PIECE.finditer(text):
+    for match in _SECTION.finditer(text):
         keyword, name = match["keyword"], match["name"] or ""
         lines = statements[-1].lines if statements else []
         if match[0] in "{}":
@@ -48,20 +48,20 @@ def outline(text: str) -> list[Piece]:
                 close(lines, match.start())
                 close(statements, match.end())
         elif keyword:
-            piece = Piece(keyword, name, match.start(), match.end() - len(name), len(text) + 1)
+            section = Section(keyword, name, match.start(), match.end() - len(name), len(text) + 1)
             if keyword in _HEADS or (keyword == "let" and not depth):
                 close(lines, match.start())
                 close(statements, match.start())
-                statements.append(piece)
+                statements.append(section)
                 depth = 0  # A `}` may be missing.
             elif depth:
                 close(lines, match.start())
-                lines.append(piece)
+                lines.append(section)
     close(statements[-1].lines if statements else [], len(text))
     close(statements, len(text))
     return statements
 
 
-def piece_at(pieces: list[Piece], place: int) -> Piece | None:
+def section_at(sections: list[Section], place: int) -> Section | None:
     """The last one that starts at or before `place`."""
-    return next((piece for piece in reversed(pieces) if piece.start <= place), None)
+    return next((section for section in reversed(sections) if section.start <= place), None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from algebra_dsl.errors import AlgebraError, Source, Span
 from algebra_dsl.syntax.foreign.pasting import without_comments
-from algebra_dsl.syntax.outline import outline, piece_at
+from algebra_dsl.syntax.outline import outline, section_at
 from algebra_dsl.syntax.parse.faults import meant_keyword
 from algebra_dsl.syntax.parse.keywords import BLOCK_KEYWORDS, MODEL_KEYWORDS, STATEMENT_KEYWORDS
 from algebra_dsl.syntax.parse.nodes import Node, Statement
@@ -84,15 +84,15 @@ def _repairs(text: str, place: int) -> Iterator[tuple[int, int, str]]:
     statements = outline(text)
     for at, start in zip((place, previous), line_starts, strict=True):
         end = (text + "\n").index("\n", at)
-        statement = piece_at(statements, at)
-        line = piece_at(statement.lines, at) if statement else None
+        statement = section_at(statements, at)
+        line = section_at(statement.lines, at) if statement else None
         if line and line.start >= start:
             yield line.start, line.end, ""
         yield start, end, ""
         if line and line.start < start:
             yield line.start, line.end, ""
     for at in (place, previous):
-        statement = piece_at(statements, at)
+        statement = section_at(statements, at)
         starts = [each.start for each in statements if each.start > at]
         inside = statement and (at <= statement.end or not text[statement.end : at].strip())
         start = statement.start if statement and inside else statement.end if statement else 0

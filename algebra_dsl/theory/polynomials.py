@@ -15,7 +15,7 @@ from algebra_dsl.theory.laws import Law
 from algebra_dsl.theory.numbers import InexactError, Irrational
 from algebra_dsl.theory.terms import Combination, Generator, Power, Product, Term
 from algebra_dsl.theory.theory import Theory
-from algebra_dsl.theory.words import Letters, word_term
+from algebra_dsl.theory.words import Letters, Pair, word_term
 
 Polynomial = dict[Letters, Any]
 """The coefficient of each word, exact and not zero."""
@@ -28,6 +28,9 @@ class Vanishing:
     """A relation of any kind, as a sum of words that is zero."""
 
     terms: tuple[tuple[Letters, Any], ...]
+
+
+AnyRelation = Pair | Vanishing
 
 
 def polynomial(term: Term, spend: Callable[[int], None] = lambda _: None) -> Polynomial:
@@ -90,6 +93,11 @@ def vanishing_sums(law: Law) -> tuple[Vanishing, ...]:
     return tuple(Vanishing(tuple(each.items())) for each in law_polynomials(law))
 
 
+def law_relations(theory: Theory, law: Law) -> tuple[AnyRelation, ...]:
+    """What `law` says of the words of a ring, a group or a monoid."""
+    return vanishing_sums(law) if theory.kind == "ring" else tuple(theory.word_pairs(law))
+
+
 def relation_sums(theory: Theory) -> list[Vanishing]:
     """The relations of a ring, a group or a monoid."""
     if theory.kind == "ring":
@@ -99,8 +107,8 @@ def relation_sums(theory: Theory) -> list[Vanishing]:
 
 @lru_cache(maxsize=16)
 def _ring_sums(theory: Theory) -> list[Vanishing]:
-    laws = (law for law in theory.equational_laws if not law.variables)
-    return [each for law in laws for each in vanishing_sums(law) if each.terms]
+    relations = ring_relations(theory).values()
+    return [Vanishing(tuple(each.items())) for of_law in relations for each in of_law if each]
 
 
 def polynomial_term(value: Polynomial) -> Term:

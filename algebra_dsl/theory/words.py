@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 Letters = tuple[int, ...]
+Pair = tuple[Letters, Letters]
+"""The two sides of an equation between words."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import torch
 import algebra_dsl as ad
 from algebra_dsl.representations.evaluation import block_sum, residual
 from algebra_dsl.representations.rings.find import RingFacts
-from algebra_dsl.representations.rings.irreducible import Piece
+from algebra_dsl.representations.rings.irreducible import Irreducible
 from algebra_dsl.representations.rings.spans import generated_span, is_irreducible
 
 SL2 = "ring <h, e, f | [h, e] = 2 e, [h, f] = -2 f, [e, f] = h>"
@@ -130,7 +130,7 @@ def test_learned_from_data():
 
 def test_a_size_is_not_called_impossible_because_many_sums_miss_it():
     facts = RingFacts(ad.theory("Clifford(1, 0)"), 0, ad.Budget())
-    facts.pieces = [Piece(np.zeros((1, size, size)), "real") for size in [6] * 30 + [5]]
+    facts.pieces = [Irreducible(np.zeros((1, size, size)), "real") for size in [6] * 30 + [5]]
     facts.engine.dimension = lambda: 30 * 36 + 25
     facts.require_some(45)
     with pytest.raises(ad.NoRepresentation, match="size 19"):

@@ -23,7 +23,7 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.groups.lie import LieMatrices
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.laws.interpretation import Latents, Property, Verdict
 from algebra_dsl.limits import limit_weights
@@ -289,10 +289,8 @@ def _build_for_points(
         samples=arguments.integer("samples", 4, most=_MOST_SAMPLES),
         **_kernel_sizes(arguments, widths),
     )
-    try:
+    with pointing_at(arguments.span("lift")):
         layers = [layer(in_channels=left, out_channels=right) for left, right in pairwise(widths)]
-    except AlgebraError as error:
-        raise AlgebraError(error.message, arguments.span("lift"), error.hint) from None
     width = layers[0].lift.dimension + features
     convolution = PointConvolution(base, layers, width, widths[-1], _read_pool(arguments, "mean"))
     if _reflections(base, layers[0].lift):

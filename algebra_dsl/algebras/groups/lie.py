@@ -15,9 +15,9 @@ from torch.nn import functional
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.literals import read_array
-from algebra_dsl.algebras.shared.matrix_moving import Blocks, MatrixMover
+from algebra_dsl.algebras.shared.matrix_moving import Blocks, MatrixAlgebra
 from algebra_dsl.algebras.shared.pinning import Pinnable
-from algebra_dsl.errors import AlgebraError
+from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.kernels.letters import gathered
 from algebra_dsl.laws.generators import GeneratorMatrices
@@ -44,7 +44,7 @@ from algebra_dsl.theory.terms import Coefficient
 _SETTINGS = ("dim", "compact")
 
 
-class LieMatrices(MatrixMover, GeneratorMatrices):
+class LieMatrices(MatrixAlgebra, GeneratorMatrices):
     """Terms take their values in the Lie algebra, and inputs stand for elements of its group.
 
     An input is coordinates x, which stand for exp(x), or a path of them, which stands for the
@@ -210,10 +210,8 @@ def build_representation(call: Call, context: Context) -> FixedLieMatrices:
         matrices, discrete = found.matrices.tolist(), found.discrete.tolist()
         return {"matrices": matrices, "method": found.method, "discrete": discrete}
 
-    try:
+    with pointing_at(call.span):
         return FixedLieMatrices(theory, **context.remember("lie representation", search))
-    except AlgebraError as error:
-        raise type(error)(error.message, error.span or call.span, error.hint) from None
 
 
 def _given(arguments: Arguments, context: Context, dim: int | None) -> np.ndarray:
@@ -243,10 +241,8 @@ def _given(arguments: Arguments, context: Context, dim: int | None) -> np.ndarra
 def build_matrices(call: Call, context: Context) -> LearnedLieMatrices:
     arguments = Arguments(call, "dim")
     dim, constants = arguments.integer("dim", most=MAX_LIE_SIZE), constants_of(context.theory)
-    try:
+    with pointing_at(arguments.span("dim")):
         require_room(context.theory, constants, dim)
-    except AlgebraError as error:
-        raise AlgebraError(error.message, arguments.span("dim"), error.hint) from None
     return LearnedLieMatrices(context.theory, dim, constants)
 
 

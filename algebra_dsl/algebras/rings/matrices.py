@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.rings.sums import RingSums
+from algebra_dsl.algebras.rings.sums import RingSums, require_generators
 from algebra_dsl.algebras.shared.pinning import LearnedWords
+from algebra_dsl.algebras.words.matrices import read_dim_and_channels
 from algebra_dsl.budget import Budget
-from algebra_dsl.errors import AlgebraError, pointing_at
-from algebra_dsl.limits import MAX_MATRIX_SIZE, limit_weights
+from algebra_dsl.errors import pointing_at
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.representations.rings.find import RingFacts
 from algebra_dsl.representations.rings.search import random_starts
 from algebra_dsl.representations.rings.spans import MOST_SPANNED, generated_span, is_irreducible
@@ -61,13 +62,8 @@ class LearnedRing(RingSums, LearnedWords):
 
 def build(call: Call, context: Context) -> LearnedRing:
     theory, arguments = context.theory, Arguments(call, "dim", "channels", "scale")
-    if not theory.generators:
-        raise AlgebraError(f"{theory.name} has no generators to give matrices to", call.span)
-    dim, channels = arguments.integer("dim", most=MAX_MATRIX_SIZE), arguments.integer("channels", 1)
-    if dim % channels:
-        raise AlgebraError(
-            f"{channels} channels do not divide dim={dim}", arguments.span("channels")
-        )
+    require_generators(call, theory)
+    dim, channels = read_dim_and_channels(arguments)
     size = dim // channels
     limit_weights(len(theory.generators) * dim * size, call.span)
 

@@ -9,21 +9,18 @@ import torch
 
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
-from algebra_dsl.algebras.rings.sums import RingSums
-from algebra_dsl.algebras.shared.word_algebra import FREELY, WordAlgebra
+from algebra_dsl.algebras.rings.sums import RingSums, require_generators
+from algebra_dsl.algebras.shared.word_algebra import WordAlgebra
 from algebra_dsl.algebras.words.representation import (
     FixedRepresentation,
     LearnedRepresentation,
     build_as,
 )
-from algebra_dsl.errors import AlgebraError, pointing_at
-from algebra_dsl.laws.interpretation import Verdict
+from algebra_dsl.errors import pointing_at
 from algebra_dsl.representations.find import DEFAULT_BUDGET
 from algebra_dsl.representations.rings.find import complex_irreducible
 from algebra_dsl.representations.rings.spans import MOST_SPANNED
-from algebra_dsl.theory import Law
 from algebra_dsl.theory.models import Call
-from algebra_dsl.theory.polynomials import vanishing_sums
 
 
 class FixedRing(RingSums, FixedRepresentation):
@@ -31,16 +28,12 @@ class FixedRing(RingSums, FixedRepresentation):
 
 
 class RingWithScalars(RingSums, LearnedRepresentation):
-    def verdict(self, law: Law) -> Verdict:
-        return (
-            FREELY if self.theory.holds_freely(law) else self.entries.verdict(vanishing_sums(law))
-        )
+    pass
 
 
 def build(call: Call, context: Context) -> WordAlgebra:
     theory = context.theory
-    if not theory.generators:
-        raise AlgebraError(f"{theory.name} has no generators to give matrices to", call.span)
+    require_generators(call, theory)
     if "complex" in theory.generators or all(each.name != "complex" for each in call.keywords):
         return build_as(FixedRing, RingWithScalars, call, context)
     arguments = Arguments(call, "dim", "complex")

@@ -10,16 +10,15 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.algebras.base import Features
-from algebra_dsl.algebras.shared.word_algebra import FREELY, WordAlgebra, fixed_verdict
+from algebra_dsl.algebras.shared.word_algebra import WordAlgebra
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import FixedWords
-from algebra_dsl.laws.interpretation import Interpretation, Latents, Verdict
+from algebra_dsl.laws.interpretation import Interpretation, Latents
 from algebra_dsl.nn.complex_numbers import as_pairs
-from algebra_dsl.representations.exactness import RelationTest
-from algebra_dsl.theory import Law, Term
+from algebra_dsl.theory import Law, Term, Theory
 from algebra_dsl.theory.letter_matrices import letter_matrices
 from algebra_dsl.theory.models import Call
-from algebra_dsl.theory.polynomials import vanishing_sums
+from algebra_dsl.theory.polynomials import ring_relations
 from algebra_dsl.theory.terms import Coefficient
 
 
@@ -34,15 +33,6 @@ class RingSums(WordAlgebra):
 
     def sides(self, law: Law, values: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
         return Interpretation.sides(self, law, values)
-
-    def verdict(self, law: Law) -> Verdict:
-        if self.theory.holds_freely(law):
-            return FREELY
-        if (tables := self.fixed_tables()) is None:
-            return Verdict(None, "the generators are learned, and nothing makes them satisfy it")
-        blocks = (each.numpy() for table in tables for each in table[1:].unbind(1))
-        tests = (RelationTest(each, False) for each in {x.tobytes(): x for x in blocks}.values())
-        return fixed_verdict(max(test.worst(vanishing_sums(law)) for test in tests))
 
     def penalty(self, weights: Mapping[str, float], latents: Latents | None = None) -> Tensor:
         """A relation costs its squared Frobenius error, with its largest coefficient made 1."""
@@ -72,10 +62,8 @@ class RingSums(WordAlgebra):
     @cached_property
     def _relations(self) -> tuple[list[str], FixedWords, Tensor]:
         """The law of each relation, all their words, and the coefficients `[relations, words]`."""
-        laws = (law for law in self.theory.equational_laws if not law.variables)
-        sums = [
-            (law.name, each.terms) for law in laws for each in vanishing_sums(law) if each.terms
-        ]
+        relations = ring_relations(self.theory).items()
+        sums = [(law, each.items()) for law, of_law in relations for each in of_law if each]
         words = dict.fromkeys(word for _, terms in sums for word, _ in terms)
         places = {word: place for place, word in enumerate(words)}
         with torch.inference_mode(False):
@@ -85,3 +73,8 @@ class RingSums(WordAlgebra):
                 for word, scale in terms:
                     row[places[word]] = float(scale) / largest
             return [name for name, _ in sums], FixedWords(list(words)), coefficients
+
+
+def require_generators(call: Call, theory: Theory) -> None:
+    if not theory.generators:
+        raise AlgebraError(f"{theory.name} has no generators to give matrices to", call.span)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from algebra_dsl.algebras.shared.matrix_moving import Blocks
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import pad_words, word_product
 from algebra_dsl.nn.complex_numbers import as_pairs
@@ -23,8 +24,6 @@ SWALLOWED = 1e-4
 _HARMLESS_GROWTH = 1e3
 _DIGITS_KEPT = 0.6
 """The share of its dtype's digits that a result keeps, or else it is computed again."""
-
-Blocks = list[Tensor]
 
 
 def may_cancel(stretch: float, letters: int) -> bool:

@@ -23,8 +23,9 @@ from algebra_dsl.limits import MAX_EXACT_SIZE
 from algebra_dsl.nn.complex_numbers import as_pairs, complex_dtype, from_pairs
 from algebra_dsl.representations.exactness import RelationTest
 from algebra_dsl.representations.formulas.fields import RationalFunctions, TooLarge
-from algebra_dsl.representations.formulas.relations import AnyRelation, proves
+from algebra_dsl.representations.formulas.relations import proves
 from algebra_dsl.theory.models import Call, Expression, Name, parts_of
+from algebra_dsl.theory.polynomials import AnyRelation
 
 Spread = Callable[[np.ndarray], Sequence[np.ndarray]]
 """From the given matrices, of floats or of formulas, to the matrix of each generator."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.shared.moving import Mover
+from algebra_dsl.algebras.shared.moving import ActingAlgebra
 from algebra_dsl.kernels import letter_table, word_product
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.kernels.exportable import is_exporting
@@ -26,7 +26,7 @@ _ROWS_PER_VECTOR = 8
 """A product of matrices takes about as long as moving an eighth as many vectors as it has rows."""
 
 
-class MatrixMover(Mover):
+class MatrixAlgebra(ActingAlgebra):
     """A subclass gives `exponents` or `tables_of`.
 
     Both take the generators that are wanted, numbered from 0, or None for all of them.

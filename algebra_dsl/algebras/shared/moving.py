@@ -20,7 +20,7 @@ _OUTSIDE_EVERY_TABLE = 2**40
 _KINDS = "Whole numbers are letters, and a row of floats is one element."
 
 
-class Mover(Algebra[Tensor]):
+class ActingAlgebra(Algebra[Tensor]):
     """An algebra whose elements move vectors. They are words, or rows of floats."""
 
     is_complex = False

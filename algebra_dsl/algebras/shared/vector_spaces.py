@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments
-from algebra_dsl.algebras.shared.moving import Mover
+from algebra_dsl.algebras.shared.moving import ActingAlgebra
 from algebra_dsl.algebras.shared.pinning import WeightPin
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels.dispatch import is_eager
@@ -29,7 +29,7 @@ from algebra_dsl.theory.structure import associativity
 from algebra_dsl.theory.terms import Coefficient
 
 
-class VectorSpace(Mover):
+class VectorSpace(ActingAlgebra):
     """Elements are `[batch, width]`, whatever the extents of their sort."""
 
     widths: dict[str, int]

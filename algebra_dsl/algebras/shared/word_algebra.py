@@ -26,6 +26,7 @@ from algebra_dsl.symbolic.presentation import cyclic_reduce
 from algebra_dsl.theory import Law, Letters, Theory
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.theory.models import Call
+from algebra_dsl.theory.polynomials import law_relations
 from algebra_dsl.theory.words import free_reduce
 
 FREELY = Verdict(True, "it holds for every product of matrices")
@@ -261,7 +262,8 @@ def fixed_residual(tables: Blocks, theory: Theory, law: Law) -> float:
     count, invertible = len(theory.generators), theory.kind == "group"
     blocks = (each.numpy() for table in tables for each in table[1 : count + 1].unbind(1))
     distinct = {block.tobytes(): block for block in blocks}.values()
-    return max(RelationTest(block, invertible).worst(theory.word_pairs(law)) for block in distinct)
+    relations = law_relations(theory, law)
+    return max(RelationTest(block, invertible).worst(relations) for block in distinct)
 
 
 def chosen_letters(table: Tensor, chosen: Tensor | None, invertible: bool) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.algebras.shared.matrix_moving import MatrixMover
+from algebra_dsl.algebras.shared.matrix_moving import MatrixAlgebra
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels import real_form
 from algebra_dsl.kernels.exportable import inverse
@@ -24,7 +24,7 @@ from algebra_dsl.theory.terms import Power, Variable, subterms
 _SAMPLED_WORD_LENGTH = 4
 
 
-class WordReader(MatrixMover):
+class WordReader(MatrixAlgebra):
     """Inputs are words, and elements are their matrices `[batch, dim, dim]`."""
 
     reads_words = True
@@ -66,9 +66,6 @@ class WordReader(MatrixMover):
 
     def coordinates(self, element: Tensor) -> Tensor:
         return real_form(element).to(self.anchor.dtype) if element.is_complex() else element
-
-    def fingerprint(self, prepared: Tensor) -> Tensor:
-        return self.coordinates(self.represent(prepared))
 
     def value_coordinates(self, value: Any) -> Tensor:
         if self.is_matrix(value):

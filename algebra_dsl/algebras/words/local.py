@@ -43,13 +43,12 @@ from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.complex_numbers import as_pairs, complex_dtype
 from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.representations.formulas.relations import (
-    Equation,
     differ_by_distant_swaps,
     on_fewest_strands,
 )
 from algebra_dsl.theory import Law, Letters, Theory
 from algebra_dsl.theory.models import Call
-from algebra_dsl.theory.words import invert, strand_count
+from algebra_dsl.theory.words import Pair, invert, strand_count
 
 MAX_FACTOR = 8
 MAX_TENSOR_SIZE = 4_096
@@ -77,7 +76,7 @@ class Local(PinnableWeights, WordReader):
         self.letter_cost = _COST_OF_AN_ENTRY * self.dim * entries.size
         probe = torch.randn(1, self.size, generator=torch.Generator().manual_seed(0))
         self.probe = ConstantTable(probe, saved=False)
-        self._equations = {law.name: Counter[Equation]() for law in theory.laws}
+        self._equations = {law.name: Counter[Pair]() for law in theory.laws}
         for relation in theory.relations:
             if not differ_by_distant_swaps(relation.lhs, relation.rhs):
                 self._equations[relation.law][on_fewest_strands(relation.lhs, relation.rhs)] += 1
@@ -205,7 +204,7 @@ class Local(PinnableWeights, WordReader):
         learned = isinstance(self.entries, LearnedEntries)
         return (PinnedTrace if learned else MarkovTrace)(self.entries)
 
-    def _gap(self, equation: Equation, gates: Tensor | None = None) -> Tensor:
+    def _gap(self, equation: Pair, gates: Tensor | None = None) -> Tensor:
         strands = strand_count(equation[0] + equation[1])
         words = pad_words(equation).to(self.anchor.device)
         rows = torch.eye(self.factor**strands, device=words.device)

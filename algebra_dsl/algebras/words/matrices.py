@@ -119,15 +119,7 @@ def build(call: Call, context: Context) -> LearnedMatrices:
     arguments = Arguments(
         call, "dim", "channels", "hidden", "activation", "orthogonal", "determinant", "scale"
     )
-    dim = arguments.integer("dim", most=MAX_MATRIX_SIZE)
-    channels = arguments.integer("channels", 1)
-    if dim % channels:
-        raise AlgebraError(
-            f"{channels} channels do not divide dim={dim}",
-            arguments.span("channels"),
-            f"`dim` is the whole size: for {channels} blocks of size {dim}, "
-            f"write dim={dim * channels}.",
-        )
+    dim, channels = read_dim_and_channels(arguments)
     activation = arguments.choice("activation", ACTIVATIONS, "linear")
     if theory.kind == "group" and activation not in ODD_ACTIVATIONS:
         raise AlgebraError(
@@ -145,6 +137,19 @@ def build(call: Call, context: Context) -> LearnedMatrices:
     return LearnedMatrices(
         theory, size, channels, block, arguments.flag("orthogonal", False), signs
     )
+
+
+def read_dim_and_channels(arguments: Arguments) -> tuple[int, int]:
+    dim = arguments.integer("dim", most=MAX_MATRIX_SIZE)
+    channels = arguments.integer("channels", 1)
+    if dim % channels:
+        raise AlgebraError(
+            f"{channels} channels do not divide dim={dim}",
+            arguments.span("channels"),
+            f"`dim` is the whole size: for {channels} blocks of size {dim}, "
+            f"write dim={dim * channels}.",
+        )
+    return dim, channels
 
 
 def _read_signs(value: Expression, count: int, channels: int) -> Tensor:

@@ -26,6 +26,7 @@ from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.theory import Law, Theory
 from algebra_dsl.theory.letter_matrices import letter_matrices
 from algebra_dsl.theory.models import Call, Constant, Expression
+from algebra_dsl.theory.polynomials import law_relations
 
 # sympy and the search are imported where they are used, so that a saved model opens quickly.
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class LearnedRepresentation(PinnableWeights, WordAlgebra):
     def verdict(self, law: Law) -> Verdict:
         if law.variables or self.theory.holds_freely(law):
             return super().verdict(law)
-        return self.entries.verdict(tuple(self.theory.word_pairs(law)))
+        return self.entries.verdict(law_relations(self.theory, law))
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | self.entries.describe()

@@ -16,7 +16,12 @@ from algebra_dsl.kernels.exportable import matrix_exp, widened
 from algebra_dsl.nn.lie import maps
 from algebra_dsl.nn.lie.logarithm import Logarithm
 from algebra_dsl.nn.modes import like, untraced
-from algebra_dsl.representations.lie.points import PointGeometry, find_geometry, nilpotency, rank
+from algebra_dsl.representations.lie.points import (
+    PointGeometry,
+    find_geometry,
+    nilpotency,
+    span_dimension,
+)
 from algebra_dsl.theory import Theory
 
 _FADE_SLOPE = 10
@@ -175,7 +180,7 @@ def _read_generators(value: Any) -> Tensor:
     shape = generators.shape
     if len(shape) != 3 or shape[1] != shape[2] or 0 in shape or not generators.isfinite().all():
         raise AlgebraError(f"generators are finite and [count, size, size], not {list(shape)}")
-    if rank(generators.numpy()) < len(generators):
+    if span_dimension(generators.numpy()) < len(generators):
         raise AlgebraError("the generators are not linearly independent")
     flat = generators.flatten(1)
     dual = torch.linalg.pinv(flat)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.balancing import balancing_change
-from algebra_dsl.representations.evaluation import Floats, nearest_orthogonal
+from algebra_dsl.representations.evaluation import (
+    Floats,
+    in_basis,
+    nearest_orthogonal,
+)
 from algebra_dsl.representations.result import TYPES, Constituent
 from algebra_dsl.representations.splitting import split_orthogonally
 
@@ -34,7 +36,7 @@ def components_of(generators: Floats) -> list[Component] | None:
     ):
         return None
     try:
-        parts = split_orthogonally(nearest_orthogonal(np.linalg.solve(change, generators @ change)))
+        parts = split_orthogonally(nearest_orthogonal(in_basis(generators, change)))
     except AlgebraError:
         return None
     components = []

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.concrete.orbits import regular_action
-from algebra_dsl.concrete.points import PointMaps, letter_moves
+from algebra_dsl.concrete.points import PointMaps, letter_moves, orbit_labels
 from algebra_dsl.concrete.trees import SchreierTree
 from algebra_dsl.representations.evaluation import Integers
 
@@ -47,7 +45,4 @@ class Elements:
     @cached_property
     def real_classes(self) -> Integers:
         """Each element's conjugacy class, joined with that of its inverse. The identity's is 0."""
-        targets = np.vstack([self.tree.conjugations(), self.inverses])
-        sources = np.broadcast_to(np.arange(self.order), targets.shape)
-        links = (np.ones(targets.size, dtype=bool), (sources.ravel(), targets.ravel()))
-        return connected_components(coo_array(links), directed=False)[1]
+        return orbit_labels(np.vstack([self.tree.conjugations(), self.inverses]))

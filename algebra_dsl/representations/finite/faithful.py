@@ -16,7 +16,7 @@ from algebra_dsl.representations.finite.characters import CharacterTable
 from algebra_dsl.representations.finite.choice import smallest_faithful
 from algebra_dsl.representations.finite.components import LARGEST_DECOMPOSED, components_of
 from algebra_dsl.representations.finite.orbits import image_order, short_orbit
-from algebra_dsl.representations.result import Representation, proved, too_small
+from algebra_dsl.representations.result import Representation, proved_faithful, too_small
 from algebra_dsl.theory import Theory
 
 _MOST_SUMS = 64
@@ -55,7 +55,7 @@ def from_characters(
     blocks = [table.matrices(ranked[piece], rng) for piece in chosen]
     reason = "by their characters, the kernels of its pieces share only the identity"
     minimal = smallest and dim in (None, least)
-    return proved(theory, blocks, "real irreducibles", reason, dim, minimal)
+    return proved_faithful(theory, blocks, "real irreducibles", reason, dim, minimal)
 
 
 def from_action(
@@ -84,7 +84,9 @@ def from_action(
         for place in chosen + _fill(sizes, chosen, dim, LARGEST_DECOMPOSED)
     ]
     method = f"real irreducibles of an action on {action.shape[1]} points"
-    return proved(theory, blocks, method, f"it permutes vectors in {order:,} different ways", dim)
+    return proved_faithful(
+        theory, blocks, method, f"it permutes vectors in {order:,} different ways", dim
+    )
 
 
 def _fill(sizes: Sequence[int], chosen: Sequence[int], dim: int | None, largest: int) -> list[int]:

@@ -12,10 +12,8 @@ import sympy
 from algebra_dsl.representations.formulas.fields import RationalFunctions
 from algebra_dsl.theory import Letters
 from algebra_dsl.theory.numbers import Irrational
-from algebra_dsl.theory.polynomials import Vanishing
-
-Equation = tuple[Letters, Letters]
-AnyRelation = Equation | Vanishing
+from algebra_dsl.theory.polynomials import AnyRelation, Vanishing
+from algebra_dsl.theory.words import Pair
 
 
 def proves(
@@ -55,7 +53,7 @@ def differ_by_distant_swaps(lhs: Letters, rhs: Letters) -> bool:
     )
 
 
-def on_fewest_strands(lhs: Letters, rhs: Letters) -> Equation:
+def on_fewest_strands(lhs: Letters, rhs: Letters) -> Pair:
     """The equation between local letters, without the strands that neither side touches."""
     used = sorted(set(map(abs, lhs + rhs)))
     places = dict.fromkeys(used[:1], 1)

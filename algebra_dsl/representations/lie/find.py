@@ -9,12 +9,17 @@ from scipy.linalg import null_space
 
 from algebra_dsl.budget import Budget, Meter, OutOfBudget
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.representations.evaluation import trace_form
 from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.lie.irreducible import find_irreducible
-from algebra_dsl.representations.lie.points import are_independent, nilpotency, nonzero_powers, rank
+from algebra_dsl.representations.lie.points import (
+    are_independent,
+    is_nilpotent,
+    nilpotency,
+    span_dimension,
+)
 from algebra_dsl.representations.lie.result import LieRepresentation
 from algebra_dsl.representations.lie.search import MAX_LIE_GENERATORS, constants_of, search_brackets
-from algebra_dsl.representations.lie.semisimple import killing_form
 from algebra_dsl.representations.natural import natural_matrices, side_by_side
 from algebra_dsl.representations.result import ImpossibleRepresentation, NoRepresentation
 from algebra_dsl.representations.spaces.space import Atom
@@ -98,7 +103,7 @@ def _natural(theory: Theory, seed: int, budget: Budget) -> Atom | None:
 
 def _has_size(natural: Atom | None, constants: np.ndarray, dim: int) -> bool:
     """Whether `dim` is the size of the natural matrices, or without them of a faithful adjoint."""
-    return natural.size == dim if natural else len(constants) == dim == rank(constants)
+    return natural.size == dim if natural else len(constants) == dim == span_dimension(constants)
 
 
 def require_room(theory: Theory, constants: np.ndarray, dim: int) -> None:
@@ -119,21 +124,21 @@ def _obstacle(constants: np.ndarray, dim: int) -> str | None:
         most = dim * dim // 4 + 1
         return f"at most {most} of them commute (Schur's bound)" if count > most else None
     constants = constants / np.abs(constants).max()
-    if rank(constants.reshape(-1, count)) >= dim * dim:
+    if span_dimension(constants.reshape(-1, count)) >= dim * dim:
         return f"brackets have trace zero, so they span under {dim * dim} dimensions"
     steps = nilpotency(constants.transpose(0, 2, 1))
-    if steps is not None and steps >= dim and _is_nilpotent(constants):
+    if steps is not None and steps >= dim and _is_nilpotent_algebra(constants):
         return f"it is nilpotent, and a bracket of {steps} such matrices would then be zero"
-    killing = killing_form(constants)
+    killing = trace_form(constants)
     if dim == 2 and (np.linalg.eigvalsh(killing) < -1e-9 * np.abs(killing).max()).sum() > 1:
         return "it has several independent rotations, and the plane has only one"
     return None
 
 
-def _is_nilpotent(constants: np.ndarray) -> bool:
-    """By Engel's theorem. Unlike `nilpotency`, it does not take a small coefficient for zero."""
-    adjoint = np.tensordot(np.random.default_rng(0).normal(size=len(constants)), constants, 1)
-    return len(list(nonzero_powers(adjoint))) < len(adjoint)
+def _is_nilpotent_algebra(constants: np.ndarray) -> bool:
+    """By Engel's theorem, the algebra is if the adjoint of every element is."""
+    weights = np.random.default_rng(0).normal(size=len(constants))
+    return is_nilpotent(np.tensordot(weights, constants, 1))
 
 
 def _least_size(constants: np.ndarray) -> int:

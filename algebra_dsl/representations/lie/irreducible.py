@@ -8,11 +8,16 @@ import numpy as np
 from scipy.linalg import null_space, orth
 
 from algebra_dsl.budget import Meter
-from algebra_dsl.representations.evaluation import Floats, block_sum, nearest_orthogonal
+from algebra_dsl.representations.evaluation import (
+    Floats,
+    block_sum,
+    nearest_orthogonal,
+    realified,
+    trace_form,
+)
 from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.lie.harmonics import harmonic_matrices, turns_space
-from algebra_dsl.representations.lie.points import TOLERANCE, rank
-from algebra_dsl.representations.lie.semisimple import killing_form
+from algebra_dsl.representations.lie.points import TOLERANCE, span_dimension
 from algebra_dsl.representations.lie.weights import RootSystem
 from algebra_dsl.representations.spaces.space import Atom
 from algebra_dsl.representations.splitting import Part, split_orthogonally
@@ -32,7 +37,9 @@ def find_irreducible(
         return Atom("harmonics", harmonic_matrices(vector, dim // 2), count)
     for flows in _candidates(constants, dim, natural, meter):
         sizes = np.abs(flows).max((1, 2), keepdims=True)
-        is_faithful = sizes.min() > TOLERANCE * sizes.max() and rank(flows / sizes) == count
+        is_faithful = (
+            sizes.min() > TOLERANCE * sizes.max() and span_dimension(flows / sizes) == count
+        )
         if is_faithful and bracket_residual(flows, constants) <= EXACT_RESIDUAL:
             elements = _mirrors(flows, natural) if natural else flows[:0]
             if elements is not None:
@@ -52,12 +59,14 @@ def _candidates(
     basis = np.vstack([derived, centre]) if len(centre) else np.eye(count)
     if len(centre) > 1 or len(derived) + len(centre) != count:
         return
-    if rank(basis) < count or (natural and _rotates(np.tensordot(centre, natural.flows, 1))):
+    if span_dimension(basis) < count or (
+        natural and _rotates(np.tensordot(centre, natural.flows, 1))
+    ):
         return
     part, inverse = basis[: len(derived)], np.linalg.inv(basis)
     brackets = np.einsum("ai,bj,ijk->abk", part, part, constants, optimize=True)
     semisimple = brackets @ inverse[:, : len(derived)]
-    if np.linalg.matrix_rank(killing_form(semisimple)) < len(derived):
+    if np.linalg.matrix_rank(trace_form(semisimple)) < len(derived):
         return
     scale = np.abs(semisimple).max()
     if (roots := RootSystem.of(semisimple / scale)) is None:
@@ -78,7 +87,7 @@ def _rotates(flows: Floats) -> bool:
 
 
 def _real_piece(matrices: np.ndarray) -> Floats:
-    whole = np.block([[matrices.real, -matrices.imag], [matrices.imag, matrices.real]])
+    whole = realified(matrices)
     basis = _parts(whole)[0].basis[:, 0]
     return basis.T @ whole @ basis
 

@@ -34,7 +34,7 @@ def find_geometry(generators: np.ndarray) -> PointGeometry:
     basis, dimension = _affine_basis(generators)
     affine = basis @ generators @ np.linalg.inv(basis)
     linear, shifts = affine[:, :dimension, :dimension], affine[:, :dimension, dimension:]
-    turns = rank(linear)
+    turns = span_dimension(linear)
     translates = size > dimension and count == turns + dimension
     metric = _invariant_metric(linear) if turns == dimension * (dimension - 1) // 2 else None
     if metric is None or not (translates or np.abs(shifts).max(initial=0) < TOLERANCE):
@@ -67,14 +67,18 @@ def nonzero_powers(matrix: np.ndarray) -> Iterator[np.ndarray]:
         power = product * (abs(product) > _CANCELLED * (abs(power) @ abs(matrix)))
 
 
+def is_nilpotent(matrix: np.ndarray) -> bool:
+    """Unlike `nilpotency`, it does not take a small entry for zero."""
+    return sum(1 for _ in nonzero_powers(matrix)) < len(matrix)
+
+
 def are_independent(matrices: np.ndarray) -> bool:
     """Whatever the scale of each."""
     sizes = np.abs(matrices).max(axis=(1, 2), keepdims=True)
-    return rank(matrices / np.where(sizes, sizes, 1)) == len(matrices)
+    return span_dimension(matrices / np.where(sizes, sizes, 1)) == len(matrices)
 
 
-def rank(matrices: np.ndarray) -> int:
-    """The dimension of the span of the matrices."""
+def span_dimension(matrices: np.ndarray) -> int:
     return int(np.linalg.matrix_rank(matrices.reshape(len(matrices), -1), tol=TOLERANCE))
 
 

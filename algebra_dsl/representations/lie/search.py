@@ -10,9 +10,9 @@ import numpy as np
 from algebra_dsl.budget import Budget, Meter
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.descent import levenberg_marquardt
+from algebra_dsl.representations.evaluation import trace_form
 from algebra_dsl.representations.exactness import bracket_residual
 from algebra_dsl.representations.lie.points import find_geometry, nilpotency
-from algebra_dsl.representations.lie.semisimple import cartan_starts
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.brackets import structure_constants
 
@@ -23,6 +23,7 @@ _STARTS = 8
 _STEPS = 80
 _MOST_UNKNOWNS = 1_000
 _SOLVED = 1e-12
+_DEGENERATE = 1e-8
 _LONGEST = 100
 """Matrices this many times their expected size are running off towards a mere limit."""
 
@@ -67,7 +68,7 @@ def search_brackets(constants: np.ndarray, dim: int, seed: int, meter: Meter) ->
             if (found := _solve(start, pattern, constants / scale, meter)) is not None:
                 return _tidy(found * scale)
     full = np.ones((dim, dim), dtype=bool)
-    starts = cartan_starts(constants, dim, rng) if count * dim**2 <= _MOST_UNKNOWNS else ()
+    starts = _cartan_starts(constants, dim, rng) if count * dim**2 <= _MOST_UNKNOWNS else ()
     for start in islice(starts, _STARTS):
         if (found := _solve(start, full, constants / scale, meter)) is not None:
             return found * scale
@@ -97,6 +98,17 @@ def _patterns(constants: np.ndarray, dim: int) -> Iterator[np.ndarray]:
         yield np.triu(full, 1)
     yield full & (np.arange(dim) < dim - 1)[:, None]
     yield full
+
+
+def _cartan_starts(
+    constants: np.ndarray, dim: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """For a semisimple algebra: random matrices, skew where the Killing form is negative and else
+    symmetric, as solutions can be."""
+    values, vectors = np.linalg.eigh(trace_form(constants))
+    while np.abs(values).min() > _DEGENERATE * np.abs(values).max():
+        drawn = rng.standard_normal((len(constants), dim, dim)) / np.sqrt(2 * dim)
+        yield np.tensordot(vectors, drawn + np.sign(values)[:, None, None] * drawn.mT, 1)
 
 
 def _solve(

@@ -13,7 +13,7 @@ import numpy as np
 
 from algebra_dsl.budget import Meter
 from algebra_dsl.representations.balancing import balancing_change
-from algebra_dsl.representations.evaluation import Floats, Integers
+from algebra_dsl.representations.evaluation import Floats, Integers, in_basis
 
 _TOLERANCE = 1e-8
 
@@ -36,7 +36,7 @@ class RootSystem:
         if (change := balancing_change(adjoint)) is None:
             return None
         # In this basis the transpose of a matrix of the algebra is another one.
-        matrices = np.linalg.solve(change, adjoint @ change)
+        matrices = in_basis(adjoint, change)
         flat = matrices.reshape(len(matrices), -1)
         transposes = matrices.mT.reshape(flat.shape) @ np.linalg.pinv(flat)
 

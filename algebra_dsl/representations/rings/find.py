@@ -13,7 +13,12 @@ from algebra_dsl.budget import Budget, charged_seconds
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.limits import MAX_MATRIX_SIZE
 from algebra_dsl.representations.balancing import balancing_change
-from algebra_dsl.representations.evaluation import Floats, block_sum, residual
+from algebra_dsl.representations.evaluation import (
+    Floats,
+    block_sum,
+    in_basis,
+    residual,
+)
 from algebra_dsl.representations.projection import project
 from algebra_dsl.representations.result import (
     TYPES,
@@ -23,7 +28,7 @@ from algebra_dsl.representations.result import (
     NoRepresentation,
     Representation,
 )
-from algebra_dsl.representations.rings.irreducible import Piece, irreducible_pieces
+from algebra_dsl.representations.rings.irreducible import Irreducible, irreducible_pieces
 from algebra_dsl.representations.rings.search import random_solutions
 from algebra_dsl.representations.rings.spans import (
     MOST_SPANNED,
@@ -59,7 +64,7 @@ class RingFacts:
         return self.engine.multiplication(self._most)
 
     @cached_property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[Irreducible]:
         """All irreducible representations, or none if they are not known."""
         if self.regular is None or not self.regular[0]:
             return []
@@ -91,16 +96,16 @@ class RingFacts:
             hint += f" For complex ones, write `representation(dim={halves[-1]}, complex=true)`."
         return hint
 
-    def sums(self, size: int) -> Iterator[list[Piece]]:
+    def sums(self, size: int) -> Iterator[list[Irreducible]]:
         """Different pieces, and then as many repeats as fill up `size`. The most telling first."""
 
-        def subsets(start: int, room: int) -> Iterator[list[Piece]]:
+        def subsets(start: int, room: int) -> Iterator[list[Irreducible]]:
             for place, piece in enumerate(self.pieces[start:], start):
                 if piece.size <= room:
                     yield from ([piece, *rest] for rest in subsets(place + 1, room - piece.size))
             yield []
 
-        def standing(chosen: list[Piece]) -> tuple[bool, int]:
+        def standing(chosen: list[Irreducible]) -> tuple[bool, int]:
             return chosen[0].size != size, -sum(piece.span for piece in chosen)
 
         for chosen in sorted(filter(None, islice(subsets(0, size), _MOST_SUMS)), key=standing):
@@ -124,13 +129,13 @@ class RingFacts:
             yield block_sum([cut, rest])
         yield from found
 
-    def exact_blocks(self, chosen: Sequence[Piece]) -> list[Floats] | None:
+    def exact_blocks(self, chosen: Sequence[Irreducible]) -> list[Floats] | None:
         """In a basis where their entries are small, and polished to the last digits."""
         blocks = {}
         for key, piece in {id(piece): piece for piece in chosen}.items():
             change = balancing_change(piece.matrices)
             matrices = piece.matrices
-            matrices = matrices if change is None else np.linalg.solve(change, matrices @ change)
+            matrices = matrices if change is None else in_basis(matrices, change)
             matrices = np.where(
                 np.abs(matrices) < 1e-11 * max(1, np.abs(matrices).max()), 0, matrices
             )
@@ -224,20 +229,20 @@ def complex_irreducible(theory: Theory, dim: int, seed: int, budget: Budget) -> 
     )
 
 
-def _filling(pieces: Sequence[Piece], size: int) -> list[Piece] | None:
+def _filling(pieces: Sequence[Irreducible], size: int) -> list[Irreducible] | None:
     """Some of the `pieces`, repeated at will, whose sizes add up to `size`."""
-    fillings: dict[int, list[Piece]] = {0: []}
+    fillings: dict[int, list[Irreducible]] = {0: []}
     for total in range(1, size + 1):
         if piece := next((x for x in pieces if total - x.size in fillings), None):
             fillings[total] = [*fillings[total - piece.size], piece]
     return fillings.get(size)
 
 
-def _searched(facts: RingFacts, size: int, budget: Budget) -> Iterator[Piece]:
+def _searched(facts: RingFacts, size: int, budget: Budget) -> Iterator[Irreducible]:
     deadline = charged_seconds() + budget.seconds / 4
     for matrices in random_solutions(facts.theory, size, facts.rng) if size <= MOST_SPANNED else ():
         if matrices is not None and is_irreducible(span := generated_span(matrices)):
-            yield Piece(matrices, TYPES.get(size * size // len(span), "real"))
+            yield Irreducible(matrices, TYPES.get(size * size // len(span), "real"))
         if charged_seconds() > deadline:
             return
 
@@ -250,7 +255,7 @@ def describe_ring(theory: Theory, matrices: Floats, budget: Budget | None) -> Re
 
 
 def _result(
-    facts: RingFacts, blocks: list[Floats], method: str, chosen: Sequence[Piece]
+    facts: RingFacts, blocks: list[Floats], method: str, chosen: Sequence[Irreducible]
 ) -> Representation:
     pieces = tuple(
         Constituent(piece.size, piece.type, sum(each is piece for each in chosen), False)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning, lu_factor, lu_solve, matrix_balance
 from scipy.sparse import csr_array
 
+from algebra_dsl.representations.evaluation import in_basis, realified
 from algebra_dsl.representations.result import TYPES, PieceType
 from algebra_dsl.representations.rings.spans import CLEAR, row_basis, word_values
 from algebra_dsl.theory import Letters
@@ -24,7 +25,7 @@ _RANKS_TRIED = 3
 
 
 @dataclass(frozen=True)
-class Piece:
+class Irreducible:
     matrices: np.ndarray
     """Real, `[generators, size, size]`."""
     type: PieceType
@@ -41,7 +42,7 @@ class Piece:
 
 def irreducible_pieces(
     words: Sequence[Letters], regular: np.ndarray, rng: np.random.Generator
-) -> list[Piece] | None:
+) -> list[Irreducible] | None:
     """One of each kind, to a few digits. None if rounding hides them.
 
     Their spans add up to the ring's dimension just if it is semisimple.
@@ -91,7 +92,7 @@ def _split(
     right: np.ndarray,
     weights: np.ndarray,
     rng: np.random.Generator,
-) -> list[Piece] | None:
+) -> list[Irreducible] | None:
     """`right` multiplies by the element that has these `weights` on the words."""
     values, vectors = np.linalg.eig(right)
     near = 1e-6 * max(np.abs(values).max(), 1e-300)
@@ -134,7 +135,7 @@ def _eigenspace(
 
 def _real_piece(
     matrices: np.ndarray, products: np.ndarray, values: np.ndarray, vectors: np.ndarray, near: float
-) -> Piece | None:
+) -> Irreducible | None:
     """The real form of complex `matrices`, or None if they are reducible.
 
     `products` are their words, of which some sum has these eigenvalues and eigenvectors.
@@ -146,18 +147,18 @@ def _real_piece(
     is_simple = np.sort(np.abs(values[:, None] - values).ravel())[size : size + 1] > near
     if not is_simple.all() or any(len(row_basis(units @ each)) < size for each in vectors.T):
         return None
-    doubled = np.block([[matrices.real, -matrices.imag], [matrices.imag, matrices.real]])
+    doubled = realified(matrices)
     gaps = np.abs(values - values[0].conj())
     if gaps.min() > near:
-        return Piece(doubled, "complex")
+        return Irreducible(doubled, "complex")
     # The antilinear map x -> swap @ conj(x) commutes with every matrix.
     orbits = [units @ vectors[:, at] for at in (0, gaps.argmin())]
     swap = np.linalg.lstsq(orbits[0].conj(), orbits[1], rcond=None)[0].T
     square = np.trace(swap @ swap.conj()).real / size
     if square < 0:
-        return Piece(doubled, "quaternionic")
+        return Irreducible(doubled, "quaternionic")
     swap, identity = swap / square**0.5, np.eye(size)
     fixed = np.concatenate([identity + swap, 1j * (identity - swap)], axis=1)
     halves = np.linalg.svd(np.concatenate([fixed.real, fixed.imag]))[0][:, :size]
     basis = halves[:size] + 1j * halves[size:]
-    return Piece(np.linalg.solve(basis, matrices @ basis).real, "real")
+    return Irreducible(in_basis(matrices, basis).real, "real")

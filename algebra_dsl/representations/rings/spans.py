@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from algebra_dsl.representations.evaluation import trace_form
 from algebra_dsl.theory import Letters
 
 CLEAR = 1e-7
@@ -50,7 +51,7 @@ def is_irreducible(span: np.ndarray) -> bool:
     if len(span) == size * size:
         return True
     # Otherwise the span is all matrices over C or H, whose trace forms have no positive signature.
-    form = np.linalg.eigvalsh(np.einsum("aij,bji->ab", span, span, optimize=True))
+    form = np.linalg.eigvalsh(trace_form(span))
     if np.abs(form).min() < CLEAR or np.sign(form).sum() > 0:
         return False
     # An invariant subspace would hold an eigenvector of any element.

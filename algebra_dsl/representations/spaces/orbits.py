@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from algebra_dsl.concrete.orbits import orbit_action
+from algebra_dsl.concrete.points import orbit_labels
 from algebra_dsl.representations.evaluation import Integers
 from algebra_dsl.representations.spaces.diagrams import free_atoms
 from algebra_dsl.representations.spaces.pieces import LARGEST_SPLIT, require_splittable
@@ -63,7 +62,7 @@ def _require_small_orbits(factors: Monomial) -> None:
 
 def count_orbits(factors: Sequence[Atom]) -> int:
     """On the product of these permuted atoms."""
-    return int(_orbit_labels(_product_moves(factors)).max()) + 1
+    return int(orbit_labels(_product_moves(factors)).max()) + 1
 
 
 def _product_moves(factors: Sequence[Atom]) -> np.ndarray:
@@ -74,13 +73,6 @@ def _product_moves(factors: Sequence[Atom]) -> np.ndarray:
     return moves
 
 
-def _orbit_labels(moves: np.ndarray) -> Integers:
-    count, size = moves.shape
-    ends = np.arange(0, moves.size + 1, count, dtype=np.int32)
-    links = csr_array((np.ones(moves.size), moves.T.ravel(), ends), (size, size))
-    return connected_components(links, directed=False)[1]
-
-
 def _orbits(factors: Monomial) -> list[tuple[Integers, Integers]]:
     """For each kind of orbit, the points `[orbits, size]` and the moves.
 
@@ -88,7 +80,7 @@ def _orbits(factors: Monomial) -> list[tuple[Integers, Integers]]:
     """
     _require_small_orbits(factors)
     moves = _product_moves(factors)
-    labels = _orbit_labels(moves)
+    labels = orbit_labels(moves)
     least = np.full(labels.max() + 1, len(labels))
     np.minimum.at(least, labels, np.arange(len(labels)))
     is_new, levels = np.ones(len(labels), bool), [np.sort(least)]

@@ -10,7 +10,11 @@ import numpy as np
 
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.representations.balancing import balancing_change, is_balanced
-from algebra_dsl.representations.evaluation import Floats, block_sum
+from algebra_dsl.representations.evaluation import (
+    Floats,
+    block_sum,
+    in_basis,
+)
 from algebra_dsl.representations.result import TYPES
 from algebra_dsl.representations.spaces.constraint import (
     TOLERANCE,
@@ -203,7 +207,7 @@ def require_splittable(atoms: Monomial) -> None:
 def _finest_parts(matrices: Floats, start: Floats | None) -> Iterator[tuple[Part, bool]]:
     """Each part, and whether it is irreducible. The search begins in the basis `start`."""
     if start is not None:
-        matrices = np.linalg.solve(start, matrices @ start)
+        matrices = in_basis(matrices, start)
     for part in split_orthogonally(matrices):
         basis = part.basis if start is None else np.tensordot(start, part.basis, 1)
         balanced = is_balanced(part.matrices)
@@ -211,7 +215,7 @@ def _finest_parts(matrices: Floats, start: Floats | None) -> Iterator[tuple[Part
         if change is None:
             yield replace(part, basis=basis), balanced
             continue
-        for finer in split_orthogonally(np.linalg.solve(change, part.matrices @ change)):
+        for finer in split_orthogonally(in_basis(part.matrices, change)):
             nested = np.tensordot(basis @ change, finer.basis, 1)
             yield replace(finer, basis=nested.reshape(len(basis), -1, nested.shape[-1])), True
 

@@ -9,9 +9,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from algebra_dsl.concrete.points import orbit_labels
+from algebra_dsl.representations.blocks import block_labels, members_by_label
 from algebra_dsl.representations.evaluation import Floats, Integers
 
 
@@ -66,15 +66,9 @@ class Atom:
 
     def blocks(self) -> list[tuple[Atom, Integers]]:
         """The smallest sets of coordinates that the generators keep, and the atom on each."""
-        points = np.arange(self.size)
-        if self.permuted:
-            ends = (np.broadcast_to(points, self.moves.shape).ravel(), self.moves.ravel())
-            links = coo_array((np.ones(self.moves.size, dtype=bool), ends), (self.size, self.size))
-        else:
-            links = self.moves.any(axis=0)
-        count, block_of = connected_components(links, directed=False)
+        labels = orbit_labels(self.moves) if self.permuted else block_labels(self.moves, "weak")
         blocks = []
-        for places in (points[block_of == block] for block in range(count)):
+        for places in members_by_label(labels):
             if self.permuted:
                 part = Atom(
                     self.name, np.searchsorted(places, self.moves[:, places]), self.continuous

@@ -12,8 +12,12 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import orth
 
-from algebra_dsl.representations.evaluation import Floats, block_sum
-from algebra_dsl.representations.lie.points import nonzero_powers
+from algebra_dsl.representations.evaluation import (
+    Floats,
+    block_sum,
+    trace_form,
+)
+from algebra_dsl.representations.lie.points import is_nilpotent, nonzero_powers
 from algebra_dsl.representations.spaces.generators import working_generators
 from algebra_dsl.representations.spaces.space import Atom, Space, tensor_matrices
 
@@ -36,10 +40,10 @@ def find_translations(atoms: Sequence[Atom]) -> dict[Atom, Floats]:
     if not len(span):
         return {}
     # Turns and boosts have eigenvalues, so the trace form sees them. It is blind to translations.
-    sizes, directions = np.linalg.eigh(np.einsum("aij,bji->ab", span, span, optimize=True))
+    sizes, directions = np.linalg.eigh(trace_form(span))
     found = np.tensordot(directions.T[abs(sizes) < _ROUNDING], span, 1)
     mixture = np.tensordot(np.random.default_rng(0).normal(size=len(found)), found, 1)
-    if not len(found) or not _is_nilpotent(mixture):
+    if not len(found) or not _is_nilpotent_but_for_rounding(mixture):
         return {}
     found[abs(found) < _ROUNDING / 1000] = 0
     blocks, start = {}, 0
@@ -78,11 +82,13 @@ def _logarithms(elements: Floats) -> Iterator[Floats]:
         word = reduce(np.matmul, elements[rng.integers(len(elements), size=length)])
         with np.errstate(all="ignore"):
             step = np.linalg.matrix_power(word, _CRYSTAL_EXPONENT) - np.eye(size)
-        if _ROUNDING**0.5 < abs(step).max() < 1 / _ROUNDING and _is_nilpotent(step):
+        if _ROUNDING**0.5 < abs(step).max() < 1 / _ROUNDING and _is_nilpotent_but_for_rounding(
+            step
+        ):
             log = sum(-((-1) ** k) * power / k for k, power in enumerate(nonzero_powers(step), 1))
             yield log / np.linalg.norm(log)
 
 
-def _is_nilpotent(matrix: Floats) -> bool:
+def _is_nilpotent_but_for_rounding(matrix: Floats) -> bool:
     scaled = matrix / abs(matrix).max()
-    return sum(1 for _ in nonzero_powers(scaled * (abs(scaled) > _ROUNDING / 1000))) < len(matrix)
+    return is_nilpotent(scaled * (abs(scaled) > _ROUNDING / 1000))

@@ -21,13 +21,13 @@ _FINITE = {"argument", "number", "broadcast", "+", "-", "*", "negate", "abs", "m
 _MOST_NORMS = 6
 
 
-class Statement(NamedTuple):
+class FormulaComparison(NamedTuple):
     left: Formula
     sign: str
     right: Formula
 
     @classmethod
-    def of(cls, left: Formula, sign: str, right: Formula) -> Statement:
+    def of(cls, left: Formula, sign: str, right: Formula) -> FormulaComparison:
         """A lone number is compared with every coordinate."""
         width = max(left.width, right.width)
         return cls(widened(left, width), sign, widened(right, width))
@@ -38,8 +38,8 @@ class Statement(NamedTuple):
 
 
 def counter_query(
-    conclusion: Statement,
-    premises: Sequence[Statement],
+    conclusion: FormulaComparison,
+    premises: Sequence[FormulaComparison],
     infinities: Infinities,
     effort: ProofEffort,
 ) -> tuple[Query, int] | None:
@@ -60,7 +60,9 @@ def counter_query(
     return None
 
 
-def can_be_met(premises: Sequence[Statement], infinities: Infinities, effort: ProofEffort) -> bool:
+def can_be_met(
+    premises: Sequence[FormulaComparison], infinities: Infinities, effort: ProofEffort
+) -> bool:
     is_pointwise = not any(side.functions & _MIXING for side in _sides(premises))
     # Vectors with equal coordinates are tried first, where one coordinate speaks for all.
     for place in (0, None) if is_pointwise else (None,):
@@ -73,7 +75,7 @@ def can_be_met(premises: Sequence[Statement], infinities: Infinities, effort: Pr
 
 
 def may_divide_by_zero(
-    premises: Sequence[Statement], infinities: Infinities, effort: ProofEffort
+    premises: Sequence[FormulaComparison], infinities: Infinities, effort: ProofEffort
 ) -> bool:
     """Such a premise is false in a proof, but a model gets an infinity, and may find it true."""
     dividing = [each for each in premises if any(map(_divides, _sides([each])))]
@@ -91,13 +93,13 @@ def _divides(side: Formula) -> bool:
     return any(x.function == "/" or (x.function == "^" and x.value < 0) for x in side.nodes)
 
 
-def _sides(statements: Sequence[Statement]) -> list[Formula]:
+def _sides(statements: Sequence[FormulaComparison]) -> list[Formula]:
     return [side for each in statements for side in (each.left, each.right)]
 
 
 def _weaker(
-    conclusion: Statement,
-    premises: Sequence[Statement],
+    conclusion: FormulaComparison,
+    premises: Sequence[FormulaComparison],
     place: int,
     infinities: Infinities,
     effort: ProofEffort,
@@ -131,7 +133,7 @@ def _abstract_sums(
     query: Query,
     sums: Sequence[Formula],
     roots: Sequence[Formula],
-    premises: Sequence[Statement],
+    premises: Sequence[FormulaComparison],
     effort: ProofEffort,
 ) -> None:
     """Put an unknown in place of each sum, and of each Euclidean norm, with what is known of them.

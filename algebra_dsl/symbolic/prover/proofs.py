@@ -22,7 +22,7 @@ from algebra_dsl.symbolic.prover.counterexamples import Refutation, compare, sea
 from algebra_dsl.symbolic.prover.effort import ProofEffort
 from algebra_dsl.symbolic.prover.formulas import Formula, number
 from algebra_dsl.symbolic.prover.implications import (
-    Statement,
+    FormulaComparison,
     can_be_met,
     counter_query,
     may_divide_by_zero,
@@ -111,7 +111,9 @@ class FormulaAlgebra:
         for clause in law.clauses:
             terms = [side for each in clause.comparisons for side in (each.left, each.right)]
             sides = iter(self._formulas(terms, by_term))
-            stated = [Statement.of(next(sides), x.sign, next(sides)) for x in clause.comparisons]
+            stated = [
+                FormulaComparison.of(next(sides), x.sign, next(sides)) for x in clause.comparisons
+            ]
             count = len(clause.conclusions)
             for conclusion in stated[:count]:
                 yield _prove_implied(conclusion, stated[count:], unknowns, effort)
@@ -191,7 +193,10 @@ def _prove_equal(
 
 
 def _prove_implied(
-    conclusion: Statement, premises: list[Statement], unknowns: list[_Unknown], effort: ProofEffort
+    conclusion: FormulaComparison,
+    premises: list[FormulaComparison],
+    unknowns: list[_Unknown],
+    effort: ProofEffort,
 ) -> Proof:
     formulas = [side for each in (conclusion, *premises) for side in (each.left, each.right)]
     functions = set().union(*(each.functions for each in formulas))

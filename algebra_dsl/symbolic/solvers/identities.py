@@ -16,7 +16,7 @@ import numpy as np
 from algebra_dsl.answers import INFINITE, Answer, Size
 from algebra_dsl.budget import Meter, Work
 from algebra_dsl.symbolic.cosets.covers import Cover, abelianisation
-from algebra_dsl.symbolic.presentation import Pair, Presentation
+from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.rewriting.tietze import substitute
 from algebra_dsl.symbolic.search import ProofSearch
 from algebra_dsl.symbolic.solvers.base import Solver
@@ -24,7 +24,7 @@ from algebra_dsl.symbolic.solvers.factors import is_commutative
 from algebra_dsl.symbolic.spheres import spheres
 from algebra_dsl.symbolic.strategies import start_search
 from algebra_dsl.theory import Letters, Theory
-from algebra_dsl.theory.words import free_reduce, invert, padded, unpadded
+from algebra_dsl.theory.words import Pair, free_reduce, invert, padded, unpadded
 
 _MOST_INSTANCES = 3000
 _FIRST_ROUND = 30_000

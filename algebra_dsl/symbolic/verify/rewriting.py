@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from algebra_dsl.budget import Work
-from algebra_dsl.symbolic.presentation import Pair, Presentation
+from algebra_dsl.symbolic.presentation import Presentation
 from algebra_dsl.symbolic.verify.rejection import require
 from algebra_dsl.theory import Letters
-from algebra_dsl.theory.words import invert
+from algebra_dsl.theory.words import Pair, invert
 
 Greater = Callable[[str, str], bool]
 """A well-order on strings that concatenation respects."""

@@ -18,7 +18,7 @@ from algebra_dsl.theory.laws import Sign
 _REVERSED = {">=": "<=", ">": "<"}
 
 
-class Statement(NamedTuple):
+class Implication(NamedTuple):
     """Chains, in which every comparison stands between two parts."""
 
     conclusions: Sequence[Node]
@@ -30,7 +30,7 @@ class Statement(NamedTuple):
         return not self.premises and all(sign == "=" for sign in signs)
 
 
-def statements_of(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> list[Statement]:
+def statements_of(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> list[Implication]:
     """In `A when P, Q, B when R`, the chain before a further `when` starts a new statement."""
     conclusions, *guards = (
         [_opened(chain, vocabulary) for chain in group] for group in (line.chains, *line.guards)
@@ -40,9 +40,9 @@ def statements_of(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> list[S
         if len(premises) < 2:
             hint = "Join premises with `and`."
             raise scope.error("a second `when` has no conclusion before it", premises[0], hint)
-        statements.append(Statement(conclusions, premises[:-1]))
+        statements.append(Implication(conclusions, premises[:-1]))
         conclusions = premises[-1:]
-    statements.append(Statement(conclusions, guards[-1] if guards else ()))
+    statements.append(Implication(conclusions, guards[-1] if guards else ()))
     kind = vocabulary.theory.kind
     if kind in ("lie", "ring") and not statements[0].is_equational:
         what = "a ring" if kind == "ring" else "a Lie algebra"
@@ -52,7 +52,7 @@ def statements_of(line: LawLine, vocabulary: Vocabulary, scope: Scope) -> list[S
 
 
 def read_clauses(
-    statements: Sequence[Statement], turns: Sequence[Scope], reader: TermReader
+    statements: Sequence[Implication], turns: Sequence[Scope], reader: TermReader
 ) -> tuple[Clause, ...]:
     """One for each different list of premises."""
     clauses: dict[tuple[Comparison, ...], list[Comparison]] = {}

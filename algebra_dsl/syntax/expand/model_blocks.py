@@ -13,7 +13,7 @@ from algebra_dsl.syntax.expand.lets import Named, Substitution, with_lets
 from algebra_dsl.syntax.expand.models import ModelReader
 from algebra_dsl.syntax.expand.namespace import Expansion, NamedDefinition
 from algebra_dsl.syntax.expand.signatures import check_distinct
-from algebra_dsl.syntax.parse.nodes import Clause, Let, ModelBlock, Node
+from algebra_dsl.syntax.parse.nodes import Let, ModelBlock, ModelLine, Node
 from algebra_dsl.syntax.parse.parser import parse_let
 from algebra_dsl.syntax.recovery import recoverable
 from algebra_dsl.syntax.values.arguments import plain_value
@@ -101,11 +101,11 @@ class NamedModel:
             arguments[""] = [name for names in arguments.values() for name in names]
         plain = Substitution(lets, run.scope(self.source))
 
-        def replaced(clause: Clause) -> Clause:
+        def replaced(clause: ModelLine) -> ModelLine:
             is_algebra = clause.verb.text == "algebra"
             substitute = (replace(plain, arguments=arguments) if is_algebra else plain).value
             values = clause.values if clause.names_laws else map(substitute, clause.values)
-            return Clause(clause.verb, tuple(values), tuple(map(substitute, clause.settings)))
+            return ModelLine(clause.verb, tuple(values), tuple(map(substitute, clause.settings)))
 
         block = replace(self.block, clauses=tuple(map(replaced, self.block.clauses)))
         return ModelReader(self.source, theory.generators).read(block, theory)

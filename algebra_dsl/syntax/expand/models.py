@@ -10,7 +10,7 @@ from typing import Literal
 
 from algebra_dsl.errors import AlgebraError, Source
 from algebra_dsl.syntax.expand.signatures import check_distinct
-from algebra_dsl.syntax.parse.nodes import Clause, ModelBlock, Node
+from algebra_dsl.syntax.parse.nodes import ModelBlock, ModelLine, Node
 from algebra_dsl.syntax.parse.parser import parse_value
 from algebra_dsl.syntax.parse.spelling import generator_name
 from algebra_dsl.syntax.recovery import recoverable
@@ -81,7 +81,7 @@ class ModelReader:
             train=single.get("train"),
         )
 
-    def _single(self, clause: Clause) -> Call:
+    def _single(self, clause: ModelLine) -> Call:
         if clause.verb.text == "train":
             return Call(
                 "train", (), self._keywords(clause.settings), clause.verb.span(self._source)
@@ -90,7 +90,7 @@ class ModelReader:
             raise self._scope.error(f"a model has one {clause.verb.text}", clause.values[1])
         return self._call(clause.values[0])
 
-    def _demand(self, clause: Clause) -> Demand:
+    def _demand(self, clause: ModelLine) -> Demand:
         everything = [law for law in clause.values if law.text == "all"]
         if everything and len(clause.values) > 1:
             raise self._scope.error("`all` stands alone", everything[0], "Write `all`, or a list.")

@@ -227,7 +227,7 @@ class SourceBuilder(ExpressionBuilder):
 
     def model(self, children: Children) -> nodes.ModelBlock:
         name, parameters, (theory, base), _, *lines, _ = children
-        clauses = tuple(line for line in lines if isinstance(line, nodes.Clause))
+        clauses = tuple(line for line in lines if isinstance(line, nodes.ModelLine))
         lets = tuple(line for line in lines if isinstance(line, nodes.Let))
         return nodes.ModelBlock(name_of(name), theory, clauses, parameters or (), base, lets)
 
@@ -236,14 +236,16 @@ class SourceBuilder(ExpressionBuilder):
     def base_first(self, children: Children) -> tuple[Node | None, ...]:
         return tuple(children[::-1])
 
-    def part(self, children: Children) -> nodes.Clause:
-        return nodes.Clause(name_of(children[0]), tuple(children[1:]), ())
+    def part(self, children: Children) -> nodes.ModelLine:
+        return nodes.ModelLine(name_of(children[0]), tuple(children[1:]), ())
 
-    def train(self, children: Children) -> nodes.Clause:
-        return nodes.Clause(name_of(children[0]), (), children[1])
+    def train(self, children: Children) -> nodes.ModelLine:
+        return nodes.ModelLine(name_of(children[0]), (), children[1])
 
-    def demand(self, children: Children) -> nodes.Clause:
-        return nodes.Clause(name_of(children[0]), children[1], children[2] or (), names_laws=True)
+    def demand(self, children: Children) -> nodes.ModelLine:
+        return nodes.ModelLine(
+            name_of(children[0]), children[1], children[2] or (), names_laws=True
+        )
 
     def law_names(self, children: Children) -> tuple[Node, ...]:
         return tuple(map(name_of, children))

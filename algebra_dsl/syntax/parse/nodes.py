@@ -172,7 +172,7 @@ class Definition:
 
 
 @dataclass(frozen=True)
-class Clause:
+class ModelLine:
     """One line of a model: `verb values with settings`."""
 
     verb: Node
@@ -187,7 +187,7 @@ class ModelBlock:
 
     name: Node
     theory: Node | None
-    clauses: tuple[Clause, ...]
+    clauses: tuple[ModelLine, ...]
     parameters: tuple[Node, ...] = ()
     base: Node | None = None
     lets: tuple[Let, ...] = ()

@@ -12,39 +12,14 @@ from typing import Any
 from algebra_dsl.algebras.arguments import as_call
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.defaults import kept_default
+from algebra_dsl.algebras.signatures import ENTRY_POINT_GROUP, algebras_for
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import Call, Expression, ModelSpec, Name
 
 Builder = Callable[[Call, "Context"], Algebra[Any]]
 
-ENTRY_POINT_GROUP = "algebra_dsl.algebras"
 
-# Named, not imported, so that a model pays only for the algebras that it uses.
-_BUILT_IN = {
-    "matrices": "words.matrices:build",
-    "representation": "words.representation:build",
-    "rotations": "words.rotations:build",
-    "directional": "words.directional:build",
-    "vectors": "latents.vectors:build",
-    "transport": "latents.transport:build",
-    "networks": "latents.networks:build",
-    "convolution": "groups.convolution:build",
-    "local": "words.local:build",
-    "blocks": "words.blocks:build",
-    "equivariant": "groups.equivariant:build",
-    "tensors": "diagrams.tensors:build",
-    "particles": "groups.particles:build",
-    "table": "finite.table:build",
-    "automaton": "finite.automaton:build",
-}
-_BUILT_IN_BY_KIND = {
-    "lie": {
-        "matrices": "groups.lie:build_matrices",
-        "representation": "groups.lie:build_representation",
-    },
-    "ring": {"matrices": "rings.matrices:build", "representation": "rings.representation:build"},
-}
 _registered: dict[str, Builder] = {}
 
 
@@ -127,12 +102,12 @@ class Context:
 
 
 def _find_builder(call: Call, theory: Theory) -> Builder:
-    built_in = _BUILT_IN | _BUILT_IN_BY_KIND.get(theory.kind, {})
+    built_in = algebras_for(theory)
     installed = entry_points(group=ENTRY_POINT_GROUP)
     is_users = call.name in _registered or call.name in installed.names
     # A saved model keeps to the kind of algebra that it was built with.
     if call.name in built_in and kept_default(call, "is_built_in", not is_users):
-        return resolve_name(f"algebra_dsl.algebras.{built_in[call.name]}")
+        return resolve_name(f"algebra_dsl.algebras.{built_in[call.name].builder}")
     if is_users:
         return _registered.get(call.name) or installed[call.name].load()
     known = [*built_in, *_registered, *installed.names]

@@ -8,12 +8,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
+from algebra_dsl.algebras import signatures
+from algebra_dsl.algebras.signatures import Choice, Signature
 from algebra_dsl.compiler.ledger import DEMAND_OPTIONS
 from algebra_dsl.compiler.settings import TASKS, TrainSettings
-from algebra_dsl.editor import signatures
 from algebra_dsl.editor.lint import read_leniently
 from algebra_dsl.editor.navigation import declared_names, name_at, visible_statements
-from algebra_dsl.editor.signatures import Choice, Signature
 from algebra_dsl.errors import Source
 from algebra_dsl.syntax.expand.model_blocks import UNREAD
 from algebra_dsl.syntax.foreign.pasting import without_comments

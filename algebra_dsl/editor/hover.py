@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from algebra_dsl.algebras import signatures
 from algebra_dsl.budget import Budget
-from algebra_dsl.editor import signatures
 from algebra_dsl.editor.lint import read_leniently
 from algebra_dsl.editor.navigation import definition_of
 from algebra_dsl.errors import AlgebraError, Span

@@ -7,11 +7,11 @@ from dataclasses import replace
 from difflib import get_close_matches
 from importlib.metadata import entry_points
 
+from algebra_dsl.algebras import signatures
 from algebra_dsl.algebras.arguments import Arguments, as_call
+from algebra_dsl.algebras.signatures import Signature
 from algebra_dsl.compiler.ledger import demands_by_law
 from algebra_dsl.compiler.settings import TrainSettings, read_task, read_train_settings
-from algebra_dsl.editor import signatures
-from algebra_dsl.editor.signatures import Signature
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.syntax.expand.model_blocks import UNREAD
 from algebra_dsl.syntax.recovery import recoverable
@@ -58,7 +58,9 @@ def _is_ours(spec: ModelSpec) -> bool:
 
 def _check_algebra(expression: Expression, theory: Theory | None) -> None:
     call, known = as_call(expression), signatures.algebras_for(theory)
-    installed = entry_points(group="algebra_dsl.algebras").names if call.name not in known else ()
+    installed = (
+        entry_points(group=signatures.ENTRY_POINT_GROUP).names if call.name not in known else ()
+    )
     if call.name in installed or not call.name:
         return
     _require_known("algebra", call.name, call, [*known, *installed])

@@ -13,7 +13,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.optim import swa_utils
 
 import algebra_dsl as ad
-from algebra_dsl.algebras import registry
+from algebra_dsl.algebras.signatures import ALGEBRAS
 from algebra_dsl.nn.modes import seeded
 from algebra_dsl.nn.whitening import Spectrum
 from tests.algebras.r_matrices import JONES
@@ -152,7 +152,7 @@ def case(request):
 def test_the_cases_leave_nothing_out():
     texts = " ".join(text for text, _ in MODELS.values())
     # A model of diagrams takes no inputs, so it has a test of its own below.
-    assert [name for name in registry._BUILT_IN if f"{name}(" not in texts] == ["tensors"]
+    assert [name for name in ALGEBRAS if f"{name}(" not in texts] == ["tensors"]
     made = {type(part) for name in MODULES for part in built(name).module.modules()}
     public = (getattr(ad.nn, name) for name in ad.nn.__all__)
     modules = (each for each in public if isinstance(each, type) and issubclass(each, nn.Module))

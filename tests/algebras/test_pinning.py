@@ -5,6 +5,7 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.algebras import Arguments, LearnedWords
+from algebra_dsl.algebras.signatures import ALGEBRAS
 from algebra_dsl.training.collapse import collapse_of
 
 SHEARS = torch.tensor([[[1.0, 1], [0, 1]], [[1, 0], [-1, 1]]])
@@ -84,7 +85,6 @@ def test_dependent_lie_matrices_are_a_collapse(rotations):
 
 
 def test_a_users_algebra_wins_over_one_that_was_built_in_later(monkeypatch):
-    from algebra_dsl.algebras import registry
 
-    monkeypatch.setitem(registry._BUILT_IN, "entries", "words.matrices:build")
+    monkeypatch.setitem(ALGEBRAS, "entries", ALGEBRAS["matrices"])
     assert isinstance(own_model().algebra, Entries)

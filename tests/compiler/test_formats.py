@@ -10,7 +10,7 @@ import torch
 
 import algebra_dsl as ad
 from algebra_dsl.algebras import Arguments
-from algebra_dsl.algebras.registry import _BUILT_IN
+from algebra_dsl.algebras.signatures import ALGEBRAS
 from algebra_dsl.compiler.saving import FORMAT
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.syntax.expand import namespace
@@ -43,7 +43,7 @@ def test_a_saved_model_still_gives_its_outputs(folder):
 
 
 def test_every_algebra_has_a_fixture_in_the_current_format():
-    assert set(_BUILT_IN) <= {folder.name for folder in (FIXTURES / f"format{FORMAT}").iterdir()}
+    assert set(ALGEBRAS) <= {folder.name for folder in (FIXTURES / f"format{FORMAT}").iterdir()}
 
 
 def changed(default):

@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 import algebra_dsl as ad
-from algebra_dsl.algebras import Arguments, registry
+from algebra_dsl.algebras import Arguments, signatures
 from algebra_dsl.cli import main
-from algebra_dsl.editor import signatures
 from algebra_dsl.editor.hover import described
 from algebra_dsl.editor.lint import lint
 from algebra_dsl.errors import Source, Span
@@ -134,7 +133,6 @@ def test_the_signatures_are_those_of_the_builders(monkeypatch):
     listed = {}
     for name, signature in (pair for table in tables for pair in table.items()):
         listed.setdefault(name, set()).update(signature.readers)
-    assert signatures.ALGEBRAS.keys() == registry._BUILT_IN.keys()
     for name in seen.keys() & listed.keys():
         assert seen[name] - of_theories == listed[name] - of_theories, name
     assert seen.keys() >= signatures.ALGEBRAS.keys() - {"blocks"}

@@ -18,6 +18,7 @@ from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.pinning import PinnableWeights, WeightPin
 from algebra_dsl.algebras.shared.word_algebra import fixed_verdict
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError, Span, listing
 from algebra_dsl.laws.generators import batched_differences
 from algebra_dsl.laws.interpretation import Verdict, law_sizes
@@ -301,7 +302,8 @@ def _require_room(entries: int, span: Span | None) -> None:
 
 
 def build(call: Call, context: Context) -> Tensors:
-    theory, dim = context.theory, Arguments(call, "dim").integer("dim", most=MAX_MATRIX_SIZE)
+    theory = context.theory
+    dim = Arguments(call, *parameters_of(call, theory)).integer("dim", most=MAX_MATRIX_SIZE)
     if (diagrams := DiagramOperations.of(theory)) is None:
         message = f"`{call.name}` needs one sort with two extents, and {theory.name} has others"
         raise AlgebraError(message, call.span, "Begin with `theory Name extends Monoidal`.")

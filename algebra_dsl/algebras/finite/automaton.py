@@ -23,6 +23,7 @@ from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.self_fitting import TrainingData
 from algebra_dsl.algebras.shared.word_algebra import FREELY, require_words
 from algebra_dsl.algebras.shared.word_reader import WordReader
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.limits import MAX_LABELS, MAX_STATES, limit_weights
 from algebra_dsl.theory import Law, Theory
@@ -195,7 +196,7 @@ class Automaton(FiniteAlgebra, WordReader):
 
 
 def build(call: Call, context: Context) -> Automaton:
-    theory, arguments = context.theory, Arguments(call, "states", "labels")
+    theory, arguments = context.theory, Arguments(call, *parameters_of(call, context.theory))
     require_words(call, theory)
     require_small(theory, call.span)
     states = arguments.integer("states", most=MAX_STATES)

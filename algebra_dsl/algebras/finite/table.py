@@ -22,6 +22,7 @@ from algebra_dsl.algebras.finite.exactness import horn_cases, table_counterexamp
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.self_fitting import TrainingData
 from algebra_dsl.algebras.shared.word_reader import WordReader
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Interpretation, Latents, Verdict
 from algebra_dsl.limits import MAX_TABLE_ASSIGNMENTS, MAX_TABLE_SIZE, limit_weights
@@ -299,7 +300,7 @@ def arities_of(theory: Theory) -> dict[str, int]:
 
 
 def build(call: Call, context: Context) -> OperationTables:
-    theory, arguments = context.theory, Arguments(call, "size")
+    theory, arguments = context.theory, Arguments(call, *parameters_of(call, context.theory))
     size = arguments.integer("size", most=MAX_TABLE_SIZE)
     if theory.kind == "lie" or any(sort.extents for sort in theory.sorts):
         cause = "has linear combinations" if theory.kind == "lie" else "has sorts with sizes"

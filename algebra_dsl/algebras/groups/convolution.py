@@ -23,6 +23,7 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.base import Algebra
 from algebra_dsl.algebras.groups.lie import LieMatrices
 from algebra_dsl.algebras.registry import Context
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels.dispatch import is_eager
 from algebra_dsl.laws.interpretation import Latents, Property, Verdict
@@ -228,8 +229,7 @@ def _activate(outputs: Tensor, inputs: Tensor) -> Tensor:
 
 
 def build(call: Call, context: Context) -> Convolution:
-    names = "base channels features neighbours window lift samples basis hidden pool"
-    arguments = Arguments(call, *names.split())
+    arguments = Arguments(call, *parameters_of(call, context.theory))
     base = _read_base(arguments, context)
     channels = arguments.integers("channels", (32, 32))
     if not 1 <= len(channels) <= _MOST_LAYERS:

@@ -30,7 +30,6 @@ from algebra_dsl.theory.models import Call, items_of
 
 DEFAULT_HIDDEN = (48, 48, 48)
 
-_PARAMETERS = ("inputs", "outputs", "hidden")
 _MOST_BLOCKS, _WIDEST = 32, 4_096
 _LOSS_UNIT = 0.01
 """Of the targets' spread. A smooth L1 loss is then linear until the errors are this small."""
@@ -133,9 +132,11 @@ class Equivariant(SpaceLaws):
 
 
 def build(call: Call, context: Context) -> Equivariant:
-    spaces = SpaceArguments(call, context, *_PARAMETERS)
+    spaces = SpaceArguments(call, context)
     arguments, names = spaces.arguments, spaces.names
-    inputs, outputs = (read_space(arguments.expression(name), names) for name in _PARAMETERS[:2])
+    inputs, outputs = (
+        read_space(arguments.expression(name), names) for name in ("inputs", "outputs")
+    )
     hidden = _read_hidden(arguments, names)
     spaces.require_all_used()
 

@@ -17,6 +17,7 @@ from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.literals import read_array
 from algebra_dsl.algebras.shared.matrix_moving import Blocks, MatrixAlgebra
 from algebra_dsl.algebras.shared.pinning import Pinnable
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.kernels.letters import gathered
@@ -199,7 +200,7 @@ def build_representation(call: Call, context: Context) -> FixedLieMatrices:
     if len(call.positional) > 2:
         hint = f"Name them, as in `representation({theory.generators[0]}=[[0, -1], [1, 0]])`."
         raise AlgebraError("the matrices need their names", call.positional[2].span, hint)
-    arguments = Arguments(call, *dict.fromkeys((*_SETTINGS, *theory.generators, "generators")))
+    arguments = Arguments(call, *parameters_of(call, theory))
     dim = arguments.integer("dim", None, most=MAX_LIE_SIZE)
     compact = arguments.flag("compact", None)
 
@@ -239,7 +240,7 @@ def _given(arguments: Arguments, context: Context, dim: int | None) -> np.ndarra
 
 
 def build_matrices(call: Call, context: Context) -> LearnedLieMatrices:
-    arguments = Arguments(call, "dim")
+    arguments = Arguments(call, *parameters_of(call, context.theory))
     dim, constants = arguments.integer("dim", most=MAX_LIE_SIZE), constants_of(context.theory)
     with pointing_at(arguments.span("dim")):
         require_room(context.theory, constants, dim)

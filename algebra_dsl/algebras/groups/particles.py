@@ -243,7 +243,7 @@ class Particles(SpaceLaws):
 
 
 def build(call: Call, context: Context) -> Particles:
-    given = SpaceArguments(call, context, *ParticleSpaces._fields, "cutoff", "hidden")
+    given = SpaceArguments(call, context)
     arguments, names = given.arguments, given.names
     spaces = ParticleSpaces._make(
         read_space(arguments.expression(name), names) if name in arguments else scalars(0)

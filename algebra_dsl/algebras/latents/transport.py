@@ -20,6 +20,7 @@ from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.flows import read_flow
 from algebra_dsl.algebras.shared.vector_spaces import VectorSpace
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.interpretation import Latents, Verdict
 from algebra_dsl.nn.constants import ConstantTable
@@ -270,7 +271,7 @@ class LatentGroup(WordAlgebra):
 
 
 def build(call: Call, context: Context) -> Algebra[Any]:
-    arguments = Arguments(call, "base", "flow", "dim")
+    arguments = Arguments(call, *parameters_of(call, context.theory))
     base = context.algebra(arguments.expression("base"))
     flow = arguments.given.get("flow") or Name(arguments.default("flow", "coupling"), call.span)
     if isinstance(base, WordAlgebra):

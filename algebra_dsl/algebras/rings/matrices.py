@@ -14,6 +14,7 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.rings.sums import RingSums, require_generators
 from algebra_dsl.algebras.shared.pinning import LearnedWords
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.algebras.words.matrices import read_dim_and_channels
 from algebra_dsl.budget import Budget
 from algebra_dsl.errors import pointing_at
@@ -61,7 +62,7 @@ class LearnedRing(RingSums, LearnedWords):
 
 
 def build(call: Call, context: Context) -> LearnedRing:
-    theory, arguments = context.theory, Arguments(call, "dim", "channels", "scale")
+    theory, arguments = context.theory, Arguments(call, *parameters_of(call, context.theory))
     require_generators(call, theory)
     dim, channels = read_dim_and_channels(arguments)
     size = dim // channels

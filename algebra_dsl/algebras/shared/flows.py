@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from algebra_dsl.algebras.arguments import Arguments, as_call
 from algebra_dsl.algebras.defaults import Defaults, defaults_in_force, keeping_defaults
+from algebra_dsl.algebras.signatures import FLOWS
 from algebra_dsl.errors import AlgebraError, suggest
 from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.flows import (
@@ -66,7 +67,7 @@ def _read(expression: Expression, dim: int, sort: str, bindings: Mapping[str, An
 
 
 def _coupling(call: Call, dim: int) -> Flow:
-    arguments = Arguments(call, "layers", "hidden", "activation", "affine", "linear", "scale")
+    arguments = Arguments(call, *FLOWS[call.name].readers)
     layers = arguments.integer("layers", 2, least=0, most=MAX_LAYERS)
     hidden = arguments.integers("hidden", None)
     if hidden is None:

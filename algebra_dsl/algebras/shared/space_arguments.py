@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.literals import read_array
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError, AlgebraWarning, Span, listing, pointing_at, suggest
 from algebra_dsl.laws.generators import GeneratorMatrices
 from algebra_dsl.representations.spaces.irreps import irreps_as_text
@@ -29,9 +30,10 @@ _UNCHANGED = 1e-11
 
 
 class SpaceArguments:
-    """`arguments` has the `parameters`, and `names` knows what the other keywords define."""
+    """`arguments` has those of its signature, and `names` knows what the other keywords define."""
 
-    def __init__(self, call: Call, context: Context, *parameters: str) -> None:
+    def __init__(self, call: Call, context: Context) -> None:
+        parameters = parameters_of(call, context.theory)
         call = _with_bound_texts(call, context)
         standard = tuple(keyword for keyword in call.keywords if keyword.name in parameters)
         self.arguments = Arguments(replace(call, keywords=standard), *parameters)

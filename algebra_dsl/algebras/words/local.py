@@ -34,6 +34,7 @@ from algebra_dsl.algebras.shared.word_algebra import (
     require_words,
 )
 from algebra_dsl.algebras.shared.word_reader import WordReader
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels import pad_words
 from algebra_dsl.kernels.exportable import inverse
@@ -272,7 +273,7 @@ class PendingProducts:
 def build(call: Call, context: Context) -> Local:
     theory = context.theory
     require_words(call, theory)
-    arguments, scalars = with_scalars(call, "R", "dim")
+    arguments, scalars = with_scalars(call, *parameters_of(call, theory))
     crossing, factor = arguments.expression("R"), arguments.integer("dim", None, most=MAX_FACTOR)
     if any(len(each.lhs + each.rhs) > MAX_RELATION_LETTERS for each in theory.relations):
         message = f"`local` takes relations of up to {MAX_RELATION_LETTERS:,} letters"

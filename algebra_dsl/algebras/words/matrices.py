@@ -11,6 +11,7 @@ from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.pinning import LearnedWords
 from algebra_dsl.algebras.shared.word_algebra import Blocks, require_words
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.kernels import letter_table
 from algebra_dsl.kernels.dispatch import without_autocast
@@ -116,9 +117,7 @@ def _take_saved_signs(
 def build(call: Call, context: Context) -> LearnedMatrices:
     theory = context.theory
     require_words(call, theory)
-    arguments = Arguments(
-        call, "dim", "channels", "hidden", "activation", "orthogonal", "determinant", "scale"
-    )
+    arguments = Arguments(call, *parameters_of(call, theory))
     dim, channels = read_dim_and_channels(arguments)
     activation = arguments.choice("activation", ACTIVATIONS, "linear")
     if theory.kind == "group" and activation not in ODD_ACTIVATIONS:

@@ -18,6 +18,7 @@ from algebra_dsl.algebras.shared.literals import Literals
 from algebra_dsl.algebras.shared.pinning import PinnableWeights
 from algebra_dsl.algebras.shared.scalars import at_start, is_learned, read_scalars, with_scalars
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError, pointing_at
 from algebra_dsl.kernels import real_form
 from algebra_dsl.kernels.exportable import inverse
@@ -124,9 +125,7 @@ def build_as(
     if len(call.positional) > 1:
         hint = f"Name them, as in `representation({theory.generators[0]}=[[0, 1], [1, 0]])`."
         raise AlgebraError("only `dim` may go without its name", call.positional[1].span, hint)
-    arguments, scalars = with_scalars(
-        call, *dict.fromkeys(("dim", *theory.generators, "generators"))
-    )
+    arguments, scalars = with_scalars(call, *parameters_of(call, theory))
     named = dict(arguments.given)
     dim = None
     # Where a generator is called `dim`, a whole number is still the size.

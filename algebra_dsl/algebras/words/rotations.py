@@ -17,6 +17,7 @@ from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.literals import as_array, read_array
 from algebra_dsl.algebras.shared.pinning import PinnableWeights, WeightPin
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
+from algebra_dsl.algebras.signatures import parameters_of
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.exportable import widened
 from algebra_dsl.kernels.letters import gathered, used_generators
@@ -133,7 +134,7 @@ def build(call: Call, context: Context) -> Rotations:
     theory = context.theory
     require_words(call, theory)
     axes = len(theory.generators)
-    arguments = Arguments(call, "dim", "frequencies", "period", "base", "learned")
+    arguments = Arguments(call, *parameters_of(call, theory))
     dim = arguments.integer("dim", least=2, most=MAX_MATRIX_SIZE)
     if dim % 2:
         hint = f"Each plane takes two dimensions: write dim={dim + 1}."

@@ -1,6 +1,7 @@
-"""The arguments of the built-in calls of a model block, as far as they can be read without torch.
+"""The built-in calls of a model block: what builds each, and which arguments it takes.
 
-A test holds this table to the builders.
+This imports no torch, so that the editor can read it. A builder takes the names of its arguments
+from here, and may hold their values to narrower limits.
 """
 
 from __future__ import annotations
@@ -12,6 +13,9 @@ from functools import partial
 from algebra_dsl.algebras.arguments import Arguments
 from algebra_dsl.limits import MAX_LABELS, MAX_MATRIX_SIZE, MAX_STATES, MAX_TABLE_SIZE
 from algebra_dsl.theory import Theory
+from algebra_dsl.theory.models import Call
+
+ENTRY_POINT_GROUP = "algebra_dsl.algebras"
 
 Reader = Callable[[Arguments, str], object]
 """Raises if the argument is wrong."""
@@ -46,6 +50,8 @@ class Signature:
     needs_words: bool = False
     needs_operations: bool = False
     """Whether each operation is a required argument."""
+    builder: str = ""
+    """Of an algebra. It is named and not imported, so that a model pays only for those it uses."""
 
 
 def _count(least: int = 1, most: int = MAX_MATRIX_SIZE) -> Reader:
@@ -80,6 +86,7 @@ ALGEBRAS = {
         },
         ("dim",),
         needs_words=True,
+        builder="words.matrices:build",
     ),
     "representation": Signature(
         "exact matrices, found or given",
@@ -87,38 +94,51 @@ ALGEBRAS = {
         of_theory=_generators,
         defines=True,
         needs_words=True,
+        builder="words.representation:build",
     ),
     "rotations": Signature(
         "generators that turn the same planes",
         {"dim": _count(2), "frequencies": ANY, "period": _COUNTS, "base": ANY, "learned": _FLAG},
         ("dim",),
         needs_words=True,
+        builder="words.rotations:build",
     ),
     "local": Signature(
-        "braids by an R-matrix", {"R": ANY, "dim": _COUNT}, ("R",), defines=True, needs_words=True
+        "braids by an R-matrix",
+        {"R": ANY, "dim": _COUNT},
+        ("R",),
+        defines=True,
+        needs_words=True,
+        builder="words.local:build",
     ),
-    "blocks": Signature("algebras of words, side by side", needs_words=True),
+    "blocks": Signature(
+        "algebras of words, side by side", needs_words=True, builder="words.blocks:build"
+    ),
     "directional": Signature(
         "tiles joined along axes",
         {"channels": _COUNT},
         of_theory=_operations,
         needs_operations=True,
+        builder="words.directional:build",
     ),
     "vectors": Signature(
         "a formula for each operation",
         {"dim": ANY},
         of_theory=lambda theory: (*_operations(theory), *_sorts(theory)),
         needs_operations=True,
+        builder="latents.vectors:build",
     ),
     "networks": Signature(
         "a perceptron for each operation",
         {"dim": _COUNT, "hidden": _COUNTS, "activation": _ACTIVATION, "symmetric": ANY},
         of_theory=_sorts,
+        builder="latents.networks:build",
     ),
     "transport": Signature(
         "another algebra, carried through an invertible flow",
         {"base": ALGEBRA, "flow": FLOW, "dim": _COUNT},
         ("base",),
+        builder="latents.transport:build",
     ),
     "convolution": Signature(
         "convolutions on a Lie group",
@@ -135,34 +155,54 @@ ALGEBRAS = {
             "pool": Choice(("mean", "sum", "max")),
         },
         ("base",),
+        builder="groups.convolution:build",
     ),
     "equivariant": Signature(
         "a network whose output moves with its input",
         {"inputs": SPACE, "outputs": SPACE, "hidden": SPACE},
         ("inputs", "outputs"),
         defines=True,
+        builder="groups.equivariant:build",
     ),
     "particles": Signature(
         "an equivariant network on sets of any size",
         dict.fromkeys(("position", "inputs", "outputs", "totals"), SPACE)
         | {"cutoff": Arguments.number, "hidden": _COUNTS},
         defines=True,
+        builder="groups.particles:build",
     ),
     "table": Signature(
-        "a finite table for each operation", {"size": _count(most=MAX_TABLE_SIZE)}, ("size",)
+        "a finite table for each operation",
+        {"size": _count(most=MAX_TABLE_SIZE)},
+        ("size",),
+        builder="finite.table:build",
     ),
-    "tensors": Signature("a learned matrix for each box of a diagram", {"dim": _count()}, ("dim",)),
+    "tensors": Signature(
+        "a learned matrix for each box of a diagram",
+        {"dim": _count()},
+        ("dim",),
+        builder="diagrams.tensors:build",
+    ),
     "automaton": Signature(
         "letters that move a state",
         {"states": _count(most=MAX_STATES), "labels": _count(2, MAX_LABELS)},
         ("states",),
         needs_words=True,
+        builder="finite.automaton:build",
     ),
 }
 LIE_ALGEBRAS = {
-    "matrices": Signature("a learned matrix for each generator", {"dim": _COUNT}, ("dim",)),
+    "matrices": Signature(
+        "a learned matrix for each generator",
+        {"dim": _COUNT},
+        ("dim",),
+        builder="groups.lie:build_matrices",
+    ),
     "representation": Signature(
-        "exact matrices, found or given", {"dim": _COUNT, "compact": _FLAG}, of_theory=_generators
+        "exact matrices, found or given",
+        {"dim": _COUNT, "compact": _FLAG},
+        of_theory=_generators,
+        builder="groups.lie:build_representation",
     ),
 }
 RING_ALGEBRAS = {
@@ -170,12 +210,14 @@ RING_ALGEBRAS = {
         "a learned matrix for each generator",
         {"dim": _count(), "channels": _COUNT, "scale": Arguments.number},
         ("dim",),
+        builder="rings.matrices:build",
     ),
     "representation": Signature(
         "exact matrices, found or given",
         {"dim": ANY, "complex": ANY},
         of_theory=_generators,
         defines=True,
+        builder="rings.representation:build",
     ),
 }
 FLOWS = {
@@ -213,3 +255,10 @@ def algebras_for(theory: Theory | None) -> Mapping[str, Signature]:
     return ALGEBRAS | {"lie": LIE_ALGEBRAS, "ring": RING_ALGEBRAS}.get(
         theory.kind if theory else "", {}
     )
+
+
+def parameters_of(call: Call, theory: Theory) -> list[str]:
+    """Of the built-in algebra that `call` names, in positional order."""
+    signature = algebras_for(theory)[call.name]
+    named = signature.of_theory(theory) if signature.of_theory else ()
+    return list(dict.fromkeys([*signature.readers, *named]))

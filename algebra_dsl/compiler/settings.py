@@ -61,6 +61,10 @@ class TrainSettings:
             raise AlgebraError(error.message, hint=error.hint) from None
 
 
+SETTINGS = tuple(each.name for each in fields(TrainSettings) if each.compare)
+"""Those that a `train` line may name."""
+
+
 def read_task(call: Call | None) -> Task | None:
     if call is None:
         return None
@@ -71,10 +75,9 @@ def read_task(call: Call | None) -> Task | None:
 
 
 def read_train_settings(call: Call, defaults: TrainSettings) -> TrainSettings:
-    names = [each.name for each in fields(TrainSettings) if each.compare]
-    arguments = Arguments(call, *names)
+    arguments = Arguments(call, *SETTINGS)
     settings = TrainSettings(
-        written=tuple(name for name in names if name in arguments or name in defaults.written),
+        written=tuple(name for name in SETTINGS if name in arguments or name in defaults.written),
         epochs=arguments.integer("epochs", defaults.epochs, most=_MOST),
         batch=arguments.integer("batch", defaults.batch, most=_MOST),
         rate=arguments.number("rate", defaults.rate),

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
 from algebra_dsl.algebras import signatures
 from algebra_dsl.algebras.signatures import Choice, Signature
 from algebra_dsl.compiler.ledger import DEMAND_OPTIONS
-from algebra_dsl.compiler.settings import TASKS, TrainSettings
+from algebra_dsl.compiler.settings import SETTINGS, TASKS
 from algebra_dsl.editor.lint import read_leniently
 from algebra_dsl.editor.navigation import declared_names, name_at, visible_statements
 from algebra_dsl.errors import Source
@@ -63,8 +62,7 @@ def _in_model(
         laws = [law.name for law in theory.laws] if theory else []
         return [*_of(laws, "Property"), *_of(["all", "with"], "Keyword")]
     if keyword in (*DEMAND_OPTIONS, "train"):
-        trained = [each.name for each in fields(TrainSettings) if each.compare]
-        return values if setting else _of(DEMAND_OPTIONS.get(keyword, trained), "Field")
+        return values if setting else _of(DEMAND_OPTIONS.get(keyword, SETTINGS), "Field")
     algebras = signatures.algebras_for(theory)
     tasks = {name: Signature("", {"loss": Choice(tuple(losses))}) for name, losses in TASKS.items()}
     known = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
@@ -41,13 +41,12 @@ class _Rule:
 
 
 class Rewriter:
-    """Applies the laws (all of them by default) in both directions, at any subterm."""
+    """Applies the laws in both directions, at any subterm."""
 
-    def __init__(self, theory: Theory, laws: Iterable[str] | None = None) -> None:
+    def __init__(self, theory: Theory) -> None:
         self.theory = theory
-        chosen = theory.laws if laws is None else [theory.law(name) for name in laws]
         # Random terms have no arithmetic, and need not meet a premise.
-        plain = (law for law in chosen if isinstance(law, Law) and not has_arithmetic(law))
+        plain = (law for law in theory.equational_laws if not has_arithmetic(law))
         self._rules = [rule for law in plain for rule in _rules_of(law, theory)]
 
     def rewrite(self, start: SortedTerm, steps: int, random: Random) -> SortedTerm:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import reduce
 from random import Random
 
@@ -97,9 +98,14 @@ def test_every_operation_turns_up():
 def test_only_the_chosen_laws_are_used():
     theory = ad.theory("Lattice")
     start = SortedTerm(parse_term("a & b", theory, "ab"), ELEMENT, dict.fromkeys("ab", ELEMENT))
-    swapped = Rewriter(theory, ["meet_commutes"]).rewrite(start, 1, Random(0))
+    swapped = Rewriter(replace(theory, laws=(theory.law("meet_commutes"),))).rewrite(
+        start, 1, Random(0)
+    )
     assert swapped.term == parse_term("b & a", theory, "ab")
-    assert Rewriter(theory, ["join_commutes"]).rewrite(start, 3, Random(0)) == start
+    assert (
+        Rewriter(replace(theory, laws=(theory.law("join_commutes"),))).rewrite(start, 3, Random(0))
+        == start
+    )
 
 
 @pytest.mark.parametrize("text", ["r^5 f", "(r f)^-3", "r f r r f r f", "1", "r^0"])

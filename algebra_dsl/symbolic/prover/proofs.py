@@ -63,6 +63,11 @@ class Proof:
     counterexample: Refutation | None = None
 
 
+_CALLS_PYTHON = Proof(Answer.UNKNOWN, "it uses a Python function, of which nothing can be proved")
+_TOO_HIGH = Proof(Answer.UNKNOWN, f"its degree is past {MAX_DEGREE}, too high for a proof")
+_NEEDS_IDENTITIES = Proof(Answer.UNKNOWN, "a proof would need identities of exp, log or tanh")
+
+
 @dataclass(frozen=True)
 class _Unknown:
     """A variable of a law, or a generator, whose value is learned and so may be any vector."""
@@ -175,7 +180,7 @@ def _prove_equal(
 ) -> Proof:
     functions = lhs.functions | rhs.functions
     if "call" in functions:
-        return Proof(Answer.UNKNOWN, "it uses a Python function, of which nothing can be proved")
+        return _CALLS_PYTHON
     try:
         found = search(lhs, rhs, {unknown.name: unknown.width for unknown in unknowns})
         if found is not None:
@@ -186,7 +191,7 @@ def _prove_equal(
             if equal_in_every_ring(lhs, rhs, effort):
                 return Proof(Answer.YES, "both sides expand to the same matrix polynomial (sympy)")
         if not (is_tractable(lhs) and is_tractable(rhs)):
-            return Proof(Answer.UNKNOWN, f"its degree is past {MAX_DEGREE}, too high for a proof")
+            return _TOO_HIGH
         return _ask_solver(lhs, rhs, unknowns, effort)
     except (OutOfBudget, RecursionError, OverflowError):
         return _out_of_budget(effort)
@@ -201,9 +206,9 @@ def _prove_implied(
     formulas = [side for each in (conclusion, *premises) for side in (each.left, each.right)]
     functions = set().union(*(each.functions for each in formulas))
     if "call" in functions:
-        return Proof(Answer.UNKNOWN, "it uses a Python function, of which nothing can be proved")
+        return _CALLS_PYTHON
     if not all(map(is_tractable, formulas)):
-        return Proof(Answer.UNKNOWN, f"its degree is past {MAX_DEGREE}, too high for a proof")
+        return _TOO_HIGH
     infinities = [unknown.infinities for unknown in unknowns]
     try:
         if not premises:  # u <= v says that max(u, v) = v.
@@ -218,7 +223,7 @@ def _prove_implied(
                 return Proof(Answer.UNKNOWN, "a division in its premise can meet 0")
             return _proved(unknowns)
         if functions & UNINTERPRETED:
-            return Proof(Answer.UNKNOWN, "a proof would need identities of exp, log or tanh")
+            return _NEEDS_IDENTITIES
         query, place = counter
         sides = [query.found(query.at(side, place)) for side in formulas[:2]]
         values = {x: tuple(each.tolist()) for x, each in _found_vectors(query, unknowns).items()}
@@ -245,7 +250,7 @@ def _ask_solver(lhs: Formula, rhs: Formula, unknowns: list[_Unknown], effort: Pr
         confirmed = compare(lhs, rhs, vectors, finite_only=False)
         if confirmed is not None and max(map(_largest_finite, vectors.values()), default=0) < 10:
             return _refuted(confirmed)
-        return Proof(Answer.UNKNOWN, "a proof would need identities of exp, log or tanh")
+        return _NEEDS_IDENTITIES
     return _proved(unknowns)
 
 

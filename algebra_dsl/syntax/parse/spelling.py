@@ -21,11 +21,11 @@ _SHORT_NAME = re.compile(r"[^0-9_'][0-9_']*")
 _NUMBERED = re.compile(r"(.*?)([0-9]+)")
 _LET_DECLARED = re.compile(r"(?:[(,<⟨]|\b(?:generators?|op|for)\s)\s*let\b")
 _GREEK_NAMES = str.maketrans({letter: name for name, letter in GREEK.items()})
-_ACTION = re.compile(
-    r""""[^"\n]*"|“[^”\n]*”|(?<![\w'])'[^'\n]*'"""
-    r"""|(?<![\w'])(?:(?P<line>action(?=\s+[^\s=:,\[]+\s*(?:\[[^\]]*\]\s*)?=))|(?P<name>action\b))"""
-)
 _QUOTED = r""""[^"\n]*"|“[^”\n]*”|(?<![\w'])'[^'\n]*'"""
+_ACTION = re.compile(
+    rf"{_QUOTED}|(?<![\w'])"
+    r"(?:(?P<line>action(?=\s+[^\s=:,\[]+\s*(?:\[[^\]]*\]\s*)?=))|(?P<name>action\b))"
+)
 _WHEN = re.compile(rf"{_QUOTED}|(?<![\w'])(?P<word>when)\b")
 _WHEN_DECLARED = re.compile(
     rf"{_QUOTED}|(?P<word>[(,<⟨]|\\langle|\b(?:generators?|op|for)\s)\s*when\b"

@@ -17,6 +17,7 @@ from algebra_dsl.algebras.finite.search.merging import PrefixTree
 from algebra_dsl.algebras.finite.search.refining import (
     ScoredMachine,
     deepened,
+    grown,
     refined,
     shaken,
     smoothed,
@@ -41,7 +42,8 @@ def merged_machine(traces: Traces, most_states: int, seed: int) -> tuple[Machine
     tree = PrefixTree(traces)
     noises = _LIKELY_NOISES if (noise := tree.noise()) is None else (noise,)
     constant = np.zeros((1, traces.letter_count), np.int64)
-    starts = [constant, *(tree.merged(most_states, *each) for each in product(noises, _DOUBTS))]
+    starts = [constant, grown(traces, most_states)]
+    starts += [tree.merged(most_states, *each) for each in product(noises, _DOUBTS)]
     distinct = {each.tobytes(): each for each in starts}.values()
     best = min((refined(traces, each, most_states) for each in distinct), key=lambda x: x.cost)
     if best.cost < _PROMISING * ScoredMachine(traces, constant).cost:

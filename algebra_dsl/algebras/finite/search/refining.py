@@ -19,6 +19,7 @@ from algebra_dsl.algebras.finite.search.traces import NO_LABEL, START, Traces
 from algebra_dsl.symbolic.native import Loop
 
 _ROUNDS, _TRIES_OF_A_KIND = 25, 30
+_FIRST_LENGTH = 4
 _PATH_LENGTHS, _MOST_PATHS, _IDLE_PATHS, _ROUNDS_OF_GRACE = (1, 2, 3, 4), 30, 8, 3
 _SHAKES, _IDLE_SHAKES, _TEMPERATURES = 100, 30, (1.0, 6.0)
 _WORK_OF_SHAKING = 200_000_000
@@ -69,6 +70,20 @@ def refined(traces: Traces, targets: np.ndarray, most_states: int, grace: int = 
     return best
 
 
+def grown(traces: Traces, most_states: int) -> np.ndarray:
+    """The targets of a machine that is refined on ever longer prefixes.
+
+    On whole words, one wrong transition spoils all that follows it, and states are then split to
+    make up for that. On short prefixes it can still be told which transition is wrong.
+    """
+    targets, length = np.zeros((1, traces.letter_count), np.int64), _FIRST_LENGTH
+    while length < traces.lengths.max():
+        if len((prefixes := traces.cut(length)).labelled):
+            targets = refined(prefixes, targets, most_states).targets
+        length *= 2
+    return targets
+
+
 def deepened(best: ScoredMachine, most_states: int) -> ScoredMachine:
     """States that differ only after several letters pay only together, so a path is split off."""
     tried: set[tuple[int, ...]] = set()
@@ -93,9 +108,8 @@ def _suspect_paths(scored: ScoredMachine) -> Iterator[tuple[int, ...]]:
     """A transition and the next few letters, after which the same wrong label keeps coming."""
     traces, machine, found = scored.traces, scored.machine, []
     given = np.append(machine.labels, machine.empty_label)[scored.taken]
-    depths = np.arange(len(traces)) - np.repeat(traces.starts, traces.lengths + 1)
     for length in _PATH_LENGTHS:
-        ends = traces.labelled[depths[traces.labelled] > length]
+        ends = traces.labelled[traces.depths[traces.labelled] > length]
         keys = scored.taken[ends - length]
         for back in range(length):
             keys = keys * traces.letter_count + traces.letters[ends - back]

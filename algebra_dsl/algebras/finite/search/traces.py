@@ -56,6 +56,16 @@ class Traces:
     def labelled(self) -> np.ndarray:
         return np.flatnonzero(self.labels != NO_LABEL)
 
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """The length of the prefix at each position."""
+        return np.arange(len(self)) - np.repeat(self.starts, self.lengths + 1)
+
+    def cut(self, length: int) -> Traces:
+        """Each word up to that many letters."""
+        kept = self.depths <= length
+        return replace(self, letters=self.letters[kept], labels=self.labels[kept])
+
     def first(self, positions: int) -> Traces:
         """Whole words, up to about that many positions."""
         later = self.starts[self.starts >= max(positions, 1)]

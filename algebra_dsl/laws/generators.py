@@ -84,40 +84,12 @@ class LearnedConstants(Interpretation[Tensor]):
         if constants.numel() > _MOST_UNKNOWNS:
             message = f"{constants.numel():,} constants are too many to solve the laws for"
             raise AlgebraError(message, hint=f"The limit is {_MOST_UNKNOWNS:,}.")
-        found = self._nearest_solution(constants.detach().cpu().double())
+        found = nearest_solution(
+            self.law_errors, self.law_jacobian, constants.detach().cpu().double()
+        )
         # An entry on its way to zero never arrives, and what is left of it breaks the laws.
         found = found.masked_fill(found.abs() < 100 * _ROUNDING * constants.abs().max(), 0)
         return found, float(self.law_errors(found).abs().max().nan_to_num(torch.inf, torch.inf))
-
-    def _nearest_solution(self, start: Tensor) -> Tensor:
-        """Damped Gauss-Newton steps of smallest norm, so that the result stays near `start`."""
-        identity = torch.eye(start.numel(), dtype=start.dtype)
-
-        def cost(point: Tensor) -> float:
-            return float(self.law_errors(point).norm().nan_to_num(torch.inf, torch.inf))
-
-        def linearize(point: Tensor) -> Callable[[float], Tensor]:
-            here = self.law_errors(point)
-            jacobian = self.law_jacobian(point).nan_to_num(0, 0, 0)
-            normal, gradient = jacobian.T @ jacobian, jacobian.T @ here
-
-            def step(damping: float) -> Tensor:
-                # Damping in proportion to the error converges fast onto a manifold of solutions.
-                ridge = max(damping * float(here.norm()), 1e-12 * float(normal.max()), 1e-300)
-                return point - torch.linalg.solve(normal + ridge * identity, gradient).view_as(
-                    point
-                )
-
-            return step
-
-        history: list[float] = []
-        for best in levenberg_marquardt(start, cost, linearize, 0.1, least_damping=1e-6):
-            history.append(best.cost)
-            floor = _ROUNDING * (1e2 if best.rejections else 1)
-            stalled = len(history) > _PATIENCE and best.cost > 0.9 * history[-_PATIENCE]
-            if not floor < best.cost < torch.inf or stalled or len(history) > _MOST_STEPS:
-                break
-        return best.point
 
 
 class GeneratorMatrices(LearnedConstants):
@@ -171,12 +143,12 @@ class GeneratorMatrices(LearnedConstants):
     def law_jacobian(self, constants: Tensor) -> Tensor:
         def errors(copies: Tensor) -> Tensor:
             # Each copy of the generators is one more block, so one product serves them all.
-            gaps = self._gaps(copies.transpose(0, 1).flatten(1, 2))
+            gaps = self.gaps(copies.transpose(0, 1).flatten(1, 2))
             return gaps.transpose(0, 1).reshape(len(copies), -1)
 
         return batched_differences(errors, constants)
 
-    def _gaps(self, blocks: Tensor) -> Tensor:
+    def gaps(self, blocks: Tensor) -> Tensor:
         """The difference of the sides of each equation, `[equations, blocks, size, size]`."""
         theory = self.solved_theory
         if theory.kind == "lie":
@@ -198,6 +170,37 @@ def pinnable_parts(module: nn.Module) -> list[LearnedConstants]:
         return [module]
     parts = (part for child in module.children() for part in pinnable_parts(child))
     return list(dict.fromkeys(parts))
+
+
+def nearest_solution(
+    errors: Callable[[Tensor], Tensor], derivative: Callable[[Tensor], Tensor], start: Tensor
+) -> Tensor:
+    """Damped Gauss-Newton steps of smallest norm, so that the result stays near `start`."""
+    identity = torch.eye(start.numel(), dtype=start.dtype)
+
+    def cost(point: Tensor) -> float:
+        return float(errors(point).norm().nan_to_num(torch.inf, torch.inf))
+
+    def linearize(point: Tensor) -> Callable[[float], Tensor]:
+        here = errors(point)
+        jacobian = derivative(point).nan_to_num(0, 0, 0)
+        normal, gradient = jacobian.T @ jacobian, jacobian.T @ here
+
+        def step(damping: float) -> Tensor:
+            # Damping in proportion to the error converges fast onto a manifold of solutions.
+            ridge = max(damping * float(here.norm()), 1e-12 * float(normal.max()), 1e-300)
+            return point - torch.linalg.solve(normal + ridge * identity, gradient).view_as(point)
+
+        return step
+
+    history: list[float] = []
+    for best in levenberg_marquardt(start, cost, linearize, 0.1, least_damping=1e-6):
+        history.append(best.cost)
+        floor = _ROUNDING * (1e2 if best.rejections else 1)
+        stalled = len(history) > _PATIENCE and best.cost > 0.9 * history[-_PATIENCE]
+        if not floor < best.cost < torch.inf or stalled or len(history) > _MOST_STEPS:
+            break
+    return best.point
 
 
 def differences(function: Callable[[Tensor], Tensor], point: Tensor, directions: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ def standing(problem: Problem, plan: TrainingPlan, attempt: Attempt) -> tuple[fl
     """Orders attempts from worse to better."""
     if plan.is_thorough:
         # What is not exact does worse on long words than its examples show.
-        error = attempt["skill"]["pooled"]
+        error = (attempt["skill"]["pooled"] + attempt["skill"]["error"]) / 2
         return (-(_COST_OF_INEXACTNESS * error + _NOTABLE if attempt["refusal"] else error),)
     is_sound = not attempt["metrics"]["collapse"]
     return not _fault(problem, plan, attempt), is_sound, *problem.merit(attempt["scores"])
@@ -68,6 +68,11 @@ def warning_about(problem: Problem, plan: TrainingPlan, best: Attempt) -> str | 
         )
     if best["refusal"]:
         return f"the laws are not exact, so long inputs may go wrong: {best['refusal']}."
+    if (doubt := (metrics["polish"] or {}).get("doubt") or 0) > _NOTABLE:
+        return (
+            "the examples do not settle long inputs: at four times their length, expect an "
+            f"error of about {doubt:.0%}. Give more examples, or longer ones."
+        )
     return None
 
 

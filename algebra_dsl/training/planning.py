@@ -89,8 +89,10 @@ def plan_training(problem: Problem, settings: TrainSettings, adds_laws: bool) ->
         rounds = [Round(*each) for each in sizes]
     cost = from_first_rank(lambda: cost_of(model, inputs[:1]) * steps * settings.batch)
     is_thorough, judges = is_open and bool(rounds or cost <= _CHEAP), steps >= _FEWEST_JUDGED_STEPS
-    if judges and is_fresh and model.algebra.learns and not (rounds or "restarts" in written):
-        settings = replace(settings, restarts=_RESTARTS_IF_CHEAP if is_thorough else _RESTARTS)
+    is_searched = any(each.dim is None for each in rounds)
+    if judges and is_fresh and model.algebra.learns and not (is_searched or "restarts" in written):
+        is_cheap = is_open and cost <= _CHEAP
+        settings = replace(settings, restarts=_RESTARTS_IF_CHEAP if is_cheap else _RESTARTS)
     yardstick.is_thorough, unit = is_thorough, None
     if not problem.classifies and (is_balanced or not (regularized or "rate" in written)):
         unit = from_first_rank(lambda: _unit_of(model, targets))

@@ -23,21 +23,32 @@ from algebra_dsl.training.polish.polishing import adopt, exact_models
 from algebra_dsl.training.polish.refit import Refit, Solution
 from algebra_dsl.training.population import BATCH, Population
 from algebra_dsl.training.readout_layers import linear_layers
+from algebra_dsl.training.resizing import shrunk, take_over
 from algebra_dsl.training.skill import Yardstick
 
 _ROUNDS = ((500, 12, 6e9), (700, 24, 12e9), (1_000, 30, 20e9), (1_500, 30, 28e9))
 """Steps, copies, and the most multiplications. One core does about 6e9 in a second."""
 _FEWEST_COPIES = 3
+_SMALL_DIM = 8
 _MOST_TRIED, _MOST_POLISHED = 4, 2
 
 
 class Round(NamedTuple):
     steps: int
     copies: int
+    dim: int | None = None
+    """The size of the matrices, if it is less than the model's."""
 
 
 def rounds_for(model: Model, words: Tensor, per_prefix: bool) -> list[Round]:
     """Ever larger rounds; none unless the model is `matrices`, small enough, with a readout."""
+    small = shrunk(model, _SMALL_DIM)
+    first = [] if small is None else _affordable_rounds(small, words, per_prefix)[:1]
+    first = [each._replace(dim=_SMALL_DIM) for each in first]
+    return first + _affordable_rounds(model, words, per_prefix)[len(first) :]
+
+
+def _affordable_rounds(model: Model, words: Tensor, per_prefix: bool) -> list[Round]:
     algebra, layers = model.algebra, linear_layers(model.readout)
     if not (isinstance(algebra, LearnedMatrices) and layers and algebra.signs is None):
         return []
@@ -58,8 +69,10 @@ def rounds_for(model: Model, words: Tensor, per_prefix: bool) -> list[Round]:
 
 def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] | None:
     """Leave the best exact copy in the problem's model, and give its polish and its history."""
-    problem, model = yardstick.problem, yardstick.problem.model
-    assert isinstance(model, Model)
+    whole = yardstick.problem.model
+    assert isinstance(whole, Model)
+    model = (size.dim and shrunk(whole, size.dim)) or whole
+    problem = yardstick.problem.with_model(model)
     words, targets = _with_short_spellings(yardstick, model.theory)
     with cpu_by_default(), torch.autocast("cpu", enabled=False):
         scratch = copy.deepcopy(model).cpu().float()
@@ -86,7 +99,10 @@ def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] 
     if not found:
         return None
     solution, history = min(found, key=lambda each: each[0].criterion)
-    return adopt(model, solution).to_json(), history
+    polished = adopt(model, solution).to_json()
+    if model is not whole:
+        take_over(whole, model)
+    return polished, history
 
 
 def _polished(population: Population, place: int, scratch: Model, refit: Refit) -> list[Solution]:

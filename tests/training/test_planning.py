@@ -14,6 +14,7 @@ from benchmarks.learning_problems import PROBLEMS, TUNING
 from tests.training.helpers import CORNERS, WORDS, build, fit
 
 NAMED = {problem.name: problem for problem in TUNING}
+CYCLE, ROUND = "group G = <a | a^23>", np.roll(np.eye(23), 1, 0)
 
 
 def trained(problem, *lines, **settings):
@@ -32,7 +33,8 @@ def trained(problem, *lines, **settings):
     [
         replace(NAMED["triangles"], dim=4, scale=1e4, hidden=16),
         replace(NAMED["braid4_element"], dim=3, count=500),
-        replace(NAMED["doubling"], theory="semigroup G = <a, b | a b b = b a>", dim=2),
+        replace(NAMED["doubling"], theory="semigroup G = <a, b | a b b = b a>", dim=2, noise=0.02),
+        replace(NAMED["klein_bottle"], dim=24, count=300),
         replace(NAMED["grid_wave"], count=500, noise=0),
     ],
     ids=lambda problem: problem.name,
@@ -42,6 +44,28 @@ def test_the_defaults_learn_and_end_exact(problem):
     assert error < 0.02
     assert {entry.status for entry in model.ledger.values()} == {"exact"}
     assert (metrics["learned"], metrics["warning"]) == (True, None)
+
+
+def test_counts_get_unipotent_matrices_and_so_grow_as_they_should():
+    model, _, error = trained(replace(NAMED["heisenberg"], dim=3))
+    moves = model.algebra.fixed.exact_table()[1:3, 0] - torch.eye(3)
+    assert error < 0.005
+    assert moves.matrix_power(3).abs().max() < 1e-12
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        replace(NAMED["doubling"], dim=2, count=300, noise=0.5),
+        replace(NAMED["braid4_element"], theory=CYCLE, matrices=[ROUND], dim=2, count=300, noise=0),
+    ],
+    ids=["much noise", "classes that only long words reach"],
+)
+def test_examples_that_do_not_settle_long_words_are_said_not_to(problem):
+    short, (_, truth) = problem.examples(0)
+    model = ad.parse(problem.source(2 if truth.ndim == 2 else 24)).compile("M")
+    with pytest.warns(ad.AlgebraWarning, match="do not settle long inputs"):
+        ad.fit(model, *short, progress=False)
 
 
 def test_a_restart_takes_other_signs_of_the_determinants_and_they_are_saved(tmp_path):
@@ -101,6 +125,13 @@ def test_an_automaton_starts_matrices_that_follow_a_point(way):
     starts = [each for each, _ in machine_starts(ad.parse(text).compile(), words, labels)]
     assert any(start(words).argmax(1).equal(labels) for start in starts)
     assert all(start.update_ledger() or start.ledger["braid"].status == "exact" for start in starts)
+
+
+def test_a_listed_action_starts_matrices_from_few_noisy_labels():
+    problem = replace(NAMED["braid4_element"], dim=4, count=600, noise=0.3)
+    short, (words, truth) = problem.examples(0)
+    start, _ = next(machine_starts(ad.parse(problem.source(24)).compile("M"), *short))
+    assert (start(words).argmax(1) == truth).float().mean() > 0.9
 
 
 def test_targets_that_the_dtype_would_round_away_are_refused():

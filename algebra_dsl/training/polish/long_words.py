@@ -1,17 +1,21 @@
-"""Spell the same elements with more letters, so that short examples can score long words."""
+"""Long inputs from short examples, to judge how a model will do beyond its training."""
 
 from __future__ import annotations
 
 from random import Random
 
+import torch
 from torch import Tensor
 
+from algebra_dsl.compiler import Model
 from algebra_dsl.kernels import pad_words
 from algebra_dsl.theory import Letters, Theory
 from algebra_dsl.theory.words import invert
+from algebra_dsl.training.polish.readout import element_marks
 
 _STRETCH = 4
 _MOST_MOVES = 64
+_JOINED = 200
 
 
 def lengthened(words: Tensor, theory: Theory) -> Tensor:
@@ -32,6 +36,26 @@ def lengthened(words: Tensor, theory: Theory) -> Tensor:
             for word in spelled
         ]
     return pad_words(spelled).to(words.device)
+
+
+def joined(inputs: Tensor) -> Tensor:
+    """New words, paths or grids: the longest of these, four in a row."""
+    lengths = (inputs != 0).flatten(1).sum(1)
+    longest = inputs[lengths >= lengths.double().quantile(0.9)]
+    picks = torch.randint(len(longest), (_STRETCH, _JOINED), generator=torch.Generator())
+    return torch.cat(list(longest[picks]), 1)
+
+
+def share_of_new_classes(model: Model, words: Tensor) -> float:
+    """About how many longer words have a class that none of `words` has.
+
+    Those reach an element that is new, and that has a class to itself as often as known ones do.
+    """
+    features = model.features(words)
+    known, numbers = element_marks(features).unique(return_inverse=True)
+    classes = torch.zeros_like(known).long().scatter(0, numbers, model.readout(features).argmax(1))
+    is_new = ~torch.isin(element_marks(model.features(joined(words))), known)
+    return float(is_new.double().mean() * (classes.bincount() == 1).sum() / len(known))
 
 
 def _moved(word: Letters, old: Letters, new: Letters, random: Random) -> Letters:

@@ -6,6 +6,7 @@ leave the matrices free to lie just beside that quotient, and then they drift on
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
@@ -16,30 +17,37 @@ from algebra_dsl.theory import Equation, Generator, Law, Power, Product
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 
 _HIGHEST_ORDER = 60
-_TURN, _STRETCH = 0.1, 1.0
-"""How far the angle of a power's eigenvalue, and the logarithm of a size, may be from zero."""
+_STRETCH = 1.0
+"""How far the logarithm of an eigenvalue's size may be from zero."""
+_TURN = 0.13
+"""How far its angle may be from a root of unity: over the whole order, or else in each step."""
 
 
-def with_finite_orders(part: Pinnable, blocks: Tensor) -> Tensor | None:
-    """Nearby blocks that keep the laws and have finite orders, if there are any."""
+def with_finite_orders(part: Pinnable, blocks: Tensor) -> Iterator[Tensor]:
+    """Nearby blocks that keep the laws and have finite orders, the nearest first."""
     theory = part.solved_theory
     if theory.kind != "group" or not blocks.isfinite().all():
-        return None
+        return
     eigenvalues = torch.linalg.eigvals(blocks).flatten(1)
-    exponents = torch.arange(1, _HIGHEST_ORDER + 1)[:, None, None]
-    is_near = ((eigenvalues**exponents).angle().abs() < _TURN).all(2)
-    is_near &= (eigenvalues.abs().log().abs() < _STRETCH).all(1)
-    orders = {
-        k + 1: int(near.byte().argmax()) + 1 for k, near in enumerate(is_near.T) if near.any()
-    }
-    if not orders:
-        return None
-    powers = tuple(Equation(Power(Generator(k), order), Product()) for k, order in orders.items())
-    part.solved_theory = replace(
-        theory.as_presentation(), laws=(*theory.laws, Law("orders", powers))
+    exponents = torch.arange(1, _HIGHEST_ORDER + 1)[:, None]
+    turns = (eigenvalues ** exponents[..., None]).angle().abs().amax(2)
+    turns[:, (eigenvalues.abs().log().abs() > _STRETCH).any(1)] = torch.inf
+    guesses = (_powers(is_near) for is_near in (turns < _TURN, turns < _TURN * exponents))
+    for powers in filter(None, dict.fromkeys(guesses)):
+        laws = (*theory.laws, Law("orders", powers))
+        part.solved_theory = replace(theory.as_presentation(), laws=laws)
+        try:
+            rounded, residual = part.project(blocks)
+        finally:
+            part.solved_theory = theory
+        if residual <= EXACT_RESIDUAL:
+            yield rounded
+
+
+def _powers(is_near: Tensor) -> tuple[Equation, ...]:
+    """Each generator's least power that is near the identity, by `[exponents, generators]`."""
+    return tuple(
+        Equation(Power(Generator(number), int(near.byte().argmax()) + 1), Product())
+        for number, near in enumerate(is_near.T, 1)
+        if near.any()
     )
-    try:
-        rounded, residual = part.project(blocks)
-    finally:
-        part.solved_theory = theory
-    return rounded if residual <= EXACT_RESIDUAL else None

@@ -39,6 +39,8 @@ class PolishResult:
     message: str
     residual: float | None = None
     """The largest error of any law after projection, in float64."""
+    doubt: float | None = None
+    """The error to expect at four times the examples' length: a relative MSE, or a share."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -118,6 +120,7 @@ def exact_models(model: Model, solutions: Iterable[Solution]) -> Iterator[tuple[
             yield solution, trial
 
 
+@torch.no_grad()
 def adopt(model: Model, solution: Solution) -> PolishResult:
     model.load_state_dict(solution.weights)
     residual = solution.residual
@@ -126,7 +129,7 @@ def adopt(model: Model, solution: Solution) -> PolishResult:
         message += f", but they are not known to define {model.theory.name}"
     if left := [law.name for law in model.theory.laws if model.ledger[law.name].status != "exact"]:
         message += f"; nothing is proved of {listing(f'`{name}`' for name in left)}"
-    return PolishResult(True, message, residual)
+    return PolishResult(True, message, residual, solution.doubt and solution.doubt())
 
 
 @torch.no_grad()

@@ -24,8 +24,7 @@ def refit_layers(
     first, rest = layers[0], layers[1:]
     inputs = nn.functional.pad(inputs, (0, int(first.bias is not None)), value=1.0)
     # Each element counts once, as on long words, however often short words repeat it.
-    marks = (inputs @ torch.arange(1.0, inputs.shape[1] + 1).double().sqrt()).float()
-    _, kinds, counts = marks.unique(return_inverse=True, return_counts=True)
+    _, kinds, counts = element_marks(inputs).unique(return_inverse=True, return_counts=True)
     squares, axes = torch.linalg.eigh(inputs.T @ (inputs / counts[kinds, None]) / len(counts))
     kept = squares > _ROUNDING * squares[-1]
     sizes, right = squares[kept].sqrt(), axes[:, kept].T
@@ -39,6 +38,11 @@ def refit_layers(
     )
     write_layer(first, weights / sizes @ right)
     return len(sizes)
+
+
+def element_marks(features: Tensor) -> Tensor:
+    """A number for each row, which is the same where the rows differ only by rounding."""
+    return (features @ torch.arange(1.0, features.shape[1] + 1).double().sqrt() + torch.e).float()
 
 
 def linear_fit(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from algebra_dsl.compiler import Model
 from algebra_dsl.laws.generators import pinnable_parts
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
 from algebra_dsl.training.packing import copy_weights
+from algebra_dsl.training.polish.long_words import share_of_new_classes
 from algebra_dsl.training.polish.orders import with_finite_orders
 from algebra_dsl.training.polish.readout import (
     calibration,
@@ -33,6 +35,7 @@ from algebra_dsl.training.polish.regression import (
     decomposed,
     deviance,
 )
+from algebra_dsl.training.polish.triangular import triangular_near
 from algebra_dsl.training.polish.unknowns import Subspace, Unknowns
 from algebra_dsl.training.readout_layers import (
     holds_linear_maps,
@@ -70,6 +73,8 @@ class Solution:
     error: float = 0.0
     """On those examples, where about 1 is the error of a constant."""
     unknowns: int = 0
+    doubt: Callable[[], float] | None = None
+    """Measures `PolishResult.doubt`, which is worth its time only for the one that is kept."""
 
 
 class Refit:
@@ -107,7 +112,7 @@ class Refit:
         outputs = self.model.readout(features := self._features())
         criterion, error = self._criterion(features, choices), self._error(outputs)
         rescale(self.layers[-1], self.origin, calibration(outputs, self.targets))
-        return Solution(copy_weights(self.model), 0.0, criterion, error, choices)
+        return self._as_it_stands(0.0, criterion, error, choices)
 
     def _smallest_first(self, weights: dict[str, Any], most: float) -> list[Solution]:
         """Solutions with fewer than `most` unknowns, for as long as more unknowns help."""
@@ -123,6 +128,8 @@ class Refit:
             if len((unknowns := Unknowns(self.parts, constants, subspace)).start) >= most:
                 break
             new = list(self._solve(unknowns, trained))
+            for triangular in triangular_near(unknowns) if self.is_regression else ():
+                new += self._solve(triangular, trained)
             found += new
             is_enough = best is not None and best.error <= 1.25 * trained + 0.002
             if is_enough and min(found, key=_criterion) is best:
@@ -164,14 +171,13 @@ class Refit:
         return self._error(span @ (span.T @ self.targets)) * (1 + 2 * span.shape[1] / len(span))
 
     def _solve(self, unknowns: Unknowns, trained: float) -> Iterator[Solution]:
-        part, rounded = self.parts[0], None
+        part = self.parts[0]
         if self.problem.classifies and len(self.parts) == 1 and isinstance(part, Pinnable):
-            rounded = with_finite_orders(part, unknowns.start.view(*unknowns.shapes))
-        if rounded is not None:
-            found = list(self._by_descent(unknowns, rounded.flatten(), _WORTH_OF_FINITE_ORDERS))
-            yield from found
-            if any(each.error <= trained for each in found):
-                return
+            for rounded in with_finite_orders(part, unknowns.start.view(*unknowns.shapes)):
+                found = list(self._by_descent(unknowns, rounded.flatten(), _WORTH_OF_FINITE_ORDERS))
+                yield from found
+                if any(each.error <= trained for each in found):
+                    return
         values, residual = unknowns.project(unknowns.start)
         if not residual <= EXACT_RESIDUAL:
             return
@@ -181,7 +187,9 @@ class Refit:
             best = min(points, key=self.regression.criterion, default=None)
             if best is not None and math.isfinite(best.error):
                 self.regression.write(best)
-                yield self._solution(unknowns, best.values, self.regression.criterion(best))
+                solution = self._solution(unknowns, best.values, self.regression.criterion(best))
+                doubt = partial(self.regression.doubt, unknowns, best, self.unit)
+                yield replace(solution, doubt=doubt)
                 if len(self.layers) == 1 or best.error <= 1.25 * trained + FITTED:
                     return
         yield from self._by_descent(unknowns, values)
@@ -236,7 +244,9 @@ class Refit:
             if best.error <= FITTED:
                 break
         if best is not None:
-            yield regression.without_spare_units(unknowns, best)
+            yield (best := regression.without_spare_units(unknowns, best))
+            if best.hidden is not None and holds_linear_maps(self.model.readout):
+                yield regression.descend(unknowns, regression.point(unknowns, best.values, None))
 
     def _solution(self, unknowns: Unknowns, values: Tensor, criterion: float) -> Solution:
         values, residual = unknowns.project(values)
@@ -245,7 +255,21 @@ class Refit:
         if self.is_classification:
             rescale(self.layers[-1], self.origin, calibration(outputs, self.targets))
         rescale(self.layers[-1], self.origin, self.unit)
-        return Solution(copy_weights(self.model), residual, criterion, error, len(values))
+        return self._as_it_stands(residual, criterion, error, len(values))
+
+    def _as_it_stands(
+        self, residual: float, criterion: float, error: float, unknowns: int
+    ) -> Solution:
+        weights = copy_weights(self.model)
+
+        def doubt() -> float:
+            self.model.load_state_dict(weights)
+            return share_of_new_classes(self.model, self.inputs)
+
+        has_classes = self.is_classification and self.labelled is None
+        return Solution(
+            weights, residual, criterion, error, unknowns, doubt if has_classes else None
+        )
 
     def _features(self) -> Tensor:
         if self.labelled is None:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from algebra_dsl.compiler import Model
 from algebra_dsl.laws.generators import differences
 from algebra_dsl.representations.descent import levenberg_marquardt
 from algebra_dsl.theory.laws import EXACT_RESIDUAL
+from algebra_dsl.training.polish.long_words import joined
 from algebra_dsl.training.polish.unknowns import Unknowns
 from algebra_dsl.training.readout_layers import linear_layers, write_readout
 
@@ -26,8 +28,9 @@ FITTED = 1e-13
 
 _WIDTHS = (2, 4, 6, 8, 12, 16, 24)
 _PRIOR = 0.1
-"""The ridge on the last layer, as a multiple of the mean squared error."""
+"""The ridge on the last layer, as a multiple of each column's mean squared error."""
 _MOST_STEPS = 40
+_REDRAWS = 3
 _MOST_REJECTIONS = 6
 _MOST_UNKNOWNS = 2_000
 _MOST_FLOPS = 1e11
@@ -120,6 +123,26 @@ class Regression:
                 break
         return best.point
 
+    def doubt(self, unknowns: Unknowns, point: Point, unit: Tensor) -> float:
+        """The error on longer inputs that noise alone would cause, over their outputs' variance.
+
+        The examples are fitted again with the signs of their misses drawn anew. `unit` is the
+        size that each column had before it was scaled to 1.
+        """
+        longer, rng = Regression(self.model, joined(self.inputs), self.targets), torch.Generator()
+        outputs, changes = unit * longer._outputs(unknowns, point.values, point), []
+        variance = outputs.var(0).mean().maximum(unit.square().mean())
+        for _ in range(_REDRAWS):
+            flips = 2 * torch.randint(2, (len(self.targets), 1), generator=rng)
+            rival = Regression(self.model, self.inputs, self.targets + flips * point.misses)
+            moved = rival.descend(unknowns, rival.point(unknowns, point.values, point.hidden))
+            changes.append(unit * longer._outputs(unknowns, moved.values, moved) - outputs)
+        doubt = torch.stack(changes).square().mean() / variance
+        return float(doubt.nan_to_num(1, 1).clamp(max=1))
+
+    def _outputs(self, unknowns: Unknowns, values: Tensor, point: Point) -> Tensor:
+        return self._last_inputs(self._features(unknowns, values), point.hidden) @ point.output.T
+
     def _has_settled(self, history: list[float]) -> bool:
         """Whether the last steps gained less than chance would give them."""
         chance = 1 / min(self.targets.numel(), 2_000)
@@ -129,12 +152,7 @@ class Regression:
 
     def _linearize(self, unknowns: Unknowns, point: Point) -> Callable[[float], Point]:
         tangents = unknowns.tangents(point.values)
-
-        def outputs(values: Tensor) -> Tensor:
-            return (
-                self._last_inputs(self._features(unknowns, values), point.hidden) @ point.output.T
-            )
-
+        outputs = partial(self._outputs, unknowns, point=point)
         parts = [differences(outputs, point.values, tangents)] if len(tangents) else []
         if point.hidden is not None:
             # Only the directions in which the features vary matter to a unit.
@@ -182,9 +200,9 @@ class Regression:
         inputs = self._last_inputs(features, hidden)
         left, sizes, right = decomposed(inputs.nan_to_num(0, 0, 0))
         parts = left.T @ self.targets
-        ridge = _PRIOR * (self.targets - left @ parts).square().mean()
-        output = (parts * (sizes / (sizes.square() + ridge))[:, None]).T @ right
-        span = left[:, sizes.square() > ridge]
+        ridges = _PRIOR * (self.targets - left @ parts).square().mean(0)
+        output = (parts * sizes[:, None] / (sizes[:, None].square() + ridges)).T @ right
+        span = left[:, sizes.square() > ridges.min()]
         return Point(values, features, hidden, output, inputs @ output.T - self.targets, span)
 
 

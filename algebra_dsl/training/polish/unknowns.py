@@ -59,12 +59,8 @@ class Unknowns:
 
     def tangents(self, values: Tensor) -> Tensor:
         """Orthonormal rows: the directions in which, to first order, the laws stay true."""
-        bases = []
-        for part, constants in zip(self.parts, self._split(values), strict=True):
-            jacobian = part.law_jacobian(constants).nan_to_num(0, 0, 0)
-            squares, directions = torch.linalg.eigh(jacobian.T @ jacobian)
-            bases.append(directions[:, squares <= _FREE**2 * squares[-1]].T)
-        return torch.block_diag(*bases)
+        pairs = zip(self.parts, self._split(values), strict=True)
+        return torch.block_diag(*(null_rows(part.law_jacobian(each)) for part, each in pairs))
 
     def _split(self, values: Tensor) -> list[Tensor]:
         parts = values.split([shape.numel() for shape in self.shapes])
@@ -73,3 +69,9 @@ class Unknowns:
     def _extended(self, values: Tensor) -> list[Tensor]:
         blocks = self._split(values)
         return blocks if self.subspace is None else [self.subspace.extend(*blocks)]
+
+
+def null_rows(jacobian: Tensor) -> Tensor:
+    jacobian = jacobian.nan_to_num(0, 0, 0)
+    squares, directions = torch.linalg.eigh(jacobian.T @ jacobian)
+    return directions[:, squares <= _FREE**2 * squares[-1]].T

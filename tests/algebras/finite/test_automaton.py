@@ -56,6 +56,15 @@ def test_states_that_differ_only_much_later_are_told_apart():
     assert refining.deepened(stalled, 16).errors == 0
 
 
+def test_a_machine_that_soon_falls_into_one_state_is_grown_from_short_prefixes():
+    words = np.random.default_rng(0).integers(1, 4, (400, 40))
+    falling = np.array([[1, 0, 2], [0, 1, 2], [2, 2, 2]])
+    outputs = run(words, falling, np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0]]))
+    traces = compiled().algebra.traces((words, outputs), 2)
+    assert refining.refined(traces, np.zeros((1, 3), int), 16).errors > 0
+    assert refining.ScoredMachine(traces, refining.grown(traces, 16)).errors == 0
+
+
 def test_the_number_of_states_is_a_limit():
     words, model = np.random.default_rng(0).integers(1, 4, (200, 12)), compiled(states=3)
     ad.fit(model, words, run(words))

@@ -226,9 +226,10 @@ def test_dimensions_that_the_examples_do_not_use_are_dropped():
 
 def test_a_generator_of_nearly_finite_order_is_rounded_to_it():
     model = model_of("Free(1)", "dim=2", "readout linear(out=3)", "task classification")
-    rounded = with_finite_orders(model.algebra, torch.tensor([[[[0, -1.02], [1, -1.01]]]]).double())
+    near = torch.tensor([[[[0, -1.02], [1, -1.1]]]]).double()
+    *_, rounded = with_finite_orders(model.algebra, near)
     torch.testing.assert_close(rounded[0, 0].matrix_power(3), torch.eye(2).double())
-    assert with_finite_orders(model.algebra, 3 * rounded) is None
+    assert not list(with_finite_orders(model.algebra, 3 * rounded))
 
 
 @pytest.mark.parametrize("theory", ["Braid(3)", "monoid <a, b | a a = a, a b = b a>"])

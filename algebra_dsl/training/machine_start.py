@@ -131,7 +131,8 @@ def _votes(
             yield counts.max(1).sum(), len(points), votes.swapaxes(1, 2) if is_column else votes
     elements, numbers = np.unique(images, axis=0, return_inverse=True)
     counts = _tally(numbers.ravel(), labels, len(elements), classes)
-    votes = np.eye(len(points))[elements[counts.argmax(0)]] * counts.any(0)[:, None, None]
+    votes = np.eye(len(points))[elements[counts.argmax(0)]]
+    votes[counts.sum(0) == 0] = 0
     yield min(counts.max(0).sum(), counts.max(1).sum()), classes, votes
 
 

@@ -70,7 +70,7 @@ def triangular_near(unknowns: Unknowns) -> Iterator[Triangular]:
 
 def _flag(moves: Tensor) -> Tensor:
     """An orthonormal basis in which `moves` are nearly zero, on and below the diagonal."""
-    rest, found = torch.eye(moves.shape[-1], dtype=moves.dtype), []
+    rest, found = torch.eye(moves.shape[-1], dtype=moves.dtype), list[Tensor]()
     while rest.shape[1]:
         axes = rest @ torch.linalg.svd((rest.T @ moves @ rest).flatten(0, 1)).Vh.T
         rest, found = axes[:, :-1], [*found, axes[:, -1]]

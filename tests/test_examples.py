@@ -13,6 +13,7 @@ from examples.braid3.data import multiplicities
 from examples.distance import run as distance
 from examples.finite import tables
 from examples.layers import run as layers
+from examples.particles import charges, leptons
 from examples.relations import run as relations
 from examples.rotated_digits.clouds import to_clouds, turn_clouds
 from examples.sentences.data import DATA_SETS, read_splits
@@ -110,3 +111,16 @@ def test_the_networks_with_an_algebra_inside_train():
     data = layers.trees(layers.as_words, 1, 3, 0)
     assert data.positions[0].tolist() == [[0, 0], [1, 0], [2, 0], [1, 1], [1, 2], [2, 1], [2, 2]]
     assert data.labels[0, 1:].tolist() == data.inputs[0, [0, 0, 1, 1, 2, 2]].tolist()
+
+
+def test_the_charges_keep_their_momentum():
+    rows, moves = charges.simulate(9, 3, seed=0, start=0)
+    errors = (moves - charges.straight_line(rows)).sum(1).norm(dim=1)
+    assert errors.median() < 1e-5 < (moves - charges.straight_line(rows)).abs().median()
+
+
+def test_a_boost_keeps_the_mass_of_the_leptons():
+    events = torch.randn(3, 4, 4, dtype=torch.float64)
+    moved, signs = leptons.boosted(events, torch.Generator()), torch.tensor([1, -1, -1, -1])
+    torch.testing.assert_close(*((x.sum(1).square() * signs).sum(1) for x in (moved, events)))
+    assert not torch.allclose(moved, events)

@@ -167,7 +167,7 @@ ALGEBRAS = {
     "particles": Signature(
         "an equivariant network on sets of any size",
         dict.fromkeys(("position", "inputs", "outputs", "totals"), SPACE)
-        | {"cutoff": Arguments.number, "hidden": _COUNTS},
+        | {"cutoff": Arguments.number, "hidden": _COUNTS, "edges": SPACE},
         defines=True,
         builder="groups.particles:build",
     ),

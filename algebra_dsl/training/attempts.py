@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -164,15 +165,17 @@ def _train(
         measure_in_units(plan)
     rises = (plan.is_fresh or number > 0) and not isinstance(problem, LawsAlone)
     objective = Objective(problem, job.added, settings.separation, rises)
-    history = run_epochs(
+    train = partial(
+        run_epochs,
         objective,
-        settings,
         seed=seed,
         evaluate=lambda: _after_epoch(objective),
         progress=progress,
         checkpoint=checkpoint,
     )
-    polished = None
+    history, polished = train(settings), None
+    if longer := problem.continued(history[-1]):
+        history += [each | {"epoch": len(history) + each["epoch"]} for each in train(longer)]
     if settings.polish and isinstance(model, Model):
         with seeded(seed):
             polished = _in_first_rank(model, lambda: polish_model(model, problem).to_json())

@@ -54,6 +54,10 @@ class Problem(ABC):
         """Before each attempt: adapt an untrained model to the data. Gives the settings for it."""
         return settings
 
+    def continued(self, last: Scores) -> TrainSettings | None:
+        """The settings for a second cycle, if the `last` epoch of the first calls for one."""
+        return None
+
     @abstractmethod
     def loss(self, data: Any, step: int) -> TaskLoss:
         """On the data of a batch of `training`."""

@@ -21,6 +21,8 @@ import algebra_dsl as ad
 
 PROGRAM = ad.load(Path(__file__).parent / "model.alg")
 ELEMENTS = (1, 6, 8)
+BATCH = 5
+"""The default for a potential."""
 TESTS = ("test_MD_300K", "test_MD_600K")
 
 
@@ -99,10 +101,11 @@ def main() -> None:
         start, model = time.process_time(), PROGRAM.compile("Molecule", seed)
         metrics = ad.fit(model, rows, tuple(targets), progress=False).metrics
         seconds = time.process_time() - start
+        steps = metrics["epochs"] * metrics["train_examples"] / BATCH
         print(
             f"| {seed} | {1e3 * metrics['validation_forces_mse'] ** 0.5:.1f} "
             f"| {errors(partial(ad.predict, model), arguments.data)} "
-            f"| {seconds:.0f} s | {1e3 * seconds / model.settings.steps:.0f} ms |",
+            f"| {seconds:.0f} s | {1e3 * seconds / steps:.0f} ms |",
             flush=True,
         )
     if arguments.out:

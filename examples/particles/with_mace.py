@@ -7,6 +7,7 @@ import os
 import time
 from copy import deepcopy
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import algebra_dsl as ad
-from examples.particles.molecule import ELEMENTS, Frames, errors, read_frames
+from examples.particles.molecule import BATCH, ELEMENTS, Frames, errors, read_frames
 
-CUTOFF, BATCH, TIMED_STEPS = 5.0, 5, 40
+CUTOFF, TIMED_STEPS = 5.0, 15
 
 
 class Mace(nn.Module):
     """Takes rows `[batch, atoms, 6]` to energies less their mean, and forces."""
 
-    def __init__(self, frames: Frames, irreps: str) -> None:
+    def __init__(self, frames: Frames, irreps: str, degree: int) -> None:
         super().__init__()
         os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # Its e3nn pickles its constants.
         from e3nn import o3
@@ -36,7 +37,7 @@ class Mace(nn.Module):
             r_max=CUTOFF,
             num_bessel=8,
             num_polynomial_cutoff=5,
-            max_ell=3,
+            max_ell=degree,
             interaction_cls=modules.RealAgnosticResidualInteractionBlock,
             interaction_cls_first=modules.RealAgnosticInteractionBlock,
             num_interactions=2,
@@ -83,21 +84,12 @@ def loss(outputs: Any, targets: Any) -> Tensor:
     ).sum()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds molecules/")
-    parser.add_argument("--seconds", type=float, default=550)
-    parser.add_argument("--irreps", default="32x0e+32x1o")
-    parser.add_argument("--rate", type=float, default=0.02)
-    parser.add_argument("--optimizer", default="soap")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-test", action="store_true", help="while choosing the settings")
-    arguments = parser.parse_args()
-    frames = read_frames(arguments.data, "train_300K")
-    torch.manual_seed(arguments.seed)
-    model, mean = Mace(frames, arguments.irreps), frames.energies.mean()
-    kept, held_out = ad.split_indices(len(frames.rows), 0.1, arguments.seed)
-    settings = {"rate": arguments.rate, "optimizer": arguments.optimizer, "seed": arguments.seed}
+def run(given: argparse.Namespace, irreps: str, degree: int, rate: float, seed: int) -> str:
+    frames = read_frames(given.data, "train_300K")
+    torch.manual_seed(seed)
+    model, mean = Mace(frames, irreps, degree), frames.energies.mean()
+    kept, held_out = ad.split_indices(len(frames.rows), 0.1, seed)
+    settings = {"rate": rate, "optimizer": given.optimizer, "seed": seed}
 
     def train(net: nn.Module, rows: Tensor, steps: int) -> float:
         start, targets = time.process_time(), (frames.energies[rows] - mean, frames.forces[rows])
@@ -107,7 +99,7 @@ def main() -> None:
 
     trial = deepcopy(model)
     train(trial, kept[:BATCH], 5)  # TorchScript compiles on the first calls.
-    steps = round(arguments.seconds * TIMED_STEPS / train(trial, kept[:BATCH], TIMED_STEPS))
+    steps = round(given.seconds * TIMED_STEPS / train(trial, kept[:BATCH], TIMED_STEPS))
     seconds = train(model, kept, steps)
 
     def predict(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -116,10 +108,23 @@ def main() -> None:
         return energies.double() + mean, forces
 
     error = (predict(frames.rows[held_out])[1] - frames.forces[held_out]).square().mean().sqrt()
-    tests = "" if arguments.no_test else errors(predict, arguments.data)
-    print(
-        f"| MACE | {1e3 * error:.1f} | {tests} | {seconds:.0f} s | {1e3 * seconds / steps:.0f} ms |"
-    )
+    tests = "" if given.no_test else errors(predict, given.data)
+    return f"{1e3 * error:.1f} | {tests} | {seconds:.0f} s | {1e3 * seconds / steps:.0f} ms"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds molecules/")
+    parser.add_argument("--seconds", type=float, default=550)
+    parser.add_argument("--irreps", nargs="+", default=["32x0e+32x1o"])
+    parser.add_argument("--degrees", type=int, nargs="+", default=[3], help="of the harmonics")
+    parser.add_argument("--rates", type=float, nargs="+", default=[0.02])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--optimizer", default="soap")
+    parser.add_argument("--no-test", action="store_true", help="while choosing the settings")
+    given = parser.parse_args()
+    for choice in product(given.irreps, given.degrees, given.rates, given.seeds):
+        print(f"| {choice} | {run(given, *choice)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,10 @@ MODELS = {
     "sequences": (f"of T(2) {CONVOLUTION}window=3, features=3, lift=learned)", (2, 6, 3)),
     "tensors": (f"of O(2) {EQUIVARIANT}vector + scalar + vector)", (2, 5)),
     "points": (f"of Line {EQUIVARIANT}3*vector)", (2, 6)),
-    "sets": ("of O(2) { algebra particles(vector, vector, totals=2*scalar, hidden=4)", (2, 3, 4)),
+    "sets": (
+        "of O(2) { algebra particles(vector, vector, totals=scalar, hidden=4) task potential",
+        (2, 3, 4),
+    ),
 }
 # What makes a module, and the shapes of its arguments.
 MODULES = {
@@ -118,11 +121,12 @@ def built(name):
         module = fresh()
     else:
         start, *shapes = MODELS[name]
+        readout = "" if "task potential" in start else "readout linear(out=2)"
         program = ad.parse(f"""
             lie Line = matrices(X=[[0, 1], [0, 0]])
             model Turns {PLANE} {{ algebra rotations(dim=4) }}
             model Maps {PLANE} {{ algebra matrices(dim=4) }}
-            model M {start} readout linear(out=2) }}""")
+            model M {start} {readout} }}""")
         fresh, module = partial(program.compile, "M", 1), program.compile("M")
     inputs = tuple(torch.randn(each) if isinstance(each, tuple) else each for each in shapes)
     if name == "polished":

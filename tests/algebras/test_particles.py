@@ -7,6 +7,7 @@ import torch
 import algebra_dsl as ad
 from algebra_dsl.nn.particles import messages, pairs
 from algebra_dsl.nn.particles.neighbours import pairs_within, tabulated
+from algebra_dsl.nn.particles.sets import ListedSets
 from tests.algebras.test_equivariant import THEORIES
 from tests.symmetries import elements_of
 
@@ -40,7 +41,7 @@ def draw(*shape, seed=0):
 def shaken(model):
     """In float64, scaled to lopsided data, and with no weight left at zero."""
     algebra, width = model.double().algebra, model.algebra.spaces.row.size
-    algebra.adapt_to(algebra.read(1 + draw(6, 4, width) * draw(width)).listed(), None, None)
+    algebra.adapt_to(ListedSets(1 + draw(24, width) * draw(width), np.full(6, 4)), None, None)
     for weights in model.parameters():
         weights += 0.2 * draw(*weights.shape, seed=weights.numel())
     return model
@@ -126,9 +127,35 @@ def test_a_message_goes_only_along_an_edge():
     ]
 
 
+def test_each_edge_keeps_its_numbers_in_any_order_and_batch():
+    model = shaken(compiled("vector, outputs=vector, edges=2*scalar, hidden=4"))
+    star, values = torch.tensor([[1, 2, 3, 4, 0], [0, 0, 0, 0, 4]]), draw(5, 2)
+    graph = {"pos": draw(5, 2), "edge_index": star, "edge_attr": values}
+    other = graph | {"edge_attr": values.index_fill(0, torch.tensor(4), 3)}
+    alone = [model(graph), model(other)]
+    assert (alone[0] != alone[1]).any(1).tolist() == [False] * 4 + [True]
+    order = draw(10).argsort()
+    both = {
+        "pos": graph["pos"].repeat(2, 1),
+        "batch": torch.tensor([1] * 5 + [0] * 5),
+        "edge_index": torch.cat([star, star + 5], 1)[:, order],
+        "edge_attr": torch.cat([values, other["edge_attr"]])[order],
+    }
+    torch.testing.assert_close(ad.predict(model, [graph, other]), alone)
+    torch.testing.assert_close(ad.predict(model, both), torch.cat(alone))
+    for inputs, message in (
+        (draw(1, 5, 2), "takes graphs with `edge_attr`"),
+        ([graph, draw(5, 2)], r"an edge of inputs\[1\] has 0 numbers"),
+        (graph | {"edge_attr": values[1:]}, "a row for each edge"),
+        (graph | {"edge_attr": values / 0}, "an infinity"),
+    ):
+        with pytest.raises(ad.AlgebraError, match=message):
+            model(inputs)
+
+
 def test_a_crowded_particle_does_not_widen_the_table():
     star = np.stack([np.arange(1, 1000), np.zeros(999, int)])
-    assert tabulated(star, 1000, "cpu").senders.numel() < 2000
+    assert tabulated(star, torch.empty(1000)).senders.numel() < 2000
     assert pairs_within(np.array([1, 2])).tolist() == [[2, 1], [1, 2]]
 
 
@@ -187,6 +214,7 @@ GOOD, NAN = draw(3, 5), torch.full((2, 5), torch.nan)
         ({"x": GOOD, "batch": torch.tensor([0, 2, 2])}, r"inputs\[1\] is an empty set"),
         ({"x": GOOD, "edge_index": torch.tensor([[0], [3]])}, "nodes below 3"),
         ({"x": GOOD, "batch": [0, 0, 1], "edge_index": [[0], [2]]}, "joins its sets 0 and 1"),
+        ({"x": GOOD, "edge_index": [[0], [1]], "edge_attr": [2.0]}, r"Write `edges=1\*scalar`"),
         ({"x": GOOD, "cell": torch.eye(2)}, "periodic"),
         ({"pos": GOOD[:, :3], "x": GOOD[:, 3:]}, "`pos` of the graph has 3 columns"),
         (torch.zeros(1, 3000, 5), "8,997,000 pairs"),

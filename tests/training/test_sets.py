@@ -1,3 +1,4 @@
+from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ from torch.nn.functional import normalize
 from torch.utils.data import DataLoader, TensorDataset
 
 import algebra_dsl as ad
+from algebra_dsl.training.sets import problem
 from tests.algebras.test_particles import compiled, draw
 
 QUICK = {"progress": False, "validation": 0}
@@ -34,6 +36,11 @@ def potential():
 
 
 @cache
+def line(outputs="scalar"):
+    return compiled(f"position=vector, outputs={outputs}, hidden=4", "matrices(a=[[-1]])")
+
+
+@cache
 def trained():
     model = potential()
     ad.fit(model, *clusters(60, (2, 3, 4)), steps=80, batch=30, rate=0.03, **QUICK)
@@ -52,8 +59,7 @@ def test_a_potential_learned_on_small_clusters_serves_larger_ones(tmp_path):
 
 
 def test_the_forces_are_minus_the_gradient_of_the_total():
-    model, rows = potential().double(), cluster(5, 0)[0][None].requires_grad_()
-    model.load_state_dict(trained().state_dict())
+    model, rows = deepcopy(trained()).double(), cluster(5, 0)[0][None].requires_grad_()
     energies, forces = ad.predict(model, rows)
     torch.testing.assert_close(energies, model(rows)[:, 0])
     step = torch.nn.functional.pad(1e-4 * draw(1, 5, 3), (0, 1))
@@ -80,6 +86,57 @@ def test_units_change_nothing():
         return ad.predict(model, x)[1] * length / energy
 
     torch.testing.assert_close(answers(1e-10, 1.6e-19), answers(1, 1), rtol=0.01, atol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_a_second_fit_keeps_only_what_serves_its_data(unit):
+    """It has other atomic energies, or other units too."""
+    model, (rows, (energies, forces)) = deepcopy(trained()), clusters(30, (3, 4))
+    shifts = torch.stack([(50 * each[:, 3] ** 2).sum() for each in rows])
+    energies = unit * (torch.tensor(energies, dtype=float) + shifts)
+    targets = energies, [unit * each for each in forces]
+    metrics = ad.fit(model, rows, targets, steps=1, rate=1e-9, **QUICK).metrics
+    assert max(metrics["train_energies_mae"], metrics["train_forces_mae"]) < 0.1 * unit
+    assert (model.algebra.network.length == trained().algebra.network.length) == (unit == 1)
+
+
+def test_a_second_fit_keeps_the_energies_of_the_kinds_that_it_lacks():
+    model = deepcopy(trained())
+    lone = torch.tensor([[[0, 0, 0, kind]] for kind in (1.0, 2.0, 3.0)])
+    ad.fit(model, lone[:1], ([-20.0], None), steps=1, rate=1e-9, **QUICK)
+    assert ad.predict(model, lone)[0].tolist() == pytest.approx([-20, -1e3, -2e5], abs=10)
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "given", "steps", "batch"),
+    [
+        (8, 2, {}, [200, 400], 32),
+        (3_200, 2, {}, [1_500], 32),
+        (9_600, 2, {}, [3_000], 32),
+        (8, 64, {}, [300, 900], 2),
+        (8, 64, {"steps": 7, "batch": 3}, [7], 3),
+    ],
+)
+def test_the_length_of_training_follows_the_data(count, size, given, steps, batch):
+    model, rows = deepcopy(line()), draw(count, size, 1)
+    settings = model.settings.override(validation=0, **given)
+    sets = problem.SetProblem(model, rows, rows, None, None, None, settings, 0)
+    cycles = sets.prepare(settings), sets.continued({"loss": 0, "validation_loss": 0.01})
+    assert ([each.steps for each in cycles if each], sets.training.size) == (steps, batch)
+
+
+def test_an_easy_problem_ends_early_with_each_output_learned_in_its_unit(monkeypatch):
+    monkeypatch.setattr(problem, "_FEWEST_STEPS", 150)
+    monkeypatch.setattr(problem, "_SOLVED_ERROR", 0.2)
+    monkeypatch.setattr(problem, "_MOST_EPOCHS", 1)
+    model, rows = deepcopy(line("2*scalar")), draw(32, 2, 1)
+    gaps = (rows - rows.flip(1)).abs()
+    targets = torch.cat([1e3 * gaps, 1e-3 * gaps.sqrt()], 2)
+    assert len(ad.fit(model, rows, targets, rate=0.05, **QUICK).history) == 50
+    assert ((ad.predict(model, rows) - targets).std((0, 1)) < 0.2 * targets.std((0, 1))).all()
+    monkeypatch.setattr(problem, "_FEWEST_STEPS", 3)
+    monkeypatch.setattr(problem, "_FEWEST_JUDGED_EPOCHS", 4)
+    assert [x["epoch"] for x in ad.fit(model, rows, -targets, **QUICK).history] == [1, 2, 3]
 
 
 def test_all_forms_of_examples_score_alike():

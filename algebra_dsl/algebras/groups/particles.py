@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from copy import deepcopy
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +34,6 @@ DEFAULT_HIDDEN = (48, 48)
 _MOST_ROUNDS, _WIDEST, _LARGEST_POSITION = 32, 4_096, 64
 _CHECKED_SETS, _CHECKED_PARTICLES = 8, 5
 _USUAL_NEIGHBOURS, _MOST_ADAPTED_PAIRS = 50, 2**17
-_TRAINING = {"optimizer": "soap", "clip": 1.0}
 
 
 class ParticleSpaces(NamedTuple):
@@ -58,13 +56,10 @@ class ParticleSpaces(NamedTuple):
 class Particles(SpaceLaws):
     """Gives the `outputs` in the layout of the inputs, the `totals` `[batch, size]`, or both."""
 
-    train_defaults = MappingProxyType(
-        _TRAINING | {"steps": 1_500, "batch": 32, "rate": 0.01, "weight_decay": 0.05}
-    )
-
     def __init__(self, names: NamedSpaces, spaces: ParticleSpaces, network: ParticleNetwork):
         super().__init__(names.theory, (spaces.row + spaces.results).atoms, names.proved)
         self.spaces, self.network = spaces, network
+        self.train_defaults = {"optimizer": "soap", "clip": 1.0, "rate": 0.01, "weight_decay": 0.05}
         self.feature_size = spaces.totals.size or spaces.outputs.size
         parts = zip(("the position", "the inputs"), spaces, strict=False)
         self.input_layout = ", then ".join(f"{name} `{x.text}`" for name, x in parts if x.size)
@@ -88,9 +83,7 @@ class Particles(SpaceLaws):
             message = "a potential needs a `position`, `totals=scalar` and no `outputs`"
             raise AlgebraError(message, call.span, "The forces are the gradient of that total.")
         self.baseline = Baseline(spaces.row, spaces.position.size, spaces.totals, by_kind=True)
-        self.train_defaults = MappingProxyType(
-            _TRAINING | {"steps": 12_000, "batch": 5, "rate": 0.015, "weight_decay": 0.001}
-        )
+        self.train_defaults = {**self.train_defaults, "rate": 0.015, "weight_decay": 0.001}
 
     def accept_readout(self, call: Call) -> None:
         if self.spaces.outputs.size or self.spaces.totals.atoms or self.is_potential:
@@ -108,8 +101,9 @@ class Particles(SpaceLaws):
         return sets.shaped(sets.rows) if is_plain else sets
 
     def read(self, inputs: Any) -> Sets:
-        row, layout = self.spaces.position.size + self.spaces.inputs.size, self.input_layout or ""
-        return untraced(SetReader(self.spaces.position.size, row, layout, self.anchor).read)(inputs)
+        dimension, layout = self.spaces.position.size, self.input_layout or ""
+        sizes = dimension, dimension + self.spaces.inputs.size, self.network.pairs.edges
+        return untraced(SetReader(*sizes, layout, self.anchor).read)(inputs)
 
     def represent(self, prepared: Any) -> Any:
         if not isinstance(sets := prepared, Sets):
@@ -162,7 +156,10 @@ class Particles(SpaceLaws):
         Targets that are None, as classes are, leave their outputs at a size of about 1.
         """
         sets = replace(sets, rows=sets.rows.cpu().double())
-        network, baseline = deepcopy(self.network).cpu(), deepcopy(self.baseline).cpu()
+        network, spaces = deepcopy(self.network).cpu(), self.spaces
+        baseline = Baseline(
+            spaces.row, spaces.position.size, spaces.totals, self.is_potential
+        ).cpu()
         stride = -(-int(self.pair_counts(sets).sum()) // _MOST_ADAPTED_PAIRS)
         network.adapt(sets, sets.take(np.arange(0, len(sets), stride))[0])
         each, totals = (None if x is None else x.cpu().double() for x in (each, totals))
@@ -172,19 +169,25 @@ class Particles(SpaceLaws):
             totals = totals - baseline(sets, torch.float64)
         spreads = [_spread(each), _spread(totals)]
         signs = 1.0 - 2 * (torch.arange(len(sets.rows), device="cpu")[:, None] % 2).double()
-        shares = signs.expand(-1, self.spaces.totals.size) / sizes.mean()
+        shares = signs.expand(-1, spaces.totals.size) / sizes.mean()
         if self.is_potential:
             root = sizes.mean().sqrt()
             energy = spreads[1] / root if each is None else spreads[0] * network.length
             rows, spreads[1] = signs * energy, energy * root
         else:
             shares = shares if totals is None else picked(totals / sizes, sets.owners)
-            outputs = signs.expand(-1, self.spaces.outputs.size) if each is None else each
+            outputs = signs.expand(-1, spaces.outputs.size) if each is None else each
             rows = torch.cat([outputs, shares], 1)
         network.adapt_outputs(rows)
         self.network.load_state_dict(network.state_dict())
         self.baseline.load_state_dict(baseline.state_dict())
         self.spreads.assign(torch.stack(spreads))
+
+    def correct_baseline(self, sets: ListedSets, totals: Tensor) -> None:
+        """`totals` are what the network leaves of the targets."""
+        baseline = deepcopy(self.baseline).cpu()
+        baseline.adapt(replace(sets, rows=sets.rows.cpu().double()), totals.cpu().double())
+        self.baseline.load_state_dict(baseline.state_dict())
 
     def properties(self) -> tuple[Property, ...]:
         built = {
@@ -245,10 +248,11 @@ class Particles(SpaceLaws):
 def build(call: Call, context: Context) -> Particles:
     given = SpaceArguments(call, context)
     arguments, names = given.arguments, given.names
-    spaces = ParticleSpaces._make(
+    *parts, edges = (
         read_space(arguments.expression(name), names) if name in arguments else scalars(0)
-        for name in ParticleSpaces._fields
+        for name in (*ParticleSpaces._fields, "edges")
     )
+    spaces = ParticleSpaces(*parts)
     cutoff = arguments.number("cutoff", None, least=1e-15, most=1e15)
     hidden = arguments.integers("hidden", DEFAULT_HIDDEN, most=_WIDEST)
     given.require_all_used()
@@ -262,6 +266,8 @@ def build(call: Call, context: Context) -> Particles:
     if spaces.position.size > _LARGEST_POSITION:
         message = f"a position has at most {_LARGEST_POSITION} coordinates"
         raise AlgebraError(message, arguments.span("position"), "Put the others in `inputs`.")
+    if edges.atoms:
+        raise AlgebraError("`edges` can carry only scalars", arguments.span("edges"))
     if cutoff is not None:
         _require_distances(spaces.position, names, arguments.span("cutoff"))
 
@@ -270,7 +276,7 @@ def build(call: Call, context: Context) -> Particles:
         return twin(twin.sample(2, _CHECKED_PARTICLES, rng, like), like.dtype)
 
     with pointing_at(call.span), torch.device("cpu"):
-        network = ParticleNetwork(spaces.position, spaces.inputs, spaces.results, hidden, cutoff)
+        network = ParticleNetwork(*spaces[:2], spaces.results, hidden, cutoff, edges.size)
         text = " + ".join(each.text for each in spaces[:2] if each.size)
         context.remember(
             f"outputs vary@{context.place(call)}",

@@ -40,13 +40,18 @@ class Baseline(nn.Module):
         return features @ self.weights.like(features)
 
     def adapt(self, sets: Sets, totals: Tensor) -> None:
-        """Least squares, on the CPU in float64."""
-        found: list[tuple[int, float]] = []
+        """By least squares, on the CPU in float64. It changes as little as it can, so kinds that
+        are not among the `sets` keep their shares."""
+        totals, weights = totals - self(sets, torch.float64), self.weights.exact().numpy()
+        table = np.column_stack([self.places.exact().numpy(), self.levels.exact().numpy()])
+        used = np.flatnonzero(weights[len(weights) - len(table) :].any(1))
+        found = list(map(tuple, table[: used.max(initial=-1) + 1]))
         for place, column in enumerate(self.columns.exact().tolist()):
             levels = sets.rows[:, column].float().unique().tolist()
-            if 2 < len(levels) <= min(_MOST_LEVELS - len(found), len(sets.rows) // 10):
-                found += [(place, level) for level in levels]
-        table = np.zeros((len(self.levels.values), 2))
+            new = [(place, level) for level in levels if (place, level) not in found]
+            is_needed = len(new) + sum(place == each for each, _ in found) > 2
+            if is_needed and len(new) <= min(_MOST_LEVELS - len(found), len(sets.rows) // 10):
+                found += new
         table[: len(found)] = np.reshape(found, (-1, 2))
         self.places.assign(torch.from_numpy(table[:, 0]))
         self.levels.assign(torch.from_numpy(table[:, 1]))
@@ -54,9 +59,9 @@ class Baseline(nn.Module):
         features[:, features.shape[1] - len(table) + len(found) :] = 0
         sizes = np.r_[1, np.abs(features[:, 1:]).max(0)]
         sizes[sizes == 0] = 1
-        weights = np.linalg.lstsq(features / sizes, totals.numpy(), rcond=1e-10)[0] / sizes[:, None]
-        weights[:, self._moved] = 0
-        self.weights.assign(torch.from_numpy(weights))
+        change = np.linalg.lstsq(features / sizes, totals.numpy(), rcond=1e-10)[0] / sizes[:, None]
+        change[:, self._moved] = 0
+        self.weights.assign(torch.from_numpy(weights + change))
 
     def _features(self, sets: Sets, dtype: torch.dtype) -> Tensor:
         rows = sets.rows.to(dtype)

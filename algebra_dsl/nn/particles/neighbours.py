@@ -28,6 +28,8 @@ class Neighbours:
     receivers: Tensor | None
     """The particle of each row, unless that is the row's own number."""
     particles: int
+    edge_values: Tensor | None = None
+    """`[rows x slots, size]`, if the pairs are edges that carry numbers."""
 
     def theirs(self, values: Tensor) -> Tensor:
         """From `[particles, ...]` to `[rows, slots, ...]`."""
@@ -77,10 +79,11 @@ def pairs_near(positions: Tensor, owners: np.ndarray, cutoff: float) -> np.ndarr
     return np.hstack([pairs, pairs[::-1]])
 
 
-def tabulated(pairs: np.ndarray, particles: int, device: torch.device) -> Neighbours:
-    """`pairs` are senders over receivers. The table's size follows their number."""
+def tabulated(pairs: np.ndarray, of: Tensor, edge_values: Tensor | None = None) -> Neighbours:
+    """`pairs` are senders over receivers, among the rows `of`. The table follows their number."""
     require_few_pairs(pairs.shape[1])
-    senders, receivers = pairs[:, pairs[1].argsort(kind="stable")]
+    particles, device, order = len(of), of.device, pairs[1].argsort(kind="stable")
+    senders, receivers = pairs[:, order]
     degrees = np.bincount(receivers, minlength=particles)
     slots, rows = max(int(degrees.max()), 1), np.ones(particles, int)
     is_uneven = slots * particles > _MOST_SLOTS_FOR_A_PAIR * len(senders) + particles
@@ -91,11 +94,16 @@ def tabulated(pairs: np.ndarray, particles: int, device: torch.device) -> Neighb
     table, present = owners.repeat(slots), np.zeros(len(owners) * slots, bool)
     places = slots * (rows.cumsum() - rows)[receivers] + counting(degrees)
     table[places], present[places] = senders, True
+    if edge_values is not None:
+        blank = edge_values.new_zeros(len(table), edge_values.shape[1])
+        filled = torch.from_numpy(places[order.argsort()]).to(blank.device)
+        edge_values = blank.index_copy(0, filled, edge_values)
     return Neighbours(
         torch.from_numpy(table).view(-1, slots).to(device),
         torch.from_numpy(present).view(-1, slots).to(device),
         torch.from_numpy(owners).to(device) if is_uneven else None,
         particles,
+        edge_values,
     )
 
 

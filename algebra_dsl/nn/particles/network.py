@@ -35,6 +35,7 @@ class ParticleNetwork(nn.Module):
         outputs: Space,
         hidden: Sequence[int],
         cutoff: float | None,
+        edges: int,
     ) -> None:
         super().__init__()
         self.dimension, self.cutoff, self.has_inputs = position.size, cutoff, bool(inputs.size)
@@ -43,7 +44,7 @@ class ParticleNetwork(nn.Module):
         self.bases = layout.plan.bases()
         self.inputs = InputFeatures(layout, invariants=True)
         self.lift = Mixer(layout.plan, copies_of(self.inputs.made), copies_of(layout.lifted))
-        self.pairs = PairFeatures(layout, cutoff, hidden[0])
+        self.pairs = PairFeatures(layout, cutoff, edges, hidden[0])
         layers = [*layout.hidden, layout.last]
         self.messages = nn.ModuleList(
             Messages(layout, after if number else layout.lifted, after, hidden[0], not number)

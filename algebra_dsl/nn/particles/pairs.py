@@ -24,6 +24,8 @@ _WAVES = 12
 _SOFTNESS = 0.02
 """In units of length. Much closer than this, a pair has no direction."""
 _GAIN = 1.5
+_FADING_GAIN = 3.0
+"""A power has further to go than a weight."""
 _LARGE_INVARIANT = 4.0
 """Beyond this, an invariant counts as its square root."""
 
@@ -51,10 +53,11 @@ class Geometry(nn.Module):
         self.length = ConstantTable(np.array(cutoff / 3 if cutoff else 1.0))
         """The usual distance to the nearest neighbour."""
         self.waves = ConstantTable(2 * np.pi * np.arange(1, _WAVES + 1)[:, None])
-        self.size = _WAVES + 1
+        self.size = _WAVES + (1 if cutoff else 2)
+        self.fading = None if cutoff else nn.Parameter(torch.zeros(1))
 
-    def forward(self, offsets: Tensor) -> tuple[Tensor, Tensor]:
-        """The distances, and the harmonics after the constant one."""
+    def forward(self, offsets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The distances, the harmonics after the constant one, and the envelope."""
         first = (self.analysis.like(offsets) / self.length.like(offsets)) @ offsets
         if self.form is None:
             distances = (self._squares(first) + _SOFTNESS**2).sqrt()
@@ -63,20 +66,21 @@ class Geometry(nn.Module):
         degrees = [first / distances]
         for step in self.steps:
             degrees.append(step.like(offsets) @ (degrees[-1][:, None] * degrees[0]).flatten(0, 1))
-        return distances, joined(degrees, 0)
+        return distances, joined(degrees, 0), self._envelope(offsets, distances)
 
     def radial(self, distances: Tensor) -> Tensor:
-        """Waves that grow longer with the distance, and its logarithm."""
+        """Waves that grow longer with the distance, its logarithm, and itself if it has no end."""
         waves = (self.waves.like(distances) / (2 + distances)).cos()
-        return torch.cat([waves, distances.log()])
+        return torch.cat([waves, distances.log(), *([] if self.cutoff else [distances / 2])])
 
-    def envelope(self, offsets: Tensor, distances: Tensor) -> Tensor:
+    def _envelope(self, offsets: Tensor, distances: Tensor) -> Tensor:
         """It falls to 0 at the cutoff, and so do its first two derivatives.
 
-        Without one it falls slowly, so that a few more distant particles change little.
+        Without one it is a learned power, from -2 at first: gravity fades, but a spring does not.
         """
         if self.cutoff is None:
-            return (1 + distances) ** -2
+            assert self.fading is not None
+            return ((1 + distances) / 3) ** (_FADING_GAIN * self.fading.to(distances.dtype) - 2)
         return (1 - (offsets / self.cutoff).square().sum(0, keepdim=True)).relu() ** 3
 
     def adapt(self, offsets: Tensor, neighbours: Neighbours) -> None:
@@ -98,7 +102,7 @@ class Geometry(nn.Module):
 class PairFeatures(nn.Module):
     """A perceptron of the invariants of the harmonics and both particles' inputs together."""
 
-    def __init__(self, layout: ParticleLayout, cutoff: float | None, width: int) -> None:
+    def __init__(self, layout: ParticleLayout, cutoff: float | None, edges: int, width: int):
         super().__init__()
         harmonics = layout.harmonics
         self.geometry = Geometry(layout, cutoff) if harmonics.degrees[1] else None
@@ -120,7 +124,8 @@ class PairFeatures(nn.Module):
         self.boosted = [is_boosted(kind) for kind in kinds]
         grams = grams_of(layout.catalogue, {x: counts[x] for x in kinds})
         self.grams: Any = nn.ModuleList(grams)
-        size = sum(gram.channels for gram in grams) + len(self.fixed)
+        self.edges, self.edge_units = edges, Units({SCALAR: edges}) if edges else None
+        size = sum(gram.channels for gram in grams) + len(self.fixed) + edges
         size += self.geometry.size if self.geometry else 0
         self.of_pair = nn.Linear(size, width, bias=False) if size else None
         self.of_ends = nn.Linear(layout.lifted[SCALAR], 2 * width)
@@ -140,6 +145,10 @@ class PairFeatures(nn.Module):
             fields = self._fields(inputs, parts, neighbours)
             values = joined([_pooled(gram(fields)) for gram in self.grams], -1)
             invariants.append((values / (1 + (values / _LARGE_INVARIANT).square()).sqrt().sqrt()).T)
+        if self.edge_units is not None:
+            given = neighbours.edge_values  # The sets that `check` draws have none.
+            given = None if given is None else self.edge_units.standard([given])[0].T
+            invariants.append(weights.expand(self.edges, -1) if given is None else given)
         invariants = [each.to(scalars.dtype) for each in invariants]
         if self.geometry is not None:
             invariants.append(self.geometry.radial(distances.to(scalars.dtype)))
@@ -160,6 +169,9 @@ class PairFeatures(nn.Module):
         _, harmonics, weights = self._place(positions, neighbours, raw[0])
         if not (meets := weights[0] > 0).any():
             return
+        if self.edge_units is not None and neighbours.edge_values is not None:
+            values = neighbours.edge_values.detach().cpu().double()[meets]
+            self.edge_units.adapt([values], [values], inputs=True)
         terms = _by_row(_weighted(harmonics, weights), neighbours)
         # Directions may cancel, as in a crystal, so the sum of the squares is a floor.
         squares = neighbours.summed(terms.sum(2)).square().mean(0)
@@ -187,9 +199,8 @@ class PairFeatures(nn.Module):
         weights = present.flatten()[None].to(like.dtype)
         if self.geometry is None:
             return weights, weights[:0], weights
-        offsets = _offsets(positions, neighbours, like)
-        distances, harmonics = self.geometry(offsets)
-        return distances, harmonics, weights * self.geometry.envelope(offsets, distances)
+        distances, harmonics, envelope = self.geometry(_offsets(positions, neighbours, like))
+        return distances, harmonics, weights * envelope
 
     def _fields(
         self, inputs: list[Tensor], parts: Sequence[Tensor], neighbours: Neighbours

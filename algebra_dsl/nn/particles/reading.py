@@ -25,6 +25,7 @@ class SetReader:
     dimension: int
     """Of the position, with which a row begins."""
     width: int
+    edge_width: int
     layout: str
     like: Tensor
 
@@ -40,6 +41,8 @@ class SetReader:
             sets = self._list(inputs)
         else:
             sets = self._stacked(inputs, None)
+        if self.edge_width and getattr(sets, "edge_values", None) is None:
+            raise AlgebraError("this model has `edges`, so it takes graphs with `edge_attr`")
         if has_values(sets.rows):
             _require_sound(sets)
         return sets
@@ -63,8 +66,8 @@ class SetReader:
         return ListedSets.joined([self._one(x, f"inputs[{at}]") for at, x in enumerate(items)])
 
     def _one(self, item: Any, name: str) -> ListedSets:
-        if has_names(item):
-            return self._graph(item, name)
+        if has_names(item) or self.edge_width:
+            return self._graph(item if has_names(item) else {"x": item}, name)
         rows = self._floats(item, name)
         if rows.shape[:1] == (0,):
             raise _empty(name)
@@ -87,17 +90,39 @@ class SetReader:
         edges = parts.get("edge_index")
         if edges is not None:
             edges = _edges(_indices(edges, f"`edge_index` of {name}"), owners, name)
-            edges = places.argsort()[edges[:, owners[edges[1]].argsort(kind="stable")]]
+        values = self._edge_values(parts, None if edges is None else edges.shape[1], name)
+        if edges is not None:
+            order = owners[edges[1]].argsort(kind="stable")
+            edges = places.argsort()[edges[:, order]]
+            values = None if values is None else picked(values, order)
         sizes = np.bincount(owners, minlength=len(parts.get("ptr", [0, 0])) - 1)
-        return ListedSets(picked(rows, places), sizes, edges, (len(rows),), places)
+        return ListedSets(picked(rows, places), sizes, edges, (len(rows),), places, values)
+
+    def _edge_values(self, parts: Mapping[str, Any], count: int | None, name: str) -> Tensor | None:
+        keys = [key for key in ("edge_attr", "edge_weight") if key in parts]
+        columns = self._columns(parts, keys, name)
+        if any(each.ndim != 2 or len(each) != count for each in columns):
+            raise AlgebraError(f"`{keys[0]}` of {name} needs a row for each edge in `edge_index`")
+        if (width := sum(each.shape[1] for each in columns)) != self.edge_width:
+            hint = f"Write `edges={width}*scalar` in the model, or leave them out of the graph."
+            raise AlgebraError(
+                f"an edge of {name} has {width} numbers, and the model takes {self.edge_width}",
+                hint=hint if width else "Give them as `edge_attr`.",
+            )
+        if not all(each.isfinite().all() for each in columns if has_values(each)):
+            raise AlgebraError(f"an edge of {name} holds NaN or an infinity")
+        return torch.cat(columns, 1) if width else None
+
+    def _columns(self, parts: Mapping[str, Any], keys: list[str], name: str) -> list[Tensor]:
+        columns = (self._floats(parts[key], f"`{key}` of {name}") for key in keys)
+        return [each[:, None] if each.ndim == 1 else each for each in columns]
 
     def _node_rows(self, parts: Mapping[str, Any], name: str) -> Tensor:
         """`pos` and then `x`, or `z` in place of `x`. Without `pos`, `x` is the whole row."""
         keys = ["pos"] * bool(self.dimension and "pos" in parts)
         if self.width > self.dimension or not keys:
             keys += [key for key in ("x", "z") if key in parts][:1]
-        columns = [self._floats(parts[key], f"`{key}` of {name}") for key in keys]
-        columns = [each[:, None] if each.ndim == 1 else each for each in columns]
+        columns = self._columns(parts, keys, name)
         if len({each.shape[:-1] for each in columns}) != 1 or columns[0].ndim != 2:
             hint = "Give `pos` and `x` as [nodes, size], and the set of each node in `batch`."
             raise AlgebraError(f"{name} has no row for each node", hint=hint)

@@ -23,8 +23,8 @@ from algebra_dsl.nn.particles.neighbours import (
     tabulated,
 )
 
-_MOST_UNSEARCHED = 24
-"""In a set of up to this many particles, trying all pairs is quicker than a search."""
+_MOST_UNSEARCHED, _MOST_TABULATED = 8, 0.7
+"""Trying all pairs is quicker in sets this small, or where a larger share of them meets."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class StackedSets(Sets):
                 listed = self.listed()
                 pairs = pairs_near(listed.rows[:, :dimension], listed.owners, cutoff)
                 pairs = pairs if listed.places is None else listed.places[pairs]
-                return tabulated(pairs, len(self.rows), self.rows.device)
+                if pairs.shape[1] < _MOST_TABULATED * len(self.rows) * (self.size - 1):
+                    return tabulated(pairs, self.rows)
             require_few_pairs(self.count * self.size * (self.size - 1))
         return all_others(self.count, self.size, self.mask, self.rows.device)
 
@@ -93,6 +94,8 @@ class ListedSets(Sets):
     """The axes that the particles came along, or None if they came as a list of sets."""
     places: np.ndarray | None = None
     """Where each particle stood along those axes, unless they fill them in order."""
+    edge_values: Tensor | None = None
+    """`[edges, size]`."""
 
     @staticmethod
     def joined(parts: Sequence[ListedSets]) -> ListedSets:
@@ -103,7 +106,9 @@ class ListedSets(Sets):
             return ListedSets(rows, sizes)
         firsts = np.cumsum([0, *(len(each.rows) for each in parts)])
         edges = (pairs_within(each.sizes) if each.edges is None else each.edges for each in parts)
-        return ListedSets(rows, sizes, np.hstack(list(map(np.add, edges, firsts))))
+        whole = ListedSets(rows, sizes, np.hstack(list(map(np.add, edges, firsts))))
+        values = [each.edge_values for each in parts if each.edge_values is not None]
+        return replace(whole, edge_values=torch.cat(values)) if values else whole
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -125,13 +130,14 @@ class ListedSets(Sets):
 
     def take(self, chosen: np.ndarray) -> tuple[ListedSets, np.ndarray]:
         """These sets, and the numbers of their particles."""
-        sizes, firsts, edges = self.sizes[chosen], self._firsts[0][chosen], None
+        sizes, firsts, edges, values = self.sizes[chosen], self._firsts[0][chosen], None, None
         particles = firsts.repeat(sizes) + counting(sizes)
         if self.edges is not None:
             counts = self.edge_counts[chosen]
-            edges = self.edges[:, self._firsts[1][chosen].repeat(counts) + counting(counts)]
-            edges = edges + (sizes.cumsum() - sizes - firsts).repeat(counts)
-        return ListedSets(picked(self.rows, particles), sizes, edges), particles
+            numbers = self._firsts[1][chosen].repeat(counts) + counting(counts)
+            edges = self.edges[:, numbers] + (sizes.cumsum() - sizes - firsts).repeat(counts)
+            values = None if self.edge_values is None else picked(self.edge_values, numbers)
+        return ListedSets(picked(self.rows, particles), sizes, edges, edge_values=values), particles
 
     def neighbours(self, dimension: int, cutoff: float | None) -> Neighbours:
         pairs, largest = self.edges, int(self.sizes.max())
@@ -143,7 +149,7 @@ class ListedSets(Sets):
         if pairs is None:
             require_few_pairs(int(self.edge_counts.sum()))
             pairs = pairs_within(self.sizes)
-        return tabulated(pairs, len(self.rows), self.rows.device)
+        return tabulated(pairs, self.rows, self.edge_values)
 
     def summed(self, values: Tensor) -> Tensor:
         owners = torch.from_numpy(self.owners).to(values.device)
@@ -160,9 +166,6 @@ class ListedSets(Sets):
 
     def listed(self) -> ListedSets:
         return self
-
-    def detached(self) -> ListedSets:
-        return replace(self, rows=self.rows.detach())
 
 
 def picked(values: Tensor, rows: np.ndarray) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple, cast
 
@@ -57,7 +58,9 @@ class SetExampleReader:
             )
 
     def read(self, inputs: Any, wanted: Any) -> Examples:
-        sets, spaces = self.algebra.read(inputs).listed().detached(), self.algebra.spaces
+        sets, spaces = self.algebra.read(inputs).listed(), self.algebra.spaces
+        values = None if sets.edge_values is None else sets.edge_values.detach()
+        sets = replace(sets, rows=sets.rows.detach(), edge_values=values)
         wanted = self._from_graphs(inputs) if wanted is None else wanted
         if self.algebra.is_potential:
             whole, each = _pair(wanted, "(energies, forces)")

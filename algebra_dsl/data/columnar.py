@@ -30,6 +30,8 @@ def _is_printable(dtype: Any) -> bool:
 
 def _as_text(name: str, dtype: Any) -> pl.Expr:
     column = pl.selectors.by_name(name).as_expr()
+    if dtype.is_float():  # pandas writes a missing number as NaN.
+        return column.fill_nan(None)
     if not (dtype.is_nested() or dtype == pl.Duration):
         return column
     text = pl.struct(x=column).struct.json_encode().str.strip_prefix('{"x":').str.strip_suffix("}")

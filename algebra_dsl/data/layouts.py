@@ -123,12 +123,15 @@ def _has_row_names(head: list[str], header: HeadRow) -> bool:
 
 
 def _looks_like_data(names: list[str], is_named: bool) -> bool:
-    """Numbers that name columns rise from left to right, as years and pandas' `0,1,2` do."""
+    """Numbers that name columns rise from left to right, as years and pandas' `0,1,2` do.
+
+    Beside a text that was asked for, they may also fall, as the wavenumbers of a spectrum do.
+    """
     numbers = [float(x.replace(",", ".").replace("−", "-")) for x in names if _NUMBER.fullmatch(x)]
     if not _is_mostly_numbers(names) or numbers == list(range(len(numbers))):
         return False
-    is_rising = all(left < right for left, right in pairwise(numbers))
-    return not is_rising or not (is_named or len(numbers) < len(names))
+    ways, has_text = {(b > a) - (b < a) for a, b in pairwise(numbers)}, len(numbers) < len(names)
+    return not ((is_named or has_text) if ways <= {1} else ways == {-1} and is_named and has_text)
 
 
 def _is_mostly_numbers(cells: list[str]) -> bool:

@@ -106,6 +106,7 @@ def test_every_kind_of_file_gives_the_same_values(read, content):
         (xlsx([["word"]])[:-99], "as xlsx"),
         (FRAME.write_json()[:-9], "as JSON"),
         (parquet(FRAME.with_columns(y=pl.Series([1.0, None, 2.0]))), "row 2, column `y`"),
+        (parquet(FRAME.with_columns(y=pl.Series([1.0, np.nan, 2.0]))), "value is missing"),
         (xlsx([["word", "y"], [], ["s1", "#DIV/0!"]], []), r"data\[Sheet\].*row 3, column `y`"),
         ('[{"y": 1}, 5]', "row 2: it is not one JSON object"),
         ("1,2\n3,4\n", "no header"),
@@ -136,6 +137,10 @@ def test_a_damaged_file_is_refused(read, content, message):
 )
 def test_the_header_of_a_table_of_numbers_is_found(read, content, columns):
     assert read(content, columns=columns).numbers().tolist() == [[1.5, 2], [-3, 0.25]]
+
+
+def test_names_may_fall_beside_one_that_is_asked_for(read):
+    assert read("4000,3998,3996,y\n1,2,3,4\n", columns=["y"]).numbers("y").tolist() == [[4]]
 
 
 def test_a_cell_that_is_merged_downwards_fills_its_rows(read):

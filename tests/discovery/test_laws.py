@@ -152,3 +152,11 @@ def test_a_small_mean_error_excuses_no_large_one():
 
     found = ad.discover_laws({"f": rarely_wrong}, samples(400), size=1, tolerance=0.07)
     assert "f_commutes" not in names(found)
+
+
+def test_a_large_coordinate_hides_no_fault_in_a_small_one():
+    mixed = {"mixed": lambda a, b: a + b * torch.tensor([1, -1])}
+    found = ad.discover_laws(
+        mixed, samples(200, 2) * torch.tensor([100, 1]), size=2, tolerance=0.05
+    )
+    assert "Semigroup" not in found.satisfies

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algebra_dsl.discovery.equations.evidence import spread
+from algebra_dsl.discovery.equations.evidence import spread, units_of
 from algebra_dsl.discovery.tolerances import LARGEST_ROUNDING
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.functions import GivenOperations
@@ -93,7 +93,8 @@ class _Classes:
     """The first term of each class, with a random projection of its values."""
 
     def __init__(self, tolerance: float | None, pool: Tensor, unit: float) -> None:
-        self._tolerance, self._spread, self._unit = tolerance, spread(pool), unit
+        self._tolerance, self._unit, self._units = tolerance, unit, units_of(pool)
+        self._spread = spread(precision.as_rows(pool) / self._units)
         width = _CASES * precision.as_rows(pool).shape[1]
         # Lengths under this map are about the root mean square of the values.
         self._projection = torch.randn(_SKETCH, width, dtype=torch.float64, device="cpu").numpy()
@@ -104,7 +105,7 @@ class _Classes:
 
     def add(self, term: Term, values: Tensor) -> Term | None:
         """The nearest earlier term that agrees; if none does, `term` starts a class."""
-        rows = precision.as_rows(values).double().numpy()
+        rows = (precision.as_rows(values).double() / self._units).numpy()
         infinite = np.isinf(rows)
         signs = np.sign(rows[:_CASES] * infinite[:_CASES]).astype(np.int8).tobytes()
         plain, moved = np.split(np.where(infinite, 0, rows) if infinite.any() else rows, 2)

@@ -17,6 +17,7 @@ from algebra_dsl.theory.terms import variables_of
 
 _MEASURED_CASES = 512
 _REAL_CASES = 4096
+_LIKE_SIZES = 3
 _MOST_NUMBERS = 2**20
 """For each variable over a finite set. Three variables over 101 elements are tried in full."""
 
@@ -39,6 +40,7 @@ class HeldOutSamples:
         self._meaning, self._pool, self._is_finite = meaning, pool, is_finite
         self._is_real = pool.is_floating_point() or pool.is_complex()
         self._tolerance = tolerance if self._is_real and tolerance else None
+        self._units = units_of(pool)
         self._known: dict[Term, Confirmation | None] = {}
 
     def evidence(self, equation: Equation) -> Confirmation | None:
@@ -73,11 +75,19 @@ class HeldOutSamples:
         if torch.equal(lhs, rhs):
             return 0.0
         left, right = (precision.as_rows(side).double() for side in (lhs, rhs))
+        left, right = left / self._units, right / self._units
         gap = (left - right).masked_fill(left == right, 0).square().mean().sqrt()
         spreads = [spread(left), spread(right)]
         if min(spreads) == 0:  # One side is a constant.
-            spreads.append(spread(self._pool))
+            spreads.append(spread(precision.as_rows(self._pool) / self._units))
         return float(gap / max(spreads))
+
+
+def units_of(pool: Tensor) -> Tensor:
+    """A divisor for each entry, by which a small one counts about as much as a large one."""
+    sizes = precision.as_rows(pool).double().nan_to_num(0, 0, 0).std(0, correction=0)
+    is_small = (sizes > 0) & (sizes < sizes.max() / _LIKE_SIZES)
+    return (sizes * _LIKE_SIZES / sizes.max()).where(is_small, 1.0)
 
 
 def spread(values: Tensor) -> float:

@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import is_dataclass
 from typing import Any
 
 import torch
@@ -148,6 +149,10 @@ class MatrixMover(TensorMover):
     def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
         return self.multiply(self.matrix(steps), tensor)
 
+    def flattened(self, tensor: Tensor) -> Tensor:
+        """With one axis for those that hold a space together, as `[3, 3]` hold `vector*vector`."""
+        return tensor
+
     def require_fit(self, tensor: Tensor) -> None:
         size = self.size
         if not -tensor.ndim <= self.axis < tensor.ndim or tensor.shape[self.axis] != size:
@@ -267,8 +272,7 @@ class PartsMover(Mover):
 
     def move(self, steps: Sequence[Step], data: Any) -> Any:
         moved = []
-        for key, part in self._match(data).items():
-            mover = self.movers[key]
+        for key, mover, part in self._match(data):
             try:
                 moved.append(part if mover is None else mover.move(steps, part))
             except AlgebraError as error:
@@ -276,8 +280,8 @@ class PartsMover(Mover):
         return rebuilt(data, moved)
 
     def pieces(self, data: Any) -> Iterator[tuple[Mover, Any]]:
-        for key, part in self._match(data).items():
-            if (mover := self.movers[key]) is not None:
+        for _, mover, part in self._match(data):
+            if mover is not None:
                 yield from mover.pieces(part)
 
     def leaves(self) -> list[Mover]:
@@ -285,22 +289,29 @@ class PartsMover(Mover):
 
     def tensor_movers(self, data: Any) -> list[Mover | None]:
         found: list[Mover | None] = []
-        for key, part in self._match(data).items():
-            mover = self.movers[key]
+        for _, mover, part in self._match(data):
             found += mover.tensor_movers(part) if mover else [None] * len(tensor_list(part))
         return found
 
-    def _match(self, data: Any) -> dict[Any, Any]:
+    def _match(self, data: Any) -> list[tuple[Any, Mover | None, Any]]:
+        """The key, the mover and the value of each part."""
         parts = children(data)
         if parts is not None and hasattr(data, "_fields") and self.movers.keys() == {*data._fields}:
             parts = data._asdict()
+        if parts is not None and (is_dataclass(data) or isinstance(data, Mapping)):
+            # What holds no numbers needs no action, and the fields of a dataclass have an order.
+            names = [key for key, part in parts.items() if key in self.movers or tensors_of(part)]
+            is_by_place = is_dataclass(data) and [*self.movers] == [*range(len(names))]
+            keys = dict(zip(names, self.movers if is_by_place else names, strict=True))
+            if {*keys.values()} == self.movers.keys():
+                return [(key, self.movers.get(keys.get(key)), x) for key, x in parts.items()]
         if parts is None or parts.keys() != self.movers.keys():
             found = "is one tensor" if parts is None else f"has {listing(map(repr, parts))}"
             raise AlgebraError(
                 f"the action has the parts {listing(map(repr, self.movers))}, and the data {found}",
                 hint="Give one action for each part, and None for a part that does not move.",
             )
-        return parts
+        return [(key, self.movers[key], part) for key, part in parts.items()]
 
 
 def resolve_axes(axes: Sequence[int], tensor: Tensor) -> list[int]:

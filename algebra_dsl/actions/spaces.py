@@ -41,8 +41,8 @@ class OnSpace(MatrixMover):
         return torch.from_numpy(self.space.matrices(*self._counts))
 
     def move_tensor(self, steps: Sequence[Step], tensor: Tensor) -> Tensor:
-        if (axes := self._factor_axes(tensor)) > 1:
-            return self.move_tensor(steps, tensor.flatten(-axes)).view(tensor.shape)
+        if (flat := self.flattened(tensor)) is not tensor:
+            return self.move_tensor(steps, flat).view(tensor.shape)
         self.require_fit(tensor)
         element = {atom: each.matrix(steps) for atom, each in self._dense.items()}
         dtype, working = dtypes_for(list(element.values()), tensor)
@@ -54,8 +54,7 @@ class OnSpace(MatrixMover):
             moved = self.space.move(tensor.to(working).movedim(self.axis, -1), element)
         return cast(moved.movedim(-1, self.axis), dtype).contiguous()
 
-    def _factor_axes(self, tensor: Tensor) -> int:
-        """How many axes at the end hold the space, as `[3, 3]` holds `vector*vector`."""
+    def flattened(self, tensor: Tensor) -> Tensor:
         for axes in (
             range(2, tensor.ndim + 1)
             if self.axis == -1 and tensor.shape[-1:] != (self.size,)
@@ -64,8 +63,8 @@ class OnSpace(MatrixMover):
             shape = tuple(tensor.shape[-axes:])
             factors = {tuple(atom.size for atom in term) for term in self.space.terms}
             if math.prod(shape) == self.size and factors in ({shape}, {shape[1:]}) and shape[1:]:
-                return axes
-        return 1
+                return tensor.flatten(-axes)
+        return tensor
 
 
 def space_action(

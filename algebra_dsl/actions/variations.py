@@ -69,22 +69,28 @@ class Variation(Mover):
 class Padding(Variation):
     _AMOUNTS = (1, 7)
 
-    def __init__(
-        self, mask: str | int, side: str | None, fillers: dict[Any, Tensor] | None = None
-    ) -> None:
-        self.mask, self.side, self._fillers = mask, side, fillers
+    def __init__(self, mask: str | int, side: str | None) -> None:
+        self.mask, self.side = mask, side
+        self._fillers: dict[Any, Tensor] = {}
+        self._axes: dict[Any, int] = {}
 
     def fitted(self, inputs: Any) -> Padding:
-        if self._fillers is not None:
+        if self._fillers:
             return self
         mask = _mask_of(inputs, self.mask)
         is_padding = _padding_in(mask, self.mask)
         at = next(iter(is_padding.nonzero().tolist()), None)
-        fillers = {
-            key: each[at[0], at[1]].detach() if at else torch.zeros_like(each[0, 0])
+        axes = {
+            key: 1 if each.shape[1] == mask.shape[1] else each.ndim - 1
             for key, each in (children(inputs) or {}).items()
-            if isinstance(each, Tensor) and each.shape[:2] == mask.shape
+            if isinstance(each, Tensor) and each.ndim > 1 and len(each) == len(mask)
+            if mask.shape[1] in (each.shape[1], each.shape[-1])
             if key == self.mask or key in (self.parts or (key,))
+        }
+        fillers = {
+            key: rows[at[0], at[1]].detach() if at else torch.zeros_like(rows[0, 0])
+            for key, axis in axes.items()
+            for rows in [(children(inputs) or {})[key].movedim(axis, 1)]
         }
         if "labels" in fillers and fillers["labels"].dtype == torch.int64:
             fillers["labels"] = torch.full_like(fillers["labels"], _IGNORED_LABEL)
@@ -96,18 +102,18 @@ class Padding(Variation):
                 else (real == 0).to(mask.dtype)
             )
         is_left = bool(is_padding[:, 0].any() and not is_padding[:, -1].any())
-        return Padding(self.mask, self.side or ("left" if is_left else "right"), fillers)
+        fitted = Padding(self.mask, self.side or ("left" if is_left else "right"))
+        fitted._fillers, fitted._axes = fillers, axes
+        return fitted
 
     def move(self, steps: Sequence[Step], data: Any) -> Any:
         fitted, count = self.fitted(data), sum(self._AMOUNTS[step.generator] for step in steps)
-        fillers = fitted._fillers or {}
 
-        def padded(values: Tensor, filler: Tensor) -> Tensor:
-            more = filler.to(values).expand(len(values), count, *values.shape[2:])
+        def padded(key: Any, values: Tensor) -> Tensor:
+            more = fitted._fillers[key].to(values).expand(len(values), count, *values.shape[2:])
             return torch.cat([more, values] if fitted.side == "left" else [values, more], 1)
 
-        parts = (children(data) or {}).items()
-        return rebuilt(data, [padded(x, fillers[key]) if key in fillers else x for key, x in parts])
+        return fitted._map(padded, data)
 
     def aligned(self, step: Step, inputs: Any, before: Tensor, after: Tensor) -> Aligned:
         mask, count = _mask_of(inputs, self.mask), self._AMOUNTS[step.generator]
@@ -125,14 +131,20 @@ class Padding(Variation):
 
     def trimmed(self, example: Any) -> Any:
         """Copies of one example, without their padding. It must have been `fitted`."""
-        is_real, parts = ~self.places(example)[0], (children(example) or {}).items()
-        padded = self._fillers or {}
-        return rebuilt(example, [x[:, is_real] if key in padded else x for key, x in parts])
+        is_real = ~self.places(example)[0]
+        return self._map(lambda _, values: values[:, is_real], example)
 
     def places(self, inputs: Any) -> Tensor:
         """Where the padding is, `[batch, length]`. It must have been `fitted`."""
         mask = _mask_of(inputs, self.mask)
-        return mask == (self._fillers or {})[self.mask].to(mask)
+        return mask == self._fillers[self.mask].to(mask)
+
+    def _map(self, function: Callable[[Any, Tensor], Tensor], data: Any) -> Any:
+        """`function` of the name and the values of each padded input, as `[batch, length, ...]`."""
+        parts = children(data) or {}
+        for key, axis in self._axes.items():
+            parts[key] = function(key, parts[key].movedim(axis, 1)).movedim(1, axis).contiguous()
+        return rebuilt(data, parts.values())
 
 
 class Causality(Variation):
@@ -182,6 +194,8 @@ class Causality(Variation):
         axes: Sequence[int] | None = None,
     ) -> Aligned:
         length, rows = self.length(inputs), len(tensor_list(inputs)[0])
+        if axes is None and before.shape[:1] == after.shape[:1] == (rows * length,):
+            before, after, axes = (*(x.unflatten(0, (rows, -1)) for x in (before, after)), [1])
         if axes is None:
             first = int(before.shape[:1] == (rows,))
             axes = [k for k in range(first, before.ndim) if before.shape[k] == length]
@@ -292,7 +306,7 @@ def padding(mask: str | int = _MASK, side: str | None = None) -> Action:
 
     Args:
         mask: the name or place of the input `[batch, length]` that marks the padding. Every input
-            that starts with those two axes is padded as it already is, or else with zeros.
+            with that length on its second or last axis is padded as it is already, or with zeros.
         side: `"left"` or `"right"`. By default it is where the padding is, or else the right.
 
     >>> inputs = {"x": torch.randn(4, 6), "attention_mask": torch.ones(4, 6)}

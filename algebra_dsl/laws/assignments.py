@@ -93,11 +93,11 @@ def small_domains(algebra: Interpretation[Any]) -> Pools:
     """All the values of the sorts whose samples keep to a few whole numbers, as a table's do."""
     pools, rng = {}, torch.Generator().manual_seed(0)
     for sort in algebra.theory.sorts:
-        if (
-            algebra.can_sample
-            and not sort.extents
-            and is_whole(algebra.sample(sort.name, (), 8, rng))
-        ):
+        if not algebra.can_sample or sort.extents:
+            continue
+        some = algebra.sample(sort.name, (), 8, rng)
+        are_words = algebra.theory.generators and some.ndim == 2 and not some.is_floating_point()
+        if is_whole(some) and not are_words:
             pool = distinct_rows(algebra.sample(sort.name, (), _DRAWS_FOR_A_DOMAIN, rng))
             if len(pool) <= _LARGEST_DOMAIN:
                 pools[sort.name] = pool

@@ -205,6 +205,10 @@ class Claim(ABC, Generic[Cases]):
         """The cases with their inputs a little larger, if they are numbers that allow it."""
         return None
 
+    def untied(self, case: Cases, seed: int) -> Cases | None:
+        """The case with its ties broken at random, if its inputs are numbers that allow it."""
+        return None
+
     def rounding_bound(self, case: Cases, part: int, counts: Callable[[Tensor], Tensor]) -> float:
         """For code that no rerun reaches into. `counts` leaves out masks, given typical outputs."""
         return 0.0

@@ -33,7 +33,7 @@ from algebra_dsl.laws.claim import Batch, Description, Progress, Role, Scales, S
 from algebra_dsl.laws.moved import EQUIVARIANCE, Moved, MovedClaim
 from algebra_dsl.laws.simple_values import simplified
 from algebra_dsl.laws.subject import Examples, Subject
-from algebra_dsl.nn.precision import as_rows, is_exact, magnitude, uncertainty
+from algebra_dsl.nn.precision import as_rows, epsilon, is_exact, magnitude, uncertainty
 from algebra_dsl.nn.trees import (
     map_tensors,
     paired,
@@ -56,6 +56,7 @@ _FAR = ((1e2, 3), (1e5, 8))
 _EXTREME_SCALES = tuple(each * math.pi / 3 for each in (1, 1, 1 / 16, 16))
 """Not round, since whole numbers count as exact, and a singular matrix would show no rounding."""
 _LARGEST_UNCERTAINTY = 1e-3
+_TIE_BREAK = 1e-3
 
 _verified: WeakKeyDictionary[Mover, dict[Hashable, list[Generator]]] = WeakKeyDictionary()
 """The shapes on which training has verified an action, and what it found to move straight."""
@@ -100,7 +101,7 @@ class ActionClaim(MovedClaim):
         def once() -> dict[str, tuple[Tensor, Tensor]]:
             outputs = self.subject(cases.inputs) if cases.outputs is None else cases.outputs
             moved = self.subject(self.moves(cases.motion, cases.inputs), moved_by=cases.motion)
-            return paired(moved, self.follows_for(cases.inputs)(cases.motion, outputs))
+            return self.compared(cases, moved, outputs)
 
         parts = self._averages.of(once)
         if self.subject.trains:
@@ -108,6 +109,10 @@ class ActionClaim(MovedClaim):
         if list(parts) != self._names:
             raise AlgebraError("the function's outputs have other parts for other inputs")
         return cases.rows_of(parts.values())
+
+    def compared(self, cases: Moved, moved: Any, outputs: Any) -> dict[str, tuple[Tensor, Tensor]]:
+        """The parts of f(g.x) beside those of g.f(x)."""
+        return paired(moved, self.follows_for(cases.inputs)(cases.motion, outputs))
 
     def follows_for(self, inputs: Any) -> Action:
         """The action on the outputs for these inputs."""
@@ -170,6 +175,16 @@ class ActionClaim(MovedClaim):
             return values if is_exact(as_rows(values[None])).all() else values * factor
 
         return replace(cases, inputs=self._map_moved(scaled, cases.inputs), outputs=None)
+
+    def untied(self, case: Moved, seed: int) -> Moved:
+        rng = torch.Generator().manual_seed(seed)
+
+        def shaken(values: Tensor) -> Tensor:
+            size = float(magnitude(values[None])) if values.numel() else 0.0
+            step = max(_TIE_BREAK, 4 * epsilon(values.dtype)) * (size or 1.0)
+            return values + step * torch.randn(values.shape, generator=rng, device="cpu").to(values)
+
+        return replace(case, inputs=self._map_moved(shaken, case.inputs), outputs=None)
 
     def scales(self, cases: Moved) -> Scales:
         return Scales(self._floors)

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.renumbering import on_graph, on_outputs
+from algebra_dsl.actions.verification import gap
 from algebra_dsl.errors import listing
 from algebra_dsl.laws.claim import Description
 from algebra_dsl.laws.equivariance import ActionClaim
 from algebra_dsl.laws.moved import Moved
 from algebra_dsl.laws.subject import Subject
 from algebra_dsl.nn.graphs import Graph
-from algebra_dsl.nn.trees import children
+from algebra_dsl.nn.trees import children, paired
 
 if TYPE_CHECKING:
     from algebra_dsl.laws.choices import Chooser
@@ -37,6 +38,17 @@ class GraphClaim(ActionClaim):
 
     def follows_for(self, inputs: Any) -> Action:
         return on_outputs(self.follows, Graph(inputs))
+
+    def compared(self, cases: Moved, moved: Any, outputs: Any) -> dict[str, tuple[Tensor, Tensor]]:
+        """With as many edges as nodes, each output may be for either."""
+        parts, graph = super().compared(cases, moved, outputs), Graph(cases.inputs, True)
+        if graph.nodes != graph.edges.shape[1]:
+            return parts
+        others = paired(moved, on_outputs(self.follows, graph)(cases.motion, outputs))
+        return {
+            path: min(pair, others[path], key=lambda sides: gap(*sides))
+            for path, pair in parts.items()
+        }
 
     def choose(self, chooser: Chooser, given: Moved | None) -> Moved:
         if given is None:

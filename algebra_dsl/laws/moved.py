@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,6 +96,6 @@ class MovedClaim(Claim[Moved]):
         ends = after[tuple(slice(-size, None) for size in before.shape)]
         return before, starts if (starts == before).sum() >= (ends == before).sum() else ends
 
-    def for_layers(self, case: Moved) -> Moved:
-        """The case on which to look for the layer at fault."""
-        return case
+    def for_layers(self, case: Moved) -> Iterator[Moved]:
+        """The cases on which to look for the layer at fault, until one shows where it lies."""
+        yield case

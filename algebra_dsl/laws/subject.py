@@ -7,6 +7,7 @@ from copy import deepcopy
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
+from zlib import crc32
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from algebra_dsl.laws.holdings import find_modules, find_tensors
 from algebra_dsl.nn.modes import module_of
 from algebra_dsl.nn.trees import (
     CallError,
+    attributes_of,
     call_or_explain,
     map_leaves,
     map_tensors,
@@ -85,7 +87,7 @@ class Subject:
         def copied(values: Any) -> Any:
             """The function may work in place, or add to a cache that it is given."""
             if not isinstance(values, Tensor):
-                held = tensors_of(_attributes(values)).values()
+                held = tensors_of(attributes_of(values)).values()
                 return deepcopy(values, {id(x): x.clone() for x in held}) if held else values
             copy = values.clone()
             return copy.requires_grad_() if differentiates and copy.is_floating_point() else copy
@@ -97,10 +99,13 @@ class Subject:
 
     def _kept(self, leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
+            leaf = leaf.to_dense()
             return leaf.clone() if self.trains else leaf.detach().clone()
+        if isinstance(leaf, list | tuple) and leaf and all(isinstance(x, str) for x in leaf):
+            return torch.tensor([crc32(each.encode()) for each in leaf], device="cpu")
         if (tensor := tensors_of(leaf).get("")) is not None:
             return tensor
-        return map_leaves(self._kept, opened) if (opened := _attributes(leaf)) else leaf
+        return map_leaves(self._kept, opened) if (opened := attributes_of(leaf)) else leaf
 
 
 class Examples:
@@ -154,19 +159,6 @@ def name_of(function: Any) -> str:
     if name == "<lambda>":
         return "the function"
     return name if isinstance(name, str) else type(function).__name__
-
-
-def _attributes(value: Any, depth: int = 4) -> Any:
-    """The tensors in an object such as a distribution or a cache of keys, by their public names."""
-    if isinstance(value, Tensor):
-        return value if value.numel() else None
-    parts: dict[Any, Any] = {}
-    if isinstance(value, list | tuple):
-        parts = dict(enumerate(value))
-    elif not isinstance(value, type | nn.Module):
-        parts = {key: part for key, part in getattr(value, "__dict__", {}).items() if key[0] != "_"}
-    opened = {key: _attributes(part, depth - 1) for key, part in parts.items() if depth}
-    return {key: part for key, part in opened.items() if part is not None} or None
 
 
 def _alike(first: Tensor, second: Tensor) -> bool:

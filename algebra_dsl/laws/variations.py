@@ -150,10 +150,11 @@ class VariationClaim(MovedClaim):
         few = [f"these inputs are too few or too alike to test {listing(idle)}."] * bool(idle)
         return [*self._notes, *few]
 
-    def for_layers(self, case: Moved) -> Moved:
+    def for_layers(self, case: Moved) -> Iterator[Moved]:
         """Models drop a mask that hides nothing, and would then take another path."""
-        is_padding = isinstance(self._variations[case.motion[0].group], Padding)
-        return replace(case, inputs=self.moves(case.motion, case.inputs)) if is_padding else case
+        if isinstance(self._variations[case.motion[0].group], Padding):
+            yield replace(case, inputs=self.moves(case.motion, case.inputs))
+        yield case
 
     def _trimmed(self) -> Iterator[Moved]:
         """The shortest examples, bare. A maximum that sees some padding ignores any more."""
@@ -183,7 +184,10 @@ class VariationClaim(MovedClaim):
     def _changes(self, motion: Motion, inputs: Any) -> bool:
         if self._variations[motion[0].group].keeps_examples:
             return gap(self.moves(motion, inputs), inputs) > 0
-        return (Graph(inputs).count if is_graph(inputs) else len(tensor_list(inputs)[0])) > 1
+        if is_graph(inputs):
+            return Graph(inputs).count > 1
+        count = len(tensor_list(inputs)[0])
+        return count > 1 and gap(take_rows(inputs, [0] * count), inputs) > 0
 
     def _aligned(self, cases: Moved, path: str, before: Tensor, after: Tensor) -> Aligned:
         (step,) = cases.motion
@@ -198,6 +202,8 @@ class VariationClaim(MovedClaim):
     ) -> list[int] | None:
         """Those that shrink with the inputs. A width may equal the length by chance."""
         length = variation.length(cases.inputs)
+        if before.shape[:1] == (len(tensor_list(cases.inputs)[0]) * length,):
+            return None  # The positions are flattened into the batch.
         if self._position_axes is None:
             try:
                 with torch.no_grad():

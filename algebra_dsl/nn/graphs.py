@@ -28,10 +28,11 @@ class Graph:
     Attributes:
         edges: `[2, edges]`, which is empty if the data has none.
         owners: the graph of each node.
+        prefers_edges: what an output is taken to follow, if there are as many edges as nodes.
     """
 
-    def __init__(self, data: Any) -> None:
-        self.data = data
+    def __init__(self, data: Any, prefers_edges: bool = False) -> None:
+        self.data, self.prefers_edges = data, prefers_edges
         parts = children(data) or {"x": data}
         tensors = {
             key: each for key, each in parts.items() if isinstance(each, Tensor) and each.ndim
@@ -85,22 +86,22 @@ class Graph:
         ptr = torch.nn.functional.pad(owners.bincount().cumsum(0), (1, 0))
 
         def part(key: Any, values: Any) -> Any:
-            if key == "num_nodes":
-                return len(nodes)
-            if not isinstance(values, Tensor) or not values.ndim:
-                return values
-            if key in self._links or self._holds_nodes(key, values):
-                ends = numbers[values.cpu()]
-                whole = (torch.atleast_2d(ends) >= 0).all(0)
-                return ends[..., edges if key == self._main else whole].to(values)
-            if "adj" in str(key) and values.shape[:2] == (self.nodes, self.nodes):
-                return values[nodes][:, nodes]
-            if key in _GRAPH_NAMES:
-                return values if self.count == 1 else _of_graphs(values, self.count, graphs)
-            if key in ("batch", "ptr"):
-                return (owners if key == "batch" else ptr).to(values)
-            rows = self.rows(len(values), nodes, edges, graphs, _is_of_edges(key))
-            return values if rows is None else values[rows]
+            match self.role(key, values):
+                case "links" | "indices":
+                    ends = numbers[values.cpu()]
+                    whole = (torch.atleast_2d(ends) >= 0).all(0)
+                    return ends[..., edges if key == self._main else whole].to(values)
+                case "pairs":
+                    return values[nodes][:, nodes]
+                case "nodes":
+                    return values[nodes]
+                case "edges":
+                    return values[edges]
+                case "graphs":
+                    return _of_graphs(values, self.count, graphs)
+                case "batch" | "ptr":
+                    return (owners if key == "batch" else ptr).to(values)
+            return len(nodes) if key == "num_nodes" else values
 
         parts = children(self.data) or {}
         smaller = rebuilt(self.data, [part(key, values) for key, values in parts.items()])
@@ -113,27 +114,34 @@ class Graph:
         edges, _ = self.renumbered(nodes)
 
         def follow(values: Tensor) -> Tensor:
-            rows = self.rows(len(values), nodes, edges, None) if values.ndim else None
-            if rows is None:
+            if not (rows := values.ndim and self._rows(len(values), self.prefers_edges)):
                 raise AlgebraError(
                     f"an output of shape {list(values.shape)} has no row for each of the "
                     f"{self.nodes} nodes",
                     hint="An output for each graph stays put, so it needs no action.",
                 )
-            return values[rows]
+            return values[edges if rows == "edges" else nodes]
 
         if is_graph(outputs):
             return Graph(outputs).with_nodes(nodes)
         return map_tensors(follow, outputs)
 
-    def rows(
-        self, size: int, nodes: Tensor, edges: Tensor, graphs: Tensor | None, of_edges: bool = False
-    ) -> Tensor | None:
-        """Those of the three that an axis of this size is indexed by, if any."""
-        choices = [(self.nodes, nodes), (self.edges.shape[1], edges)]
-        choices = [*(choices[::-1] if of_edges else choices)]
-        found = (rows for count, rows in [*choices, (self.count, graphs)] if count == size)
-        return next(found, None)
+    def role(self, key: Any, values: Any) -> str:
+        """What a part of the data has rows for, or holds. It is "" if nothing moves that part."""
+        if not isinstance(values, Tensor) or not values.ndim:
+            return ""
+        if key in self._links or self._holds_nodes(key, values):
+            return "links" if key == self._main else "indices"
+        if "adj" in str(key) and values.shape[:2] == (self.nodes, self.nodes):
+            return "pairs"
+        if key in ("batch", "ptr", *_GRAPH_NAMES):
+            return "graphs" if key in _GRAPH_NAMES else key
+        return self._rows(len(values), _is_of_edges(key)) or "graphs" * (len(values) == self.count)
+
+    def _rows(self, size: int, prefers_edges: bool) -> str:
+        if size == self.edges.shape[1] and (prefers_edges or size != self.nodes):
+            return "edges"
+        return "nodes" * (size == self.nodes)
 
     def _holds_nodes(self, key: Any, values: Tensor) -> bool:
         """As torch_geometric has it. A label for each node is not taken for one."""
@@ -153,4 +161,4 @@ def _holds_links(key: Any, values: Tensor) -> bool:
 
 
 def _is_of_edges(key: Any) -> bool:
-    return str(key).startswith("edge_")
+    return "edge" in str(key)

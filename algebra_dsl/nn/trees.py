@@ -110,13 +110,34 @@ def tensors_of(data: Any) -> dict[str, Tensor]:
     }
 
 
+def attributes_of(value: Any, depth: int = 4) -> Any:
+    """The tensors in an object such as a distribution or a cache of keys, by name; or None."""
+    if isinstance(value, Tensor):
+        return value if value.numel() else None
+    parts: dict[Any, Any] = {}
+    if isinstance(value, list | tuple | dict):
+        parts = dict(value if isinstance(value, dict) else enumerate(value))
+    elif not isinstance(value, type | torch.nn.Module):
+        parts = getattr(value, "__dict__", {})
+    opened = {key: attributes_of(part, depth - 1) for key, part in parts.items() if depth}
+    found = {key: part for key, part in opened.items() if part is not None}
+    # Beside public ones, private ones are caches, unless a property shows them.
+    names = {key: str(key)[1:] if str(key)[:1] == "_" else key for key in found}
+    shown = {
+        name: found[key]
+        for key, name in names.items()
+        if name == key or isinstance(getattr(type(value), name, None), property)
+    }
+    return shown or found or None
+
+
 def parts_of(result: Any) -> dict[str, Tensor]:
-    """`tensors_of` what a function returned, all of which must be numbers or None."""
+    """`tensors_of` what a function returned, all of which must be numbers, texts or None."""
     parts = {}
     for path, leaf in _leaves(result, ""):
         if (tensor := _as_tensor(leaf)) is not None:
             parts[path] = tensor
-        elif leaf is not None:
+        elif not isinstance(leaf, str | None):
             place = f" at {path}" if path else ""
             raise AlgebraError(
                 f"the function returned a {type(leaf).__name__}{place} "
@@ -143,7 +164,12 @@ def read_batch(inputs: Any) -> Any:
         try:
             inputs = torch.as_tensor(inputs)
         except (TypeError, ValueError, RuntimeError) as error:
-            raise AlgebraError(f"`inputs` must be an array of numbers: {error}") from None
+            hint = "Pass one batch. That of a DataLoader is `next(iter(loader))`."
+            message = f"`inputs` must be an array of numbers: {error}"
+            raise AlgebraError(message, hint=hint) from None
+    if isinstance(inputs, list) and any(map(is_graph_object, inputs)):
+        hint = "Join them with `Batch.from_data_list`."
+        raise AlgebraError("`inputs` is a list of graphs, and not one batch", hint=hint)
     first = next(iter(tensors_of(inputs).values()), None)
     if first is None or first.ndim == 0 or first.numel() == 0:
         raise AlgebraError(f"`inputs` must be a batch [count, ...], not {shapes_of(inputs)}")

@@ -20,6 +20,7 @@ from algebra_dsl.testing.results import Counterexample, LawResult
 from algebra_dsl.testing.rounding.comparison import DEEP_ROUNDING, KEPT, VIOLATED, Comparison
 from algebra_dsl.testing.rounding.gaps import Gaps
 from algebra_dsl.testing.rounding.judge import Judge
+from algebra_dsl.testing.rounding.ties import hangs_on_a_tie
 from algebra_dsl.testing.tally import Tally
 
 _AWKWARD_CASES = 16
@@ -113,10 +114,14 @@ class Search:
             notes.append(
                 "The same inputs get different outputs on two calls. Is dropout on? Try eval()."
             )
-        is_beyond = any(
-            each.failure and not each.is_on_given_inputs for each in self._found.values()
-        )
-        if is_beyond and self.claim.has_given_inputs:
+        beyond = [x.failure for x in self._found.values() if x.failure and not x.is_on_given_inputs]
+        if beyond and self.claim.has_given_inputs and hangs_on_a_tie(self.claim, beyond[0].case):
+            notes.append(
+                "The law held on the inputs as they are, and failed only at a tie that the check "
+                "added: the function chooses among equals, as `topk` and `argmax` do. If your data "
+                "have no ties, pass a small `tolerance`, such as 1e-4, and none are added."
+            )
+        elif beyond and self.claim.has_given_inputs:
             notes.append(
                 "The law held on the inputs as they are. It failed on ties, zeros, another scale "
                 "or a long move, which the check adds. With a `tolerance`, it adds none."
@@ -225,7 +230,9 @@ class Search:
         elif found.failure:
             order = []
         row = compared.confirm(order, is_known=found.failure is not None)
-        if row is not None:
+        # Shrinking makes ties, which must not take the place of a fault on the given inputs.
+        is_shrunk = batch.role is Role.EXTRA and found.is_on_given_inputs and not claim.is_heavy
+        if row is not None and not (is_shrunk and hangs_on_a_tie(claim, cases.take([row]))):
             found.failure = self._failure(cases.take([row]), compared, row, scales)
         found.is_on_given_inputs |= row is not None and batch.role is Role.COUNTED
         is_news = batch.role is Role.COUNTED or not found.violated

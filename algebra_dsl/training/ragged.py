@@ -84,7 +84,8 @@ def even_parts(words: Any, *others: Any) -> Iterator[tuple[Any, ...]]:
         yield slice(None), words, *others
         return
     sizes = words.lengths if words.fill is None else np.ceil(np.log2(words.lengths.clip(_SHORT)))
-    for size in np.unique(sizes):
+    # The largest sets come first, since an action is verified on those and moves no lone item.
+    for size in np.unique(sizes)[:: -1 if words.fill is None else 1]:
         yield _padded_rows(sizes == size, words, *others)
 
 

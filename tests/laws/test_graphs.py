@@ -1,5 +1,7 @@
 """Graphs, sets and strategies, as dictionaries. The examples run torch_geometric's own."""
 
+from dataclasses import dataclass
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -129,6 +131,53 @@ def test_outputs_as_they_come():
     assert not ad.check(lambda x: (x.mT @ x).tril(), turns, inputs=points, outputs=matrices)
 
 
+def test_texts_and_private_parameters_among_the_outputs():
+    @dataclass
+    class Named:
+        energy: torch.Tensor
+        unit: str
+        forces: torch.Tensor
+
+    points, turns = noise(4, 5, 3), actions.rotations(3)
+    quick = {"inputs": points, "tolerance": 1e-6, "max_length": 1}
+    for parts in ((None, turns), {"energy": None, "forces": turns}):
+        assert ad.check(lambda x: Named(x.norm(dim=2), "eV", x), turns, outputs=parts, **quick)
+    assert not ad.check(lambda x: [f"{v:.0f}" for v in x[:, 0, 0]], turns, **quick)
+    assert not ad.check(lambda x: torch.distributions.Beta(x[:, 0].exp(), 1.0), turns, **quick)
+
+
+def test_outputs_for_the_edges_where_they_are_as_many_as_the_nodes():
+    ring = {"x": noise(4, 2), "edge_index": torch.tensor([[2, 0, 3, 1], [3, 1, 0, 2]])}
+    assert ad.check(lambda x, edge_index: (x, x[edge_index[0]]), NODES, inputs=ring, outputs=NODES)
+    with pytest.raises(ad.AlgebraError, match="an output for each edge"):
+        ad.symmetrize(lambda x, edge_index: x[edge_index[0]], NODES, outputs=NODES)(**ring)
+
+
+@pytest.mark.parametrize("x", [noise(6, 2), torch.ones(6, 2).double()])
+def test_symmetrize_under_nodes_with_parallel_edges_and_twins(x):
+    def right(x, edge_index, edge_attr):
+        return x.index_add(0, edge_index[1], x[edge_index[0]] * edge_attr).sin()
+
+    def wrong(x, edge_index, edge_attr):
+        return right(x.cumsum(0), edge_index, edge_attr.cumsum(0))
+
+    edges = torch.tensor([[1, 0, 0, 1, 2, 3], [2, 1, 1, 3, 1, 1]])
+    weights = torch.tensor([[1.0], [3], [2], [1], [1], [1]]).double()
+    graph = {"x": x.clone().requires_grad_(), "edge_index": edges, "edge_attr": weights}
+    exact = ad.symmetrize(wrong, NODES, outputs=NODES)
+    assert ad.check(exact, NODES, inputs=graph, outputs=NODES, tolerance=1e-9)
+    both = right(**graph), ad.symmetrize(right, NODES, outputs=NODES)(**graph)
+    torch.testing.assert_close(*both)
+    torch.testing.assert_close(*(torch.autograd.grad(y, graph["x"], noise(6, 2)) for y in both))
+
+
+def test_symmetrize_one_set_without_a_batch_axis():
+    order = actions.permutations(0)
+    exact = ad.symmetrize(lambda x: x.cumsum(0), order, outputs=order)
+    assert ad.check(exact, order, inputs=noise(5, 3), outputs=order, tolerance=1e-9)
+
+
+@pytest.mark.filterwarnings("error::algebra_dsl.AlgebraWarning")
 def test_fit_takes_sets_of_different_sizes():
     class Pool(nn.Linear):
         def forward(self, sets):
@@ -152,8 +201,6 @@ def test_symmetrize_moves_each_graph_and_leaves_a_right_network_as_it_is():
     assert not ad.check(absolute, RIGID, inputs=GRAPH, tolerance=1e-4, max_length=1)
     assert ad.check(exact, RIGID, inputs=GRAPH, tolerance=1e-4, max_length=1)
     torch.testing.assert_close(ad.symmetrize(net, RIGID)(**GRAPH), net(**GRAPH), atol=1e-4, rtol=0)
-    with pytest.raises(ad.AlgebraError, match="cannot make the module exact"):
-        ad.symmetrize(net, NODES)
 
 
 def test_permuting_a_molecule_moves_all_that_its_atoms_have():

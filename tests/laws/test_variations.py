@@ -208,3 +208,43 @@ def test_labels_are_padded_to_be_ignored_and_a_given_cache_is_left_alone():
     inputs = tokens(torch.ones_like(RIGHT)) | {"labels": IDS, "cache": Cache(noise(2))}
     assert ad.check(loss, actions.padding(), inputs=inputs)
     assert len(inputs["cache"].layers) == 1
+
+
+def test_equal_examples_do_not_test_batching():
+    report = ad.check(lambda x: x - x.mean(0), actions.batching(), inputs=torch.ones(4, 3))
+    assert report["equivariance"].verdict == "untested"
+
+
+def test_positions_on_the_last_axis_or_flattened_into_the_batch():
+    batch = {"x": noise(4, 3, 8), "attention_mask": RIGHT}
+    padding, causality = actions.padding(), actions.causality()
+    assert ad.check(
+        lambda x, attention_mask: x @ attention_mask[..., None].to(x), padding, inputs=batch
+    )
+    assert not ad.check(lambda x, attention_mask: x.mean(2), padding, inputs=batch)
+    assert ad.check(lambda x: x.cumsum(1).flatten(), causality, inputs=noise(4, 8))
+    assert not ad.check(lambda x: x.flip(1).flatten(), causality, inputs=noise(4, 8))
+
+
+def test_positions_that_count_the_padding_are_pointed_to():
+    class Placed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.places = nn.Embedding(32, 2)
+
+        def forward(self, input_ids, attention_mask):
+            return self.places(torch.arange(input_ids.shape[1])[None]) * input_ids[..., None]
+
+    report = ad.check(seeded(Placed), actions.padding(), inputs=tokens(RIGHT.flip(1)))
+    assert "first shows in what `places` is given" in report.layer_note
+
+
+def test_symmetrize_finds_which_outputs_have_positions_and_drops_a_cache():
+    def model(input_ids, attention_mask):
+        x = input_ids.double()
+        return x[:, :, None] * x[:, None], x.mean(1), Cache(x)
+
+    pairs, means, cache = ad.symmetrize(model, actions.padding())(**tokens())
+    torch.testing.assert_close(pairs, model(**tokens())[0])
+    torch.testing.assert_close(means, (IDS * RIGHT).double().sum(1) / RIGHT.sum(1))
+    assert cache is None

@@ -156,6 +156,11 @@ def test_the_layer_after_a_rotary_encoding_is_not_named():
     assert "`2`" in report.layer_note
 
 
+def test_nor_is_the_convolution_after_a_border_of_zeros():
+    net, shifts = filled(nn.Sequential(nn.ZeroPad2d(1), nn.Conv2d(1, 2, 3))), actions.shifts(2, 3)
+    assert ad.check(net, shifts, inputs=IMAGES, outputs=shifts, max_length=1).layer in ("0", None)
+
+
 @pytest.mark.parametrize("rest", [[nn.Conv2d(4, 4, 3)], [nn.Flatten(), nn.Linear(324, 2)]])
 def test_nor_is_the_layer_after_a_padding_on_one_side(rest):
     net = filled(nn.Sequential(nn.Conv2d(1, 4, 1), nn.ZeroPad2d((0, 1, 0, 1)), *rest))
@@ -226,7 +231,13 @@ def test_hypothesis_finds_a_fault_that_only_ties_show():
     law = ad.check(sorted_by_first_coordinate, actions.permutations(1), inputs=noise(8, 6, 3))
     firsts = law["equivariance"].counterexample.assignment["x"][:, 0]
     assert len(firsts.unique()) < len(firsts)
-    assert "held on the inputs as they are" in law.warnings[-1]
+    assert "chooses among equals" in law.warnings[-1]
+
+    def wrong_at_ties(x):
+        return x.sum(1) + (x[:, 0] == x[:, 1]).all(1, keepdim=True)
+
+    law = ad.check(wrong_at_ties, actions.permutations(1), inputs=noise(8, 6, 3))
+    assert "It failed on ties, zeros" in law.warnings[-1]
 
 
 def test_a_function_of_special_inputs_is_not_blamed_for_others():
@@ -266,3 +277,14 @@ def test_a_nonlinearity_on_mixed_channels_is_named():
     layer = ad.nn.EquivariantLinear("SO(3)", "vector", "2*scalar + 3*vector")
     report = ad.check(nn.Sequential(layer, nn.ReLU(), nn.Linear(11, 1)), TURN, inputs=noise(8, 3))
     assert report.layer == "1"
+
+
+def test_neither_a_mild_mask_under_a_tolerance_nor_a_one_hides_a_fault():
+    def masked(x):
+        return 20 * x[:, 0, 0] - 1e4 * (torch.arange(8) > 5)
+
+    def faint(x):
+        return torch.stack([torch.ones(len(x)), (x[:, 0, 0, 0] - 50).exp()], 1)
+
+    assert not ad.check(masked, SQUARE, inputs=IMAGES, tolerance=0.05, max_length=1)
+    assert not ad.check(faint, SQUARE, inputs=IMAGES.float(), max_length=1)

@@ -235,7 +235,7 @@ def test_reports_print_and_serialise():
         ((sl2, "Lattice"), {}, "has no words"),
         ((lambda w: w, B3), {}, "one output for the whole word"),
         ((lambda w: w.sum(), B3), {}, "batch first"),
-        ((lambda w: {"label": "a"}, B3), {}, "not an array"),
+        ((lambda w: {"label": "a"}, B3), {}, "holds no numbers"),
         ((nn.Embedding(5, 2), B3), {}, "IndexError"),
         ((sl2, B3), {"pairs": 0}, "`pairs`"),
         ((sl2, B3), {"seed": -1}, "`seed`"),

@@ -11,11 +11,12 @@ from torch import nn
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.reading import as_action, read_pair
-from algebra_dsl.actions.renumbering import on_graph
-from algebra_dsl.actions.symmetrize.apart import by_graphs, without_variations
+from algebra_dsl.actions.symmetrize.apart import without_variations
 from algebra_dsl.actions.symmetrize.keywords import require_still, split_arguments
+from algebra_dsl.actions.symmetrize.objects import closed, opened
 from algebra_dsl.actions.symmetrize.stage import ONE_GRAPH, count_of, refusal
 from algebra_dsl.actions.symmetrize.symmetrizer import Symmetrizer
+from algebra_dsl.actions.symmetrize.wholes import WholeSymmetrizer
 from algebra_dsl.actions.variations import variations_in
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.graphs import is_graph
@@ -34,8 +35,9 @@ def symmetrize(
     shifts, permutations and large finite groups need one, in a canonical position. Whatever cannot
     be made exact is refused with an `AlgebraError`: at once, or at a call if the data decide.
 
-    On graphs, a group moves each graph's `pos`. Under `padding` and `batching` the module runs on
-    each example alone, and under `causality` on each prefix.
+    On graphs, a group moves each graph's `pos`, and `nodes` puts its nodes in a canonical order.
+    Under `padding` and `batching` the module runs on each example alone, and under `causality` on
+    each prefix.
 
     Args:
         module: a module or function of a batch. Every tensor that it takes or returns has the
@@ -54,25 +56,23 @@ def symmetrize(
         raise AlgebraError(f"expected a module or a function, not a {type(module).__name__}")
     if not (average is None or isinstance(average, bool)):
         raise AlgebraError(f"`average` is True, False or None, not {average!r}")
-    moves, follows = read_pair(action, outputs)
+    moves, _ = read_pair(action, outputs)
     if (variations := variations_in(moves)) and len(variations) == len(moves.movers):
-        return RunApart(module, moves, follows)
+        return RunApart(module, moves)
     return Symmetrized(module, action, outputs, average)
 
 
 class RunApart(nn.Module):
     """What `symmetrize` returns for padding, batching and causality."""
 
-    def __init__(self, module: Callable[..., Any], moves: Action, follows: Action) -> None:
+    def __init__(self, module: Callable[..., Any], moves: Action) -> None:
         super().__init__()
         self.module, self.training = module, getattr(module, "training", True)
-        self._moves, self._follows = moves, follows
+        self._moves = moves
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         data = _as_one(self.module, arguments, keywords)
-        return without_variations(
-            self._moves, self._follows, partial(call_or_explain, self.module)
-        )(data)
+        return closed(without_variations(self._moves, partial(_call, self.module))(data))
 
     def extra_repr(self) -> str:
         return self._moves.name
@@ -87,22 +87,25 @@ class Symmetrized(nn.Module):
         super().__init__()
         self.module, self.training = module, getattr(module, "training", True)
         moves, follows = read_pair(action, outputs)
-        if any(leaf.moves_examples for group in moves.movers for leaf in moves.leaves(group)):
+        if variations_in(moves):
             hint = "Wrap it once for a group, and once for padding, batching and causality."
             raise refusal(moves.name, "it does not move each example on its own", hint)
         self._moves, self._parts = moves, []
         if isinstance(action, Mapping | tuple | list):
             self._parts = list(action if isinstance(action, Mapping) else range(len(action)))
-        self._plain = Symmetrizer(moves, follows, average)
-        self._with_keywords = Symmetrizer(as_action((moves, None)), follows, average)
+        self._whole = WholeSymmetrizer(moves, follows, average)
+        self._is_whole = any(x.moves_examples for each in moves.movers for x in moves.leaves(each))
+        if not self._is_whole:
+            self._plain = Symmetrizer(moves, follows, average)
+            self._with_keywords = Symmetrizer(as_action((moves, None)), follows, average)
 
     def forward(self, inputs: Any = ..., /, *more: Any, **keywords: Any) -> Any:
         """The action moves the arguments, and those keywords that it names or that come alone."""
         arguments = () if inputs is ... else (inputs, *more)  # An exporter matches shapes by name.
-        is_one = len(arguments) + bool(keywords) == 1 and not self._parts
-        if is_one and is_graph(graph := keywords or arguments[0]):
-            on_graph(self._moves, graph)  # It refuses a graph without `pos`.
-            return by_graphs(untraced(self._plain), partial(call_or_explain, self.module), graph)
+        is_one = len(arguments) + bool(keywords) == 1
+        if self._is_whole or (is_one and is_graph(keywords or arguments[0])):
+            whole = _as_one(self.module, arguments, keywords)
+            return closed(untraced(self._whole)(partial(_call, self.module), whole))
         moved, still = split_arguments(self.module, self._parts, arguments, keywords)
         count = len(moved) if isinstance(moved, tuple) else 0
         symmetrizer, data = self._plain, arguments[0] if count == 1 else moved
@@ -117,7 +120,7 @@ class Symmetrized(nn.Module):
                 hint=f"{ONE_GRAPH} What all copies share, such as edges, goes in that function.",
             )
         run = partial(self._run, count, bool(still))
-        return run(data) if counts[0] == 0 else untraced(symmetrizer)(run, data)
+        return closed(run(data) if counts[0] == 0 else untraced(symmetrizer)(run, data))
 
     def extra_repr(self) -> str:
         return self._moves.name
@@ -129,7 +132,7 @@ class Symmetrized(nn.Module):
                 outputs = self.module(*([main] if argument_count == 1 else main), **keywords)
             else:
                 outputs = self.module(**main, **keywords)
-        parts = parts_of(outputs)
+        parts = parts_of(outputs := opened(outputs))
         is_batch = all(each.shape[:1] == (count_of(data),) for each in parts.values())
         if not is_batch or len(parts) != len(tensor_list(outputs)):
             raise AlgebraError(
@@ -137,6 +140,10 @@ class Symmetrized(nn.Module):
                 hint=f"It must return tensors [batch, ...], alone or in a container. {ONE_GRAPH}",
             )
         return outputs
+
+
+def _call(module: Any, data: Any) -> Any:
+    return opened(call_or_explain(module, data))
 
 
 def _as_one(module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

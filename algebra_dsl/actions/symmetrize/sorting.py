@@ -133,7 +133,7 @@ class Sorting(Stage):
             if len(movers) > 1:
                 raise self.refusal("a part that is a space is permuted by another group as well")
             ((number, mover),) = spaces
-            mover.require_fit(tensor)
+            mover.require_fit(tensor := mover.flattened(tensor))
             for atoms, places in mover.space.terms.items():
                 grid = torch.from_numpy(places).view(-1, *(atom.size for atom in atoms))
                 piece = tensor.movedim(mover.axis, -1)[..., grid.to(tensor.device)]
@@ -147,10 +147,11 @@ class Sorting(Stage):
             if not movers or not isinstance(mover := movers[0][1], OnSpace):
                 tensors.append(next(rest))
                 continue
+            last = mover.flattened(tensor).ndim - 1
             places = np.concatenate([each.ravel() for each in mover.space.terms.values()])
-            rows = torch.cat([next(rest).flatten(tensor.ndim - 1) for _ in mover.space.terms], -1)
+            rows = torch.cat([next(rest).flatten(last) for _ in mover.space.terms], -1)
             order = torch.from_numpy(places.argsort()).to(rows.device)
-            tensors.append(rows[..., order].movedim(-1, mover.axis).contiguous())
+            tensors.append(rows[..., order].movedim(-1, mover.axis).contiguous().view(tensor.shape))
         return with_tensors(data, tensors)
 
     def _movers(self, action: Action, data: Any) -> list[tuple[Tensor, list[tuple[int, Mover]]]]:

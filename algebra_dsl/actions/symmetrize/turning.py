@@ -124,6 +124,8 @@ class Turning(Stage):
             scale = longest.maximum(_SMALLEST_PART * extent * is_centred)
             scale = scale.where(longest > noise * is_centred, torch.inf)
             scaled = (values / scale[:, None, None]).unflatten(2, [self._size] * kind.rank)
+            if kind.is_odd and kind.rank > 1 and self._reflects:  # Its sign is no fixed thing.
+                scaled = torch.cat([scaled, -scaled], 1)
             (vectors if kind == (1, False) else tensors).append(scaled)
         vectors = vectors or [extent.new_zeros(len(extent), 1, self._size)]
         flat = (noise / extent.detach()).where(extent > noise, 0)

@@ -30,6 +30,7 @@ _MOST_SUSPECTS = 8
 _JUMP = 8
 _MENDED = 1e-4
 """An error that falls by this factor was mended, and did not only fade."""
+_UNSEEN = "no layer can be seen to break it. Check the action on the outputs."
 
 
 def find_layer(module: nn.Module, search: Search) -> tuple[str | None, str]:
@@ -40,10 +41,19 @@ def find_layer(module: nn.Module, search: Search) -> tuple[str | None, str]:
     shortest = min(motion.length for motion in cases)
     chosen = [case for motion, case in cases.items() if motion.length == shortest]
     chosen = chosen[-(2 if claim.is_heavy else _MOST_MOTIONS) :]
-    found = [_Inquiry(module, claim, claim.for_layers(case)).answer() for case in chosen]
+    found = [_answer(module, claim, case) for case in chosen]
     # A doubt about a layer outweighs another motion's verdict on it, or on a later one.
     _, name, note = min(found, key=lambda each: (each[0], each[1] is not None))
     return name, note
+
+
+def _answer(module: nn.Module, claim: MovedClaim, case: Moved) -> tuple[float, str | None, str]:
+    answers = []
+    for each in claim.for_layers(case):
+        answers.append(_Inquiry(module, claim, each).answer())
+        if answers[-1][2] != _UNSEEN:
+            break
+    return answers[-1]
 
 
 class _Inquiry:
@@ -77,12 +87,10 @@ class _Inquiry:
             call = readings[place]
             if not self._reaches_output(place, readings):
                 continue
+            onset = _onset(call, readings[:place])
             if not call.name and next(self._module.children(), None) is not None:
-                return (
-                    math.inf,
-                    None,
-                    "no layer is singled out, so look at the model's own `forward`.",
-                )
+                note = "no layer is singled out, so look at the model's own `forward`."
+                return math.inf, None, note + onset
             if self._lens.needs_second_test and not self._breaks_on_right_inputs(place, readings):
                 return place, None, f"the fault shows at `{call.name}`, but may lie before it."
             before, after = (max(x.change for x in side) for side in (call.inputs, call.outputs))
@@ -90,10 +98,10 @@ class _Inquiry:
                 f"under g = {self._motion}, {self._lens.measure} change by {before:.1g} at its "
                 f"inputs, and by {after:.1g} at its outputs."
             )
-            return place, call.name, evidence
+            return place, call.name, evidence + onset
         if not all(each.is_kept for each in readings[0].inputs):
             return math.inf, None, "what reaches the first layer is not moved by an orthogonal map."
-        return math.inf, None, "no layer can be seen to break it. Check the action on the outputs."
+        return math.inf, None, _UNSEEN
 
     def _compared(self, calls: list[LayerCall], read: Any) -> list[LayerCall]:
         """With a `Reading` of each tensor against the unmoved run. Empty, if they don't match."""
@@ -192,6 +200,15 @@ class _Inquiry:
         if calls and self._claim.subject.function is not self._module:
             calls.append(LayerCall("", 0, [], [*map(summary, tensor_list(result))]))
         return calls
+
+
+def _onset(culprit: LayerCall, earlier: list[LayerCall]) -> str:
+    """Where a fault between the layers of `culprit` first shows, as a sentence."""
+    for call in earlier:
+        is_inside = not culprit.name or call.name.startswith(f"{culprit.name}.")
+        if is_inside and any(each.is_telling and not each.is_kept for each in call.inputs):
+            return f" The fault first shows in what `{call.name}` is given."
+    return ""
 
 
 def _breaks(call: LayerCall) -> bool:

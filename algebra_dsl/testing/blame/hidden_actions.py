@@ -10,7 +10,7 @@ from torch import Tensor
 
 from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Motion
-from algebra_dsl.actions.verification import gap
+from algebra_dsl.actions.verification import gap, scrambled
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.nn.precision import as_rows, epsilon
 
@@ -46,7 +46,8 @@ def _candidates(
             applies |= swapped == (0, 0)
             moved = move(first)
             yield moved.transpose(*swapped)
-            channels = [k for k in axes if _leaves_axis(move, first, k)]
+            # A border of zeros would look like an axis that a shift leaves alone.
+            channels = [k for k in axes if _leaves_axis(move, scrambled(first), k)]
             for mixed in [*combinations(channels, 1), *combinations(channels, 2)]:
                 yield _mixed_like(moved, second, mixed, allowed).transpose(*swapped)
     if not applies:

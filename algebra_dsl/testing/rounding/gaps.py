@@ -13,6 +13,7 @@ from algebra_dsl.laws.claim import Sides
 from algebra_dsl.nn.precision import as_rows, is_exact, uncertainty, working_dtype
 
 _DWARFING = 1000
+_MASKING = 30
 
 
 class Gaps:
@@ -69,11 +70,23 @@ class Gaps:
     def errors_among_peers(self, floor: float, largest_differing: float = 0.0) -> Tensor:
         """`errors`, but not against entries that agree and dwarf all that differ, as masks do."""
         peer, errors = max(self.largest_differing, largest_differing), self.errors(floor)
+        errors = errors.maximum(self._beside_masks)
         dwarfed = dwarfs(self.sizes.amax(1).clamp(min=floor), peer)
         if not dwarfs(self.sizes.max(), peer):
             return errors
         among_peers = _ratio(self.gaps.where(self.differing, 0).amax(1), errors.new_tensor(peer))
         return errors.maximum(among_peers.where(dwarfed, 0))
+
+    @cached_property
+    def _beside_masks(self) -> Tensor:
+        """The errors of logits beside some far lower ones, which may differ if a mask is added."""
+        lowest = float(self.lhs.min()) if self.is_float else 0.0
+        if lowest < -_MASKING:
+            is_masked = (self.lhs < lowest / 2) & (self.rhs < lowest / 2)
+            rest = max(float(self.sizes.masked_fill(is_masked, 0).max()), 1.0)
+            if lowest < -_MASKING * rest:
+                return self.gaps.where(self.differing & ~is_masked, 0).amax(1) / rest
+        return self.gaps.new_zeros(len(self.gaps))
 
 
 def dwarfs(sizes: Tensor, peer: float) -> Tensor:

@@ -10,11 +10,9 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.laws.claim import Claim, Scales, Sides
-from algebra_dsl.nn.precision import epsilon
-from algebra_dsl.testing.rounding.gaps import Gaps, dwarfs
+from algebra_dsl.testing.rounding.gaps import Gaps
 from algebra_dsl.testing.rounding.reruns import Reruns
 
-_DOUBLE = 16 * epsilon(torch.float64)
 _LARGEST_CANCELLATION = 256
 _ROWS_FOR_SPREAD = 64
 
@@ -53,9 +51,7 @@ class Judge:
         sizes = self._spreads[key].minimum(_LARGEST_CANCELLATION * part.sizes)
         if scales.are_matrices:
             return part.last_digits(sizes.clamp(min=scales.floor(place)))
-        # Not even float64 gives a zero more exactly than this beside other entries.
-        peers = part.sizes.masked_fill(dwarfs(part.sizes, 0.0), 0).amax(1, keepdim=True)
-        return part.last_digits(sizes).maximum(peers * _DOUBLE * (part.unit > 0))
+        return part.last_digits(sizes)
 
     def test_randomness(self, cases: Any, sides: Sides, again: bool) -> None:
         """Dropout would pass for rounding, since its errors do not stay put either."""

@@ -247,3 +247,11 @@ def test_the_type_of_the_output_is_kept(action):
     assert result.hidden is None
     assert result["logits"] is result.logits
     assert torch.allclose(result.logits, 2 * points)
+
+
+def test_a_distribution_is_averaged_by_its_parameters():
+    x = torch.tensor([[[0.0, 2.0], [4.0, 0.0]]])
+    choice = ad.symmetrize(
+        lambda x: torch.distributions.Categorical(logits=x[:, 0]), ad.actions.flips(1)
+    )
+    torch.testing.assert_close(choice(x).probs, x.mean(1).softmax(1))

@@ -1,4 +1,5 @@
 import math
+from random import Random
 
 import pytest
 import torch
@@ -101,3 +102,25 @@ def test_a_tensor_without_principal_axes_is_refused():
     net = ad.symmetrize(Arbitrary((1,)), ad.action("SO(3)", "vector + vector*vector*vector"))
     with pytest.raises(ad.AlgebraError, match="principal axes"):
         net(torch.cat([OCTAHEDRON[2], threefold])[None])
+
+
+@pytest.mark.parametrize(("given", "wanted"), [("2o", "2o + 1e"), ("1o + 2e", "3o")])
+def test_spherical_harmonics(given, wanted):
+    moves, follows = ad.action("O(3)", given), ad.action("O(3)", wanted)
+    rng, width = torch.Generator().manual_seed(0), 5 if given == "2o" else 8
+    x, weights = (
+        torch.randn(n, width, generator=rng, dtype=torch.float64) for n in (2, 15 - width)
+    )
+    x[0, :3] = 0
+    exact = ad.symmetrize(lambda x: (x @ weights[:8].T + 1).sin(), moves, outputs=follows)
+    for g in moves.trials(Random(0))[3:5]:
+        torch.testing.assert_close(exact(moves(g, x)), follows(g, exact(x)))
+    torch.testing.assert_close(ad.symmetrize(torch.neg, moves, outputs=moves)(x), -x)
+
+
+def test_a_matrix_may_keep_its_two_axes():
+    x, matrices = torch.tensor([[1.0, 2, 3]]), ad.action("SO(3)", "vector*vector")
+    outer = ad.symmetrize(
+        lambda v: v[..., None] * v[:, None], ad.actions.rotations(3), outputs=matrices
+    )
+    torch.testing.assert_close(outer(x), x.T[None] * x)

@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 
+# The install compiles nothing ahead, so each module must be cached when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test lint docs bench
 
 install: $(INSTALLED)

@@ -30,7 +30,7 @@ from algebra_dsl.training.readout_layers import (
     write_layer,
     write_readout,
 )
-from algebra_dsl.training.tasks import IGNORED
+from algebra_dsl.training.tasks import IGNORED, as_logits
 
 BATCH = 128
 _LARGEST_GRADIENT = 0.03
@@ -212,8 +212,8 @@ class Population(nn.Module):
         if self.is_regression:
             wanted = targets.expand_as(values)
             return functional.smooth_l1_loss(values, wanted, reduction="none").mean(-1)
-        labels = targets.flatten().expand(self.size, -1)
-        losses = functional.cross_entropy(values.flatten(0, 1), labels.flatten(), reduction="none")
+        labels, logits = targets.flatten().expand(self.size, -1), as_logits(values, -1)
+        losses = functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none")
         labelled = (targets != IGNORED).view(len(rows), -1).sum(1).clamp(min=1)
         return losses.view(self.size, len(rows), -1).sum(-1) / labelled
 

@@ -46,6 +46,14 @@ def test_the_defaults_learn_and_end_exact(problem):
     assert (metrics["learned"], metrics["warning"]) == (True, None)
 
 
+def test_one_output_serves_two_classes():
+    problem = replace(NAMED["braid4_element"], target="point", dim=4, count=400)
+    (words, labels), (long, truth) = problem.examples(0)
+    model = ad.parse(problem.source(1)).compile("M")
+    ad.fit(model, words, (labels == 3).long(), progress=False)
+    assert ad.predict(model, long) == (truth == 3).long().tolist()
+
+
 def test_counts_get_unipotent_matrices_and_so_grow_as_they_should():
     model, _, error = trained(replace(NAMED["heisenberg"], dim=3))
     moves = model.algebra.fixed.exact_table()[1:3, 0] - torch.eye(3)

@@ -16,6 +16,7 @@ from algebra_dsl.training.polish.readout import element_marks
 _STRETCH = 4
 _MOST_MOVES = 64
 _JOINED = 200
+_MOSTLY = 0.75
 
 
 def lengthened(words: Tensor, theory: Theory) -> Tensor:
@@ -49,13 +50,12 @@ def joined(inputs: Tensor) -> Tensor:
 def share_of_new_classes(model: Model, words: Tensor) -> float:
     """About how many longer words have a class that none of `words` has.
 
-    Those reach an element that is new, and that has a class to itself as often as known ones do.
+    That can be told only if the classes are the elements, which then shows in the known ones.
     """
     features = model.features(words)
-    known, numbers = element_marks(features).unique(return_inverse=True)
-    classes = torch.zeros_like(known).long().scatter(0, numbers, model.readout(features).argmax(1))
+    known, classes = element_marks(features).unique(), model.readout(features).argmax(1).unique()
     is_new = ~torch.isin(element_marks(model.features(joined(words))), known)
-    return float(is_new.double().mean() * (classes.bincount() == 1).sum() / len(known))
+    return float(is_new.double().mean()) * (len(classes) > _MOSTLY * len(known))
 
 
 def _moved(word: Letters, old: Letters, new: Letters, random: Random) -> Letters:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.training.readout_layers import weights_of, write_layer
+from algebra_dsl.training.tasks import as_logits
 
 _ROUNDING = 1e-13
 _PRIOR = 0.05
@@ -90,16 +91,14 @@ def noisy_label_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
     Otherwise those would bend the boundaries, and pay for dimensions that no true label needs.
     """
-    chances, shares = (
-        logits.softmax(1).gather(1, labels[:, None]),
-        logits.new_tensor(_SHARES_OF_RANDOM_LABELS),
-    )
+    logits, shares = as_logits(logits, -1), logits.new_tensor(_SHARES_OF_RANDOM_LABELS)
+    chances = logits.softmax(1).gather(1, labels[:, None])
     return -((1 - shares) * chances + shares / logits.shape[1]).log().mean(0).max()
 
 
 def calibration(logits: Tensor, labels: Tensor) -> Tensor:
     """The factor on the logits that suits the plain cross entropy. It changes no answer."""
-    factors = torch.logspace(-2, 0, 17, dtype=logits.dtype)[:, None]
+    logits, factors = as_logits(logits, -1), torch.logspace(-2, 0, 17, dtype=logits.dtype)[:, None]
     return min(factors, key=lambda each: float(nn.functional.cross_entropy(each * logits, labels)))
 
 

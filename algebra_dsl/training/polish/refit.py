@@ -88,9 +88,7 @@ class Refit:
         self.labelled = targets != IGNORED if problem.schema.per_position else None
         self.targets = targets if self.labelled is None else targets[self.labelled]
         self.is_regression = not (problem.classifies or problem.loss_function)
-        self.is_classification = (
-            problem.classifies and not problem.loss_function and self.model.out_size > 1
-        )
+        self.is_classification = problem.classifies and not problem.loss_function
         self.origin, self.unit = torch.zeros(1), torch.ones(1)
         if self.is_regression:
             self.origin, self.unit = units_of(targets, self.layers[0].bias is not None)

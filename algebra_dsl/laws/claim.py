@@ -80,6 +80,8 @@ class Scales(NamedTuple):
     """The size of what the sides are computed from, where they may cancel to nothing."""
     are_matrices: bool = False
     """Whether the sides are made of given matrices, whose entries all share those scales."""
+    are_solved: bool = False
+    """Whether constants may have been solved for, which is to float64 beside the largest entry."""
 
     def floor(self, part: int) -> float:
         return self.outputs[part] if self.outputs else 0.0

@@ -175,7 +175,7 @@ class WordClaim(Claim[WordCases]):
         return WordCases(islice(dict.fromkeys(smaller), min(_MOST_NEIGHBOURS, self.batch_size)))
 
     def scales(self, cases: WordCases) -> Scales:
-        return Scales(self.floors)
+        return Scales(self.floors, are_solved=self._is_product)
 
     def describe(self, case: WordCases, part: int) -> Description:
         (u, v), move = self.pair(case[0]), case[0].move

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.laws.claim import Claim, Scales, Sides
+from algebra_dsl.nn.precision import epsilon
 from algebra_dsl.testing.rounding.gaps import Gaps
 from algebra_dsl.testing.rounding.reruns import Reruns
 
+_DOUBLE = 16 * epsilon(torch.float64)
 _LARGEST_CANCELLATION = 256
 _ROWS_FOR_SPREAD = 64
 
@@ -51,7 +53,8 @@ class Judge:
         sizes = self._spreads[key].minimum(_LARGEST_CANCELLATION * part.sizes)
         if scales.are_matrices:
             return part.last_digits(sizes.clamp(min=scales.floor(place)))
-        return part.last_digits(sizes)
+        solved = part.sizes.amax(1, keepdim=True) * _DOUBLE * (scales.are_solved and part.unit > 0)
+        return part.last_digits(sizes).maximum(solved)
 
     def test_randomness(self, cases: Any, sides: Sides, again: bool) -> None:
         """Dropout would pass for rounding, since its errors do not stay put either."""

@@ -129,7 +129,8 @@ def adopt(model: Model, solution: Solution) -> PolishResult:
         message += f", but they are not known to define {model.theory.name}"
     if left := [law.name for law in model.theory.laws if model.ledger[law.name].status != "exact"]:
         message += f"; nothing is proved of {listing(f'`{name}`' for name in left)}"
-    return PolishResult(True, message, residual, solution.doubt and solution.doubt())
+    with cpu_by_default():
+        return PolishResult(True, message, residual, solution.doubt and solution.doubt())
 
 
 @torch.no_grad()

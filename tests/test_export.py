@@ -1,12 +1,15 @@
 """Trained models under `vmap` and in ONNX. The saved fixtures have a model of each algebra."""
 
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 
 import algebra_dsl as ad
+from tests.actions.symmetrize.arbitrary import Arbitrary, noise
+from tests.actions.symmetrize.test_turning import CLOUDS
 from tests.compiler.test_formats import FIXTURES, LATEST
 
 
@@ -54,18 +57,35 @@ def test_particles_export_with_a_batch_of_any_size():
     torch.testing.assert_close(exported(model, points)(points), model(points))
 
 
-@pytest.mark.parametrize("name", ["turns", "permutations", "rigid_motions"])
-def test_a_symmetrized_module_exports_before_its_first_call(name, monkeypatch):
-    action = getattr(ad.actions, name)(*[2] * (name == "rigid_motions"))
+@pytest.mark.parametrize("name", ["turns", "permutations"])
+def test_a_symmetrized_module_exports_before_its_first_call(name):
+    action = getattr(ad.actions, name)()
     plain = torch.nn.Sequential(torch.nn.Conv1d(2, 2, 3, padding=1), torch.nn.Tanh())
     net, rng = ad.symmetrize(plain, action, outputs=action), torch.Generator().manual_seed(0)
     inputs = torch.randn(4, 2, 2, generator=rng)
     inputs[3, 1] = inputs[3, 0]
-    if name == "rigid_motions":  # Tracing it is slow, so its steps are only run.
-        with monkeypatch.context() as patch:
-            patch.setattr(torch.compiler, "is_exporting", lambda: True)
-            found = net(inputs)
-        expected = net(inputs).index_fill(0, torch.tensor(3), torch.nan)  # It has no axis.
-    else:
-        found, expected = exported(net, inputs)(inputs), net(inputs)
-    torch.testing.assert_close(found, expected, equal_nan=True)
+    torch.testing.assert_close(exported(net, inputs)(inputs), net(inputs))
+
+
+def as_exported(module, inputs):
+    """Tracing the search for axes is slow, so its steps are only run."""
+    with patch("torch.compiler.is_exporting", return_value=True):
+        return module(inputs)
+
+
+@pytest.mark.parametrize(("points", "size"), [(6, 2), (6, 3), (2, 3)])
+def test_an_export_serves_clouds_without_principal_axes(points, size):
+    rigid, clouds = ad.actions.rigid_motions(size), CLOUDS[:, :points, :size]
+    net = ad.symmetrize(Arbitrary((points, size)), rigid, outputs=rigid)
+    torch.testing.assert_close(as_exported(net, clouds), net(clouds))
+
+
+def test_an_export_gives_nan_for_a_tensor_that_a_call_refuses():
+    net = ad.symmetrize(Arbitrary((2,)), ad.action("SO(3)", "vector*vector*vector"))
+    x, y, z = torch.meshgrid(*[torch.arange(3)] * 3, indexing="ij")
+    tetrahedral = ((x != y) & (y != z) & (z != x)).flatten().double()
+    tensors = torch.stack([noise(27), tetrahedral])
+    with pytest.raises(ad.AlgebraError, match="too symmetric"):
+        net(tensors)
+    expected = torch.cat([net(tensors[:1]), torch.full((1, 2), torch.nan)])
+    torch.testing.assert_close(as_exported(net, tensors), expected, equal_nan=True)

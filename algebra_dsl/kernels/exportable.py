@@ -43,6 +43,14 @@ def outside_export() -> Iterator[None]:
         _outside.pop()
 
 
+def places_of(mask: Tensor) -> tuple[Tensor, ...]:
+    """Where it is true, along each axis. The bound that torch infers would overflow in ONNX."""
+    places = mask.nonzero()
+    if torch.compiler.is_exporting():
+        torch._check(places.shape[0] < 2**40)
+    return places.unbind(1)
+
+
 def matrix_exp(matrices: Tensor) -> Tensor:
     """The exponential of each matrix of `[..., d, d]`."""
     if not is_exporting():

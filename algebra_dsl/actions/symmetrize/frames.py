@@ -9,8 +9,6 @@ between these cases, so rounding cannot tip a choice.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
-from math import prod
 from typing import NamedTuple
 
 import torch
@@ -18,6 +16,7 @@ from torch import Tensor
 
 from algebra_dsl.actions.symmetrize.stage import require_few_copies
 from algebra_dsl.actions.symmetrize.tensors import handedness
+from algebra_dsl.kernels.exportable import is_exporting, places_of
 
 _SQUARINGS = 8
 _CLEAR = (0.6, 0.8)
@@ -57,31 +56,21 @@ def find_frames(cloud: Cloud, reflects: bool) -> Frames:
     frames = Frames(owners, torch.ones_like(cloud.flat), none, none[..., 0])
     for _ in range(size - 1):
         frames = _extended(frames, cloud)
-        require_few_copies(int(frames.owners.bincount().max()) * (1 + reflects), "rotations")
+        require_few_frames(frames.owners)
     last = _longest_row(_complement(frames.axes))
     hands = handedness(torch.cat([frames.axes, last[:, None]], 1))
-    every, signs = torch.arange(len(last), device=last.device), (1, -1) if reflects else (1,)
+    every, signs = torch.arange(last.shape[0], device=last.device), (1, -1) if reflects else (1,)
     branches = [(every, 1 / len(signs), sign * hands[:, None] * last) for sign in signs]
-    return _branched(frames, torch.zeros_like(frames.weights), branches)
+    frames = _branched(frames, torch.zeros_like(frames.weights), branches)
+    require_few_frames(frames.owners)
+    return frames
 
 
-def principal_frames(cloud: Cloud, reflects: bool) -> Tensor:
-    """`[frames, batch, axes, dimension]`: what `find_frames` gives where all axes are clear.
-
-    For any other cloud they are NaN, since the number of its frames depends on the values.
-    """
-    rest, size, axes = cloud.vectors, cloud.vectors.shape[2], []
-    is_sound = cloud.flat > 0
-    for _ in range(size - 1):
-        axis, is_clear = _principal(rest.mT @ rest)
-        is_sound = is_sound & (is_clear == 1) & (_reach(rest) > _STANDS_OUT[1] * cloud.flat**2)
-        axes.append(axis)
-        rest = rest @ _complement(axis[:, None])
-    frame = torch.stack([*axes, _longest_row(_complement(torch.stack(axes, 1)))], 1)
-    signs = [each for each in product((1, -1), repeat=size) if reflects or prod(each) > 0]
-    frames = frame.new_tensor(signs)[:, None, :, None] * frame
-    right = torch.cat([frames[:, :, :-1], frames[:, :, -1:] * handedness(frame)[:, None, None]], 2)
-    return right.where(is_sound[:, None, None], torch.nan)
+def require_few_frames(owners: Tensor) -> None:
+    if not is_exporting():
+        require_few_copies(int(owners.bincount().max()), "rotations")
+    elif torch.compiler.is_exporting():  # The number of frames stays open in the graph.
+        torch._check(owners.shape[0] > 0)
 
 
 def _extended(frames: Frames, cloud: Cloud) -> Frames:
@@ -90,17 +79,17 @@ def _extended(frames: Frames, cloud: Cloud) -> Frames:
     rest = _remainder(frames, cloud, complement)
     reach = _reach(rest)
     is_live = torch.cat([frames.reaches, reach[:, None]], 1).amin(1) > (_NOISE * cloud.unit) ** 2
-    dead, live = (~is_live).nonzero()[:, 0], is_live.nonzero()[:, 0]
+    dead, live = places_of(~is_live)[0], places_of(is_live)[0]
     branches: list[_Branch] = [(dead, 1, _longest_row(complement[dead]))]
     # The direction of a tiny remainder has a huge gradient, which would only magnify rounding.
     rest = rest.where((reach > cloud.unit)[:, None, None], rest.detach())[live]
     rest = rest * _reach(rest).rsqrt()[:, None, None]
 
     principal, is_clear = _principal(rest.mT @ rest)
-    clear, tied = (is_clear > 0).nonzero()[:, 0], (is_clear < 1).nonzero()[:, 0]
+    clear, tied = places_of(is_clear > 0)[0], places_of(is_clear < 1)[0]
     branches += [(live[clear], is_clear[clear] / 2, sign * principal[clear]) for sign in (1, -1)]
     shares = _outermost(rest[tied])
-    row, item = (shares > 0).nonzero().unbind(1)
+    row, item = places_of(shares > 0)
     weights = (1 - is_clear)[tied[row]] * shares[row, item]
     branches.append((live[tied[row]], weights, rest[tied[row], item]))
     return _branched(frames, reach * is_live, branches)
@@ -124,7 +113,7 @@ def _remainder(frames: Frames, cloud: Cloud, complement: Tensor) -> Tensor:
     """What the axes leave of the vectors. Where that is little, the tensors add directions."""
     rest, flat = cloud.vectors[frames.owners] @ complement, cloud.flat[frames.owners]
     need = 1 - ramp(_reach(rest) / flat**2, *_STANDS_OUT)[:, None, None]
-    for tensor in cloud.tensors if need.any() else ():
+    for tensor in cloud.tensors if is_exporting() or need.any() else ():
         added = need * _directions(tensor[frames.owners], frames.axes, complement)
         rest = torch.cat([rest, added, -added], 1)
     return rest
@@ -183,8 +172,8 @@ def _trace(matrices: Tensor) -> Tensor:
 
 
 def _length(matrices: Tensor) -> Tensor:
-    """Never quite 0, so that it can be divided by."""
-    return (matrices.square().sum((-2, -1)) + torch.finfo(matrices.dtype).eps ** 2).sqrt()
+    """Never quite 0, so that it can be divided by. ONNX's optimizer would drop a tiny summand."""
+    return matrices.square().sum((-2, -1)).clamp(min=torch.finfo(matrices.dtype).eps ** 2).sqrt()
 
 
 def _reach(vectors: Tensor) -> Tensor:

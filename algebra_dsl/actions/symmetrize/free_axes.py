@@ -14,8 +14,9 @@ import torch
 from scipy.special import roots_jacobi
 from torch import Tensor
 
-from algebra_dsl.actions.symmetrize.frames import Frames, ramp
+from algebra_dsl.actions.symmetrize.frames import Frames, ramp, require_few_frames
 from algebra_dsl.actions.symmetrize.stage import require_few_copies
+from algebra_dsl.kernels.exportable import is_exporting, places_of
 from algebra_dsl.nn.modes import like
 from algebra_dsl.representations.spaces.space import tensor_matrices
 
@@ -30,23 +31,23 @@ def further_turns(frames: Frames, free: Tensor, degree: int, unit: float) -> Fra
     turns = torch.eye(size).to(free).expand(count, size, size)
     is_turned = torch.zeros_like(owners, dtype=torch.bool)
     reaches = frames.reaches.clamp(min=unit)
-    for fixed in free.any(0).nonzero()[:, 0].tolist():
+    for fixed in range(size - 1):
         # The turns for an earlier axis serve this one too, unless it is much flatter still.
         ratios = (reaches[:, fixed] / reaches[:, fixed - 1] / FLAT**2)[owners]
         shares = free[owners, fixed] * (1 - is_turned * ramp(ratios, 1, 4))
-        kept, turned = (shares < 1).nonzero()[:, 0], (shares > 0).nonzero()[:, 0]
-        if not len(turned):
+        kept, turned = places_of(shares < 1)[0], places_of(shares > 0)[0]
+        if not (is_exporting() or len(turned)):
             continue
         matrices, parts = (
             like(torch.from_numpy(each), free) for each in _design(size, fixed, degree)
         )
-        owners = torch.cat([owners[kept], owners[turned].repeat_interleave(len(parts))])
-        require_few_copies(int(frames.owners[owners].bincount().max()), "rotations")
+        owners = torch.cat([owners[kept], owners[turned, None].expand(-1, len(parts)).flatten()])
+        require_few_frames(frames.owners[owners])
         weights = torch.cat(
             [(weights * (1 - shares))[kept], (weights * shares)[turned].outer(parts).flatten()]
         )
         turns = torch.cat([turns[kept], (turns[turned, None] @ matrices).flatten(0, 1)])
-        is_turned = torch.cat([is_turned[kept], is_turned.new_ones(len(owners) - len(kept))])
+        is_turned = torch.cat([is_turned[kept], is_turned.new_ones(turned.shape[0] * len(parts))])
     return Frames(owners, weights, turns, frames.reaches[owners])
 
 

@@ -95,6 +95,9 @@ def weighted_sums(outputs: Any, owners: Tensor, weights: Tensor, count: int) -> 
         dtype = torch.promote_types(values.dtype, torch.float32)
         shares = weights.to(dtype).to(values.device).view(-1, *[1] * (values.ndim - 1))
         total = values.new_zeros((count, *values.shape[1:]), dtype=dtype)
+        if is_exporting():  # The threads of ONNX Runtime lose terms of an `index_add`.
+            places = places.view(shares.shape).expand_as(values)
+            return total.scatter_add(0, places, shares * values).to(values.dtype)
         return total.index_add(0, places, shares * values).to(values.dtype)
 
     return map_tensors(summed, outputs)

@@ -14,7 +14,7 @@ from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import Group
 from algebra_dsl.actions.symmetrize import free_axes
 from algebra_dsl.actions.symmetrize.centring import Centring
-from algebra_dsl.actions.symmetrize.frames import Cloud, Frames, find_frames, principal_frames, ramp
+from algebra_dsl.actions.symmetrize.frames import Cloud, Frames, find_frames, ramp
 from algebra_dsl.actions.symmetrize.stage import Function, Stage, copies, count_of, weighted_sums
 from algebra_dsl.actions.symmetrize.tensors import (
     CartesianTensors,
@@ -25,7 +25,7 @@ from algebra_dsl.actions.symmetrize.tensors import (
 from algebra_dsl.kernels.dispatch import without_autocast
 from algebra_dsl.kernels.exportable import is_exporting
 from algebra_dsl.nn.precision import epsilon
-from algebra_dsl.nn.trees import map_tensors, tensor_list
+from algebra_dsl.nn.trees import tensor_list
 
 _ROUNDINGS = 4
 _SMALLEST_PART = 0.01
@@ -46,47 +46,28 @@ class Turning(Stage):
         self._reflects = bool((np.linalg.det(vector[group.continuous :]) < 0).any())
 
     def __call__(self, function: Function, data: Any) -> Any:
-        in_frames = self._in_principal_frames if is_exporting() else self._in_frames
         if self.centring is None:
-            return in_frames(function, 0.0, data)
+            return self._in_frames(function, 0.0, data)
         offset = self.centring.centre(data).detach().abs().amax(1)
-        return self.centring(partial(in_frames, function, offset), data)
+        return self.centring(partial(self._in_frames, function, offset), data)
 
     exported = __call__
-
-    def _in_principal_frames(self, function: Function, offset: Tensor | float, data: Any) -> Any:
-        cloud = self._cloud(data, offset)
-        if cloud.vectors.shape[1] - bool(self.centring) < self._size - 1:
-            raise self.unexportable("an example has too few vectors to fix its axes")
-        frames = principal_frames(cloud, self._reflects)
-        count, axes = frames.shape[0], frames.flatten(0, 1)
-        repeated = map_tensors(lambda each: torch.cat([each] * count) if each.ndim else each, data)
-        inputs = self._inputs.mapped(partial(turned, axes), repeated)
-        outputs = self._outputs.mapped(partial(turned, axes.mT), function(inputs))
-
-        def mean(values: Tensor) -> Tensor:
-            values = values.unflatten(0, (count, -1)).mean(0)
-            is_lost = frames[0, :, 0, 0].isnan().view(-1, *[1] * (values.ndim - 1))
-            return values.masked_fill(is_lost, torch.nan)
-
-        return map_tensors(mean, outputs)
 
     def _in_frames(self, function: Function, offset: Tensor | float, data: Any) -> Any:
         with without_autocast(tensor_list(data)[0]):
             cloud = self._cloud(data, offset)
-            frames = find_frames(cloud, self._reflects)
-            self._require_axes(cloud, frames)
+            frames = self._with_axes(cloud, find_frames(cloud, self._reflects))
             free = 1 - ramp(frames.reaches[:, :-1] / cloud.flat[frames.owners, None] ** 2, 1, 4)
             # Few vectors never leave their span, so a projection can stand for all turns around it.
             span = self._size if cloud.tensors else cloud.vectors.shape[1] - bool(self.centring)
             is_spanned = ((frames.reaches > cloud.unit).sum(1) == span) & (span < self._size - 1)
             free = torch.cat([free[:, :span], free[:, span:] * ~is_spanned[:, None]], 1)
-            if free.any():
+            if is_exporting() or free.any():
                 # This degree serves the gradients of the outputs too.
                 degree = self._inputs.highest_rank + self._outputs.highest_rank
                 turns = free_axes.further_turns(frames, free, degree, cloud.unit)
                 function = partial(self._mean, function, turns)
-        if is_spanned.any():
+        if span < self._size - 1:
             function = partial(self._projected, function, is_spanned, span)
         return self._mean(function, frames, data)
 
@@ -127,24 +108,31 @@ class Turning(Stage):
             if kind.is_odd and kind.rank > 1 and self._reflects:  # Its sign is no fixed thing.
                 scaled = torch.cat([scaled, -scaled], 1)
             (vectors if kind == (1, False) else tensors).append(scaled)
-        vectors = vectors or [extent.new_zeros(len(extent), 1, self._size)]
+        vectors = vectors or [extent.new_zeros(extent.shape[0], 1, self._size)]
         flat = (noise / extent.detach()).where(extent > noise, 0)
         least = max(free_axes.FLAT, _ROUNDINGS * coarsest)
         return Cloud(torch.cat(vectors, 1), tensors, flat.clamp(min=least), unit)
 
-    @torch.no_grad()
-    def _require_axes(self, cloud: Cloud, frames: Frames) -> None:
-        """Where the frames find nothing that stands out, the tensors must have nothing."""
+    def _with_axes(self, cloud: Cloud, frames: Frames) -> Frames:
+        """Where the frames find nothing that stands out, the tensors must have nothing.
+
+        An exported graph cannot refuse, so it gives NaN.
+        """
         for tensor, fixed in product(cloud.tensors, range(self._size - 1)):
-            if (reach := frames.reaches[:, fixed].sqrt()).min() < free_axes.FLAT:
+            reach = frames.reaches[:, fixed].detach().sqrt()
+            if is_exporting() or reach.min() < free_axes.FLAT:
                 kind = TensorType(tensor.ndim - 2, False)
                 values = turned(frames.axes, tensor[frames.owners].flatten(2), kind)
                 rest = values - free_axes.mean_over_turns(values, self._size, fixed, kind.rank)
-                if (rest.abs().amax((1, 2)) * free_axes.FLAT > reach + cloud.unit).any():
+                is_lost = rest.abs().amax((1, 2)) * free_axes.FLAT > reach + cloud.unit
+                if is_exporting():
+                    frames = frames._replace(weights=frames.weights.masked_fill(is_lost, torch.nan))
+                elif is_lost.any():
                     raise self.refusal(
                         f"a tensor of rank {kind.rank} is too symmetric to have principal axes",
                         "Add a vector that fixes its orientation to the inputs.",
                     )
+        return frames
 
 
 def _longest(rows: Tensor) -> Tensor:

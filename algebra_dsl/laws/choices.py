@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from random import Random
@@ -157,5 +158,7 @@ def _undisturbed() -> Iterator[None]:
     with (
         control._current_build_context.with_value(None),
         patch.object(providers, "_get_local_constants", providers.Constants),
+        warnings.catch_warnings(),
     ):
+        warnings.filterwarnings("ignore", "Generating overly large repr")
         yield

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,10 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.laws.assignments import Values
-from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Scales, Sides
+from algebra_dsl.laws.assignments import Values, is_whole
+from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Role, Scales, Sides
+from algebra_dsl.laws.climbing import Climb, along_axes
+from algebra_dsl.laws.domains import Domain
 from algebra_dsl.laws.equations import Assignments, EquationClaim
 from algebra_dsl.laws.interpretation import Interpretation, Latents
 from algebra_dsl.laws.premises import Premises, Solved, compared, count_of, probe
@@ -21,7 +24,7 @@ from algebra_dsl.laws.tuples import TupleRows
 from algebra_dsl.nn.trees import mean_square
 from algebra_dsl.theory import AnyLaw, HornLaw, Law, Variable
 from algebra_dsl.theory.printing import TermPrinter
-from algebra_dsl.theory.terms import Term, substitute
+from algebra_dsl.theory.terms import Term, substitute, variables_of
 
 if TYPE_CHECKING:
     from algebra_dsl.laws.choices import Chooser
@@ -80,14 +83,20 @@ class HornClaim(Claim[ClauseCases]):
         ]
         self._met, self._tried = Counter[int](), 0
         self._obstacle: str | None = None
+        self._fails_between = False
 
     def sides(self, cases: ClauseCases) -> Sides:
         conclusions, found = self.law.clauses[cases.clause].conclusions, []
         for part, (u, v) in enumerate(self._concluded(cases.clause, cases.given.values)):
             u = u.maximum(v) if conclusions[part].is_order else u
             if cases.slack is not None:
-                slack = cases.slack[:, part].to(u.dtype).to(u.device).view(-1, *[1] * (u.ndim - 1))
-                u = v.where((u - v).abs() <= slack, u)
+                slack = (
+                    cases.slack[:, part]
+                    .to((u * 1.0).dtype)
+                    .to(u.device)
+                    .view(-1, *[1] * (u.ndim - 1))
+                )
+                u = v.where((u * 1.0 - v * 1.0).abs() <= slack, u)
             found.append((u, v))
         return found
 
@@ -135,6 +144,13 @@ class HornClaim(Claim[ClauseCases]):
                     yield Batch(self._counted(cases))
                 if self._tried >= wanted:
                     break
+        for place in range(len(self._sources)):
+            if count != 0 and progress.is_strict(self.law.name):
+                for cases in filter(len, self._climb(place, rng)):
+                    yield Batch(cases, Role.EXTRA)
+                    if not progress.is_open(self.law.name):
+                        self._fails_between = True
+                        return
 
     def applicable(self, cases: ClauseCases) -> ClauseCases:
         if cases.are_met:
@@ -185,6 +201,11 @@ class HornClaim(Claim[ClauseCases]):
         return self.laws if len(+self._met) < len(self.law.clauses) else ()
 
     def notes(self) -> Sequence[str]:
+        if self._fails_between:
+            return [
+                f"`{self.law.name}` held on the values that were drawn, and failed on mixtures of "
+                "them. If those are not valid inputs, pass a `tolerance`, and none are tried."
+            ]
         if self._obstacle is None:
             return ()
         return [
@@ -230,6 +251,36 @@ class HornClaim(Claim[ClauseCases]):
             name: pool[torch.randint(len(pool), (count,), generator=rng, device="cpu")]
             for name, pool in source.ranges.items()
         }
+
+    @torch.inference_mode(False)
+    def _climb(self, place: int, rng: torch.Generator) -> Iterator[ClauseCases]:
+        """Towards breaking the inequalities, by the variables that the premises leave free."""
+        clause, source = self.law.clauses[place], self._sources[place]
+        if not (self.law.variables and any(each.is_order for each in clause.conclusions)):
+            return
+        values = self._many(source, rng)
+        pools = {each.sort: (source.ranges or values)[each.name] for each in self.law.variables}
+        by_sort = {
+            sort: domain
+            for sort, pool in pools.items()
+            if pool.is_floating_point() and not is_whole(pool[:64])
+            if (domain := Domain(pool)).is_usable
+        }
+        domains = {x.name: by_sort[x.sort] for x in self.law.variables if x.sort in by_sort}
+        if domains and clause.premises:
+            built = self._premises(place).constructed(values, rng)
+            values = self.applicable(ClauseCases(place, Assignments(built))).given.values
+        if not (domains and count_of(values)):
+            return
+        for each in clause.premises:
+            match each.left, each.right:
+                case Variable(low), Variable(high) if each.is_order and low in domains:
+                    found = along_axes(values, low, high, domains[low], rng)
+                    yield ClauseCases(place, Assignments(found))
+        pinned = {x for p in clause.premises for u in (p.left, p.right) for x in variables_of(u)}
+        if free := {name: each for name, each in domains.items() if name not in pinned}:
+            for found, slack in Climb(partial(self._concluded, place), values, free, rng).batches():
+                yield ClauseCases(place, Assignments(found), slack=slack)
 
     def _construct(
         self,

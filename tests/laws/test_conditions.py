@@ -13,6 +13,23 @@ theory Metric {
   law triangle(p, q, r): distance(p, r) <= distance(p, q) + distance(q, r)
   law apart(p, q): p = q when distance(p, q) = 0
 }
+theory Triangle {
+  sort Point
+  op d(p: Point, q: Point) -> Real
+  law triangle(p, q, r): d(p, r) <= d(p, q) + d(q, r)
+}
+theory Lipschitz {
+  sort Point
+  op f(x: Point) -> Point
+  op d(x: Point, y: Point) -> Real
+  law slope(x, y): d(f(x), f(y)) <= d(x, y)
+}
+theory Convex {
+  sort Point
+  op f(x: Point) -> Real
+  op mix(t: Real, x: Point, y: Point) -> Point
+  law chord(t, x, y): f(mix(t, x, y)) <= t f(x) + (1 - t) f(y) when 0 <= t and t <= 1
+}
 theory Cancel { op product(x, y) as * law cancel(a, b, c): a = b when a * c = b * c }
 theory Cancellative extends Semigroup, Cancel {}
 theory Monotone { op f(x) law rises(x, y): f(x) <= f(y) when x <= y }
@@ -69,6 +86,69 @@ def test_check_and_loss_build_cases_that_meet_the_premise(theory, function, hold
     torch.manual_seed(0)
     loss = sum(ad.law_loss(given, latents=points(512, 6)) for _ in range(3))
     assert (loss < 1e-6) == holds
+
+
+WIDE = points(200, 64)
+ONE_AXIS = torch.arange(64) == 5
+unit = nn.functional.normalize
+
+
+def squared(p, q):
+    return (p - q).square().sum(1)
+
+
+def length(p, q):
+    return (p - q).norm(dim=1)
+
+
+def angles(p, q):
+    return (p * q).sum(-1).clamp(-1, 1).acos().reshape(len(p), -1).sum(1)
+
+
+def hyperbolic(p, q):
+    return (2 * p[:, 0] * q[:, 0] - (p * q).sum(1)).clamp(min=1).acosh()
+
+
+def saddle(x):
+    return x.square().sum(1) - 1.2 * x.sum(1).square() / 64
+
+
+def on_hyperboloid(x):
+    return torch.cat([(1 + x.square().sum(1, keepdim=True)).sqrt(), x], 1)
+
+
+@pytest.mark.parametrize(
+    ("theory", "latents", "functions"),
+    [
+        ("Triangle", WIDE, {"d": lambda p, q: squared(p, q).detach()}),
+        ("Triangle", unit(WIDE.relu()), {"d": lambda p, q: 1 - (p * q).sum(1)}),
+        ("Lipschitz", WIDE, {"f": lambda x: x * (0.5 + 0.6 * ONE_AXIS), "d": length}),
+        ("Convex", WIDE, {"f": saddle, "mix": lambda t, x, y: x * t + y * (1 - t)}),
+        ("Monotone", WIDE, {"f": lambda x: x.sum(1, keepdim=True) - 1.01 * x * ONE_AXIS}),
+    ],
+)
+def test_an_inequality_that_random_points_keep_in_many_dimensions(theory, latents, functions):
+    given = ad.interpret(PROGRAM.theory(theory), **functions)
+    with torch.inference_mode():
+        report = ad.check(given, latents=latents, pairs=8)
+    assert report.laws[0].verdict == "violated"
+    assert "mixtures" in report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("latents", "functions"),
+    [
+        (unit(WIDE).bfloat16().float(), {"d": angles}),
+        (unit(WIDE.view(200, 4, 16), dim=2)[:40], {"d": angles}),
+        (on_hyperboloid(WIDE[:, :8].double()), {"d": hyperbolic}),
+        (WIDE.sign() / 3, {"d": squared}),
+        (WIDE + WIDE.sign(), {"f": torch.sign, "d": length}),
+        (WIDE / 6, {"f": unit, "d": length}),
+    ],
+)
+def test_a_function_is_not_blamed_outside_the_domain_of_its_latents(latents, functions):
+    theory = PROGRAM.theory("Lipschitz" if "f" in functions else "Triangle")
+    assert ad.check(ad.interpret(theory, **functions), latents=latents, pairs=8).passed
 
 
 def test_a_counterexample_meets_the_premise_and_stays_in_the_range_of_the_latents():

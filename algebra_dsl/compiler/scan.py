@@ -55,7 +55,10 @@ def scan(combine: Any, values: Any, axis: int = 1, *, operation: str | None = No
 def _combined(
     combine: Any, structure: Any, earlier: Sequence[Tensor], later: Sequence[Tensor]
 ) -> list[Tensor]:
-    result = combine(tree_unflatten(earlier, structure), tree_unflatten(later, structure))
+    # The function may work in place, and these are views of what is still needed.
+    result = combine(
+        *(tree_unflatten([each.clone() for each in side], structure) for side in (earlier, later))
+    )
     try:  # This reads a dictionary by its keys, in whichever order they stand.
         parts = structure.flatten_up_to(result)
     except ValueError:

@@ -39,6 +39,13 @@ def test_every_prefix_and_its_gradient(length):
     assert_close(*(torch.autograd.grad(x.square().sum(), values) for x in (found, expected)))
 
 
+@pytest.mark.parametrize("add", [lambda x, y: x.add_(y), lambda x, y: y.add_(x)])
+def test_a_function_may_work_in_place(add):
+    values = torch.ones(1, 7)
+    assert ad.scan(add, values).tolist() == [[1, 2, 3, 4, 5, 6, 7]]
+    assert (values == 1).all()
+
+
 def test_the_depth_is_logarithmic_and_the_work_linear():
     sizes = []
     ad.scan(lambda x, y: sizes.append(x.shape[1]) or x + y, torch.ones(1, 1000))

@@ -13,6 +13,7 @@ from torch import nn
 
 from algebra_dsl.actions.claim import Equivariance
 from algebra_dsl.actions.reading import read_pair
+from algebra_dsl.algebras.finite.base import FiniteAlgebra
 from algebra_dsl.compiler import Model
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.laws.assignments import Pools, distinct_rows, read_pools, small_domains
@@ -28,6 +29,7 @@ from algebra_dsl.laws.words.calls import WordCalls
 from algebra_dsl.laws.words.claim import WordClaim
 from algebra_dsl.laws.words.moves import Move, Symmetry, symmetries_of
 from algebra_dsl.laws.words.rewrites import rewrites_of
+from algebra_dsl.symbolic.knowledge import engine_for
 from algebra_dsl.testing.results import LawResult, Report
 from algebra_dsl.testing.search import Effort, Search
 from algebra_dsl.testing.separation import separate_words
@@ -188,12 +190,28 @@ def _check_words(
             if law.name not in found or not law.passed:
                 found[law.name] = law
         notes += on_outputs.notes
-    if declared and not separation.collapse:
+    if separation.collapse and isinstance(model.algebra, FiniteAlgebra):
+        separation = _of_finite(model, separation, [*found.values()], longest, random)
+    elif declared and not separation.collapse:
         features, laws = _claim(model.features, model, declared, longest), [*found.values()]
         seen = separate_words(features, laws, pairs // 4, random, "readout's input", declared)
         separation = seen if seen.collapse or seen.distances else separation
     notes += on_matrices.notes
     return found, separation
+
+
+def _of_finite(
+    model: Model, found: Separation, laws: Sequence[LawResult], longest: int | None, random: Random
+) -> Separation:
+    """It must merge words of an infinite theory, and one state may still echo each letter."""
+    if found.collapse == "constant":
+        labels = separate_words(_claim(model.features, model, [], longest), laws, 64, random)
+        if labels.collapse == "constant":
+            return found
+    elif isinstance(engine_for(model.theory).order(), int):
+        return found
+    summary = "the model is finite, so it merges words by design, but not all of them."
+    return replace(found, summary=summary, passed=True, collapse=None, witness=None)
 
 
 def _check_property(

@@ -65,6 +65,21 @@ def test_a_machine_that_soon_falls_into_one_state_is_grown_from_short_prefixes()
     assert refining.ScoredMachine(traces, refining.grown(traces, 16)).errors == 0
 
 
+@pytest.mark.parametrize(
+    ("targets", "labels", "passed"),
+    [
+        ([[0, 0, 0]], [[0, 1, 0]], True),
+        ([[1, 0, 0], [0, 1, 1]], [[1, 0, 0], [0, 1, 1]], True),
+        ([[0, 0, 0]], [[0, 0, 0]], False),
+    ],
+)
+def test_only_a_machine_with_one_output_has_collapsed(targets, labels, passed):
+    model = compiled(states=2)
+    model.algebra.set_machine(Machine(np.array(targets), np.array(labels), 0))
+    report = ad.check(model, pairs=32)
+    assert (report.passed, report.separation.collapse) == (passed, None if passed else "constant")
+
+
 def test_the_number_of_states_is_a_limit():
     words, model = np.random.default_rng(0).integers(1, 4, (200, 12)), compiled(states=3)
     ad.fit(model, words, run(words))

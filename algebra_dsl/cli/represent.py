@@ -22,6 +22,7 @@ from algebra_dsl.representations import (
     describe_representation,
     find_representation,
 )
+from algebra_dsl.representations.evaluation import realified
 from algebra_dsl.representations.facts import DEFAULT_BUDGET
 from algebra_dsl.representations.files import file_format, read_matrices
 from algebra_dsl.representations.given import read_generators
@@ -89,8 +90,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _result(arguments: argparse.Namespace, saved: Model | None) -> Representation:
     budget = read_budget(arguments)
     if saved is not None:
-        found = describe_representation(*_saved_generators(saved, arguments.source), budget)
-        return replace(found, method=found.method.replace("given", "the model's", 1))
+        theory, matrices = _saved_generators(saved, arguments.source)
+        is_complex = np.iscomplexobj(matrices)
+        real = realified(matrices) if is_complex else matrices
+        found = describe_representation(theory, real, budget)
+        method = found.method.replace("given", "the model's", 1)
+        return replace(found, method=method + ", with A + Bi as [[A, -B], [B, A]]" * is_complex)
     theory = common.open_source(arguments)
     if arguments.given:
         _refuse(arguments, "given matrices", "dim", "compact")

@@ -49,6 +49,13 @@ def test_a_saved_model_is_described(capsys, tmp_path):
     assert (status, "3 (real) + 1 (trivial)" in out) == (0, True)
 
 
+def test_complex_matrices_are_described_as_real_ones(capsys, tmp_path):
+    program = ad.parse("model M of Cyclic(4) { algebra representation(a=[[i]]) }")
+    program.compile(bind={"i": 1j}).save(tmp_path)
+    status, out, _ = represent(capsys, tmp_path)
+    assert (status, "A + Bi" in out, "[[ 0. -1.]\n [ 1.  0.]]" in out) == (0, True, True)
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

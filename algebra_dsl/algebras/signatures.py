@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from algebra_dsl.algebras.arguments import Arguments
+from algebra_dsl.errors import AlgebraError
 from algebra_dsl.limits import MAX_LABELS, MAX_MATRIX_SIZE, MAX_STATES, MAX_TABLE_SIZE
 from algebra_dsl.theory import Theory
 from algebra_dsl.theory.models import Call
@@ -58,6 +59,14 @@ def _count(least: int = 1, most: int = MAX_MATRIX_SIZE) -> Reader:
     return partial(Arguments.integer, least=least, most=most)
 
 
+def even_size(arguments: Arguments, name: str) -> int:
+    size = arguments.integer(name, least=2, most=MAX_MATRIX_SIZE)
+    if size % 2:
+        hint = f"Each plane takes two dimensions: write {name}={size + 1}."
+        raise AlgebraError(f"`{name}` must be even", arguments.span(name), hint)
+    return size
+
+
 def _generators(theory: Theory) -> Iterable[str]:
     return (*theory.generators, "generators")
 
@@ -98,7 +107,7 @@ ALGEBRAS = {
     ),
     "rotations": Signature(
         "generators that turn the same planes",
-        {"dim": _count(2), "frequencies": ANY, "period": _COUNTS, "base": ANY, "learned": _FLAG},
+        {"dim": even_size, "frequencies": ANY, "period": _COUNTS, "base": ANY, "learned": _FLAG},
         ("dim",),
         needs_words=True,
         builder="words.rotations:build",

@@ -52,7 +52,9 @@ def _is_further(error: AlgebraError, text: str, place: int, end: int, new: str) 
     """Whether the `error` that follows a repair up to `end` is another than that at `place`."""
     if error.span is None:
         return False
-    if new.strip() and len(new) == 1:  # A wrong mark seldom gets the parser to the next line.
+    ends_block = new == "}" and text.startswith(tuple(STATEMENT_KEYWORDS), place)
+    if new.strip() and len(new) == 1 and not ends_block:
+        # A wrong mark seldom gets the parser to the next line.
         return error.span.start > (text + "\n").index("\n", place)
     is_next = not new and not text[end : error.span.start].strip()
     is_stuck = is_next and error.span.text in (*_KEYWORDS, "}", "")
@@ -80,7 +82,8 @@ def _repairs(text: str, place: int) -> Iterator[tuple[int, int, str]]:
             if first >= 0 and not text[first : word.start(1)].strip():
                 yield first, word.end(1), meant
     for mark in ")]}>{,:" if text[previous + 1 : previous + 2].isspace() else "":
-        yield previous + 1, previous + 2, mark
+        if not text.startswith("=", previous + 2) or mark != ">":  # That would make a `>=`.
+            yield previous + 1, previous + 2, mark
     statements = outline(text)
     for at, start in zip((place, previous), line_starts, strict=True):
         end = (text + "\n").index("\n", at)

@@ -66,6 +66,14 @@ def test_each_slip_is_reported_once_and_nothing_else():
     assert [warning.span.text for warning in found.warnings] == ["four", "idle"]
 
 
+def test_an_open_brace_hides_no_later_fault():
+    text = (
+        "group G { generators a\nlaw x: a^ = 1\nlaw y: b = 1\nmodel M of G { algebra matrices(2 }"
+    )
+    found = linted(text + "\nmodel N of G { algebra rotations(dim=3) }")
+    assert [error.span.text for error in found.errors] == ["=", "b", "model", "}", "3"]
+
+
 def test_a_let_that_nothing_uses_is_reported_unless_it_is_a_plain_value():
     text = "let u = 1/0\nlet v = undefined + 1\nlet n = 2\nlet m = [n, 2^0.5]\nlet w = a b\n"
     found = linted(text + "group G { let k = 3\ngenerators a }")

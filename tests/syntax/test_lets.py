@@ -45,6 +45,9 @@ DOUBLING = "let w0 = a " + " ".join(f"let w{k + 1} = w{k} w{k}" for k in range(4
     [
         ("let a = b let b = a group G = Cyclic(a)", "defined by itself: a -> b -> a"),
         ("let n = 1 let n = 2", "`n` is declared twice"),
+        ("theory T { op f(x) -> Real law a(x): f(x) <= 1e-3 }", "let small = 1e-3"),
+        ("ring R = <a | a^2 = 1e30>", "has no exponent"),
+        ("theory T { op f(x) -> Real law a(x): f(x) <= pi }", "3.1416"),
         ("let n 3", "needs a name, `=` and a value"),
         ("let n = 3 +\nlet m = 2", "1:12: error: the value of this `let` ends too soon"),
         ("let w = a b group G = Cyclic(w)", "`w` names a word"),

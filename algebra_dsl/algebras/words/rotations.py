@@ -17,13 +17,13 @@ from algebra_dsl.algebras.registry import Context
 from algebra_dsl.algebras.shared.literals import as_array, read_array
 from algebra_dsl.algebras.shared.pinning import PinnableWeights, WeightPin
 from algebra_dsl.algebras.shared.word_algebra import Blocks, WordAlgebra, require_words
-from algebra_dsl.algebras.signatures import parameters_of
+from algebra_dsl.algebras.signatures import even_size, parameters_of
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.kernels.exportable import widened
 from algebra_dsl.kernels.letters import gathered, used_generators
 from algebra_dsl.kernels.turns import turned
 from algebra_dsl.laws.interpretation import Verdict
-from algebra_dsl.limits import MAX_MATRIX_SIZE, limit_weights
+from algebra_dsl.limits import limit_weights
 from algebra_dsl.nn.constants import ConstantTable
 from algebra_dsl.nn.modes import like
 from algebra_dsl.theory import Law, Theory
@@ -135,10 +135,7 @@ def build(call: Call, context: Context) -> Rotations:
     require_words(call, theory)
     axes = len(theory.generators)
     arguments = Arguments(call, *parameters_of(call, theory))
-    dim = arguments.integer("dim", least=2, most=MAX_MATRIX_SIZE)
-    if dim % 2:
-        hint = f"Each plane takes two dimensions: write dim={dim + 1}."
-        raise AlgebraError("`dim` must be even", arguments.span("dim"), hint)
+    dim = even_size(arguments, "dim")
     limit_weights(axes * dim // 2, call.span)
     if (angles := _given_angles(arguments, context, dim // 2)) is not None:
         return Rotations(theory, angles, (), arguments.flag("learned", False))

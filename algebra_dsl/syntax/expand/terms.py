@@ -143,6 +143,13 @@ class TermReader(TermBuilder):
             return self.scope.error(
                 f"`{name}` is a parameter or an index, not an element", node, hint
             )
+        before = (node.origin or self.scope.source).text[node.start - 1 : node.start]
+        if re.fullmatch(r"[0-9][eE][0-9]*", before + name):
+            hint = "Write the number out, as `0.001`, or name it first: `let small = 1e-3`."
+            return self.scope.error("a number in a law has no exponent", node, hint)
+        if name == "pi" and not self.flat:
+            hint = "Give a decimal near it, such as `3.1416`."
+            return self.scope.error("a number in a law is a fraction, and `pi` is none", node, hint)
         if self.variables or not (self.flat or self.theory.generators):
             known = [*self.variables, *self.theory.generators, *self.vocabulary.operations]
             close, listed = suggest(name[:40], known), ", ".join([*self.variables, name[:40]])

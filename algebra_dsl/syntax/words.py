@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from algebra_dsl.theory.words import invert, on_strands, strand_count
 if TYPE_CHECKING:
     import numpy as np
 
-Word = str | Sequence[int]
+Word = str | Sequence[int] | Sequence[str]
 
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _INTEGER = re.compile(r"\s*[-+−–]?[0-9]{1,18}\s*")
@@ -117,6 +118,13 @@ class _WordReader:
             return list(chain.from_iterable(map(self._piece, pieces)))
         except _UnusualError:
             return self._unusual(text)
+
+    def _token(self, token: str) -> Letters:
+        """One of the names that make up a word, or a power of one."""
+        with suppress(_UnusualError):
+            if token:
+                return tuple(self._piece(token))
+        raise self._spellings.unknown(token, self._theory.name)
 
     def _long_word(self, pieces: list[str]) -> Sequence[int]:
         """One odd piece must not send a million letters to the parser."""
@@ -226,6 +234,8 @@ class _WordReader:
             )
         if len(word) == 2 and type(word[0]) is int and isinstance(word[1], list | tuple):
             return self._on_strands(word[0], self._integers(list(map(_as_integer, word[1]))))
+        if word and all(isinstance(each, str) for each in word):
+            return [letter for token in word for letter in self._token(str(token))]
         letters = word if set(map(type, word)) <= {int} else list(map(_as_integer, word))
         if not self._letters.issuperset(letters):
             if code := knot_code(letters):
@@ -260,7 +270,7 @@ def _refuse_knot_codes(letters: list[int], lengths: list[int], sample: Word) -> 
     ends = accumulate(lengths)
     codes = (knot_code(letters[end - n : end]) for n, end in zip(lengths, ends, strict=True) if n)
     code = next(codes, None)
-    is_numbers = not isinstance(sample, str) or not any(map(str.isalpha, sample))
+    is_numbers = not any(isinstance(each, str) and each[:1].isalpha() for each in sample)
     if code and is_numbers and all(other == code for other in codes):
         is_long_text = code == "DT" and isinstance(sample, str) and len(letters) > 3
         if is_long_text or sum(map(bool, lengths)) > 1:
@@ -292,7 +302,7 @@ def read_words(words: Iterable[Word], theory: Theory) -> np.ndarray:
     """Words in any notation as Tietze letters: generator k is k, and its inverse is -k.
 
     Args:
-        words: texts such as `"s1 s2^-1"`, or lists of letters. A 0 in a list keeps its place.
+        words: texts such as `"s1 s2^-1"`, or lists of letters or names. A 0 keeps its place.
         theory: the group or monoid whose generators they name.
 
     Returns:

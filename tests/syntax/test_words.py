@@ -20,6 +20,7 @@ MONOID = parse_theory("monoid <p, q | >")
         *("[1,1,-2]", " [ 1, 1, −2, ] ", "{1,1,-2}", "(1, 1, -2)", "1 1 -2", "[1 1 -2]", "1;1;-2"),
         *("σ²₁σ⁻¹₂", r"\sigma^2_1 \sigma^{-1}_{2}", "[1,0,1,-2]", "s1 e s1 1 s2^-1", "[1,1] [-2]"),
         *([1, 1, -2], (1, 1, -2, 0), np.array([1, 1, -2]), [np.int8(1), 1, -2]),
+        *(["s1", "s1", "s2^-1"], np.array(["σ₁²", "S2"])),
     ],
 )
 def test_spellings_of_one_word(word):
@@ -63,6 +64,12 @@ def test_a_bad_word_is_named_by_its_row(word, theory, words):
     assert isinstance(error, WordError)
     assert error.row == 2
     assert words in error.message
+
+
+@pytest.mark.parametrize("word", [["p", "r"], ["1", "2"], ["p", ""], ["p", 1]])
+def test_a_list_of_names_holds_nothing_else(word):
+    with pytest.raises(WordError):
+        read_words([word], MONOID)
 
 
 def test_one_is_ambiguous_among_lists_without_brackets():

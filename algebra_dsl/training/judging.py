@@ -27,6 +27,8 @@ def shortfall_of(
         return None
     if skill["excess"] is not None and skill["excess"] > _FAR:
         return "its error is larger than the noise of the examples explains"
+    if skill["false_returns"] > _NOTABLE:
+        return "it takes long words for short ones, and no example shows that they are alike"
     agreeing = sum(each is not None and each <= _AGREEMENT * skill["pooled"] for each in errors)
     return None if agreeing > 1 else "no other attempt has confirmed that its error is the least"
 
@@ -42,7 +44,8 @@ def standing(problem: Problem, plan: TrainingPlan, attempt: Attempt) -> tuple[fl
     """Orders attempts from worse to better."""
     if plan.is_thorough:
         # What is not exact does worse on long words than its examples show.
-        error = (attempt["skill"]["pooled"] + attempt["skill"]["error"]) / 2
+        skill = attempt["skill"]
+        error = (skill["pooled"] + skill["error"]) / 2 + min(skill["false_returns"], _NOTABLE)
         return (-(_COST_OF_INEXACTNESS * error + _NOTABLE if attempt["refusal"] else error),)
     is_sound = not attempt["metrics"]["collapse"]
     return not _fault(problem, plan, attempt), is_sound, *problem.merit(attempt["scores"])
@@ -68,7 +71,8 @@ def warning_about(problem: Problem, plan: TrainingPlan, best: Attempt) -> str | 
         )
     if best["refusal"]:
         return f"the laws are not exact, so long inputs may go wrong: {best['refusal']}."
-    if (doubt := (metrics["polish"] or {}).get("doubt") or 0) > _NOTABLE:
+    doubt = max((metrics["polish"] or {}).get("doubt") or 0, skill["false_returns"] if skill else 0)
+    if doubt > _NOTABLE:
         return (
             "the examples do not settle long inputs: at four times their length, expect an "
             f"error of about {doubt:.0%}. Give more examples, or longer ones."

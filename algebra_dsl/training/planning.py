@@ -20,7 +20,7 @@ from algebra_dsl.training.polish.regression import cost_of
 from algebra_dsl.training.problem import Problem
 from algebra_dsl.training.readout_layers import linear_layers, rescale, units_of
 from algebra_dsl.training.search import Round, rounds_for
-from algebra_dsl.training.skill import Yardstick
+from algebra_dsl.training.skill import MOST_EXAMPLES, Yardstick
 from algebra_dsl.training.supervised import Supervised
 
 _OF_THE_OPTIMIZER = {
@@ -34,6 +34,7 @@ _RATE_OF_SMALL_MODELS, _SMALL = 0.03, 100
 _RESTARTS, _RESTARTS_IF_CHEAP = 2, 4
 _CHEAP = 2e9
 """The multiplications for the features of one attempt."""
+_MOST_FREE_CONSTANTS = 1_000
 _WARM = 0.5
 """Weights whose error is below this share of a constant's were trained before."""
 
@@ -82,11 +83,13 @@ def plan_training(problem: Problem, settings: TrainSettings, adds_laws: bool) ->
         settings, steps = replace(settings, steps=fewest), fewest
 
     rounds: list[Round] = []
-    is_open = is_balanced and is_fresh and not has_length
+    is_small_and_free = _is_free(model) and len(inputs) < MOST_EXAMPLES
+    is_open = (is_balanced or is_small_and_free) and is_fresh and not has_length
     is_tuned = bool(written & _OF_THE_OPTIMIZER) or adds_laws
-    if is_open and not is_tuned and settings.polish and _polish_covers(model):
+    if is_open and not is_tuned and settings.polish is not False and _polish_covers(model):
         sizes = from_first_rank(lambda: rounds_for(model, inputs, problem.schema.per_position))
         rounds = [Round(*each) for each in sizes]
+    is_open &= is_balanced or bool(rounds)
     cost = from_first_rank(lambda: cost_of(model, inputs[:1]) * steps * settings.batch)
     is_thorough, judges = is_open and bool(rounds or cost <= _CHEAP), steps >= _FEWEST_JUDGED_STEPS
     is_searched = any(each.dim is None for each in rounds)
@@ -97,6 +100,13 @@ def plan_training(problem: Problem, settings: TrainSettings, adds_laws: bool) ->
     if not problem.classifies and (is_balanced or not (regularized or "rate" in written)):
         unit = from_first_rank(lambda: _unit_of(model, targets))
     return TrainingPlan(settings, rounds, yardstick, judges, is_thorough, is_fresh, unit)
+
+
+def _is_free(model: Model) -> bool:
+    """Whether it learns a few matrices under no relation. Long words magnify their errors even so."""
+    algebra, is_exact = model.algebra, all(x.status == "exact" for x in model.ledger.values())
+    is_free = is_exact and isinstance(algebra, LearnedMatrices) and not algebra.pinned
+    return is_free and len(model.theory.generators) * model.feature_size <= _MOST_FREE_CONSTANTS
 
 
 def _polish_covers(model: Model) -> bool:

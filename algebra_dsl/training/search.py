@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ _ROUNDS = ((500, 12, 6e9), (700, 24, 12e9), (1_000, 30, 20e9), (1_500, 30, 28e9)
 """Steps, copies, and the most multiplications. One core does about 6e9 in a second."""
 _FEWEST_COPIES = 3
 _SMALL_DIM = 8
+_COST_OF_FALSE_RETURNS = 100
+"""In the units of a solution's criterion."""
 _MOST_TRIED, _MOST_POLISHED = 4, 2
 
 
@@ -84,8 +87,11 @@ def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] 
         def consider(solutions: list[Solution], place: int) -> bool:
             """Whether the best exact one leaves nothing to be gained."""
             for solution, trial in islice(exact_models(model, solutions), 1):
-                found.append((solution, histories[place]))
-                return yardstick.measure(trial).is_close
+                skill = yardstick.measure(trial)
+                penalty = skill.false_returns * _COST_OF_FALSE_RETURNS
+                ranked = replace(solution, criterion=solution.criterion + penalty)
+                found.append((ranked, histories[place]))
+                return skill.is_close
             return False
 
         starts = machine_starts(scratch, *(each.cpu() for each in yardstick.training))

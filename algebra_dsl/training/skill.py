@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from algebra_dsl.compiler import Model
-from algebra_dsl.nn.modes import in_eval_mode
+from algebra_dsl.errors import AlgebraError
+from algebra_dsl.nn.modes import cpu_by_default, in_eval_mode
+from algebra_dsl.training.polish.long_words import share_of_false_returns
 from algebra_dsl.training.supervised import Supervised
 from algebra_dsl.training.tasks import IGNORED, measures
 
-_MOST_EXAMPLES = 5_000
+MOST_EXAMPLES = 5_000
 _FEWEST_HELD_OUT = 20
 _FEWEST_REPEATS = 30
 _CLOSE = 0.0025
@@ -37,14 +40,16 @@ class Skill:
     """The error on the training examples that their noise cannot explain, where that is known."""
     is_close: bool
     """Whether no other model could be much better."""
+    false_returns: float = 0.0
+    """The share of long words that it takes for other elements, with no example to say so."""
 
 
 class Yardstick:
     """Measures models on the examples of one problem."""
 
     def __init__(self, problem: Supervised) -> None:
-        self.problem, self.training = problem, problem.examples(_MOST_EXAMPLES)
-        held_out = problem.examples(_MOST_EXAMPLES, held_out=problem.validates)
+        self.problem, self.training = problem, problem.examples(MOST_EXAMPLES)
+        held_out = problem.examples(MOST_EXAMPLES, held_out=problem.validates)
         self.judged = held_out if held_out[1].numel() >= _FEWEST_HELD_OUT else self.training
         self.is_thorough = False
         """Whether to look at the training examples too, and at their noise."""
@@ -66,7 +71,16 @@ class Yardstick:
             likely, excess = ((on_training - noise) / spread for noise in self._noise)
             # Below the noise, the training error says nothing: it was learned by heart.
             least = min(pooled, max(likely, (error - self._noise[1]) / constant - chance))
-        return Skill(error / constant, pooled, learned, excess, learned and least < _CLOSE)
+        returns = self._false_returns(model) if self.is_thorough and learned else 0.0
+        is_close = learned and least < _CLOSE and returns < _LEAST_GAIN
+        return Skill(error / constant, pooled, learned, excess, is_close, returns)
+
+    def _false_returns(self, model: nn.Module) -> float:
+        if self.elements is None or not isinstance(model, Model):
+            return 0.0
+        with cpu_by_default(), in_eval_mode([model]), suppress(AlgebraError):  # They overflow.
+            return share_of_false_returns(model, self.training[0], self.elements)
+        return 0.0
 
     @cached_property
     def elements(self) -> Tensor | None:

@@ -10,6 +10,7 @@ import algebra_dsl as ad
 from algebra_dsl.representations.verification import require_laws
 from algebra_dsl.training import search
 from algebra_dsl.training.machine_start import machine_starts
+from algebra_dsl.training.polish.long_words import share_of_false_returns
 from benchmarks.learning_problems import PROBLEMS, TUNING
 from tests.training.helpers import CORNERS, WORDS, build, fit
 
@@ -148,3 +149,18 @@ def test_targets_that_the_dtype_would_round_away_are_refused():
         fit(build(), WORDS, times)
     assert fit(torch.nn.Linear(1, 1).double(), times[:, None], times).metrics["train_mse"] > 0
     assert fit(torch.nn.Linear(1, 1), times[:, None], 0 * times + 0.1).metrics["epochs"] == 2
+
+
+def test_a_free_group_is_refitted_too():
+    problem = replace(NAMED["klein_bottle"], theory="group G extends Free(2) {}", count=300, dim=3)
+    _, metrics, error = trained(problem)
+    assert metrics["polish"]["applied"]
+    assert error < 0.02
+
+
+@pytest.mark.parametrize(("order", "is_unfounded"), [(5, False), (13, True), (1000, False)])
+def test_a_quotient_that_no_example_bears_out_is_noticed(order, is_unfounded):
+    turn = f"[[cos(2*pi/{order}), -sin(2*pi/{order})], [sin(2*pi/{order}), cos(2*pi/{order})]]"
+    model = ad.parse(f"model M of <a |> {{ algebra representation(a={turn}) }}").compile()
+    words = (torch.arange(8) < torch.arange(9)[:, None]).long()
+    assert (share_of_false_returns(model, words, torch.arange(9)) > 0.02) == is_unfounded

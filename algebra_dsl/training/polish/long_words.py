@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from operator import ne
 from random import Random
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +19,7 @@ _STRETCH = 4
 _MOST_MOVES = 64
 _JOINED = 200
 _MOSTLY = 0.75
+_SAME, _MOST_KNOWN = 1e-4, 1_000
 
 
 def lengthened(words: Tensor, theory: Theory) -> Tensor:
@@ -56,6 +59,29 @@ def share_of_new_classes(model: Model, words: Tensor) -> float:
     known, classes = element_marks(features).unique(), model.readout(features).argmax(1).unique()
     is_new = ~torch.isin(element_marks(model.features(joined(words))), known)
     return float(is_new.double().mean()) * (len(classes) > _MOSTLY * len(known))
+
+
+@torch.no_grad()
+def share_of_false_returns(model: Model, words: Tensor, elements: Tensor) -> float:
+    """How many longer words the model takes for another element, which is among `words`.
+
+    A quotient can fit all short words and then wrap around. If it joins elements of `words`
+    too, the examples have borne it out, and this is 0. `elements` numbers those of `words`.
+    """
+    from algebra_dsl.symbolic.knowledge import engine_for
+
+    known = words.cpu()[np.unique(elements.numpy(), return_index=True)[1][:_MOST_KNOWN]]
+    longer = joined(known)
+    seen, new = (model.features(each).cpu().double() for each in (known, longer))
+    near = _SAME * seen.norm(dim=1).median()
+    if seen.shape[1] > _MOST_KNOWN or not (torch.pdist(seen) > near).all():
+        return 0.0
+    gaps, nearest = torch.cdist(new, seen).min(1)
+    if not (returns := gaps < near).any():
+        return 0.0
+    keys = engine_for(model.theory).element_keys
+    first, second = keys(longer[returns].numpy()), keys(known[nearest[returns]].numpy())
+    return sum(map(ne, first or (), second or ())) / len(longer)
 
 
 def _moved(word: Letters, old: Letters, new: Letters, random: Random) -> Letters:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -72,9 +74,9 @@ def point_actions(
     theory = group if isinstance(group, Theory) else None
     natural = theory and natural_matrices(theory)
     space = choose_lift(LieGroup(natural.flows) if natural else as_group(group), lift)
-    if theory and lift != "exp" and (size := rigid_size(theory)):
+    if theory and lift != "exp" and (matrices := rigid_matrices(theory)) is not None:
         # The matrices found by default may be larger, and then move other points.
-        rigid = choose_lift(LieGroup.of(theory, size), lift)
+        rigid = choose_lift(LieGroup(matrices.copy()), lift)
         space = rigid if takes(rigid.dimension) else space
     if outputs == "vectors" and not isinstance(space, FrameLift):
         raise AlgebraError("only translations and rigid motions act on vectors")
@@ -85,13 +87,14 @@ def point_actions(
     return space, moves, Action({}) if outputs == "scalars" else follows
 
 
-def rigid_size(theory: Theory) -> int | None:
-    """The size in which a Lie algebra's matrices are all rigid motions, if there is one."""
+@lru_cache(16)
+def rigid_matrices(theory: Theory) -> np.ndarray | None:
+    """A Lie algebra's matrices as rigid motions, if it has such. The search takes a second."""
     size = _RIGID_SIZES.get(len(theory.generators))
     if size is not None and theory.kind == "lie" and natural_matrices(theory) is None:
         with suppress(AlgebraError):
-            geometry = find_geometry(represent_lie(theory, size).matrices)
-            return size if geometry.rotates and geometry.translates else None
+            geometry = find_geometry(matrices := represent_lie(theory, size).matrices)
+            return matrices if geometry.rotates and geometry.translates else None
     return None
 
 
@@ -99,8 +102,8 @@ def euclidean_geometry(theory: Theory) -> PointGeometry | None:
     """What a theory of translations or of rigid motions does to points; None for any other."""
     if theory.kind != "lie" or theory.discrete_count or natural_matrices(theory) is not None:
         return None
-    size = rigid_size(theory)
-    if size is None and structure_constants(theory).any():
+    rigid = rigid_matrices(theory)
+    if rigid is None and structure_constants(theory).any():
         return None
-    geometry = find_geometry(represent_lie(theory, size).matrices)
+    geometry = find_geometry(represent_lie(theory).matrices if rigid is None else rigid)
     return geometry if geometry.translates else None

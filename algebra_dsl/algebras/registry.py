@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from importlib.metadata import entry_points
+from functools import lru_cache
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import PurePath
 from pkgutil import resolve_name
 from typing import Any
@@ -101,9 +103,17 @@ class Context:
         return f"{self.path[-1]}.{key}" in self.notes
 
 
+@lru_cache(1)
+def _installed(*path: str) -> EntryPoints:
+    """Reading every package's metadata takes longer than compiling a small model."""
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
 def _find_builder(call: Call, theory: Theory) -> Builder:
     built_in = algebras_for(theory)
-    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if call.name not in built_in and call.name not in _registered:
+        _installed.cache_clear()  # It may have been installed since.
+    installed = _installed(*sys.path)
     is_users = call.name in _registered or call.name in installed.names
     # A saved model keeps to the kind of algebra that it was built with.
     if call.name in built_in and kept_default(call, "is_built_in", not is_users):

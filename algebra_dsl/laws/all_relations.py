@@ -13,6 +13,7 @@ from algebra_dsl.theory.theory import ALL_RELATIONS
 from algebra_dsl.theory.words import padded
 
 _LEARNED_TOLERANCE = 0.02
+_RELATIONS_AT_ONCE = 16
 
 
 def all_relations(
@@ -27,12 +28,14 @@ def all_relations(
         # Only a check should wait for the symbolic engine.
         from algebra_dsl.symbolic.other_relations import other_relations
 
-        errors = [torch.zeros((), device="cpu")]
-        for relation in (*theory.relations, *other_relations(theory)):
-            sides = represent(torch.from_numpy(padded([relation.lhs, relation.rhs]))).cpu()
-            gap = torch.linalg.norm(sides[0] - sides[1])
-            errors.append(gap / torch.linalg.norm(sides.flatten(1), dim=1).max())
-        return float(torch.stack([error.double() for error in errors]).max())
+        relations = (*theory.relations, *other_relations(theory))
+        errors = [torch.zeros(1, device="cpu")]
+        for start in range(0, len(relations), _RELATIONS_AT_ONCE):
+            some = relations[start : start + _RELATIONS_AT_ONCE]
+            words = padded([side for each in some for side in (each.lhs, each.rhs)])
+            sides = represent(torch.from_numpy(words)).cpu().reshape(len(some), 2, -1)
+            errors.append((sides[:, 0] - sides[:, 1]).norm(dim=1) / sides.norm(dim=2).amax(1))
+        return float(torch.cat([error.double() for error in errors]).max())
 
     doubt = f"the laws are not known to define {theory.name}"
     if is_known:

@@ -103,7 +103,7 @@ def plan_training(problem: Problem, settings: TrainSettings, adds_laws: bool) ->
 
 
 def _is_free(model: Model) -> bool:
-    """Whether it learns a few matrices under no relation. Long words magnify their errors even so."""
+    """Whether it learns a few matrices under no relation, whose errors long words magnify."""
     algebra, is_exact = model.algebra, all(x.status == "exact" for x in model.ledger.values())
     is_free = is_exact and isinstance(algebra, LearnedMatrices) and not algebra.pinned
     return is_free and len(model.theory.generators) * model.feature_size <= _MOST_FREE_CONSTANTS

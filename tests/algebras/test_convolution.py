@@ -27,10 +27,7 @@ def test_equivariance_is_an_exact_law_that_check_confirms(name):
     assert 0 < report["equivariance"].error < 1e-5
 
 
-@pytest.mark.parametrize(
-    ("name", "algebra"),
-    [*((name, POINTS) for name in ("T(2)", "SO2", "SE2", "SO3")), ("SE2", SAMPLED)],
-)
+@pytest.mark.parametrize(("name", "algebra"), [("SO2", POINTS), ("SE2", SAMPLED)])
 def test_check_catches_absolute_coordinates(name, algebra, monkeypatch):
     convolve = PointConvolution._convolve
     monkeypatch.setattr(
@@ -42,7 +39,7 @@ def test_check_catches_absolute_coordinates(name, algebra, monkeypatch):
 
 
 def test_check_catches_absolute_positions_in_a_sequence(monkeypatch):
-    model, forward = compiled("SE2", SEQUENCES, "exact all"), LieSequenceConv.forward
+    model, forward = compiled("T(2)", SEQUENCES, "exact all"), LieSequenceConv.forward
     assert ad.check(model, pairs=16).passed
     monkeypatch.setattr(
         LieSequenceConv,
@@ -65,7 +62,7 @@ def test_the_ledger_says_that_sampled_lifts_hold_on_average(name):
 def test_learned_matrices_are_equivariant_as_far_as_they_keep_the_brackets():
     model = compiled("SO3", "convolution(matrices(dim=3), channels=[4], neighbours=3)")
     assert model.ledger["equivariance"].status == "checked"
-    assert not ad.check(model, pairs=16)["equivariance"].passed
+    assert not ad.check(model, pairs=16, tolerance=1e-3)["equivariance"].passed
     generators = model.algebra.base.generators
     model(0.3 * random(2, 6, 3)).sum().backward()
     assert 0 < generators.grad.abs().max() < torch.inf

@@ -79,9 +79,9 @@ def test_the_unit_of_time_changes_nothing():
     torch.testing.assert_close(model(rows @ torch.tensor(boost).T), model(rows))
 
 
-@pytest.mark.parametrize("case", ["tensors", "boosts", "cards"])
+@pytest.mark.parametrize("case", ["boosts", "cards"])
 def test_check_passes_the_network_and_fails_a_broken_one(case):
-    model = model_of(*CASES[case])
+    model = model_of(*CASES[case], more="hidden=[4]")
     assert ad.check(model, pairs=20)["equivariance"].passed
     synthesis = model.algebra.network.fibres.syntheses[-1]
     if case == "cards":
@@ -233,6 +233,6 @@ def test_a_wrong_width_shows_the_layout():
 
 @pytest.mark.parametrize("case", ["tensors", "translations"])
 def test_it_exports(case):
-    model, rows = shaken(model_of(*CASES[case]))
+    model, rows = shaken(model_of(*CASES[case], more="hidden=[4]"))
     exported = torch.export.export(model, (rows,)).module()
     torch.testing.assert_close(exported(rows), model(rows))

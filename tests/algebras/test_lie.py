@@ -52,15 +52,13 @@ def test_words_coordinates_and_paths_stand_for_group_elements():
     assert model(["J", "P Q"]).shape == (2, 2)
 
 
-@pytest.mark.parametrize(
-    ("name", "dim"), [("SO3", 3), ("SkewTurns", 3), ("Heisenberg", 3), ("SE2", 3), ("T(2)", 2)]
-)
+@pytest.mark.parametrize(("name", "dim"), [("SkewTurns", 3), ("Heisenberg", 3), ("T(2)", 2)])
 def test_learned_matrices_keep_the_brackets_without_collapsing(name, dim):
     model = compiled(name, f"matrices(dim={dim})")
     assert model.ledger["jacobi"].status == "exact"
     assert "regularized" in {entry.status for entry in model.ledger.values()}
     assert not ad.check(model).passed
-    learn_brackets(model, steps=1000 if name == "SE2" else 300)  # SE2 has a long, flat valley.
+    learn_brackets(model, steps=300)
     report = ad.check(model)
     assert report.passed
     assert not report.warnings

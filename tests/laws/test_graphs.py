@@ -33,7 +33,7 @@ class Sum(nn.Module):
 class InOrder(Sum):
     def forward(self, messages, targets, count):
         assert (targets.diff() >= 0).all()
-        places = torch.arange(len(targets)) - torch.searchsorted(targets, targets)
+        places = torch.arange(len(targets)) - torch.searchsorted(targets.clone(), targets.clone())
         return super().forward(messages * (1 + places[:, None]), targets, count)
 
 
@@ -98,10 +98,8 @@ def test_a_strategy_varies_the_sizes_and_shrinks_them():
     assert report["equivariance"].counterexample.assignment["x"].shape == (6, 1)
     report = ad.check(lambda x: x.sum(1), actions.permutations(1), inputs=tensors((0, 2), (1, 4)))
     assert (report.passed, report["equivariance"].cases > 50) == (True, True)
-    small = ad.check(
-        seeded(lambda: Network(InOrder)), NODES, inputs=graphs(x=4, pos=3), outputs=NODES
-    )
-    assert len(small["equivariance"].counterexample.assignment["x['x']"]) == 3
+    small = ad.check(lambda x, **_: x.cumsum(0), NODES, inputs=graphs(x=1), outputs=NODES)
+    assert len(small["equivariance"].counterexample.assignment["x['x']"]) == 2
     means = ad.interpret("Semigroup", product=lambda x, y: (x + y) / 2)
     assert not ad.check(means, latents=tensors((2, 4), 2))
 

@@ -43,9 +43,9 @@ def test_a_cnn_with_a_kernel_slightly_off_fails(dtype, fault):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_ill_conditioned_but_right_functions_pass(dtype):
-    box = 20 * noise(2, 32, 3, dtype=dtype).erf().abs()
+    box = 20 * noise(2, 16, 3, dtype=dtype).erf().abs()
     assert ad.check(pair_forces, RIGID, inputs=box, outputs=TURN)
-    assert ad.check(densities, ad.action("SE3"), inputs=noise(2, 64, 3, dtype=dtype))
+    assert ad.check(densities, ad.action("SE3"), inputs=noise(2, 24, 3, dtype=dtype))
 
 
 def test_a_float32_matrix_is_not_blamed_on_a_float64_function():

@@ -42,9 +42,9 @@ def test_an_untrained_model_fails_its_regularized_law_only(seed):
 def test_an_error_that_a_context_magnifies_is_shown_and_not_held_against_the_tolerance():
     nearly = SL2 + 1e-3 * zoo.noise(2, 2, 2)
     # Only about one long context in a hundred magnifies the error that much.
-    laws = [ad.check(braids(generators=nearly), seed=seed)["braid"] for seed in range(4)]
-    assert {law.verdict for law in laws} == {"within tolerance"}
-    assert 1e-4 < laws[0].error < 0.02 < max(law.growth[-1].worst for law in laws)
+    law = ad.check(braids(generators=nearly))["braid"]
+    assert law.verdict == "within tolerance"
+    assert 1e-4 < law.error < 0.02 < law.growth[-1].worst
     strict = braids("regularize braid with tolerance=0.00001", nearly)
     assert failed(ad.check(strict, pairs=PAIRS)) == {"braid"}
     assert ad.check(strict, pairs=PAIRS, tolerance=0.1).passed

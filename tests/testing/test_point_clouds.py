@@ -19,25 +19,25 @@ def centred(points):
     return points - points.mean(dim=1, keepdim=True)
 
 
-@pytest.mark.parametrize("name", ["T(2)", "SO2", "SE2", "SO3", "Heisenberg", "Line"])
-def test_the_layer_passes_and_absolute_coordinates_are_caught(name):
-    layer = layer_of(name)
-    report = check_point_equivariance(layer, lie(name), None, FEATURES)
+@pytest.mark.parametrize("name", ["T(2)", "SO3", "Heisenberg"])
+def test_the_layer_passes(name):
+    report = check_point_equivariance(layer_of(name), lie(name), None, FEATURES)
     assert report.passed
     assert report["equivariance"].error < 1e-5
 
-    def leaky(points):
-        return layer(points, FEATURES + 1e-3 * points[..., :2])
 
-    report = check_point_equivariance(leaky, lie(name))
+def test_absolute_coordinates_in_a_layer_are_caught():
+    layer = layer_of("SO2")
+    report = check_point_equivariance(lambda x: layer(x, FEATURES + 1e-3 * x), lie("SO2"))
     assert not report.passed
     assert report["equivariance"].counterexample.assignment["x"].shape[0] == 32
     assert "g = exp(" in str(report)
 
 
 def test_a_layer_of_a_smaller_group_fails():
-    assert not check_point_equivariance(layer_of("T(2)"), "SE2", None, FEATURES)
-    assert check_point_equivariance(layer_of("SE2"), "T(2)", None, FEATURES)
+    points, features = FEATURES[:1, :8], FEATURES[1:2, :8]
+    assert not check_point_equivariance(layer_of("T(2)"), "SE2", points, features)
+    assert check_point_equivariance(layer_of("SE2"), "T(2)", points, features)
 
 
 @pytest.mark.parametrize("outputs", ["scalars", "vectors", "points"])

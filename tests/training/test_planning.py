@@ -48,7 +48,7 @@ def test_the_defaults_learn_and_end_exact(problem):
 
 
 def test_one_output_serves_two_classes():
-    problem = replace(NAMED["braid4_element"], target="point", dim=4, count=400)
+    problem = replace(NAMED["braid4_element"], target="point", dim=4, count=400, noise=0)
     (words, labels), (long, truth) = problem.examples(0)
     model = ad.parse(problem.source(1)).compile("M")
     ad.fit(model, words, (labels == 3).long(), progress=False)

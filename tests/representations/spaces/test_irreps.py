@@ -83,7 +83,7 @@ def test_layers_reach_the_highest_degree():
 def test_a_pseudovector_can_be_symmetrized():
     action, rows = ad.action("O(3)", "0o + 2x1o + 1e"), torch.from_numpy(POINTS.reshape(-1, 10)[:4])
     exact = ad.symmetrize(torch.nn.Linear(10, 10).double(), action, outputs=action)
-    assert ad.check(exact, action, inputs=rows, outputs=action, pairs=16).passed
+    assert ad.check(exact, action, inputs=rows, outputs=action, pairs=16, tolerance=1e-9).passed
 
 
 def test_a_found_representation_is_a_space_with_its_mirror():
@@ -107,7 +107,7 @@ def test_a_model_keeps_the_law_and_reloads(group, quote, tmp_path):
     rows = torch.from_numpy(POINTS[:, :1] * np.arange(7) + np.tile(POINTS, 3)[:, :7])
     moves, follows = ad.action(group, "0e + 2x1o"), ad.action(group, "1e + 2e")
     assert model(rows).std(0).min() > 0
-    assert ad.check(model, moves, inputs=rows, outputs=follows).passed
+    assert ad.check(model, moves, inputs=rows, outputs=follows, tolerance=1e-9).passed
     model.save(tmp_path)
     assert torch.equal(ad.load_model(tmp_path)(rows), model(rows))
 

@@ -123,7 +123,7 @@ def test_an_infinite_constant_does_not_stop_training():
         model,
         torch.rand(40, 4, generator=torch.Generator().manual_seed(0)),
         operations={"+": torch.maximum, "*": torch.add, "zero": bottom, "one": torch.zeros(4)},
-        epochs=40,
+        steps=40,
         progress=False,
     )
     assert result.metrics["validation_loss"] < 1e-6

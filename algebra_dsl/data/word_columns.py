@@ -25,7 +25,8 @@ _SAMPLE = 16
 def read_word_column(texts: list[str], theory: Theory) -> Words:
     """What `read_letters` gives. It reads all that is unusual here, and reports every fault."""
     parts, total = [], 0
-    for start in range(0, len(texts) if theory.kind != "semigroup" else 0, _WORDS_AT_ONCE):
+    is_plain = theory.kind != "semigroup" and not theory.quotes_letters
+    for start in range(0, len(texts) if is_plain else 0, _WORDS_AT_ONCE):
         some = texts[start : start + _WORDS_AT_ONCE]
         is_lists = all(map(_TIETZE_LIST.fullmatch, some))
         part = _from_lists(some, theory) if is_lists else _from_products(some, theory, total)

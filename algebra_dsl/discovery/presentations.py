@@ -17,7 +17,7 @@ from algebra_dsl.compiler.compile import compile_model
 from algebra_dsl.errors import AlgebraError
 from algebra_dsl.syntax.document import parse_document
 from algebra_dsl.theory import Letters, Theory
-from algebra_dsl.theory.printing import format_word
+from algebra_dsl.theory.printing import TermPrinter, format_word
 from algebra_dsl.training.feeds import split_indices
 from algebra_dsl.training.fitting import fit
 from algebra_dsl.training.prediction import predict
@@ -110,8 +110,9 @@ def discover_presentation(
 
 def _source(theory: Theory, equations: Sequence[str], algebra: str) -> str:
     laws = "".join(f"  law relation{at}: {each}\n" for at, each in enumerate(equations, 1))
+    generators = ", ".join(map(TermPrinter(theory).generator, theory.generators))
     return (
-        f"{theory.kind} Discovered {{\n  generators {', '.join(theory.generators)}\n{laws}}}\n\n"
+        f"{theory.kind} Discovered {{\n  generators {generators}\n{laws}}}\n\n"
         f"model Learned of Discovered {{\n  algebra {algebra}\n  task classification\n}}\n"
     )
 

@@ -26,6 +26,9 @@ class _HtmlPrinter(TermPrinter):
         index = f"<sub>{numbered[2].replace('_', ',')}</sub>" if numbered else ""
         return f"<var>{escape(GREEK.get(stem, stem))}</var>{index}"
 
+    def quoted(self, name: str) -> str:
+        return f"<code>{escape(name)}</code>" if name else "ε"
+
     def symbol(self, symbol: str) -> str:
         return escape(symbol)
 
@@ -50,7 +53,7 @@ def presentation(theory: Theory) -> Markup | None:
     if laws is None or not theory.generators or any(law.variables for law in laws):
         return None
     printer = _HtmlPrinter(theory)
-    generators = _listed([printer.name(name) for name in theory.generators[: _MOST_ITEMS + 1]])
+    generators = _listed([printer.generator(name) for name in theory.generators[: _MOST_ITEMS + 1]])
     relations = _listed([equations(law, theory) for law in laws[: _MOST_ITEMS + 1]])
     return Markup(f"⟨ {generators} | {relations} ⟩")
 

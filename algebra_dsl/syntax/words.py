@@ -79,6 +79,8 @@ class _WordReader:
         self._theory = theory
         self._letters = frozenset((0, *theory.alphabet))
         self._spellings = spellings(theory.generators, theory.kind == "group")
+        self._named = {name: place for place, name in enumerate(theory.generators, 1)}
+        self._are_characters = all(len(name) == 1 for name in theory.generators)
         self._operations = {operation.name for operation in theory.operations}
         self._minus_inverts = theory.kind == "group" and all(
             operation.symbol != "-" for operation in theory.operations
@@ -91,7 +93,15 @@ class _WordReader:
         """In a group of permutations, whether each list in round brackets could be a cycle."""
 
     def read(self, word: Word) -> Sequence[int]:
-        letters = self._text(word.strip()) if isinstance(word, str) else self._integers(word)
+        if not isinstance(word, str):
+            letters = self._integers(word)
+        elif self._theory.quotes_letters and '"' not in word:
+            letters = self._symbols(word.strip())
+        else:
+            letters = self._text(word.strip())
+        if "0" in self._named and isinstance(word, str | list) and 0 in letters:
+            hint = 'Give the word as a text, `"0110"`, or as a list of names, `["0", "1"]`.'
+            raise AlgebraError("0 is ambiguous: padding, or the letter `0`", hint=hint)
         if len(letters) > MAX_EXPANDED_LETTERS:
             raise AlgebraError(
                 f"the word has more letters than the limit of {MAX_EXPANDED_LETTERS:,}"
@@ -119,11 +129,27 @@ class _WordReader:
         except _UnusualError:
             return self._unusual(text)
 
+    def _symbols(self, text: str) -> Sequence[int]:
+        """Over letters such as `0` or `(`, a text means those letters before any notation."""
+        pieces = list("".join(text.split())) if self._are_characters else text.split()
+        if all(map(self._named.__contains__, pieces)):
+            return list(map(self._named.__getitem__, pieces))
+        if text[0] == "[" and _NUMBERS.fullmatch(text[1:-1] or " ") and "[" not in self._named:
+            return self._text(text)
+        if not self._are_characters and "*" in text and any(map(str.isalpha, text)):
+            with suppress(AlgebraError):
+                return self._text(text)
+        return [letter for piece in text.split() for letter in self._token(piece)]
+
     def _token(self, token: str) -> Letters:
         """One of the names that make up a word, or a power of one."""
+        if token in self._named:
+            return (self._named[token],)
         with suppress(_UnusualError):
             if token:
                 return tuple(self._piece(token))
+        if self._are_characters:
+            token = next((each for each in token if each not in self._named), token)
         raise self._spellings.unknown(token, self._theory.name)
 
     def _long_word(self, pieces: list[str]) -> Sequence[int]:
@@ -340,7 +366,7 @@ def read_letters(words: Iterable[Word], theory: Theory) -> tuple[np.ndarray, np.
     except AlgebraError as error:
         raise WordError(error.message, error.span, error.hint, row=len(lengths)) from None
     reader.refuse_cycles()
-    if letters:
+    if letters and not theory.quotes_letters:
         _refuse_knot_codes(letters, lengths, word)
     return np.array(letters, dtype=np.int64), np.array(lengths, dtype=np.int64)
 

@@ -32,6 +32,9 @@ class LatexPrinter(TermPrinter):
             shown = rf"\mathit{{{shown}}}"
         return f"{shown}_{{{numbered[2].replace('_', ',')}}}" if numbered else shown
 
+    def quoted(self, name: str) -> str:
+        return rf"\mathtt{{{name.translate(_ESCAPES)}}}" if name else r"\varepsilon"
+
     def symbol(self, symbol: str) -> str:
         return rf"\mathbin{{{symbol.translate(_ESCAPES)}}}"
 
@@ -65,7 +68,7 @@ def format_latex(theory: Theory) -> str:
     printer = LatexPrinter(theory)
     title = _upright(theory.name)
     laws = stated_laws(theory)
-    generators = _listed([printer.name(name) for name in theory.generators[: _MOST_ITEMS + 1]])
+    generators = _listed([printer.generator(name) for name in theory.generators[: _MOST_ITEMS + 1]])
     is_whole = theory.presented and not theory.discrete_count
     if is_whole and laws is not None and not any(law.variables for law in laws):
         kind = "" if theory.kind == "group" else f"_{{{_upright(theory.kind)}}}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Container, Iterable
 
 _SMALL_GREEK = (
@@ -18,6 +20,20 @@ GREEK = dict(
     )
 )
 """Each Greek letter, by its name in LaTeX."""
+
+RESERVED = frozenset({"law", "op", "sort", "generator", "generators", "require", "for"})
+"""The keywords that name a generator only in quotes."""
+_LETTER = r"[^\W\d_\u02b0-\u02e4\u1d43-\u1dbf]"
+_MARKS = r"\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u064b-\u065f\u0900-\u109f\u1780-\u17d3"
+_NAME = re.compile(rf"{_LETTER}(?:{_LETTER}|[0-9_'{_MARKS}\u200c\u200d\u3099\u309a])*+")
+"""The grammar's NAME, once it is normalized."""
+_SUBSCRIPT_MARK = re.compile(r"[^0-9_]_[0-9]")
+
+
+def needs_quotes(name: str) -> bool:
+    """Whether a generator of this name would be read as something else without them."""
+    is_changed = not unicodedata.is_normalized("NFKC", name) or _SUBSCRIPT_MARK.search(name)
+    return not _NAME.fullmatch(name) or bool(is_changed) or name in RESERVED
 
 
 def member_name(family: str, indices: Iterable[int]) -> str:

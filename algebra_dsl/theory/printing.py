@@ -55,7 +55,7 @@ class TermPrinter:
     def term(self, term: Term) -> str:
         match term:
             case Generator(index):
-                return self.name(self.theory.generators[index - 1])
+                return self.generator(self.theory.generators[index - 1])
             case Variable(name):
                 return self.name(name)
             case Product(factors):
@@ -102,6 +102,8 @@ class TermPrinter:
         return text if isinstance(term, Power) or self._is_atom(term) else f"({text})"
 
     def _identity(self) -> str:
+        if self.theory.quotes_letters and self.theory.has_words:
+            return self.quoted("")  # In data, `1` may be a letter.
         roles = self.theory.word_operations
         one_is_taken = "1" in self._symbols.values()
         return (
@@ -143,6 +145,12 @@ class TermPrinter:
                 word = self.term(part) if isinstance(part, Product) else self._factor(part)
                 text += word if size == "1" else f"{size} {word}"
         return text or "0"
+
+    def generator(self, name: str) -> str:
+        return self.quoted(name) if self.theory.quotes_letters else self.name(name)
+
+    def quoted(self, name: str) -> str:
+        return f'"{name}"'
 
     def sign(self, sign: str) -> str:
         return sign
@@ -229,14 +237,15 @@ def _values(theory: Theory, given: Realisation) -> str:
     else:
         values = [format_matrix(each, theory.kind == "lie") for each in given.generators]
         settings += [f"mod = {given.modulus}"] * bool(given.modulus)
-    entries = [*settings, *map("{} = {}".format, theory.generators, values)]
+    names = map(TermPrinter(theory).generator, theory.generators)
+    entries = [*settings, *map("{} = {}".format, names, values)]
     if isinstance(given, Matrices) and given.discrete:
         entries.append(f"discrete = [{', '.join(map(format_matrix, given.discrete))}]")
     return ",\n    ".join(entries)
 
 
 def _block(theory: Theory, name: str) -> str:
-    laws, lines = stated_laws(theory), []
+    laws, lines, printer = stated_laws(theory), [], TermPrinter(theory)
     if laws is None:
         declared = [sort for sort in theory.sorts if sort != REAL]
         lines += [f"sort {sort}" for sort in declared if declared != [ELEMENT]]
@@ -244,8 +253,7 @@ def _block(theory: Theory, name: str) -> str:
     if isinstance(theory.given_by, Realisation):
         lines.append(f"generators {_values(theory, theory.given_by)}")
     elif theory.generators:
-        lines.append(_listed("generators", theory.generators))
-    printer = TermPrinter(theory)
+        lines.append(_listed("generators", map(printer.generator, theory.generators)))
     for law in theory.laws if laws is None else laws:
         variables = f"({_parameters(law.variables, theory)})" if law.variables else ""
         lines.append(_listed(f"law {law.name}{variables}:", printer.statements(law)))

@@ -9,6 +9,7 @@ from typing import Literal
 
 from algebra_dsl.errors import AlgebraError, Span, suggest
 from algebra_dsl.theory.laws import AnyLaw, HornLaw, Law
+from algebra_dsl.theory.names import needs_quotes
 from algebra_dsl.theory.realisations import Factors, Matrices, Realisation
 from algebra_dsl.theory.signature import ELEMENT, REAL, Operation, Parameter, Sort
 from algebra_dsl.theory.structure import find_word_operations
@@ -117,6 +118,11 @@ class Theory:
         if self.horn_laws:
             return f"its law `{self.horn_laws[0].name}` is not a plain equation"
         return "its relations have sums" if self.kind == "ring" else "it is not a group or monoid"
+
+    @cached_property
+    def quotes_letters(self) -> bool:
+        """Whether some generator is a symbol, such as `0`. Then all are printed in quotes."""
+        return any(map(needs_quotes, self.generators))
 
     @cached_property
     def alphabet(self) -> Letters:

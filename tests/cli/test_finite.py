@@ -61,8 +61,10 @@ def test_random_labels_give_no_conjecture(monkeypatch):
     assert not Path("discovered.alg").exists()
 
 
-@pytest.mark.parametrize("letters", ["01", "()"])
-def test_symbols_that_cannot_be_letters_are_named(letters, capsys):
-    write_words(letters, lambda word: str(len(word) % 2), gap="")
-    assert main(["discover", "--data", "words.csv", "--target", "label"]) == 2
-    assert f"`{letters[0]}` cannot be a letter" in capsys.readouterr().err
+@pytest.mark.parametrize(("letters", "gap"), [("01", ""), (["SYN+ACK", "for"], " ")])
+def test_letters_may_be_any_symbols(letters, gap, capsys):
+    write_words(letters, lambda word: str(len(word) % 2), gap=gap)
+    text = output_of("discover --data words.csv --target label", capsys)
+    assert f'"{letters[1]}" = "{letters[0]}"' in text
+    output_of("train discovered.alg --data words.csv --out m", capsys)
+    output_of("check m --pairs 20", capsys)

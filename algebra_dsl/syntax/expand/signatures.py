@@ -12,16 +12,15 @@ from algebra_dsl.errors import suggest
 from algebra_dsl.limits import MAX_GENERATORS
 from algebra_dsl.syntax.expand.extents import combined, named
 from algebra_dsl.syntax.expand.sorts import default_sort
-from algebra_dsl.syntax.parse.nodes import GeneratorsLine, Node, OperationLine, SortNode
+from algebra_dsl.syntax.parse.nodes import GeneratorsLine, Node, NodeKind, OperationLine, SortNode
 from algebra_dsl.syntax.parse.spelling import generator_name
 from algebra_dsl.syntax.recovery import recoverable
 from algebra_dsl.syntax.values.evaluator import indices_of
 from algebra_dsl.syntax.values.scope import Scope
 from algebra_dsl.theory import Extent, Operation, Parameter, Sort
-from algebra_dsl.theory.names import member_name
+from algebra_dsl.theory.names import RESERVED, member_name
 
 SETTINGS = ("mod", "degree", "discrete")
-_RESERVED = frozenset({"law", "op", "sort", "generator", "generators", "require", "for"})
 _NUMBERED = re.compile(r"(.*[^0-9])([0-9]{1,9})")
 _NULLARY = re.compile(r"[0-9.]*[0-9]|[⊤⊥∅∞]")
 
@@ -53,14 +52,14 @@ def read_generators(
             ]
             for place, node in enumerate(listed):
                 for name in _names(listed, place, inner):
-                    declared.append(Node("name", node.start, node.end, name))
+                    kind: NodeKind = "text" if node.kind == "text" else "name"
+                    declared.append(Node(kind, node.start, node.end, name))
                     _check_count(len(inherited) + len(declared), node, scope)
     for node in declared:
         scope.spend(4, node)
-        if node.text in _RESERVED:
-            raise scope.error(
-                f"`{node.text}` is a keyword", node, "Give the generator another name."
-            )
+        if node.kind == "name" and node.text in RESERVED:
+            hint = "Give the generator another name, or put it in quotes."
+            raise scope.error(f"`{node.text}` is a keyword", node, hint)
     check_distinct(declared, "generator", scope, inherited)
     return (*inherited, *(node.text for node in declared))
 
@@ -93,6 +92,10 @@ def _names(listed: Sequence[Node], place: int, scope: Scope) -> Iterator[str]:
         yield from _left_out(listed, place, scope)
     elif node.kind == "name":
         yield generator_name(node.text)
+    elif node.kind == "text":
+        if not node.text:
+            raise scope.error('`""` is the empty word, and no generator', node)
+        yield node.text
     else:
         ranges = [scope.members(index) for index in indices_of(node)]
         count = math.prod(map(len, ranges))

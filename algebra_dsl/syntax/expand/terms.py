@@ -74,6 +74,8 @@ class TermReader(TermBuilder):
         match node.kind:
             case "name":
                 return self.named(node.text, node)
+            case "text":
+                return [self._quoted(node)]
             case "subscripted":
                 return self._subscripted(node)
             case "juxtaposition":
@@ -111,6 +113,14 @@ class TermReader(TermBuilder):
                 message = f"`{name}` is ambiguous: the identity, or `{' '.join(name)}`"
                 raise self.scope.error(message, node, "Write `1`, or put a space between them.")
         return self._spelled(_INDEX_LETTER.sub(self._index_value, name), node)
+
+    def _quoted(self, node: Node) -> SizedTerm:
+        if not node.text:
+            return self.identity(node)
+        if generator := self.vocabulary.generators.get(node.text):
+            return generator
+        message = f"{self.scope.quoted(node)} is not a generator of {self.theory.name}"
+        raise self.scope.error(message, node, suggest(node.text[:40], self.theory.generators))
 
     def _index_value(self, subscript: re.Match[str]) -> str:
         """`s_i` is `s[i]` where i has a value."""
@@ -235,6 +245,9 @@ class TermReader(TermBuilder):
         return self.apply(operation.name, [self.read(argument) for argument in arguments], node)
 
     def _constant(self, node: Node) -> SizedTerm:
+        if node.text in self.vocabulary.generators:
+            hint = f'Write the generator in quotes, as `"{node.text}"`. The empty word is `""`.'
+            raise self.scope.error(f"`{node.text}` could be a number or a generator", node, hint)
         if operation := self.vocabulary.symbols.get((node.text, 0)):
             return self.apply(operation.name, (), node)
         if node.text == "1" and self.roles:

@@ -17,9 +17,9 @@ from algebra_dsl.errors import AlgebraError
 from algebra_dsl.laws.choices import examples, shrink
 from algebra_dsl.laws.claim import Batch, CasesRefused, Claim, Role, Scales
 from algebra_dsl.testing.results import Counterexample, LawResult
-from algebra_dsl.testing.rounding.comparison import DEEP_ROUNDING, KEPT, VIOLATED, Comparison
 from algebra_dsl.testing.rounding.gaps import Gaps
 from algebra_dsl.testing.rounding.judge import Judge
+from algebra_dsl.testing.rounding.judgement import DEEP_ROUNDING, KEPT, VIOLATED, Judgement
 from algebra_dsl.testing.rounding.ties import hangs_on_a_tie
 from algebra_dsl.testing.tally import Tally
 
@@ -154,7 +154,7 @@ class Search:
             try:
                 scales = scales or self.claim.scales(cases)
                 laws = self.claim.laws_of(cases)
-                compared = Comparison(self.judge, cases, scales, self._tolerances(laws, len(cases)))
+                compared = Judgement(self.judge, cases, scales, self._tolerances(laws, len(cases)))
             except CasesRefused:
                 continue
             except AlgebraError:
@@ -174,7 +174,7 @@ class Search:
                 bounds[_index(rows)] = tolerance
         return bounds
 
-    def _excuse_overflows(self, compared: Comparison, cases: Any, needs_finite: bool) -> None:
+    def _excuse_overflows(self, compared: Judgement, cases: Any, needs_finite: bool) -> None:
         rows = compared.errors.isinf().nonzero().flatten().tolist()
         if rows and needs_finite:
             part = int(compared.worst_parts[rows[0]])
@@ -186,7 +186,7 @@ class Search:
         self,
         found: _Findings,
         batch: Batch,
-        compared: Comparison,
+        compared: Judgement,
         rows: Sequence[int],
         scales: Scales,
     ) -> None:
@@ -214,7 +214,7 @@ class Search:
         return errors >= min(found.failure.example.error / 2, DEEP_ROUNDING) * self.claim.is_heavy
 
     def _confirm(
-        self, found: _Findings, batch: Batch, compared: Comparison, worst: list[int], scales: Scales
+        self, found: _Findings, batch: Batch, compared: Judgement, worst: list[int], scales: Scales
     ) -> None:
         """Small cases make good counterexamples, and large errors are the likeliest to be real."""
         claim, cases = self.claim, batch.cases
@@ -240,7 +240,7 @@ class Search:
         if is_news and len(found.violated) < _MOST_SUSPECTS:
             found.violated.append(cases.take([worst[0] if row is None else row]))
 
-    def _failure(self, case: Any, compared: Comparison, row: int, scales: Scales) -> Failure:
+    def _failure(self, case: Any, compared: Judgement, row: int, scales: Scales) -> Failure:
         part = int(compared.worst_parts[row])
         described = vars(self.claim.describe(case, part)).copy()
         in_theory = described.pop("in_theory")

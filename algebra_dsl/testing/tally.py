@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from algebra_dsl.testing.results import Counterexample, GrowthPoint, LawResult, Verdict
-from algebra_dsl.testing.rounding.comparison import KEPT, TOO_NOISY, VIOLATED
+from algebra_dsl.testing.rounding.judgement import KEPT, TOO_NOISY, VIOLATED
 
 _ERRORS_KEPT = 4096
 _LEAST_TELLING_SHARE = 0.9
@@ -45,7 +45,7 @@ class Tally:
         self._counts: dict[int | None, _Count] = defaultdict(_Count)
 
     def add(self, errors: Tensor, outcomes: Tensor, length: int | None = None) -> None:
-        """The `errors` and `outcomes` of a `Comparison`, or some of them."""
+        """The `errors` and `outcomes` of a `Judgement`, or some of them."""
         if not len(errors):
             return
         count = self._counts[length]

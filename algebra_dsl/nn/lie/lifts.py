@@ -139,7 +139,7 @@ class FrameLift(Lift):
 
     def _rotations(self, places: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
         """Frames `[batch, points, samples, d, d]`, and how well each one is determined."""
-        radius = _length((shares.sqrt() * places).flatten(1))[..., None] + 1e-15
+        radius = _length((shares.sqrt() * places).flatten(1))[..., None].clamp(min=1e-15)
         scaled = places / radius
         first = scaled[:, :, None].expand(-1, -1, self.samples, -1)
         if self.is_random and self._action.translates:
@@ -200,4 +200,4 @@ def _identity(size: int, like: Tensor) -> Tensor:
 
 def _length(vectors: Tensor) -> Tensor:
     """The norm of the last axis, with a finite gradient and reciprocal at zero."""
-    return (vectors.square().sum(-1, keepdim=True) + 1e-60).sqrt()
+    return vectors.square().sum(-1, keepdim=True).clamp(min=1e-60).sqrt()

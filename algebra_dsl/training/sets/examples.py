@@ -27,7 +27,7 @@ _EITHER = "Either part may be None."
 _IN_GRAPHS = {"energies": ("energy", "y"), "forces": ("forces", "force")}
 
 
-class Examples(NamedTuple):
+class SetExamples(NamedTuple):
     """Numbers are in float64 on the CPU. Targets that are not given have no columns."""
 
     sets: ListedSets
@@ -35,13 +35,13 @@ class Examples(NamedTuple):
     of_sets: Tensor
 
     @staticmethod
-    def joined(parts: Sequence[Examples]) -> Examples:
+    def joined(parts: Sequence[SetExamples]) -> SetExamples:
         sets, *columns = zip(*parts, strict=True)
-        return Examples(ListedSets.joined(sets), *map(torch.cat, columns))
+        return SetExamples(ListedSets.joined(sets), *map(torch.cat, columns))
 
-    def take(self, rows: Tensor) -> Examples:
+    def take(self, rows: Tensor) -> SetExamples:
         sets, particles = self.sets.take(chosen := rows.cpu().numpy())
-        return Examples(sets, picked(self.of_particles, particles), picked(self.of_sets, chosen))
+        return SetExamples(sets, picked(self.of_particles, particles), picked(self.of_sets, chosen))
 
 
 class SetExampleReader:
@@ -57,7 +57,7 @@ class SetExampleReader:
                 ("outputs", "totals") if self.algebra.gives_both else ("forces", "energies")
             )
 
-    def read(self, inputs: Any, wanted: Any) -> Examples:
+    def read(self, inputs: Any, wanted: Any) -> SetExamples:
         sets, spaces = self.algebra.read(inputs).listed(), self.algebra.spaces
         values = None if sets.edge_values is None else sets.edge_values.detach()
         sets = replace(sets, rows=sets.rows.detach(), edge_values=values)
@@ -71,7 +71,7 @@ class SetExampleReader:
         first, second = self.names
         each = None if each is None else _by_particle(sets, each, first)
         whole = None if whole is None else _by_set(sets, whole, second)
-        return Examples(
+        return SetExamples(
             sets,
             self._encoded(each, spaces.outputs.size or spaces.position.size, sets.owners, first),
             self._encoded(whole, self.model.out_size, range(len(sets)), second),

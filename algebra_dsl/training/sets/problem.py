@@ -25,7 +25,7 @@ from algebra_dsl.training.feeds import Feed, IndexedFeed, LoaderFeed, as_pair
 from algebra_dsl.training.packing import copy_weights
 from algebra_dsl.training.problem import Problem, Scores, TaskLoss, mean_scores
 from algebra_dsl.training.reading import holds_pairs, keeps_its_batches
-from algebra_dsl.training.sets.examples import Examples, SetExampleReader, in_parts
+from algebra_dsl.training.sets.examples import SetExampleReader, SetExamples, in_parts
 from algebra_dsl.training.tasks import IGNORED, measures, read_task, task_loss
 
 _LOSS_UNIT = 0.3
@@ -57,7 +57,7 @@ class _Side(NamedTuple):
 
 
 class SetProblem(Problem):
-    """The data of a batch are `Examples`."""
+    """The data of a batch are `SetExamples`."""
 
     model: Model
 
@@ -127,7 +127,7 @@ class SetProblem(Problem):
         return self._rest if max(last["loss"], last.get("validation_loss") or 0) > solved else None
 
     @torch.no_grad()
-    def _adapt(self, examples: Examples) -> None:
+    def _adapt(self, examples: SetExamples) -> None:
         """A trained model keeps its units only if it predicts these examples too."""
         algebra, sets, kept = self.algebra, examples.sets, None
         each, totals = (x if self._is_scaled and x.numel() else None for x in examples[1:])
@@ -143,7 +143,7 @@ class SetProblem(Problem):
             algebra.load_state_dict(kept)
             algebra.spreads.assign(torch.tensor(self._spreads, dtype=torch.float64, device="cpu"))
 
-    def loss(self, data: Examples, step: int) -> TaskLoss:
+    def loss(self, data: SetExamples, step: int) -> TaskLoss:
         return TaskLoss(self._loss_of(self._sides(data)))
 
     @torch.no_grad()
@@ -195,7 +195,7 @@ class SetProblem(Problem):
             size = int(np.clip(most // pairs, 1, size))
         return IndexedFeed(examples.take, len(examples.sets), size)
 
-    def _read_batch(self, batch: Any) -> Examples:
+    def _read_batch(self, batch: Any) -> SetExamples:
         return self.reader.read(*(batch, None) if has_names(batch) else self._split(batch))
 
     def _split(self, item: Any) -> tuple[Any, Any]:
@@ -209,10 +209,10 @@ class SetProblem(Problem):
         inputs, targets = map(list, zip(*map(self._split, items), strict=True))
         return inputs, tuple(zip(*targets, strict=True)) if self._has_two_targets else targets
 
-    def _sample(self) -> Examples:
-        return Examples.joined(self.training.sample(_MOST_ADAPTED_SETS))
+    def _sample(self) -> SetExamples:
+        return SetExamples.joined(self.training.sample(_MOST_ADAPTED_SETS))
 
-    def _wanted(self, examples: Examples) -> tuple[Tensor, Tensor]:
+    def _wanted(self, examples: SetExamples) -> tuple[Tensor, Tensor]:
         """What the network is to give."""
         sets, of_particles, of_sets = examples
         has_baseline = of_sets.numel() and self._is_scaled
@@ -220,7 +220,7 @@ class SetProblem(Problem):
             sets
         ) if has_baseline else of_sets
 
-    def _sides(self, examples: Examples) -> list[_Side]:
+    def _sides(self, examples: SetExamples) -> list[_Side]:
         algebra, sets = self.algebra, examples.sets
         if algebra.is_potential:
             totals, outputs = algebra.energies_and_forces(sets)
@@ -246,7 +246,7 @@ class SetProblem(Problem):
             ]
         return sum(losses[1:], losses[0])
 
-    def _measures(self, examples: Examples) -> dict[str, Tensor]:
+    def _measures(self, examples: SetExamples) -> dict[str, Tensor]:
         sides = self._sides(examples)
         found = {"loss": self._loss_of(sides).expand(len(examples.sets))}
         for prefix, given, wanted, _ in sides:

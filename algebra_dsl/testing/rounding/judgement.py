@@ -29,7 +29,7 @@ _CONFIRMING_RUNS = 12
 _MOST_BOUNDED = 20
 
 
-class Comparison:
+class Judgement:
     """The judgement of one batch. Each public tensor has an entry for each case.
 
     Every case is judged at once, by few reruns. Those can mistake a tie that rounding breaks for

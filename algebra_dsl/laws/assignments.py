@@ -133,6 +133,23 @@ def pool_rows(ranges: Values, count: int | None, rng: torch.Generator) -> Iterat
             }
 
 
+def extreme_rows(ranges: Values) -> Iterator[Values]:
+    """Every choice among the values at the edges of each range, where saturation first shows."""
+
+    def edges(pool: Tensor) -> Tensor:
+        entries = torch.cat([as_rows(part).double() for part in parts_in(pool)], 1)
+        entries = entries.nan_to_num(0, 0, 0)
+        lengths = entries.norm(dim=1)
+        keys = torch.stack([entries.amax(1), -entries.amin(1), lengths, -lengths])
+        return keys.argmax(1).unique()
+
+    choices = [edges(pool) for pool in ranges.values()]
+    entries = sum(pool[0].numel() for pool in ranges.values())
+    if entries * math.prod(map(len, choices)) <= _ENTRIES_PER_BATCH:
+        grids = torch.meshgrid(*choices, indexing="ij")
+        yield {name: grid.flatten() for name, grid in zip(ranges, grids, strict=True)}
+
+
 def has_every_assignment(ranges: Values, count: int | None) -> bool:
     """Whether the ranges are of whole numbers, and `pool_rows` gives every choice among them."""
     total = math.prod(map(len, ranges.values()))

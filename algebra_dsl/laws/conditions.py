@@ -134,7 +134,8 @@ class HornClaim(Claim[ClauseCases]):
             if known := self.subject.horn_refutation(self.law):
                 yield Batch(self._counted(ClauseCases(place, Assignments(known))))
             for batch in source.batches(random, count, progress):
-                yield Batch(self._counted(ClauseCases(place, batch.cases)))
+                cases, is_counted = ClauseCases(place, batch.cases), batch.role is Role.COUNTED
+                yield Batch(self._counted(cases) if is_counted else cases, batch.role)
             if not (clause.premises and self.law.variables) or source.is_exhaustive(count):
                 continue
             wanted = self._tried + (count or _CONSTRUCTED)

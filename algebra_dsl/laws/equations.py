@@ -18,12 +18,13 @@ from algebra_dsl.laws.assignments import (
     Sizes,
     Values,
     distinct_rows,
+    extreme_rows,
     has_every_assignment,
     pool_rows,
     sampled,
     with_reals,
 )
-from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Scales, Sides
+from algebra_dsl.laws.claim import Batch, Claim, Description, Progress, Role, Scales, Sides
 from algebra_dsl.laws.interpretation import Interpretation, Latents, draw_from, law_sizes
 from algebra_dsl.laws.simple_values import simplified
 from algebra_dsl.laws.tuples import joined_rows, named_parts
@@ -88,6 +89,8 @@ class EquationClaim(Claim[Assignments]):
             yield Batch(Assignments({}))
         elif self.ranges:
             yield from (Batch(self._at(rows)) for rows in pool_rows(self.ranges, count, rng))
+            if count != 0 and progress.is_strict(self.law.name) and not self.is_exhaustive(count):
+                yield from (Batch(self._at(rows), Role.EXTRA) for rows in extreme_rows(self.ranges))
         else:
             for sizes, values in sampled(self.subject, self.law, count, rng):
                 yield Batch(Assignments(values, sizes=sizes or None))

@@ -153,3 +153,10 @@ def test_properties_are_measured(program, holds, error, tolerance, verdict):
     model.algebra.properties = lambda: (added,)
     model.update_ledger()
     assert ad.check(model, pairs=8)["smooth"].verdict == verdict
+
+
+def test_a_fault_that_only_the_largest_latents_reach_is_found():
+    latents = torch.randn(2000, 4, generator=torch.Generator().manual_seed(0))
+    most = 1.99 * float(latents.abs().max())
+    sums = ad.interpret("Semigroup", product=lambda x, y: (x + y).clamp(-most, most))
+    assert not ad.check(sums, latents=latents, pairs=8)

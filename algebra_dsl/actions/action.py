@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from functools import partial
 from itertools import chain, groupby
 from random import Random
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 
 from algebra_dsl.actions.groups import Group, Motion
 from algebra_dsl.actions.movers import Mover
+from algebra_dsl.actions.spreads import moved_with_spreads
 from algebra_dsl.errors import AlgebraError, listing
 from algebra_dsl.nn.trees import tensor_list
 from algebra_dsl.syntax import read_word
@@ -45,6 +47,9 @@ class Action:
                 f"expected an element of {self.name}, not a {type(element).__name__}",
                 hint="Take one from `draw()` or `element(word)`, and pass it first.",
             )
+        return moved_with_spreads(partial(self._move, element), data) if self.movers else data
+
+    def _move(self, element: Motion, data: Any) -> Any:
         for group, steps in groupby(element, key=lambda step: step.group):
             if group in self.movers:
                 data = self.movers[group].move(list(steps), data)

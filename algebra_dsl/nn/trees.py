@@ -16,13 +16,20 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import Distribution, MultivariateNormal
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map
 
 from algebra_dsl.errors import AlgebraError, listing
 
+COVARIANCE = "covariance_matrix"
+
 
 class CallError(AlgebraError):
     """A user's function raised an exception, which is the cause of this one."""
+
+
+class Located(dict[str, Any]):
+    """The parameters of a distribution that has a mean, `loc`, and a spread around it."""
 
 
 def is_graph_object(data: Any) -> bool:
@@ -114,6 +121,8 @@ def attributes_of(value: Any, depth: int = 4) -> Any:
     """The tensors in an object such as a distribution or a cache of keys, by name; or None."""
     if isinstance(value, Tensor):
         return value if value.numel() else None
+    if isinstance(value, MultivariateNormal):
+        return Located({"loc": value.loc, COVARIANCE: value.covariance_matrix})
     parts: dict[Any, Any] = {}
     if isinstance(value, list | tuple | dict):
         parts = dict(value if isinstance(value, dict) else enumerate(value))
@@ -128,7 +137,8 @@ def attributes_of(value: Any, depth: int = 4) -> Any:
         for key, name in names.items()
         if name == key or isinstance(getattr(type(value), name, None), property)
     }
-    return shown or found or None
+    is_located = isinstance(value, Distribution) and "loc" in shown
+    return Located(shown) if is_located else shown or found or None
 
 
 def parts_of(result: Any) -> dict[str, Tensor]:

@@ -8,15 +8,19 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
-from torch.distributions import Distribution, Independent
+from torch.distributions import Distribution, Independent, MultivariateNormal
 from torch.distributions.utils import lazy_property
 
 from algebra_dsl.errors import AlgebraError
-from algebra_dsl.nn.trees import attributes_of, children, map_leaves, rebuilt
+from algebra_dsl.nn.trees import COVARIANCE, Located, attributes_of, children, map_leaves, rebuilt
 
 
 class _Parameters(dict[str, Any]):
     make: Callable[..., Any]
+
+
+class _LocatedParameters(_Parameters, Located):
+    pass
 
 
 def opened(outputs: Any) -> Any:
@@ -54,6 +58,9 @@ def _opened(leaf: Any) -> Any:
     given = [*sorted(names - lazy), *[name for name in vars(leaf) if name in lazy][:1]]
     if {"probs", "logits"} <= set(given):
         given.remove("probs")
-    found = _Parameters({name: getattr(leaf, name) for name in given})
+    if kind is MultivariateNormal:
+        given = ["loc", COVARIANCE]
+    holder = _LocatedParameters if "loc" in given else _Parameters
+    found = holder({name: getattr(leaf, name).clone() for name in given})
     found.make = kind
     return found

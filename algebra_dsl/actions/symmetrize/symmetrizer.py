@@ -16,6 +16,7 @@ from algebra_dsl.actions.action import Action
 from algebra_dsl.actions.groups import MOST_LISTED, Group, PresentedGroup, Shuffles
 from algebra_dsl.actions.movers import FunctionMover, MatrixMover, Rolls, Translations
 from algebra_dsl.actions.spaces import OnSpace, permutes_freely
+from algebra_dsl.actions.spreads import moved_with_spreads
 from algebra_dsl.actions.symmetrize.averaging import Averaging
 from algebra_dsl.actions.symmetrize.centring import Centring
 from algebra_dsl.actions.symmetrize.rearranging import Rearranging
@@ -210,17 +211,21 @@ class Symmetrizer:
             drawn = torch.randn(values.shape, generator=rng, dtype=torch.float64, device="cpu")
             return (drawn.float() if values.is_mps else drawn).to(values.device)
 
+        def arbitrary(inputs: Any) -> Any:
+            return moved_with_spreads(lambda x: x, stand_in(inputs))  # Its scales are positive.
+
         data = map_tensors(tried, data)
-        before = _run(stages, stand_in, data)
+        before = _run(stages, arbitrary, data)
         scale = map_tensors(torch.ones_like, before)  # The symmetry may force zeros.
         for motion in self._moves.trials(Random(0)):
-            after = _run(stages, stand_in, self._moves(motion, data))
+            after = _run(stages, arbitrary, self._moves(motion, data))
             if gap(after, self._follows(motion, before), [scale]) > _LARGEST_GAP:
                 raise refusal(
                     self._moves.name,
                     f"the result would not commute with `{motion}`",
                     "The action on the outputs must be linear, and the factors of a product must "
-                    "commute. If they do not, name the one group that they generate.",
+                    "commute. If they do not, name the one group that they generate. For a "
+                    'distribution, try `outputs={"loc": action, "scale": None}`.',
                 )
 
 

@@ -288,6 +288,10 @@ class Batching(Variation):
         if rows is None or len(rows) != after.shape[axes[0]]:
             return None
         before = before.index_select(axes[0], rows.to(before.device))
+        for axis in () if is_graph(inputs) else axes[1:]:
+            # Packed sequences come back only as long as the longest in the batch.
+            if size != before.shape[axis] > after.shape[axis]:
+                before = before.narrow(axis, 0, after.shape[axis])
         return (before, after) if before.shape == after.shape else None
 
     @staticmethod

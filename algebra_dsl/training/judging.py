@@ -56,6 +56,8 @@ def warning_about(problem: Problem, plan: TrainingPlan, best: Attempt) -> str | 
     skill, metrics = best["skill"], best["metrics"]
     tries = f" in {metrics['attempts']} attempts" if metrics["attempts"] > 1 else ""
     larger = "a larger `dim` or `size`, more examples with short ones among them, or another seed"
+    if plan.was_pinned:
+        larger = "a newly compiled model, since the generators of this one are pinned"
     if _learned_nothing(plan, best):
         guess = "the commonest label" if problem.classifies else "the mean of the targets"
         return (

@@ -13,6 +13,7 @@ from algebra_dsl.algebras.words.matrices import LearnedMatrices
 from algebra_dsl.compiler import Model
 from algebra_dsl.compiler.settings import TrainSettings
 from algebra_dsl.errors import AlgebraError
+from algebra_dsl.laws.generators import pinnable_parts
 from algebra_dsl.representations.starts import determinant_signs
 from algebra_dsl.training.distributed import from_first_rank
 from algebra_dsl.training.polish.polishing import solvable_laws
@@ -53,6 +54,8 @@ class TrainingPlan:
     """Whether the weights hold nothing worth keeping, so that the laws can wait."""
     unit: float | None = None
     """The deviation of a regression's targets, in which errors and the last layer are measured."""
+    was_pinned: bool = False
+    """Whether an earlier polish, or the user, has fixed the generators."""
 
     @property
     def attempts(self) -> int:
@@ -99,7 +102,8 @@ def plan_training(problem: Problem, settings: TrainSettings, adds_laws: bool) ->
     yardstick.is_thorough, unit = is_thorough, None
     if not problem.classifies and (is_balanced or not (regularized or "rate" in written)):
         unit = from_first_rank(lambda: _unit_of(model, targets))
-    return TrainingPlan(settings, rounds, yardstick, judges, is_thorough, is_fresh, unit)
+    pinned = any(part.pinned for part in pinnable_parts(model))
+    return TrainingPlan(settings, rounds, yardstick, judges, is_thorough, is_fresh, unit, pinned)
 
 
 def _is_free(model: Model) -> bool:

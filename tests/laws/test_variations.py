@@ -248,3 +248,13 @@ def test_symmetrize_finds_which_outputs_have_positions_and_drops_a_cache():
     torch.testing.assert_close(pairs, model(**tokens())[0])
     torch.testing.assert_close(means, (IDS * RIGHT).double().sum(1) / RIGHT.sum(1))
     assert cache is None
+
+
+def test_outputs_that_end_with_the_longest_example_are_compared_as_far_as_they_go():
+    def trimmed(x, attention_mask, leak=0):
+        return (x + leak * x.mean(0))[:, : attention_mask.sum(1).max()]
+
+    mask = torch.arange(7) < torch.tensor([[7], [5], [3], [2]])
+    batch = {"x": torch.arange(28.0).view(4, 7).sin(), "attention_mask": mask}
+    assert ad.check(trimmed, ad.actions.batching(), inputs=batch)
+    assert not ad.check(lambda **x: trimmed(**x, leak=0.1), ad.actions.batching(), inputs=batch)

@@ -164,3 +164,11 @@ def test_a_quotient_that_no_example_bears_out_is_noticed(order, is_unfounded):
     model = ad.parse(f"model M of <a |> {{ algebra representation(a={turn}) }}").compile()
     words = (torch.arange(8) < torch.arange(9)[:, None]).long()
     assert (share_of_false_returns(model, words, torch.arange(9)) > 0.02) == is_unfounded
+
+
+def test_a_model_that_its_pinned_generators_hold_back_is_told_so():
+    model = build(algebra="matrices(dim=2)")
+    model.algebra.pin(2 * torch.eye(2, dtype=torch.float64).expand(2, 1, 2, 2))
+    model.update_ledger()
+    with pytest.warns(ad.AlgebraWarning, match="generators of this one are pinned"):
+        ad.fit(model, WORDS, CORNERS, steps=50, progress=False)

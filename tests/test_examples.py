@@ -119,6 +119,12 @@ def test_the_charges_keep_their_momentum():
     assert errors.median() < 1e-5 < (moves - charges.straight_line(rows)).abs().median()
 
 
+def test_turning_the_charges_changes_nothing_unless_a_force_is_clipped(monkeypatch):
+    monkeypatch.setattr(charges, "ROTATIONS", 2)
+    rows, moves = charges.simulate(9, 3, seed=0, start=0)
+    assert (charges.averaged_simulation(rows) - moves).abs().median() < 1e-6
+
+
 def test_a_boost_keeps_the_mass_of_the_leptons():
     events = torch.randn(3, 4, 4, dtype=torch.float64)
     moved, signs = leptons.boosted(events, torch.Generator()), torch.tensor([1, -1, -1, -1])

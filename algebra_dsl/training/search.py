@@ -97,7 +97,9 @@ def search(yardstick: Yardstick, size: Round) -> tuple[dict[str, Any], History] 
         starts = machine_starts(scratch, *(each.cpu() for each in yardstick.training))
         is_done = any(consider([refit.as_given(x.state_dict(), n)], 0) for x, n in starts)
         most = len(found) + _MOST_POLISHED
-        for place in population.ranking()[:_MOST_TRIED]:
+        # Where several starts have led to one exact solution, the copies seldom find a better.
+        is_agreed = len({round(each.criterion) for each, _ in found}) < len(found)
+        for place in population.ranking()[: 1 if is_agreed else _MOST_TRIED]:
             if is_done or len(found) == most:
                 break
             copied = copy.deepcopy(scratch).double()

@@ -6,7 +6,7 @@ BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 # The install compiles nothing ahead, so each module must be cached when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint docs bench
+.PHONY: install demo test test-all lint docs bench
 
 install: $(INSTALLED)
 
@@ -24,7 +24,10 @@ demo: install
 	$(BIN)/algebra-dsl check runs/demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --quiet
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --quiet $(TEST_FLAGS)
+
+test-all: TEST_FLAGS = --every-case
+test-all: test
 
 lint: install
 	$(BIN)/ruff check .

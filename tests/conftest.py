@@ -1,5 +1,7 @@
 import gc
 import os
+from collections import defaultdict
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="run all cases of the sweeps")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a slow test that is marked `sweep`, every third case runs, unless `-k` picks some."""
+    if config.getoption("every_case") or config.getoption("keyword"):
+        return
+    places, kept, left_out = defaultdict(count), [], []
+    for item in items:
+        place = next(places[item.nodeid.partition("[")[0]])
+        (left_out if item.get_closest_marker("sweep") and place % 3 else kept).append(item)
+    items[:] = kept
+    config.hook.pytest_deselected(items=left_out)
 
 
 def pytest_collection_finish():

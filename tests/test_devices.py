@@ -36,6 +36,7 @@ def test_the_simulation_refuses_what_a_device_does(fault):
 
 @pytest.mark.parametrize("by_default", [False, True], ids=["moved", "default"])
 @pytest.mark.parametrize("folder", LATEST, ids=lambda folder: folder.name)
+@pytest.mark.sweep
 def test_a_model_runs_trains_and_is_checked_on_a_device(folder, by_default, tmp_path, monkeypatch):
     if folder.name != "equivariant":  # Without float64, to measure rounding takes many reruns.
         strict = compiled._check_property
@@ -104,6 +105,7 @@ def test_collectives_run_where_the_group_can(monkeypatch, backends, place):
 
 
 @pytest.mark.parametrize("by_default", [False, True], ids=["moved", "default"])
+@pytest.mark.sweep
 def test_the_search_and_the_laws_alone_serve_a_model_on_a_device(by_default, monkeypatch):
     monkeypatch.setattr("algebra_dsl.training.search._ROUNDS", [(100, 3, 1e9)])
     with SimulatedDevice(), DEVICE if by_default else nullcontext():

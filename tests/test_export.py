@@ -33,6 +33,7 @@ def test_vmap_gives_what_a_batch_does(folder):
 # An export takes seconds. These two have an exponential of the weights and one of the inputs.
 @pytest.mark.parametrize("name", ["matrices", "lie_matrices"])
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.sweep
 def test_onnx_gives_the_same_outputs_for_a_batch_of_another_size(name):
     runtime = pytest.importorskip("onnxruntime")
     model, inputs = model_and_inputs(FIXTURES / "format1" / name)

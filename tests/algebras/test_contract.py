@@ -278,6 +278,7 @@ def test_second_derivatives_match_finite_differences(case):
 
 
 @pytest.mark.filterwarnings("error:Dynamo")
+@pytest.mark.sweep
 def test_torch_compile(case):
     torch.compiler.reset()
     compiled = torch.compile(case.module, backend="eager")

@@ -19,6 +19,7 @@ def random(*shape):
 @pytest.mark.parametrize(
     "name", ["T(2)", "SO2", "SE2", "SO3", "SkewMotions", "Heisenberg", "Line", "SL2"]
 )
+@pytest.mark.sweep
 def test_equivariance_is_an_exact_law_that_check_confirms(name):
     model = compiled(name, POINTS, "exact all")
     assert model.ledger["equivariance"].status == "exact"
@@ -28,6 +29,7 @@ def test_equivariance_is_an_exact_law_that_check_confirms(name):
 
 
 @pytest.mark.parametrize(("name", "algebra"), [("SO2", POINTS), ("SE2", SAMPLED)])
+@pytest.mark.sweep
 def test_check_catches_absolute_coordinates(name, algebra, monkeypatch):
     convolve = PointConvolution._convolve
     monkeypatch.setattr(

@@ -58,6 +58,7 @@ def shaken(model):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sweep
 def test_the_network_commutes_with_dense_matrices_of_the_group(case):
     model, rows = shaken(model_of(*CASES[case]))
     outputs = model(rows).detach()
@@ -80,6 +81,7 @@ def test_the_unit_of_time_changes_nothing():
 
 
 @pytest.mark.parametrize("case", ["boosts", "cards"])
+@pytest.mark.sweep
 def test_check_passes_the_network_and_fails_a_broken_one(case):
     model = model_of(*CASES[case], more="hidden=[4]")
     assert ad.check(model, pairs=20)["equivariance"].passed
@@ -232,6 +234,7 @@ def test_a_wrong_width_shows_the_layout():
 
 
 @pytest.mark.parametrize("case", ["tensors", "translations"])
+@pytest.mark.sweep
 def test_it_exports(case):
     model, rows = shaken(model_of(*CASES[case], more="hidden=[4]"))
     exported = torch.export.export(model, (rows,)).module()

@@ -53,6 +53,7 @@ def test_words_coordinates_and_paths_stand_for_group_elements():
 
 
 @pytest.mark.parametrize(("name", "dim"), [("SkewTurns", 3), ("Heisenberg", 3), ("T(2)", 2)])
+@pytest.mark.sweep
 def test_learned_matrices_keep_the_brackets_without_collapsing(name, dim):
     model = compiled(name, f"matrices(dim={dim})")
     assert model.ledger["jacobi"].status == "exact"

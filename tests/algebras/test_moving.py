@@ -61,6 +61,7 @@ def normal(*shape):
 @pytest.mark.parametrize(
     ("own", "shared"), [((3,), (3,)), ((3,), (2, 4, 1)), ((2, 1), (3,)), ((), ())]
 )
+@pytest.mark.sweep
 def test_act_is_the_matrix_times_the_vector(name, own, shared):
     model = built(name)
     words, vectors = words_of(model, *own, 4), normal(*shared, model.algebra.dim)
@@ -172,6 +173,7 @@ def layer_and_inputs(name):
 
 
 @pytest.mark.parametrize("name", ["matrices", "rotations"])
+@pytest.mark.sweep
 def test_export(name):
     layer, inputs = layer_and_inputs(name)
     batch = {0: torch.export.Dim("batch", min=2)}
@@ -183,6 +185,7 @@ def test_export(name):
 
 
 @pytest.mark.parametrize("name", ["matrices", "rotations", "given"])
+@pytest.mark.sweep
 def test_compile(name):
     layer, inputs = layer_and_inputs(name)
     torch.compiler.reset()

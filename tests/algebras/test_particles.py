@@ -53,6 +53,7 @@ def planar(cutoff=""):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sweep
 def test_any_group_is_kept_with_any_weights(case):
     theory, position, inputs, outputs = CASES[case]
     spaces = {"position": position, "inputs": inputs, "outputs": outputs, "totals": outputs}

@@ -92,6 +92,7 @@ def test_exact_laws_hold_at_any_weights(theory, base, wrap):
         ("Dihedral(3)", "transport(representation(dim=2), dim=5)"),
     ],
 )
+@pytest.mark.sweep
 def test_check_passes(theory, algebra):
     assert ad.check(disturb(build(theory, algebra, "exact all"), 0.1)).passed
 
@@ -115,6 +116,7 @@ def test_each_input_is_mapped_once_and_the_result_back_once():
 @pytest.mark.parametrize(
     ("theory", "base"), [("Lattice", MIN_MAX), ("Cyclic(4)", "representation(dim=2)")]
 )
+@pytest.mark.sweep
 def test_check_finds_a_users_flow_that_broke_later(theory, base):
     flow = Sinh()
     model = build(theory, f"transport({base}, flow=mine)", mine=flow)

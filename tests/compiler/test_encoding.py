@@ -30,6 +30,7 @@ def assert_alike(left, right):
         "matrices(a=[[cos(1), -sin(1)], [sin(1), cos(1)]], b=diag(1/3, sqrt(2)))",
     ],
 )
+@pytest.mark.sweep
 def test_a_theory_comes_back_whole(text):
     theory = ad.theory(text)
     again = decode(*json.loads(json.dumps(encode(theory))))

@@ -67,6 +67,7 @@ def test_every_law_of_a_quasigroup_holds_on_all_its_elements_and_none_is_associa
 
 
 @pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.sweep
 def test_one_wrong_entry_in_a_large_table_is_noticed(first):
     entries = np.array(table(61, lambda a, b: a + b)) + first
     assert "AbelianGroup" in ad.discover_laws({"plus": entries}, size=2).satisfies

@@ -24,6 +24,7 @@ def squared_mass(rows):
 
 
 @pytest.mark.parametrize("shape", [(400, 8), (400, 2, 4)])
+@pytest.mark.sweep
 def test_the_mass_of_two_particles_gives_the_lorentz_group(shape):
     inputs = draw(*shape)
     found = ad.discover_symmetry(squared_mass, inputs, vectors=2)
@@ -81,6 +82,7 @@ def chiral(order, rows):
         (lambda x: x.prod(1) + x.square().sum(1), 3, 24, torch.float64),
     ],
 )
+@pytest.mark.sweep
 def test_finite_rotations_in_any_basis(function, size, order, dtype):
     tilt = torch.eye(size, dtype=dtype) if order == 6 else draw(size, size, seed=3, dtype=dtype)
     found = ad.discover_symmetry(lambda x: function(x @ tilt), draw(600, size, dtype=dtype))

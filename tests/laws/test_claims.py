@@ -98,6 +98,7 @@ def test_the_check_and_the_loss_take_the_same_arguments_and_agree(kind):
 
 
 @kinds
+@pytest.mark.sweep
 def test_a_failure_is_shrunk_by_hypothesis_and_replays(kind, monkeypatch):
     calls, find = [], choices.find
     monkeypatch.setattr(choices, "find", lambda *a, **k: calls.append(1) or find(*a, **k))
@@ -109,6 +110,7 @@ def test_a_failure_is_shrunk_by_hypothesis_and_replays(kind, monkeypatch):
 
 
 @kinds
+@pytest.mark.sweep
 def test_a_reused_buffer_hides_nothing(kind):
     buffer = torch.empty(100_000)
 
@@ -122,6 +124,7 @@ def test_a_reused_buffer_hides_nothing(kind):
 
 
 @kinds
+@pytest.mark.sweep
 def test_the_strategy_gives_cases_that_tell_right_from_broken(kind):
     right, broken, gaps = claim_of(kind, 0.0), claim_of(kind, 0.5), []
 

@@ -76,6 +76,7 @@ DIPPING = torch.eye(6) + 0.2 - 0.21 * (torch.arange(36).view(6, 6) == 9)
         ("Metric", lambda p, q: (p - q)[:, 1:].abs().sum(1), False),
     ],
 )
+@pytest.mark.sweep
 def test_check_and_loss_build_cases_that_meet_the_premise(theory, function, holds):
     theory = PROGRAM.theory(theory)
     given = ad.interpret(theory, **{theory.operations[0].name: function})
@@ -220,6 +221,7 @@ def test_the_loss_of_an_inequality_is_a_hinge():
         ("Injective", "vectors(dim=4, f=x + roll(x))", set()),
     ],
 )
+@pytest.mark.sweep
 def test_what_is_proved_and_carried_by_a_flow(theory, algebra, exact):
     model = compiled(theory, algebra)
     assert {name for name, entry in model.ledger.items() if entry.status == "exact"} == exact

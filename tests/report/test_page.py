@@ -93,6 +93,7 @@ def test_a_check_of_the_users_own_module_gets_a_page():
         "Braid(3) { algebra local(R=[[1,0,0,0],[0,0,q,0],[0,q,0,0],[0,0,0,1]], q=learned(real)) }",
     ],
 )
+@pytest.mark.sweep
 def test_each_kind_of_model_shows_its_ledger_on_a_page_and_in_a_notebook(block):
     model = ad.parse(f"model M of {block}").compile()
     for html in (ad.html_report(model, ad.check(model, pairs=50)), model._repr_html_()):

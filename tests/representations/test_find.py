@@ -144,6 +144,7 @@ def test_impossibility_is_not_claimed_without_a_proof():
         "<a, b, c, d | [a, b] [c, d]>",
     ],
 )
+@pytest.mark.sweep
 def test_infinite_groups_get_sound_matrices_that_do_not_commute(text):
     found = found_exactly(text, 3)
     assert twist(found.matrices) > 0.2

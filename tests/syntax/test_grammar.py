@@ -119,6 +119,7 @@ def test_the_grammar_has_no_conflicts(name, starts):
 
 
 @pytest.mark.parametrize(("rule", "frame"), FRAMES)
+@pytest.mark.sweep
 def test_derived_and_damaged_texts(rule, frame):
     sentences, seen = Sentences(language_parser(), TERMINALS, frame), Counter()
     for _ in range(120):

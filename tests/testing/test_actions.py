@@ -25,6 +25,7 @@ TURN, RIGID = actions.rotations(3), actions.rigid_motions(3)
     ("dtype", "fault"),
     [(torch.float64, 1e-8), (torch.float32, 1e-3), (torch.float16, 0.1), (torch.bfloat16, 0.5)],
 )
+@pytest.mark.sweep
 def test_a_planted_fault_is_caught_and_the_right_model_passes(dtype, fault, scale):
     def function(x, fault=0.0):
         return (x / scale).tanh().mean((1, 2, 3)) * scale + fault * x[:, 0, 0, 0]

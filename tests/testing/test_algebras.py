@@ -53,6 +53,7 @@ def failed(report):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("name", ["Sets", "Tropical", "Sums", "Tiles", "Motions"])
+@pytest.mark.sweep
 def test_exact_models_pass(program, name, dtype):
     model = program.compile(name, dtype=dtype)
     rng = torch.Generator().manual_seed(0)

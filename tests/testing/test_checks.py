@@ -37,6 +37,7 @@ def failed(report):
         lambda x: x.squeeze(),
     ],
 )
+@pytest.mark.sweep
 def test_outputs_of_any_type_are_compared(convert):
     assert ad.check(lambda w: convert(signed_counts(w).sum(1)), B3, **QUICK).passed
     assert failed(ad.check(lambda w: convert(signed_counts(w)), B3, **QUICK)) == {"braid"}

@@ -53,6 +53,7 @@ def test_an_error_that_a_context_magnifies_is_shown_and_not_held_against_the_tol
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("generators", [SL2, zoo.disguised(SL2), 3 * zoo.disguised(SL2)])
+@pytest.mark.sweep
 def test_growing_matrices_raise_no_false_alarm(generators, dtype):
     model = braids("invariant conjugation", generators).to(dtype)
     model.update_ledger()
@@ -109,6 +110,7 @@ def test_nan_weights_fail(part):
         (zoo.reflections(2), "quotient", True),
     ],
 )
+@pytest.mark.sweep
 def test_the_trivial_representation_fails_and_other_quotients_warn(generators, collapse, passed):
     report = ad.check(braids(generators=generators), pairs=PAIRS)
     assert not failed(report)

@@ -13,6 +13,7 @@ CAUGHT = dict(zip(DTYPES, [(1.0,), (0.1,), (1e-3, 0.3), (1e-10, 1e-5)], strict=T
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.sweep
 def test_a_planted_fault_is_caught_and_the_right_model_passes(family, dtype):
     check, first = FAMILIES[family], len(family) + DTYPES.index(dtype)
     options = {"pairs": 120} if family == "an operation" else QUICK

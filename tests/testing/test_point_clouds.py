@@ -41,6 +41,7 @@ def test_a_layer_of_a_smaller_group_fails():
 
 
 @pytest.mark.parametrize("outputs", ["scalars", "vectors", "points"])
+@pytest.mark.sweep
 def test_each_kind_of_output_passes_only_as_what_it_is(outputs):
     functions = {
         "scalars": lambda points: torch.cdist(

@@ -70,6 +70,7 @@ def of_operations(hide, fault):
 
 @pytest.mark.parametrize("place", HIDING_PLACES)
 @pytest.mark.parametrize("check", [under_an_action, on_words, of_operations])
+@pytest.mark.sweep
 def test_nothing_hides_a_fault_and_nothing_makes_one(check, place):
     assert "violated" in {law.verdict for law in check(HIDING_PLACES[place], 0.7).laws}
     assert all(law.passed for law in check(HIDING_PLACES[place], 0.0).laws)
@@ -240,6 +241,7 @@ def test_dropout_is_not_rounding_even_beside_a_mask():
 
 
 @pytest.mark.parametrize("derivative", [torch.func.grad, torch.func.jacfwd])
+@pytest.mark.sweep
 def test_forces_by_torch_func_are_judged_rightly(derivative):
     net = seeded(lambda: nn.Sequential(nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 1)))
 
@@ -283,6 +285,7 @@ def test_what_is_left_of_a_singular_matrix_is_noise(function):
 
 
 @pytest.mark.parametrize("fault", [0, 0.1])
+@pytest.mark.sweep
 def test_coarse_rounding_inside_numpy_is_told_from_a_fault(fault):
     def lengths(x):
         return (

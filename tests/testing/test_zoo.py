@@ -9,6 +9,7 @@ from tests.testing.zoo import BROKEN, CORRECT
 
 
 @pytest.mark.parametrize("name", BROKEN)
+@pytest.mark.sweep
 def test_a_broken_model_is_caught_with_default_settings(name):
     specimen = BROKEN[name]
     model, theory = specimen.build(), ad.theory(specimen.theory)
@@ -29,6 +30,7 @@ def test_a_broken_model_is_caught_with_default_settings(name):
 
 
 @pytest.mark.parametrize("name", CORRECT)
+@pytest.mark.sweep
 def test_a_correct_model_raises_no_false_alarm(name):
     specimen = CORRECT[name]
     for seed in range(2):

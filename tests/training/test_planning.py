@@ -40,6 +40,7 @@ def trained(problem, *lines, **settings):
     ],
     ids=lambda problem: problem.name,
 )
+@pytest.mark.sweep
 def test_the_defaults_learn_and_end_exact(problem):
     model, metrics, error = trained(problem)
     assert error < 0.02
@@ -70,6 +71,7 @@ def test_counts_get_unipotent_matrices_and_so_grow_as_they_should():
     ],
     ids=["much noise", "classes that only long words reach"],
 )
+@pytest.mark.sweep
 def test_examples_that_do_not_settle_long_words_are_said_not_to(problem):
     short, (_, truth) = problem.examples(0)
     model = ad.parse(problem.source(2 if truth.ndim == 2 else 24)).compile("M")

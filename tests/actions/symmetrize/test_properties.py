@@ -142,6 +142,7 @@ def values_and_gradients(function, inputs):
 
 
 @EVERY_CASE
+@pytest.mark.sweep
 def test_the_result_keeps_the_law(name, dtype):
     function, action, outputs, inputs = case(name, dtype)
     plain = Arbitrary(*(each.shape[1:] or (1,) for each in tensor_list(function(*inputs)))).to(
@@ -156,6 +157,7 @@ def test_the_result_keeps_the_law(name, dtype):
 
 
 @EVERY_CASE
+@pytest.mark.sweep
 def test_what_kept_it_is_unchanged_with_its_gradients(name, dtype):
     function, action, outputs, inputs = case(name, dtype)
     net = ad.symmetrize(function, action, outputs=outputs)
@@ -166,6 +168,7 @@ def test_what_kept_it_is_unchanged_with_its_gradients(name, dtype):
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1e7), (1e-9, 1)])
+@pytest.mark.sweep
 def test_any_scale_and_offset(scale, offset):
     points, plain = clouds()[:: len(NUDGES)] * scale + offset, Arbitrary((1,), (6, 3))
     net = ad.symmetrize(lambda x: plain(x / scale), RIGID, outputs=(None, TURN))

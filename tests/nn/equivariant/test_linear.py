@@ -71,6 +71,7 @@ def randomised(layer):
 
 @pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sweep
 def test_the_weights_span_the_null_space_of_the_constraint(case):
     theory, inputs, outputs = theory_of(CASES[case][0]), *CASES[case][1:]
     layer = EquivariantLinear(theory, inputs, outputs).double()

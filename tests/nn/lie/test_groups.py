@@ -39,6 +39,7 @@ def near_half_turn(group, short_by):
 
 @pytest.mark.parametrize("name", CLOSED + GENERIC)
 @pytest.mark.parametrize("scale", [0, 1e-9, 0.015, 0.3, 0.33, 3])
+@pytest.mark.sweep
 def test_exp_is_the_matrix_exponential_and_log_undoes_it(name, scale):
     group = group_of(name)
     coordinates = random_coordinates(group, scale)

@@ -55,6 +55,7 @@ def grid(size):
 
 @pytest.mark.parametrize(("name", "size", "turns", "shifts"), RIGID)
 @pytest.mark.parametrize("shape", ["random", "centred", "grid", "line", "pair"])
+@pytest.mark.sweep
 def test_motions_leave_the_output_unchanged(name, size, turns, shifts, shape):
     """A grid has tied neighbours, exact half turns and points without a frame."""
     cloud = torch.randn(2, 30, size)

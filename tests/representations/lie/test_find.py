@@ -46,6 +46,7 @@ def assert_faithful(found, theory):
         ("SE3", 4, 4, "solved"),
     ],
 )
+@pytest.mark.sweep
 def test_matrices_are_independent_and_keep_the_brackets(name, dim, size, method):
     found = represent_lie(lie(name), dim)
     assert_faithful(found, lie(name))

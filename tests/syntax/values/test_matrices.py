@@ -152,6 +152,7 @@ def weights(flows, discrete=()):
 
 
 @pytest.mark.parametrize("digits", [3, 5, 7, 9, 10, 11, 12])
+@pytest.mark.sweep
 def test_no_lie_group_is_misread(digits):
     rng, quarter = np.random.default_rng(digits), np.array([[0, -1], [1, 0]])
     spins = np.cross(np.eye(3), np.eye(3)[:, None])

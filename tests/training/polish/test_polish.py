@@ -168,6 +168,7 @@ SUMS = "product=x + y, identity=0, inverse=-x"
         GRID,
     ],
 )
+@pytest.mark.sweep
 def test_every_algebra_with_constants_is_made_exact_and_saved_so(text, tmp_path):
     model = compiled(text)
     free = {name: each.clone() for name, each in model.state_dict().items()}

@@ -21,17 +21,18 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-case", action="store_true", help="run all cases of the sweeps")
+    parser.addoption("--every-case", action="store_true", help="also run what is slow")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Of a slow test that is marked `sweep`, every third case runs, unless `-k` picks some."""
-    if config.getoption("every_case") or config.getoption("keyword"):
+    """Every third case of a `sweep` runs, and nothing `slow`, unless tests are picked by name."""
+    if config.getoption("every_case") or config.getoption("keyword") or "::" in str(config.args):
         return
     places, kept, left_out = defaultdict(count), [], []
     for item in items:
         place = next(places[item.nodeid.partition("[")[0]])
-        (left_out if item.get_closest_marker("sweep") and place % 3 else kept).append(item)
+        marks = {mark.name for mark in item.iter_markers()}
+        (left_out if "slow" in marks or ("sweep" in marks and place % 3) else kept).append(item)
     items[:] = kept
     config.hook.pytest_deselected(items=left_out)
 

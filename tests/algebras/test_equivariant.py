@@ -138,6 +138,7 @@ def test_a_cross_product_keeps_growing_as_a_square(monkeypatch):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sweep
 def test_an_untrained_network_grows_like_a_low_power(case):
     model = model_of(*CASES[case], more="hidden=[6, 6, 6]").double()
     rows = draw(4, model.algebra.input_size)
@@ -145,6 +146,7 @@ def test_an_untrained_network_grows_like_a_low_power(case):
     assert far < 2 * 1e3**4 * near
 
 
+@pytest.mark.slow
 def test_light_particles_that_may_be_swapped():
     momenta = 30 * draw(200, 2, 3)
     muons = torch.cat([(momenta.square().sum(-1, keepdim=True) + 0.1**2).sqrt(), momenta], -1)

@@ -31,6 +31,7 @@ def traced(arguments, theory="Braid(4)", **options):
 
 @pytest.mark.parametrize(("name", "crossing"), [("jones", JONES), ("alexander", ALEXANDER)])
 @pytest.mark.parametrize("path", ["polynomials", "gates"])
+@pytest.mark.sweep
 def test_the_traces_are_knotinfos_polynomials(data_folder, name, crossing, path):
     lines = (data_folder / "words" / "knot_polynomials.jsonl").read_text().splitlines()
     knots = [json.loads(line) for line in lines]
@@ -67,6 +68,7 @@ def test_the_traces_are_knotinfos_polynomials(data_folder, name, crossing, path)
     ],
     ids=range(14),
 )
+@pytest.mark.sweep
 def test_markov_moves_leave_the_trace_alone(arguments, bind):
     trace, random = traced(arguments, bind=bind).algebra.markov_trace, Random(0)
     words = [random.choices([1, -1, 2, -2], k=length) for length in range(1, 9)]

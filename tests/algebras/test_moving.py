@@ -307,6 +307,7 @@ class TestRotary:
         with pytest.raises(AlgebraError, match=message):
             build("Free(2)", f"rotations(dim=8, {given})")
 
+    @pytest.mark.slow
     def test_fit_finds_a_high_frequency(self):
         model = build("<a | a^9>", "rotations(dim=2) readout linear(out=2)")
         words = torch.randint(-1, 2, (200, 20)) * torch.randint(2, (200, 20)).sign()
@@ -326,6 +327,7 @@ class TestRelativePosition:
             ("SO3", "representation()"),
         ],
     )
+    @pytest.mark.sweep
     def test_the_ledger_states_it_and_check_tests_it(self, theory, algebra):
         model = build(theory, algebra)
         assert model.ledger["relative_position"].status == "exact"

@@ -71,6 +71,7 @@ def test_any_group_is_kept_with_any_weights(case):
     assert ("translations" in model.ledger) == bool(position)
 
 
+@pytest.mark.slow
 def test_check_tests_each_law_of_the_ledger(monkeypatch):
     model = compiled(
         "vector, scalar, totals=scalar, cutoff=0.01, hidden=4",

@@ -74,6 +74,7 @@ class Normalizing(nn.BatchNorm1d):
     ],
 )
 @pytest.mark.parametrize("wrap", ["{}", "transport({})"])
+@pytest.mark.sweep
 def test_exact_laws_hold_at_any_weights(theory, base, wrap):
     model = disturb(build(theory, wrap.format(base), "exact all"), 0.2)
     assert set(statuses(model).values()) == {"exact"}

@@ -34,6 +34,7 @@ def test_a_starter_of_words_is_right_on_longer_ones_and_warns_of_nothing(job, fo
         assert list(csv.reader(io.StringIO(printed.out))) == list(csv.reader(file))
 
 
+@pytest.mark.slow
 def test_the_equivariant_starter_learns_the_force(folder, capsys):
     for command in start("equivariant", capsys):
         assert main(command) == 0

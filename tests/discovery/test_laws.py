@@ -137,6 +137,7 @@ class Mean(nn.Module):
 
 
 @pytest.mark.parametrize("offset", [0, 1e4, 1e6])
+@pytest.mark.sweep
 def test_no_law_that_the_samples_refute(offset):
     expected = {"mean_commutes", "mean_idempotent", "mean_medial"}
     found = ad.discover_laws({"mean": lambda a, b: (a + b) / 2}, samples(200, 3) + offset)

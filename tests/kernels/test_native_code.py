@@ -95,6 +95,7 @@ def test_a_forked_child_can_use_threads_and_compile(three_threads):
     assert child.exitcode == 0
 
 
+@pytest.mark.slow
 def test_a_warm_process_never_imports_numba():
     compute()
     script = (

@@ -147,6 +147,7 @@ def test_an_inequality_that_random_points_keep_in_many_dimensions(theory, latent
         (WIDE / 6, {"f": unit, "d": length}),
     ],
 )
+@pytest.mark.sweep
 def test_a_function_is_not_blamed_outside_the_domain_of_its_latents(latents, functions):
     theory = PROGRAM.theory("Lipschitz" if "f" in functions else "Triangle")
     assert ad.check(ad.interpret(theory, **functions), latents=latents, pairs=8).passed

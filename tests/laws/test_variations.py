@@ -79,6 +79,7 @@ def test_a_right_transformer_keeps_all_three(mask):
         (actions.batching(), {"norm": nn.BatchNorm1d(8)}, RIGHT, "norm"),
     ],
 )
+@pytest.mark.sweep
 def test_a_planted_fault_is_found_with_its_layer(law, fault, mask, layer):
     net = seeded(lambda: Transformer(**fault))
     report = ad.check(net, law, inputs=tokens(mask))

@@ -91,6 +91,7 @@ def test_ties_go_to_the_piece_of_the_natural_action():
     assert np.trace(found_exactly("Sym(5)").matrices[0]) == pytest.approx(2)
 
 
+@pytest.mark.slow
 def test_the_alternating_group_on_ten_points_is_split_from_its_action():
     names = "abcdfghk"
     relators = [f"{x}^3" for x in names] + [f"({x} {y})^2" for x, y in combinations(names, 2)]

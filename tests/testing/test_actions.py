@@ -190,6 +190,7 @@ HOMOGENEOUS = ad.action("T(1)", P1=[[0, 1], [0, 0]])
 
 
 @pytest.mark.parametrize("size", [1e-10, 1, 500, 1e7])
+@pytest.mark.sweep
 def test_translations_are_as_large_as_the_data(size):
     linear, points = filled(nn.Linear(30, 4, bias=False)), size * noise(16, 10, 3)
     slide = actions.translations(3)

@@ -114,6 +114,7 @@ def test_renamed_axioms_and_semigroups():
         ({"s1": "s2", "s[2]": [1]}, trace, "automorphism", ([1], [2])),
     ],
 )
+@pytest.mark.sweep
 def test_invariances_beyond_the_relations(invariance, kept_by, name, words):
     assert ad.check(kept_by, B3, invariances=[invariance], **QUICK)[name].passed
     report = ad.check(sl2, B3, invariances=invariance, **QUICK)

@@ -28,6 +28,7 @@ def failed(report):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.sweep
 def test_an_untrained_model_fails_its_regularized_law_only(seed):
     model = braids(seed=seed)
     report = ad.check(model, pairs=PAIRS)
@@ -62,6 +63,7 @@ def test_growing_matrices_raise_no_false_alarm(generators, dtype):
     assert {law.status for law in report.laws} == {"exact"}
 
 
+@pytest.mark.slow
 def test_ill_conditioned_generators_raise_no_false_alarm():
     text = "model M of Free(2) { algebra matrices(dim=6, scale=3) \n invariant conjugation }"
     report = ad.check(ad.parse(text).compile(), pairs=2000)

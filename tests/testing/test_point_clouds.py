@@ -20,6 +20,7 @@ def centred(points):
 
 
 @pytest.mark.parametrize("name", ["T(2)", "SO3", "Heisenberg"])
+@pytest.mark.sweep
 def test_the_layer_passes(name):
     report = check_point_equivariance(layer_of(name), lie(name), None, FEATURES)
     assert report.passed
@@ -34,6 +35,7 @@ def test_absolute_coordinates_in_a_layer_are_caught():
     assert "g = exp(" in str(report)
 
 
+@pytest.mark.slow
 def test_a_layer_of_a_smaller_group_fails():
     points, features = FEATURES[:1, :8], FEATURES[1:2, :8]
     assert not check_point_equivariance(layer_of("T(2)"), "SE2", points, features)
@@ -56,6 +58,7 @@ def test_each_kind_of_output_passes_only_as_what_it_is(outputs):
         )
 
 
+@pytest.mark.slow
 def test_sampled_lifts_pass_only_on_average():
     layer, features = layer_of("SE2", lift="sampled", samples=2), FEATURES[:1, :8]
     points, state = FEATURES[1:2, :8], torch.get_rng_state()

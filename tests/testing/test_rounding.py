@@ -128,6 +128,7 @@ COS_SIN = torch.stack([PI.cos(), PI.sin()])
         ),
     ],
 )
+@pytest.mark.sweep
 def test_a_rounded_sine_where_zero_is_meant_passes(matrix, scale):
     def function(words):
         return (

@@ -44,6 +44,7 @@ def test_an_r_matrix_is_found_that_is_no_swap_and_gives_a_knot_invariant(capsys,
         "monoid G = <a, b | a a = a, b b = b> model M of G { algebra matrices(dim=3) }",
     ],
 )
+@pytest.mark.sweep
 def test_the_laws_alone_give_exact_constants_that_have_not_collapsed(text):
     model, metrics = fitted(text)
     assert {entry.status for entry in model.ledger.values()} == {"exact"}

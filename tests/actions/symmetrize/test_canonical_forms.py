@@ -73,6 +73,7 @@ def test_turns_with_shifts():
         ("product(Sym(5), Sym(4))", "vector[1]", 5, "vector", 9),
     ],
 )
+@pytest.mark.sweep
 def test_large_groups_that_rearrange_entries(group, inputs, size, outputs, out):
     moves, follows = ad.action(group, inputs), ad.action(group, outputs)
     assert assert_made_exact(moves, with_ties(size), [(out,)], follows) == [6]

@@ -24,6 +24,7 @@ CLOUDS = torch.stack(
 
 @pytest.mark.parametrize("reflections", [False, True])
 @pytest.mark.parametrize(("dtype", "allowed"), [(torch.float64, 1e-10), (torch.float32, 1e-3)])
+@pytest.mark.sweep
 def test_degenerate_clouds_and_their_neighbours(reflections, dtype, allowed):
     rigid = actions.rigid_motions(3, reflections=reflections)
     tensors = ad.action("O(3)" if reflections else "SO(3)", "det + det*vector + vector*vector")
@@ -52,6 +53,7 @@ def test_ordinary_clouds_need_four_frames_and_keep_their_handedness():
         ("SO(3)", "vector + vector*vector*vector", 30, "vector", 3),
     ],
 )
+@pytest.mark.sweep
 def test_spaces(group, inputs, size, outputs, out):
     assert_made_exact(ad.action(group, inputs), noise(4, size), [(out,)], ad.action(group, outputs))
 

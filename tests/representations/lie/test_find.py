@@ -139,6 +139,7 @@ def test_bad_requests_are_refused(name, options, cause):
         ("Heisenberg", {}, 2, False, True),
     ],
 )
+@pytest.mark.sweep
 def test_actions_are_recognised_in_any_basis(name, options, dimension, rotates, translates):
     matrices = represent_lie(lie(name), **options).matrices
     change = np.random.default_rng(0).standard_normal(matrices.shape[1:])

@@ -102,6 +102,7 @@ def test_a_classifier_is_refitted_around_the_projection():
     assert torch.equal(model(words).argmax(1), labels)
 
 
+@pytest.mark.slow
 def test_the_braid_example_extrapolates_from_6_letters_to_40():
     model, words = ad.load("examples/braid3/model.alg").compile(), all_words(6)
     ad.fit(model, words, [multiplicities(word) for word in words], polish=True, progress=False)

@@ -32,11 +32,13 @@ def moved_with_spreads(move: Callable[[Any], Any], data: Any) -> Any:
         if spread.ndim > like.ndim:
             for _ in range(2):
                 spread = torch.stack([linear(place, each) for each in spread.unbind(-1)], -2)
-        else:  # The variances of independent coordinates add up.
+        elif like.ndim > 1:  # The variances of independent coordinates add up.
             parts = torch.arange(like.shape[-1], device=like.device) % _MOST_MIXED
-            count = min(like.shape[-1], _MOST_MIXED) if like.ndim > 1 else 0
+            count = min(like.shape[-1], _MOST_MIXED)
             columns = [linear(place, spread * (parts == k)) for k in range(count)]
-            spread = torch.stack(columns or [linear(place, spread)]).norm(dim=0)
+            spread = torch.stack(columns).norm(dim=0)
+        else:
+            spread = linear(place, spread).abs()
         moved[place] = spread
     return with_tensors(result, moved)
 
@@ -46,6 +48,9 @@ def _spreads(data: Any) -> Iterator[tuple[Tensor, Tensor]]:
     for name, part in (children(data) or {}).items():
         if not isinstance(part, Tensor):
             yield from _spreads(part)
-        elif isinstance(data, Located) and name != "loc":
-            is_spread = name == COVARIANCE or part.shape == data["loc"].shape
-            yield from [(part, data["loc"])] * is_spread
+        elif (
+            isinstance(data, Located)
+            and name != "loc"
+            and (name == COVARIANCE or part.shape == data["loc"].shape)
+        ):
+            yield part, data["loc"]

@@ -37,3 +37,9 @@ def test_a_symmetrized_policy_gives_moved_samples_the_same_density(action):
     after = policy(action(g, POINTS)).log_prob(action(g, taken)).sum((1, 2))
     torch.testing.assert_close(after, before)
     assert ad.check(policy, action, inputs=POINTS, outputs=action, tolerance=1e-5)
+
+
+def test_a_distribution_of_one_number_moves_too():
+    negated, x = ad.action("Cyclic(2)", a=torch.neg), POINTS[0, :, 0]
+    assert ad.law_loss(lambda x: Normal(x, 2.0), negated, x, outputs=negated) == 0
+    assert ad.law_loss(lambda x: Normal(x.sum(), 2.0), negated, x, outputs=negated) == 0

@@ -19,7 +19,8 @@ _STRETCH = 4
 _MOST_MOVES = 64
 _JOINED = 200
 _MOSTLY = 0.75
-_SAME, _MOST_KNOWN = 1e-4, 1_000
+_SAME = 1e-4
+_MOST_KNOWN, _MOST_FEATURES = 1_000, 1_000
 
 
 def lengthened(words: Tensor, theory: Theory) -> Tensor:
@@ -70,13 +71,15 @@ def share_of_false_returns(model: Model, words: Tensor, elements: Tensor) -> flo
     """
     from algebra_dsl.symbolic.knowledge import engine_for
 
-    known = words.cpu()[np.unique(elements.numpy(), return_index=True)[1][:_MOST_KNOWN]]
-    longer = joined(known)
-    seen, new = (model.features(each).cpu().double() for each in (known, longer))
-    near = _SAME * seen.norm(dim=1).median()
-    if seen.shape[1] > _MOST_KNOWN or not (torch.pdist(seen) > near).all():
+    if model.feature_size > _MOST_FEATURES:
         return 0.0
-    gaps, nearest = torch.cdist(new, seen).min(1)
+    known = words.cpu()[np.unique(elements.numpy(), return_index=True)[1][:_MOST_KNOWN]]
+    seen = model.features(known).cpu().double()
+    near = _SAME * seen.norm(dim=1).median()
+    if not (torch.pdist(seen) > near).all():
+        return 0.0
+    longer = joined(known)
+    gaps, nearest = torch.cdist(model.features(longer).cpu().double(), seen).min(1)
     if not (returns := gaps < near).any():
         return 0.0
     keys = engine_for(model.theory).element_keys
